@@ -59,6 +59,8 @@ def run(
     agreed = {"cluster": from_first_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
     with loaded.origins.locating(), model_folder() as folder:
         settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
+        if resume and out is not None:
+            settled = resuming.on_saved_corpus(settled, Path(out) / CHECKPOINT_FOLDER)
         job = job_of(settled, program=program)
         driver = testbed_for(job, executor) if testbed else find_executor(executor)
         task = _task(loaded.name, job, driver, out, resume, force)

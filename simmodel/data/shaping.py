@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
-from ..spec.arrays import Floats
+from ..spec.arrays import Floats, Ints
 from ..spec.errors import InputError
 from ..spec.files import read_bytes
 from .arrays.formats import dimensions_of, is_corpus, read_array, read_signed
@@ -87,30 +88,47 @@ def shape(path: str | Path) -> ShapeOfCorpus | ShapeOfMatrix | ShapeOfTensor:
 
 
 def _fitted(corpus: Corpus) -> ShapeOfCorpus:
-    """The word law is fitted by likelihood, and the burstiness to the words that workers need."""
-    frequencies = -np.sort(-np.bincount(corpus.words, minlength=corpus.vocabulary))
-    frequencies = frequencies[frequencies > 0]
-    unused = min(0.999, 1 - len(frequencies) / corpus.vocabulary)
-    ranks, tokens = np.arange(1.0, len(frequencies) + 1), len(corpus.words)
+    unused = min(0.999, 1 - len(_frequencies(corpus)) / corpus.vocabulary)
+    fitted = fitted_law([corpus]) | {"unused": unused}
+    rounded = {key: round(value, 3) for key, value in fitted.items()}
+    return ShapeOfCorpus(corpus.documents, corpus.vocabulary, corpus.tokens, **rounded)
 
-    def log_shares(law: Floats) -> Floats:
-        logs = -law[0] * np.log(ranks + np.expm1(law[1]))
+
+def fitted_law(corpora: Sequence[Corpus]) -> dict[str, float]:
+    """The keys of a shape that do not depend on its size. Each corpus has the same weight.
+
+    The words' law is fitted by likelihood, and the burstiness to the words that workers need.
+    """
+    counts = [_frequencies(corpus) for corpus in corpora]
+
+    def log_shares(law: Floats, words: int) -> Floats:
+        logs = -law[0] * np.log(np.arange(1.0, words + 1) + np.expm1(law[1]))
         return np.asarray(logs - np.logaddexp.reduce(logs))
 
     def surprise(law: Floats) -> float:
-        return float(-frequencies @ log_shares(law) / tokens)
+        return float(np.mean([-each @ log_shares(law, len(each)) / each.sum() for each in counts]))
 
     law = minimize(surprise, [1.0, 1.0], bounds=[(0, 10), (0, 15)]).x
-    shares, needed = np.exp(log_shares(law)), [_distinct_words(corpus, n) for n in _WORKERS]
+    means = [each.sum() * np.exp(log_shares(law, len(each))) for each in counts]
+    needed = [_distinct_words(corpus, n) for corpus in corpora for n in _WORKERS]
 
     def misfit(burstiness: float) -> float:
-        expected = [-np.expm1(-tokens / n / burstiness * shares).sum() for n in _WORKERS]
+        expected = [-np.expm1(-each / n / burstiness).sum() for each in means for n in _WORKERS]
         return float(np.sum(np.log(np.divide(expected, needed)) ** 2))
 
-    burstiness, lengths = minimize_scalar(misfit, bounds=(1, 100)).x, np.diff(corpus.starts)
-    fitted = law[0], np.expm1(law[1]), unused, burstiness, min(10, lengths.std() / lengths.mean())
-    rounded = (round(float(x), 3) for x in fitted)
-    return ShapeOfCorpus(corpus.documents, corpus.vocabulary, tokens, *rounded)
+    lengths = [np.diff(corpus.starts) for corpus in corpora]
+    return {
+        "skew": float(law[0]),
+        "offset": float(np.expm1(law[1])),
+        "burstiness": float(minimize_scalar(misfit, bounds=(1, 100)).x),
+        "length_spread": min(10.0, float(np.mean([each.std() / each.mean() for each in lengths]))),
+    }
+
+
+def _frequencies(corpus: Corpus) -> Ints:
+    """Of the words that occur, the most frequent first."""
+    frequencies = -np.sort(-np.bincount(corpus.words, minlength=corpus.vocabulary))
+    return np.asarray(frequencies[frequencies > 0])
 
 
 def _distinct_words(corpus: Corpus, workers: int) -> float:

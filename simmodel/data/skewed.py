@@ -15,7 +15,7 @@ _HALVINGS = 64
 
 
 def column_law(shape: SkewedShape) -> CorpusShape:
-    return CorpusShape(documents=1, vocabulary=shape.columns, tokens=1, skew=shape.skew)
+    return CorpusShape.plain(documents=1, vocabulary=shape.columns, tokens=1, skew=shape.skew)
 
 
 @functools.lru_cache(maxsize=16)

@@ -26,7 +26,7 @@ def _weights(shape: CorpusShape, ranks: Floats) -> Floats:
 
 def transposed(shape: CorpusShape) -> CorpusShape:
     """With documents, all of about one length, as its words."""
-    return CorpusShape(
+    return CorpusShape.plain(
         documents=shape.vocabulary, vocabulary=shape.documents, tokens=shape.tokens, skew=0
     )
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..program.checkpoints import Checkpointing
+from ..program.ranks import from_first_rank
 from ..spec.checkpoints import (
     MANIFEST_FILE,
     START_ANEW,
@@ -21,9 +22,11 @@ from ..spec.checkpoints import (
     write_manifest,
 )
 from ..spec.errors import InputError
+from ..spec.scenario import Scenario
 from ..spec.workloads import FILE_KEYS
 from .base import Job
 from .failures import best_interval
+from .saved_corpus import corpus_shape, recorded_keys, with_plain_law
 
 _DEFAULT_SECONDS = 600.0
 _FREE_TO_CHANGE = {
@@ -36,6 +39,8 @@ def identity(job: Job) -> dict[str, str]:
     """Defaults are left out, so that a key which a later version adds changes nothing."""
     spec, ring = job.scenario.workload, job.site.ring
     workload = spec.model_dump(mode="json", exclude_defaults=True) | {"kind": spec.kind}
+    if shape := corpus_shape(job.scenario):
+        workload["shape"] = recorded_keys(shape)
     for key in set(FILE_KEYS) & workload.keys() - _FREE_TO_CHANGE:
         try:
             with Path(workload[key]).open("rb") as stream:
@@ -72,6 +77,14 @@ def require_resumable(job: Job) -> None:
         raise InputError(f"{kind} trains no model, so it keeps no checkpoint", where="--resume")
     if job.scenario.replications > 1:
         raise InputError("a checkpoint is of one run, not of several", key=("replications",))
+
+
+def on_saved_corpus(scenario: Scenario, folder: Path) -> Scenario:
+    """With the law of the generated corpus that the folder's checkpoint was trained on."""
+    found = from_first_rank(lambda: read_manifest(folder))
+    if found is None or not found.iteration:
+        return scenario
+    return with_plain_law(scenario, [key.removeprefix("workload.shape.") for key in found.job])
 
 
 def to_resume(job: Job, folder: Path) -> Manifest | None:

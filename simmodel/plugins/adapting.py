@@ -149,7 +149,7 @@ class Adapted:
     def sizes(self, cut: Cut) -> Sizes:
         if (known := self._expected) is None:
             return self.numerics(cut).sizes
-        shape = CorpusShape(
+        shape = CorpusShape.plain(
             documents=known.owners, vocabulary=known.rows, tokens=known.entries, skew=known.skew
         )
         use = expected_use(shape, known.entries, cut, self._seed)

@@ -14,7 +14,12 @@ MAX_MODES = 16
 Id = Annotated[Count, Field(lt=2**31)]
 
 
+PLAIN_LAW = {"skew": 1.0, "offset": 0.0, "burstiness": 1.0, "length_spread": 0.0}
+"""Zipf's law with independent tokens and documents of one length. No real corpus is like that."""
+
+
 class CorpusShape(Section):
+    # The defaults are fitted to KOS, NIPS and AP by benchmarks/default_shape.py.
     documents: Count
     """How many there are."""
     vocabulary: Id
@@ -23,14 +28,19 @@ class CorpusShape(Section):
     """The words of all documents together."""
     skew: Annotated[Number, Field(le=10)] = 1.0
     """The exponent of Zipf's law over words; 0 is a flat vocabulary."""
-    offset: Number = 0.0
+    offset: Number = 34.0
     """Mandelbrot's: the word of rank r has a share in proportion to (r + offset)^−skew."""
     unused: Annotated[Share, Field(lt=1)] = 0.0
     """The share of the vocabulary that no document has."""
-    burstiness: Annotated[Positive, Field(ge=1, le=1000)] = 1.0
+    burstiness: Annotated[Positive, Field(ge=1, le=1000)] = 1.5
     """Words come in bursts of this many, on average, and so are in fewer documents."""
-    length_spread: Annotated[Number, Field(le=10)] = 0.0
+    length_spread: Annotated[Number, Field(le=10)] = 0.5
     """The standard deviation of the documents' lengths, over their mean."""
+
+    @classmethod
+    def plain(cls, **keys: float) -> Self:
+        """For data that is no text: the keys that are left out follow the plain law."""
+        return cls.model_validate(PLAIN_LAW | keys)
 
 
 class MatrixShape(Section):

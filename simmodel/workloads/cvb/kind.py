@@ -13,7 +13,7 @@ def _input(topics: int, working_set: int, many_rows: bool) -> CvbSpec:
     """Short documents seldom have a word twice, so there are about as many pairs as tokens."""
     tokens = min(max(working_set // (4 * topics + 8), 8 * _LENGTH), _MOST_TOKENS)
     words = tokens // 4 if many_rows else min(2000, tokens // 32)
-    shape = CorpusShape(documents=tokens // _LENGTH, vocabulary=words, tokens=tokens, skew=0)
+    shape = CorpusShape.plain(documents=tokens // _LENGTH, vocabulary=words, tokens=tokens, skew=0)
     return CvbSpec(kind="cvb", topics=topics, shape=shape)
 
 

@@ -26,9 +26,11 @@ def _input(
     sampler: Literal["gibbs", "sparse"], topics: int, documents: int, tokens: int, many_rows: bool
 ) -> LdaSpec:
     skew = 0 if sampler == "sparse" else 1
-    shape = CorpusShape(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
+    shape = CorpusShape.plain(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
     if many_rows:
-        shape = CorpusShape(documents=documents, vocabulary=tokens // 8, tokens=tokens, skew=0)
+        shape = CorpusShape.plain(
+            documents=documents, vocabulary=tokens // 8, tokens=tokens, skew=0
+        )
     alpha = _PRIOR_SHARE * tokens / documents / topics
     return LdaSpec(
         kind="lda", topics=topics, shape=shape, sampler=sampler, alpha=alpha, iterations=1
@@ -69,7 +71,9 @@ def _list_sizes(topics: int) -> tuple[int, ...]:
 
 
 def _contended_input(topics: int, words: int) -> LdaSpec:
-    shape = CorpusShape(documents=500, vocabulary=words, tokens=int(4e7 / (topics + 300)), skew=0)
+    shape = CorpusShape.plain(
+        documents=500, vocabulary=words, tokens=int(4e7 / (topics + 300)), skew=0
+    )
     return LdaSpec(kind="lda", topics=topics, shape=shape, sampler="gibbs")
 
 

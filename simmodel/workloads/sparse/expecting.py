@@ -45,7 +45,7 @@ def reshaped_use(
 
 def even_use(words: int, tokens: float, cut: Cut, seed: int) -> Use:
     """Where all words are as frequent."""
-    shape = CorpusShape(documents=1, vocabulary=words, tokens=1, skew=0)
+    shape = CorpusShape.plain(documents=1, vocabulary=words, tokens=1, skew=0)
     return expected_use(shape, tokens, cut, seed)
 
 
