@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..engine.duration import announcing
-from ..engine.extrapolation import simulated_figures, simulated_tally
+from ..engine.extrapolation import shortcut_note, simulated_figures, simulated_tally
 from ..engine.watching import Watcher
+from ..engine.what_ifs import simulated_limit
 from ..job.base import Job
+from ..job.bottleneck import with_limit
 from ..job.building import job_of
 from ..job.figures import from_closed_form, from_tally
 from ..job.notes import calibration_origin, prediction_notes
 from ..job.record import provenance, result_of, with_training
 from ..job.users import UserProgram
 from ..job.watching import explained
+from ..job.what_ifs import estimated_limit
 from ..program.executor import Progress, share_of, silent
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
@@ -80,7 +83,12 @@ def _with_numerics(
         runs, origin = [from_tally(job, tally)], provenance(calibration_origin(job))
         result = result_of(job, loaded.name, "simulated", runs, notes, origin)
         result = with_training(result, job, tally)
-        return explained(result, watcher.seen, trace) if explain else result
+        result = explained(result, watcher.seen, trace) if explain else result
+        if program:  # running it again would repeat whatever else it does
+            return result
+        played = len(runs[0].iteration_seconds)
+        limit = simulated_limit(sized, runs[0], played, progress, with_data=True)
+        return with_limit(result, sized, runs[0], limit)
 
 
 def simulate_loaded(
@@ -88,10 +96,14 @@ def simulate_loaded(
     progress: Progress = silent,
     explain: bool = False,
     trace: str | Path | None = None,
+    what_ifs: bool = True,
 ) -> Result:
-    """Of several replications, the first is the one that is explained."""
+    """Of several replications, the first is the one that is explained.
+
+    Without `what_ifs` the result names no limit, and says only where most of the time goes.
+    """
     scenario, count, watcher = loaded.scenario, loaded.scenario.replications, Watcher()
-    runs, shortcuts = [], dict[str | None, None]()
+    runs, played = [], []
     with loaded.origins.locating(), _seldom_collecting():
         first = job = job_of(scenario)
         for number in range(count):
@@ -99,16 +111,19 @@ def simulate_loaded(
                 seed = derived_seed(scenario.seed, "replication", number)
                 job = job_of(scenario.model_copy(update={"seed": seed}))
             simulator = watcher.tally if explain and not number else simulated_tally
-            figures, note = simulated_figures(job, share_of(progress, number, count), simulator)
+            figures, length = simulated_figures(job, share_of(progress, number, count), simulator)
             runs.append(figures)
-            shortcuts[note] = None
+            played.append(length)
+        shortcuts = dict.fromkeys(shortcut_note(first, length) for length in played)
         notes = [*filter(None, shortcuts), *prediction_notes(first)]
         if count > 1 and len({run.seconds for run in runs}) == 1:
             notes.append("replications has no effect: nothing in this scenario is random.")
         notes += _left_out(first)
         origin = provenance(calibration_origin(first))
         result = result_of(first, loaded.name, "simulated", runs, notes, origin)
-        return explained(result, watcher.seen, trace) if explain else result
+        result = explained(result, watcher.seen, trace) if explain else result
+        limit = simulated_limit(first, runs[0], played[0], progress) if what_ifs else None
+        return with_limit(result, first, runs[0], limit)
 
 
 def estimate(
@@ -130,9 +145,9 @@ def estimate(
             notes.append("replications has no effect on an estimate.")
         terms = form.total_terms(job.iterations)
         runs, origin = [from_closed_form(job, form)], provenance(calibration_origin(job))
-        return saved(
-            result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms), out, force
-        )
+        result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
+        limit = estimated_limit(job, runs[0], form.seconds)
+        return saved(with_limit(result, job, runs[0], limit), out, force)
 
 
 def _left_out(job: Job) -> list[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
@@ -14,11 +16,12 @@ from ..program.checkpoints import Checkpointing
 from ..program.operations import Program
 from ..program.workload import Trained
 from ..spec.arrays import Floats, Ints
+from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.results import Dependency
 from ..spec.scenario import Scenario, Strategy
 from ..strategies.team import ThreadLocks
-from .site import Site
+from .site import Site, fabric_of
 
 
 class Job(ABC):
@@ -60,6 +63,14 @@ class Job(ABC):
             scenario.strategy,
         )
 
+    def with_hardware(self, cluster: Cluster) -> Self:
+        """The same programs on a cluster that differs only in its speeds. No data is cut again."""
+        other = copy.copy(self)
+        other.scenario = self.scenario.model_copy(update={"cluster": cluster})
+        other.site = replace(self.site, fabric=fabric_of(other.scenario))
+        vars(other).pop("machine", None)
+        return other
+
     @abstractmethod
     def programs(
         self, workers: Sequence[int], iterations: int, native: bool = False
@@ -84,6 +95,10 @@ class Job(ABC):
     def is_periodic(self) -> bool:
         """Whether all iterations do the same, so that a few can stand for many."""
         return not self.scenario.cluster.jitter
+
+    def greatest_lead(self) -> float | None:
+        """The iterations by which a worker may lead the slowest; None if only a run can tell."""
+        return None
 
     def evaluations(self, iterations: int) -> int:
         """How often a run of this length has an evaluate phase, if it has any."""

@@ -2,112 +2,108 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from ..program.operations import Way
 from ..program.tally import MOVED
-from ..spec.results import LinkResult, LockResult
+from ..spec.limits import Limit, Reason, Resource
+from ..spec.results import Result
 from ..spec.units import show_seconds
 from .base import Job
 from .figures import Figures
+from .frequent_rows import limiting_row
 
-_BUSY_LINK = 0.4
-_TRANSFERS: dict[str, tuple[Way, ...]] = {
-    "the disk": ("read", "write"),
-    "device copies": ("upload", "download"),
+_WORDS: dict[Resource, tuple[str, str]] = {
+    "compute": ("Compute limits", "cores twice as fast"),
+    "servers": ("The servers' processor time limits", "servers twice as fast"),
+    "bandwidth": ("Bandwidth limits", "twice the bandwidth"),
+    "latency": ("Latency limits", "half the latency"),
+    "disk": ("The disk limits", "disks twice as fast"),
+    "accelerator": ("The device's kernels limit", "accelerators twice as fast"),
+    "device_link": ("Copies to and from the device limit", "a link to it twice as fast"),
 }
+"""What is said of each resource, and what its doubling is called."""
+_WORTH_DOUBLING, _BUSY_LINK, _LONG_WAIT = 0.05, 0.4, 0.25
+"""Shares of the time."""
 
 
-def _moving_seconds(job: Job, figures: Figures, ways: tuple[Way, ...]) -> float:
-    """Of the worker that moves the most, were it alone on its link."""
-    seconds = 0.0
-    for way, sizes in zip(MOVED, figures.moved, strict=True):
-        if way in ways and sizes.any():
-            path = job.machine.transfer_path(int(sizes.argmax()), way)
-            on_link = 0 if path.link is None else 1 / job.machine.capacity[path.link]
-            seconds += sizes.max() * (path.processor_seconds_a_byte + on_link)
-    return seconds
-
-
-def _within_workers(job: Job, figures: Figures, waited: float) -> str | None:
-    """What is waited for, where that is not messages alone."""
-    sizes = dict(zip(MOVED, figures.moved.sum(axis=1), strict=True))
-    used = {name: ways for name, ways in _TRANSFERS.items() if any(sizes[way] for way in ways)}
-    talks = figures.bytes_sent.any()
-    if not used or (job.real and not job.in_virtual_time):  # a run does not time them apart
-        return " or ".join([*used, *["messages"] * bool(talks)]) if used else None
-    seconds = {name: _moving_seconds(job, figures, ways) for name, ways in used.items()}
-    longest = max(seconds, key=lambda name: seconds[name])
-    return longest if not talks or 2 * sum(seconds.values()) > waited else None
-
-
-def _behind_blocks(job: Job) -> float:
-    """Under B all may have equal work, and still wait for the heaviest partition in turn."""
-    if job.real or "slices" not in job.strategy_keys():
-        return 0.0
-    terms = job.closed_form().terms
-    return job.iterations * sum(term.seconds for term in terms if term.part == "uneven blocks")
-
-
-def _moving_bytes_seconds(job: Job) -> float:
-    """Beyond latency. Links that are used in turns are seldom busy, and may still be too slow."""
-    signs, terms = {"bandwidth": 1, "latency": -1}, [] if job.real else job.closed_form().terms
-    return job.iterations * sum(signs.get(term.kind, 0) * term.seconds for term in terms)
-
-
-def bottleneck(
-    job: Job, figures: Figures, links: Sequence[LinkResult], locks: Sequence[LockResult]
-) -> str:
-    seconds = figures.seconds
-    if not seconds:
+def largest_part(job: Job, figures: Figures) -> str:
+    """Where the workers' time goes. That needs no what-if, and so names no limit."""
+    if not (seconds := figures.seconds):
         return "There is nothing to do: no step takes any time."
-    compute, slowest = float(figures.compute_seconds.mean()), int(figures.compute_seconds.argmax())
-    uneven = figures.compute_seconds[slowest] - compute
-    locked = figures.lock_wait_seconds.mean()
-    rest = seconds - compute - uneven - locked
-    blocks = min(rest, max(0.0, _behind_blocks(job) - uneven)) if 2 * rest > compute else 0.0
-    cause = int(np.argmax([compute, 2 * uneven, locked, rest - blocks, 2 * blocks]))
-    if cause == 4:
-        return (
-            f"Uneven partitions limit this job ({blocks / seconds:.0%} of the time): all wait for "
-            "the one with the most work as it goes round the ring. Model C has no such wait."
-        )
-    if cause == 0 and job.uses("accelerator"):
-        return f"The device's kernels limit this job ({compute / seconds:.0%} of the time)."
-    if cause == 0:
-        return (
-            f"Compute limits this job ({compute / seconds:.0%} of the time); "
-            "more or faster cores would help most."
-        )
-    if cause == 1:
-        return (
+    computing, locked = (
+        float(each[: len(job.site.ring)].mean())
+        for each in (figures.compute_seconds, figures.lock_wait_seconds)
+    )
+    moved = {way for way, sizes in zip(MOVED, figures.moved, strict=True) if sizes.any()}
+    awaited = {
+        "the disk": moved & {"read", "write"},
+        "device copies": moved & {"upload", "download"},
+        "messages and other workers": job.workers > 1,
+    }
+    waiting = " or ".join(name for name, used in awaited.items() if used)
+    parts = {
+        "Computing": computing,
+        "Waiting for locks": locked,
+        f"Waiting for {waiting}" if waiting else "Overhead": seconds - computing - locked,
+    }
+    largest = max(parts, key=lambda name: parts[name])
+    return f"{largest} takes the largest share of the time ({parts[largest] / seconds:.0%})."
+
+
+def with_limit(result: Result, job: Job, figures: Figures, limit: Limit | None) -> Result:
+    """With what the what-ifs found, the reason for it, and both in words."""
+    if limit is None:
+        return result
+    subject, upgrade = _WORDS[limit.resource]
+    about = "about " * (limit.source == "estimated" and result.source != "estimated")
+    gain = f"{upgrade} would save {about}{limit.saving:.0%} of the time"
+    if row := limiting_row(job, figures, limit.resource):
+        limit = replace(limit, reason="frequent_row", row_share=row.share)
+        sentence = f"{row.sentence} Of the hardware, {gain}."
+    elif found := _reason(result, job, figures, limit):
+        limit = replace(limit, reason=found[0])
+        sentence = f"{found[1]} Of the hardware, {gain}."
+    elif limit.saving < _WORTH_DOUBLING:
+        sentence = f"No one resource limits this job: at best, {gain}."
+    else:
+        sentence = f"{subject} this job: {gain}.{_detail(result, limit)}"
+    return replace(result, limit=limit, bottleneck=sentence)
+
+
+def _reason(result: Result, job: Job, figures: Figures, limit: Limit) -> tuple[Reason, str] | None:
+    """Why workers stand idle, where they wait for one another and not for the hardware itself."""
+    workers, seconds = len(job.site.ring), figures.seconds
+    computing = figures.compute_seconds[:workers]
+    mean, slowest = float(computing.mean()), int(computing.argmax())
+    locked = float(figures.lock_wait_seconds[:workers].mean())
+    if locked > max(mean, _LONG_WAIT * seconds):
+        hottest = f", most of all for row {result.locks[0].row}" if result.locks else ""
+        share = f"{locked / seconds:.0%} of the time{hottest}"
+        return "locks", f"Lock waits limit this job ({share})."
+    if limit.resource not in ("compute", "accelerator"):
+        return None
+    if computing[slowest] - mean > _LONG_WAIT * seconds:
+        return "uneven_work", (
             f"Uneven work limits this job: worker {slowest} computes for "
-            f"{show_seconds(compute + uneven)}, and the average one for {show_seconds(compute)}."
+            f"{show_seconds(computing[slowest])}, and the average one for {show_seconds(mean)}."
         )
-    if cause == 2:
-        hottest = f", most of all for row {locks[0].row}" if locks else ""
-        return (
-            f"Lock waits limit this job ({locked / seconds:.0%} of the time{hottest}); "
-            "model B gives the same fresh rows with no locks."
-        )
-    share = f"{rest / seconds:.0%} of the time"
-    if awaited := _within_workers(job, figures, rest):
-        return f"Waiting for {awaited} limits this job ({share})."
-    if links and links[0].utilization >= _BUSY_LINK:
-        hot = links[0]
-        return (
-            f"Bandwidth limits this job ({share}): the link from {hot.source} to "
-            f"{hot.destination} is {hot.utilization:.0%} busy."
-        )
-    if _moving_bytes_seconds(job) > rest / 4:
-        return f"Bandwidth limits this job ({share}); faster links or fewer bytes would help."
-    if links:
-        return (
-            f"Waiting for messages limits this job ({share}), and no link is over "
-            f"{math.ceil(100 * links[0].utilization)}% busy: "
-            "lower latency or fewer messages would help."
-        )
-    return f"Waiting for messages limits this job ({share}); fewer or smaller ones would help."
+    # Doubling saves at most half of the processor time on the critical path.
+    if 2 * limit.saving * seconds - computing[slowest] - locked < _LONG_WAIT * seconds:
+        return None
+    costs, others = job.machine.calibration, ["waiting while others compute"] * (workers > 1)
+    if workers > 1 and (costs.within_node or costs.between_nodes or job.has_servers):
+        others.append("handling messages")
+    if figures.moved.any():
+        others.append("copying data")
+    return "outside_kernels", (
+        f"Processor time limits this job, though a worker's own kernels take only "
+        f"{mean / seconds:.0%} of the time: much of the rest goes to {' or '.join(others)}."
+    )
+
+
+def _detail(result: Result, limit: Limit) -> str:
+    if limit.resource != "bandwidth" or not result.links:
+        return ""
+    if (link := result.links[0]).utilization < _BUSY_LINK:
+        return ""
+    return f" The link from {link.source} to {link.destination} is {link.utilization:.0%} busy."

@@ -18,7 +18,7 @@ from ..program.tally import COUNTERS, PhaseTally, Tally
 from ..spec import results
 from ..spec.results import Result, Source
 from .base import Job
-from .bottleneck import bottleneck
+from .bottleneck import largest_part
 from .devices import accelerators_used
 from .failures import Setbacks, setbacks
 from .figures import Figures, mean_of
@@ -87,7 +87,7 @@ def result_of(
         bytes_sent=sent,
         fits=shortfall is None,
         cost=None if price is None else price * total_seconds / 3600,
-        bottleneck=bottleneck(job, figures, links, locks),
+        bottleneck=largest_part(job, figures),
         notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *idle_settings(job)],
         failures=added.outlook,
         interval=interval_of(job, source, runs),

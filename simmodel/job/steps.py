@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from ..program.operations import Program
 from ..program.schedule import Native, Step
 from ..program.work import Kernel
 from ..spec.arrays import Floats, Ints
+from ..spec.cluster import Cluster
 from ..spec.errors import InputError, Key, suggestion
 from ..spec.scenario import Scenario
 from ..spec.steps import StepsSpec
-from ..workloads.steps.actions import Action, Burn, Disk, Join, Locked, Together
+from ..workloads.steps.actions import Action, Burn, Disk, Join, Locked, Pairs, Together
 from ..workloads.steps.playing import Playing
 from ..workloads.steps.resolving import Steps
 from ..workloads.steps.scratch import Scratch, burn
@@ -107,6 +108,11 @@ class StepsJob(Job):
     def closed_form(self) -> ClosedForm:
         return self._forms[0]
 
+    def with_hardware(self, cluster: Cluster) -> Self:
+        other = super().with_hardware(cluster)
+        vars(other).pop("_forms", None)
+        return other
+
     def phase_seconds(self, returned: Sequence[Any] | None) -> Floats:
         seconds = self._forms[1] * self.iterations if returned is None else np.array(returned).T
         return seconds[:, : len(self.site.ring)]
@@ -124,6 +130,10 @@ class StepsJob(Job):
     def is_periodic(self) -> bool:
         varies = any(step.jitter or step.every > 1 for step in self._spec.all_steps())
         return super().is_periodic() and not varies
+
+    def greatest_lead(self) -> float | None:
+        meets = any(isinstance(each, Together | Pairs) for each in self._actions)
+        return None if meets else np.inf
 
     def uses(self, part: str) -> bool:
         return part == "disk" and any(isinstance(each, Disk) for each in self._actions)

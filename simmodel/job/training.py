@@ -208,6 +208,11 @@ class TrainingJob(Job):
     def is_periodic(self) -> bool:
         return super().is_periodic() and not self.real and not self.setting.wire.predicts
 
+    def greatest_lead(self) -> float | None:
+        if self.letter != "D":
+            return None
+        return np.inf if self._strategy.staleness is None else self._strategy.staleness
+
     def thread_locks(self, returned: Sequence[Any] | None, iterations: int) -> list[ThreadLocks]:
         if returned is not None:
             return [each.thread_locks for each in returned if each.thread_locks]

@@ -14,6 +14,7 @@ from .activity import CriticalPath, Timeline, Traffic
 from .archives import read_arrays, write_arrays
 from .errors import InputError
 from .files import write_text
+from .limits import Limit
 from .machine import speaks
 from .outputs import alone_in, check_new
 from .records import adapter, read_fields, record_of
@@ -172,6 +173,8 @@ class Result:
     fits: bool
     cost: float | None
     bottleneck: str
+    limit: Limit | None = None
+    """What `bottleneck` says, as data. Null where no what-if could be tried, as in a real run."""
     notes: list[str]
     quality: dict[str, float | None] | None = None
     target_reached: bool | None = None

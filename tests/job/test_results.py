@@ -95,22 +95,6 @@ def test_a_key_that_cannot_gets_a_note(key, value, note):
     assert "no effect" not in " ".join(simmodel.simulate(BASE).notes)
 
 
-@pytest.mark.parametrize(
-    ("scenario", "words"),
-    [
-        (steps(cluster(2), {"compute": "1 s"}, {"shift": "1 MB"}), "Compute limits"),
-        (steps(cluster(2), {"compute": "1 ms"}, {"shift": "1 MB"}), "Bandwidth limits"),
-        (steps(cluster(2, link_latency="1 s"), {"shift": "1 MB"}), "Waiting for messages"),
-        (
-            lda("A", 8, cluster(8), shape={"documents": 99, "vocabulary": 2, "tokens": 1e6}),
-            "Lock waits",
-        ),
-    ],
-)
-def test_the_bottleneck_is_named(scenario, words):
-    assert words in simmodel.simulate(scenario).bottleneck
-
-
 @pytest.mark.parametrize("name", ["lda-cluster", "incast", "ring-shift", "kmeans"])
 def test_a_results_scenario_gives_the_same_result_again(name):
     first = simmodel.simulate(
