@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import re
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -23,11 +23,11 @@ from ..program.executor import Progress, silent
 from ..spec.cluster import Cluster
 from ..spec.document import to_yaml
 from ..spec.errors import InputError
-from ..spec.files import replacing, write_text
 from ..spec.loading import LoadedScenario, Overrides, Source, load_cluster, load_scenario
-from ..spec.outputs import check_new
+from ..spec.outputs import locked
 from ..spec.plugins import named_plugins
 from ..spec.scenario import Scenario
+from ..spec.transaction import Content
 from ..spec.units import show_bytes
 from ..spec.variations import case_name, combinations
 from ..spec.workloads import FILE_KEYS
@@ -117,56 +117,57 @@ def batch(
     if not 0 < len(scenarios) * len(points) <= _MAX_CASES or repeats < 1:
         raise InputError(f"a batch has 1 to {_MAX_CASES:,} cases, each run at least once")
     directives, words = _directives(sbatch), _words(launcher)
-    check_new(folder / SCRIPT_FILE, force)
-    if os.path.lexists(folder / RESULTS_FOLDER):
-        problem = f"{folder} holds the results of a batch; move them, or choose another folder"
-        raise InputError(problem, where="--out")
-    contents, cases, runs, jobs = _Contents(), list[BatchCase](), [], []
-    described: Cluster | None = None
-    for source, settings in ((source, settings) for source in scenarios for settings in points):
-        loaded = load_scenario(source, {**(overrides or {}), **settings}, cluster)
-        title = case_name(loaded.name, settings)
-        progress(title, len(cases) / len(scenarios) / len(points))
-        if loaded.scenario.cluster != (described := described or loaded.scenario.cluster):
-            problem = (
-                f"{title} is for another cluster than {cases[0].title}; one batch measures one"
-            )
-            raise InputError(problem, where="--cluster")
-        with loaded.origins.locating():
-            job = _job(loaded, nodes)
-            cases.append(_add_case(contents, len(cases) + 1, title, job, repeats))
-        resumes = repeats == 1 and job.trains and job.scenario.checkpoint
-        runs.append([cases[-1].name, "--set", f"replications={repeats}"])
-        runs[-1].append("--resume" if resumes else "--force")
-        jobs.append((job.scenario.strategy.device != "cpu", _crowd(job), cases[-1].name))
-    assert described
-    if keep_calibration and described.calibration is None:
-        raise InputError("the cluster has no calibration to keep", where="--keep-calibration")
-    count, crowd = max(case.nodes for case in cases), max(crowd for _, crowd, _ in jobs)
-    if described.single_machine:
-        if count < (nodes or 1):
-            used = f"The cases use {count} of the {nodes} nodes"
-            contents.notes.append(f"{used}; raise strategy.workers, or lower --nodes.")
-        count = nodes or 1
-    contents.place(CALIBRATION, [0] * crowd + list(range(1, count)))
-    contents.place(TRIAL, [0, count - 1])
-    contents.texts[f"{TRIAL}.yaml"] = to_yaml(_MEETING)
-    contents.texts[CLUSTER_FILE] = to_yaml(described.written())
-    working = _MARGIN * repeats * sum(case.estimated_seconds for case in cases) / 60
-    minutes = _SPARE_MINUTES + _MINUTES_A_CASE * len(cases) + math.ceil(working)
-    asked = [f"--nodes={count}", "--exclusive", "--mem=0", f"--time={minutes}"]
-    script = Script(
-        folder=folder.absolute(),
-        installed=Path(sys.executable).with_name("simmodel"),
-        directives=["--job-name=simmodel", *asked, *directives],
-        setup=setup,
-        launcher=words,
-        plugins=named_plugins(),
-        calibrates_with=None if keep_calibration else max(jobs, key=lambda each: each[0])[2],
-        cases=runs,
-    )
-    contents.notes += [f"The nodes must have the plugin {name}." for name in script.plugins]
-    _write(folder, contents, script, force)
+    with locked(folder) as owned:
+        owned.check_new(SCRIPT_FILE, force)
+        if owned.has(RESULTS_FOLDER):
+            problem = f"{folder} holds the results of a batch; move them, or choose another folder"
+            raise InputError(problem, where="--out")
+        contents, cases, runs, jobs = _Contents(), list[BatchCase](), [], []
+        described: Cluster | None = None
+        for source, settings in ((source, settings) for source in scenarios for settings in points):
+            loaded = load_scenario(source, {**(overrides or {}), **settings}, cluster)
+            title = case_name(loaded.name, settings)
+            progress(title, len(cases) / len(scenarios) / len(points))
+            if loaded.scenario.cluster != (described := described or loaded.scenario.cluster):
+                problem = (
+                    f"{title} is for another cluster than {cases[0].title}; one batch measures one"
+                )
+                raise InputError(problem, where="--cluster")
+            with loaded.origins.locating():
+                job = _job(loaded, nodes)
+                cases.append(_add_case(contents, len(cases) + 1, title, job, repeats))
+            resumes = repeats == 1 and job.trains and job.scenario.checkpoint
+            runs.append([cases[-1].name, "--set", f"replications={repeats}"])
+            runs[-1].append("--resume" if resumes else "--force")
+            jobs.append((job.scenario.strategy.device != "cpu", _crowd(job), cases[-1].name))
+        assert described
+        if keep_calibration and described.calibration is None:
+            raise InputError("the cluster has no calibration to keep", where="--keep-calibration")
+        count, crowd = max(case.nodes for case in cases), max(crowd for _, crowd, _ in jobs)
+        if described.single_machine:
+            if count < (nodes or 1):
+                used = f"The cases use {count} of the {nodes} nodes"
+                contents.notes.append(f"{used}; raise strategy.workers, or lower --nodes.")
+            count = nodes or 1
+        contents.place(CALIBRATION, [0] * crowd + list(range(1, count)))
+        contents.place(TRIAL, [0, count - 1])
+        contents.texts[f"{TRIAL}.yaml"] = to_yaml(_MEETING)
+        contents.texts[CLUSTER_FILE] = to_yaml(described.written())
+        working = _MARGIN * repeats * sum(case.estimated_seconds for case in cases) / 60
+        minutes = _SPARE_MINUTES + _MINUTES_A_CASE * len(cases) + math.ceil(working)
+        asked = [f"--nodes={count}", "--exclusive", "--mem=0", f"--time={minutes}"]
+        script = Script(
+            folder=folder.absolute(),
+            installed=Path(sys.executable).with_name("simmodel"),
+            directives=["--job-name=simmodel", *asked, *directives],
+            setup=setup,
+            launcher=words,
+            plugins=named_plugins(),
+            calibrates_with=None if keep_calibration else max(jobs, key=lambda each: each[0])[2],
+            cases=runs,
+        )
+        contents.notes += [f"The nodes must have the plugin {name}." for name in script.plugins]
+        owned.replace(_files(contents, script), force)
     return Batch(str(folder / SCRIPT_FILE), count, minutes, cases, [*dict.fromkeys(contents.notes)])
 
 
@@ -237,13 +238,11 @@ def _portable(scenario: Scenario, contents: _Contents) -> dict[str, Any]:
     return {"version": scenario.version, "cluster": f"../{CLUSTER_FILE}"} | fields
 
 
-def _write(folder: Path, contents: _Contents, script: Script, force: bool) -> None:
-    """The script goes last, so that a folder which has one is whole."""
-    for name in (*contents.texts, *contents.copies.values()):
-        check_new(folder / name, force)
-    for name, text in contents.texts.items():
-        write_text(folder / name, text)
-    for source, name in contents.copies.items():
-        with replacing(folder / name) as copy, source.open("rb") as stream:
-            shutil.copyfileobj(stream, copy)
-    write_text(folder / SCRIPT_FILE, script.text())
+def _files(contents: _Contents, script: Script) -> dict[str, Content]:
+    copies = {name: partial(_copy, source) for source, name in contents.copies.items()}
+    return {**contents.texts, **copies, SCRIPT_FILE: script.text()}
+
+
+def _copy(source: Path, copy: BinaryIO) -> None:
+    with source.open("rb") as stream:
+        shutil.copyfileobj(stream, copy)

@@ -24,7 +24,7 @@ from ..program.executor import Progress, share_of, silent
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
 from ..spec.machine import require_memory
-from ..spec.outputs import check_new
+from ..spec.outputs import check_new, owning
 from ..spec.results import Result, check_out
 from ..spec.seeds import derived_seed
 from .saving import model_folder, saved
@@ -51,13 +51,14 @@ def simulate(
     `explain` adds the critical path, a timeline and the traffic matrix; by default it does so if
     the result is saved. `trace` is a file for Perfetto, and implies it.
     """
-    check_out(out, trains=numerics, force=force)
-    check_new(trace, force, "--trace")
     explain = trace is not None or (out is not None if explain is None else explain)
-    loaded = load_scenario(scenario, overrides, cluster)
-    if numerics or program:
-        return saved(_with_numerics(loaded, program, progress, explain, trace), out, force)
-    return saved(simulate_loaded(loaded, progress, explain, trace), out, force)
+    with owning(out) as folder:
+        check_out(folder, trains=numerics, force=force)
+        check_new(trace, force, "--trace")
+        loaded = load_scenario(scenario, overrides, cluster)
+        if numerics or program:
+            return saved(_with_numerics(loaded, program, progress, explain, trace), folder, force)
+        return saved(simulate_loaded(loaded, progress, explain, trace), folder, force)
 
 
 def _with_numerics(
@@ -135,8 +136,12 @@ def estimate(
     force: bool = False,
 ) -> Result:
     """Predict by closed form. The result's `terms` add up to its seconds."""
-    check_out(out, force=force)
-    loaded = load_scenario(scenario, overrides, cluster)
+    with owning(out) as folder:
+        check_out(folder, force=force)
+        return saved(_estimate_loaded(load_scenario(scenario, overrides, cluster)), folder, force)
+
+
+def _estimate_loaded(loaded: LoadedScenario) -> Result:
     with loaded.origins.locating():
         job = job_of(loaded.scenario)
         form = job.closed_form()
@@ -147,7 +152,7 @@ def estimate(
         runs, origin = [from_closed_form(job, form)], provenance(calibration_origin(job))
         result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
         limit = estimated_limit(job, runs[0], form.seconds)
-        return saved(with_limit(result, job, runs[0], limit), out, force)
+        return with_limit(result, job, runs[0], limit)
 
 
 def _left_out(job: Job) -> list[str]:

@@ -7,14 +7,16 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from ..data.spill import using_disk
 from ..spec.errors import InputError, RunError
-from ..spec.machine import speaks
-from ..spec.results import MODEL_FILE, RESULT_FILE, Result
+from ..spec.outputs import OutputFolder, locked
+from ..spec.results import MODEL_FILE, save_record
+from ..spec.transaction import Content
 
 
 @contextmanager
@@ -28,17 +30,32 @@ def model_folder() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def saved(result: Result, out: str | Path | None, force: bool) -> Result:
-    """`out` was free when the work began. If another process has filled it, neither is lost."""
-    if out is None or not speaks():
-        return result
+class _Record(Protocol):
+    def files(self) -> dict[str, Content]: ...
+
+
+R = TypeVar("R", bound=_Record)
+
+
+def saved(
+    record: R, out: OutputFolder | None, force: bool, also: Mapping[str, Content] | None = None
+) -> R:
+    """Save a command's record, in one step with the changes in `also`.
+
+    `out` was free when the work began, and no other command can have filled it. If something else
+    has put a file of one of these names there, neither that file nor the record is lost.
+    """
+    if out is None:
+        return record
+    files = record.files()
     try:
-        result.save(out, force=force)
+        save_record(out, {**(also or {}), **files}, force)
     except InputError:
-        if not any(os.path.lexists(Path(out, name)) for name in (RESULT_FILE, MODEL_FILE)):
+        if not any(map(out.has, (*files, MODEL_FILE))):
             raise
-        names = (f"{os.path.abspath(out)}-{number}" for number in itertools.count(2))
-        beside = next(name for name in names if not os.path.lexists(name))
-        saved(result, beside, force=False)
-        raise RunError(f"{out} was filled meanwhile, so this result is in {beside}") from None
-    return result
+        names = (f"{os.path.abspath(out.path)}-{number}" for number in itertools.count(2))
+        with locked(next(name for name in names if not os.path.lexists(name))) as beside:
+            save_record(beside, files, force=False)
+        problem = f"{out.path} was filled meanwhile, so this result is in {beside.path}"
+        raise RunError(problem) from None
+    return record

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.predicting import simulate_loaded
+from ..api.saving import saved
 from ..job.building import job_of
 from ..job.figures import from_tally
 from ..job.record import provenance, result_of
@@ -19,7 +20,8 @@ from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
-from ..spec.machine import launch, speaks
+from ..spec.machine import launch
+from ..spec.outputs import owning
 from ..spec.results import LinkResult, check_out
 from ..spec.units import parse_share
 from ..spec.validation import Validation
@@ -57,24 +59,25 @@ def validate(
     bound = _bound(max_error)
     if repeats < 1 or not scenarios:
         raise InputError("validation needs a scenario, and at least one repeat")
-    check_out(out, force=force)
-    variants = [
-        (load_scenario(scenario, {**(overrides or {}), **settings}, cluster), settings)
-        for scenario in scenarios
-        for settings in combinations(vary or {})
-    ]
-    if measured is None:
-        driver = find_executor(executor or _usual_executor(variants[0][0], testbed))
-        trials = [trial_of(*variant, driver, testbed) for variant in variants]
-        timed = run_trials(trials, repeats, progress)
-        validation = from_first_rank(lambda: judged(trials, timed, bound, progress))
-    elif executor or testbed:
-        raise InputError("runs nothing, so it takes no --executor or --testbed", where="--measured")
-    else:
-        validation = _against_saved(variants, measured, bound, progress)
-    if out is not None and speaks():
-        validation.save(out, force=force)
-    return validation
+    with owning(out) as folder:
+        check_out(folder, force=force)
+        variants = [
+            (load_scenario(scenario, {**(overrides or {}), **settings}, cluster), settings)
+            for scenario in scenarios
+            for settings in combinations(vary or {})
+        ]
+        if measured is None:
+            driver = find_executor(executor or _usual_executor(variants[0][0], testbed))
+            trials = [trial_of(*variant, driver, testbed) for variant in variants]
+            timed = run_trials(trials, repeats, progress)
+            validation = from_first_rank(lambda: judged(trials, timed, bound, progress))
+        elif executor or testbed:
+            raise InputError(
+                "runs nothing, so it takes no --executor or --testbed", where="--measured"
+            )
+        else:
+            validation = _against_saved(variants, measured, bound, progress)
+        return saved(validation, folder, force)
 
 
 def _bound(max_error: float | str | None) -> float | None:

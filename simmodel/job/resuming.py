@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,8 @@ from ..spec.checkpoints import (
     write_manifest,
 )
 from ..spec.errors import InputError
+from ..spec.records import read_fields
+from ..spec.results import RESULT_FILE
 from ..spec.scenario import Scenario
 from ..spec.workloads import FILE_KEYS
 from .base import Job
@@ -105,6 +108,18 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
     return found
 
 
+def iterations_saved(out: Path) -> int:
+    """The length of the run whose result is in an output folder, or 0 if it has no result."""
+    if not os.path.lexists(path := out / RESULT_FILE):
+        return 0
+    with suppress(InputError):
+        fields = read_fields(path)
+        if fields.get("source") == "measured" and isinstance(fields.get("iteration_seconds"), list):
+            return len(fields["iteration_seconds"])
+    problem = f"{path} is not the result of a run; move it, or add --force to replace it"
+    raise InputError(problem, where="--resume")
+
+
 def require_no_progress(folder: Path) -> None:
     if (found := read_manifest(folder)) and found.iteration:
         raise InputError(
@@ -118,9 +133,9 @@ def begin(job: Job, folder: Path, found: Manifest | None, keeps: bool) -> Checkp
     """A first manifest claims the folder, so that `--resume` works however early the run ends."""
     every = _interval(job) if keeps else None
     if found is None:
-        _discard(folder)
         if not keeps:
             return None
+        discard(folder)
         found = Manifest(job=identity(job), every=every or _DEFAULT_SECONDS)
         write_manifest(folder, found)
     start = replace(found, every=every or found.every)
@@ -135,10 +150,10 @@ def _interval(job: Job) -> int | float | None:
     return given.every
 
 
-def _discard(folder: Path) -> None:
+def discard(folder: Path) -> None:
     """Only the files that a run wrote. The manifest goes first, so that it never lacks one."""
     with suppress(OSError):
-        (folder / MANIFEST_FILE).unlink()
+        (folder / MANIFEST_FILE).unlink(missing_ok=True)
         remove_parts(folder)
         folder.rmdir()
 

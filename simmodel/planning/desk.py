@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import functools
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ..api.predicting import simulate
 from ..program.executor import Progress
-from ..spec.choices import BEST_FOLDER, TABLE_FILE, Row
+from ..spec.choices import Row
 from ..spec.errors import InputError
-from ..spec.files import check_writable, read_text, write_text
-from ..spec.machine import local_cores, speaks
-from ..spec.outputs import check_new
-from ..spec.results import RESULT_FILE, check_out
+from ..spec.machine import local_cores
 from ..spec.scenario import Scenario
 from ..spec.studies import Study
 from .journal import Entry, Journal
 from .points import Judge, Point, too_large_here
 from .pool import Pool
+from .study_folder import StudyFolder
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-STUDY_FILE = "study.yaml"
 _PROBED_POINTS, _MOST_NOTES = 50, 16
 _NUMBER = re.compile(r"\d[\d.,]*( ?([kMGT]?B|[mun]?s|min|h)\b)?")
 
@@ -61,23 +56,6 @@ def require_some_valid(study: Study, rows: Sequence[Row]) -> None:
     reasons = {row.reason if row.status == "invalid" else None for row in rows}
     if len(reasons) == 1 and (len(rows) > 1 or not study.vary) and (reason := reasons.pop()):
         raise InputError(reason)
-
-
-def _claim(study: Study, folder: Path, force: bool) -> None:
-    """A folder that holds this very study is resumed. Anything else in it needs `force`."""
-    path, text = folder / STUDY_FILE, study.to_yaml()
-    if folder.suffix in (".csv", ".json") and not folder.is_dir():
-        problem = f"this names a folder; for one file, use --{folder.suffix[1:]} > {folder}"
-        raise InputError(problem, where="--out")
-    check_writable(folder / RESULT_FILE)
-    saved = os.path.exists(path)
-    if saved and study.file and path.samefile(study.file):
-        return
-    if not (saved and read_text(path) == text):
-        check_out(folder, force=force)
-        for name in (STUDY_FILE, TABLE_FILE, Path(BEST_FOLDER, RESULT_FILE)):
-            check_new(folder / name, force)
-        write_text(path, text)
 
 
 @dataclass
@@ -139,22 +117,16 @@ def may_have_targets(study: Study, sample: Scenario | None) -> bool:
     return brings_one or sample is None or bool(getattr(sample.workload, "target", None))
 
 
-@contextmanager
-def open_desk(
-    study: Study,
-    out: str | Path | None,
-    force: bool,
-    jobs: int | None,
-    progress: Progress,
-    asked: Study | None = None,
-) -> Iterator[Desk]:
-    """`asked` is the study to save, where the user left a part of it open."""
+def check_jobs(jobs: int | None) -> None:
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise InputError(f"found {jobs!r}, expected 1 or more", where="--jobs")
-    folder = Path(out) if out is not None and speaks() else None
-    if folder:
-        _claim(asked or study, folder, force)
-    journal = Journal(folder)
+
+
+@contextmanager
+def open_desk(
+    study: Study, folder: StudyFolder, jobs: int | None, progress: Progress
+) -> Iterator[Desk]:
+    journal = Journal(folder.out.path if folder.out else None)
     judge = Judge(study, journal.earlier)
     with Pool(judge, jobs or local_cores(), _load_kernels) as pool:
         yield Desk(judge, pool, journal, progress)

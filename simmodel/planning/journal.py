@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..job.record import versions
+from ..spec.bundled import bundled_files
 from ..spec.choices import Row
 from ..spec.errors import InputError, RunError
 from ..spec.records import adapter
@@ -43,16 +44,33 @@ class Entry:
     needed: Needed | None = None
 
 
+@functools.cache
+def _product_digest() -> str:
+    """Of the source and the bundled calibration: predictions change between version numbers too."""
+    digest = hashlib.sha256(bundled_files("cluster")["reference"].read_bytes())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
 def fingerprint(scenario: Scenario, *more: object, ignoring: tuple[str, ...] = ()) -> str:
-    """Changes with the scenario, with the files that it names, and with simmodel's version."""
+    """Changes with the scenario, with the files that it names, and with simmodel itself."""
     stamps = []
     for key in FILE_KEYS:
         if (name := getattr(scenario.workload, key, None)) and os.path.exists(name):
             status = Path(name).stat()
             stamps.append((status.st_size, status.st_mtime_ns))
     fields = scenario.model_dump(mode="json", exclude={"description", "options", *ignoring})
-    text = json.dumps([versions()["simmodel"], fields, stamps, more], sort_keys=True, default=str)
+    text = json.dumps([_product_digest(), fields, stamps, more], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def is_journal(path: Path) -> bool:
+    """Whether a file starts as a journal does, even one that a kill has left empty."""
+    start = b'{"version":'
+    with suppress(OSError), path.open("rb") as stream:
+        return start.startswith(stream.readline(len(start)).rstrip(b"\n"))
+    return False
 
 
 class Journal:
@@ -83,7 +101,7 @@ class Journal:
         if self._path is None or not entry.key or entry.key in self._kept:
             return
         try:
-            with self._path.open("ab", buffering=0) as stream:
+            with self._path.open("ab") as stream:
                 stream.write(b"\n" * self._torn + adapter(Entry).dump_json(entry) + b"\n")
         except OSError as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None

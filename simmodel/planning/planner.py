@@ -14,12 +14,12 @@ from ..program.executor import Progress, silent
 from ..spec.choices import Plan, Row, Scaling
 from ..spec.errors import InputError
 from ..spec.loading import Overrides, Source
-from ..spec.machine import speaks
 from ..spec.results import Result
 from ..spec.scenario import Scenario
 from ..spec.studies import Study, Variations, load_study
 from .advice import answer, binding, judged
 from .desk import (
+    check_jobs,
     may_have_targets,
     open_desk,
     require_some_valid,
@@ -30,6 +30,7 @@ from .ladder import WORKERS, climb, own_search
 from .points import notes_of
 from .search import RUNNERS_UP, Choice, Search
 from .sensitivity import Surroundings, surroundings
+from .study_folder import study_folder
 from .sweeping import idle_keys
 from .targets import require_something_to_learn_from
 
@@ -144,7 +145,11 @@ def plan(
     goal_given = asked.goal.model_copy(update={"minimize": asked.goal.minimize or "seconds"})
     with_targets, asked = may_have_targets(study, sample), replace(asked, goal=goal_given)
 
-    with open_desk(study, out, force, jobs, progress, asked) as desk:
+    check_jobs(jobs)
+    with (
+        study_folder(out, "plan", asked, force) as folder,
+        open_desk(study, folder, jobs, progress) as desk,
+    ):
         search = Search(desk, asked.goal)
         search.add(desk.points(study.points(), with_targets))
         valid = any(choice.row.status != "invalid" for choice in search.choices)
@@ -166,15 +171,12 @@ def plan(
                 told = replace(around.result, notes=list(notes_of(around.result, chosen.point)))
                 around = replace(around, result=told)
 
-    notes = [
-        *_idle_cores(study, around.result),
-        *around.notes,
-        *_notes(study, search, doubts, searches),
-    ]
-    result = _record(study, search, around, notes, desk.resumed)
-    if out is not None and speaks():
-        result.save(out, force=True)  # the desk has claimed the folder
-    return result
+        notes = [
+            *_idle_cores(study, around.result),
+            *around.notes,
+            *_notes(study, search, doubts, searches),
+        ]
+        return folder.save(_record(study, search, around, notes, desk.resumed))
 
 
 def _record(

@@ -10,9 +10,16 @@ from ..job.record import provenance
 from ..program.executor import Progress, silent
 from ..spec.choices import Row, Sweep, setting_text
 from ..spec.loading import Overrides, Source
-from ..spec.machine import speaks
 from ..spec.studies import Study, Variations, load_study
-from .desk import may_have_targets, open_desk, require_some_valid, sample_scenario, shared_notes
+from .desk import (
+    check_jobs,
+    may_have_targets,
+    open_desk,
+    require_some_valid,
+    sample_scenario,
+    shared_notes,
+)
+from .study_folder import study_folder
 
 
 class SweepInterrupt(KeyboardInterrupt):
@@ -38,6 +45,47 @@ def idle_keys(study: Study, rows: Sequence[Row]) -> Iterator[str]:
             yield f"{key} changed no time and no cost." + hint * key.endswith(".count")
 
 
+class SweepRunner:
+    """Runs a sweep, and can give its finished rows at any moment, even to another thread."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self.points = study, study.points()
+        self._done: dict[int, tuple[Row, tuple[str, ...]]] = {}
+        self._resumed = 0
+
+    def so_far(self) -> Sweep:
+        done = [each for _, each in sorted(self._done.copy().items())]
+        rows = [row for row, _ in done]
+        notes = shared_notes([notes for row, notes in done if row.status == "ok"])
+        return Sweep(
+            name=self._study.name,
+            varied=list(self._study.vary),
+            rows=rows,
+            resumed=self._resumed,
+            notes=[*idle_keys(self._study, rows), *notes],
+            provenance=provenance(None),
+        )
+
+    def run(
+        self, out: str | Path | None, force: bool, jobs: int | None, progress: Progress
+    ) -> Sweep:
+        study = self._study
+        with_targets = may_have_targets(study, sample_scenario(study))
+        check_jobs(jobs)
+        with study_folder(out, "sweep", study, force) as folder:
+            try:
+                with open_desk(study, folder, jobs, progress) as desk:
+                    for number, row, notes in desk.simulated(
+                        desk.points(self.points, with_targets)
+                    ):
+                        self._done[number], self._resumed = (row, notes), desk.resumed
+            except KeyboardInterrupt:
+                raise SweepInterrupt(self.so_far(), len(self.points)) from None
+            result = self.so_far()
+            require_some_valid(study, result.rows)
+            return folder.save(result)
+
+
 def sweep(
     scenario: Source,
     vary: Variations | None = None,
@@ -54,30 +102,6 @@ def sweep(
     `scenario` may also be a study. `vary` maps dotted keys to lists, or to text such as "2..64x2".
     The folder `out` gets each row as it ends, and the same call resumes from there.
     """
-    study = load_study(scenario, vary, overrides, cluster)
-    settings, with_targets = study.points(), may_have_targets(study, sample_scenario(study))
-    done: dict[int, tuple[Row, tuple[str, ...]]] = {}
-
-    def so_far() -> Sweep:
-        rows = [done[number][0] for number in sorted(done)]
-        notes = shared_notes([done[n][1] for n in sorted(done) if done[n][0].status == "ok"])
-        return Sweep(
-            name=study.name,
-            varied=list(study.vary),
-            rows=rows,
-            resumed=desk.resumed,
-            notes=[*idle_keys(study, rows), *notes],
-            provenance=provenance(None),
-        )
-
-    with open_desk(study, out, force, jobs, progress) as desk:
-        try:
-            for number, row, notes in desk.simulated(desk.points(settings, with_targets)):
-                done[number] = row, notes
-        except KeyboardInterrupt:
-            raise SweepInterrupt(so_far(), len(settings)) from None
-    result = so_far()
-    require_some_valid(study, result.rows)
-    if out is not None and speaks():
-        result.save(out, force=True)  # the desk has claimed the folder
-    return result
+    return SweepRunner(load_study(scenario, vary, overrides, cluster)).run(
+        out, force, jobs, progress
+    )

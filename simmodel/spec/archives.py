@@ -14,7 +14,7 @@ import numpy as np
 
 from .arrays import Array
 from .errors import InputError
-from .files import read_bytes, replacing
+from .files import read_bytes
 from .machine import require_memory
 
 NPY_START, ZIP_STARTS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
@@ -61,9 +61,9 @@ def read_arrays(path: Path) -> dict[str, Array]:
     return load_npz(content, path)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:
     """Counts are compressed. Floats would gain little, and take long."""
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, given in arrays.items():
             array, entry = np.asarray(given), zipfile.ZipInfo(f"{name}.npy")
             if array.dtype.kind != "f":

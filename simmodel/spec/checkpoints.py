@@ -18,7 +18,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, Va
 
 from .arrays import Array
 from .errors import InputError, RunError, dotted
-from .files import read_json, replacing, write_text
+from .files import read_json, replacing, sync_folder, write_text
 
 CHECKPOINT_VERSION = 1
 CHECKPOINT_FOLDER, MANIFEST_FILE = "checkpoint", "checkpoint.json"
@@ -52,7 +52,7 @@ class Manifest:
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     text = TypeAdapter(Manifest).dump_json(manifest).decode()
     write_text(folder / MANIFEST_FILE, text + "\n")
-    _sync(folder)
+    sync_folder(folder)
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -85,7 +85,7 @@ def write_part(path: Path, stamp: str, arrays: Iterable[tuple[str, Array]]) -> i
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
         size = stream.tell()
-    _sync(path.parent)
+    sync_folder(path.parent)
     return size
 
 
@@ -138,13 +138,3 @@ def remove_parts(folder: Path, process: int | None = None, keep: Path | None = N
     for path in (path for name in names for path in folder.glob(name) if path != keep):
         with suppress(OSError):
             path.unlink()
-
-
-def _sync(folder: Path) -> None:
-    """So that a new name outlasts a loss of power. Some file systems cannot do this."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

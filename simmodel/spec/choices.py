@@ -10,16 +10,27 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from .files import write_text
-from .outputs import check_new
+from .outputs import locked, read_together
 from .records import adapter, read_fields, record_of
-from .results import RESULT_FILE, RESULT_VERSION, Provenance, Result, Source, check_out, load_result
+from .results import (
+    BEST_FILE,
+    BEST_FOLDER,
+    RESULT_FILE,
+    RESULT_VERSION,
+    TABLE_FILE,
+    Provenance,
+    Result,
+    Source,
+    load_result,
+    record_file,
+    save_record,
+)
 from .spreadsheets import to_csv
+from .transaction import Content
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLE_FILE, BEST_FOLDER = "rows.csv", "best"
 NO_PRICES = "Its nodes have no prices."
 
 Status = Literal["ok", "invalid", "too_large", "pruned"]
@@ -159,11 +170,14 @@ class _Rows:
     def to_csv(self) -> str:
         return to_csv(self._columns())
 
+    def files(self) -> dict[str, Content]:
+        """What `save` writes, by name."""
+        return {TABLE_FILE: self.to_csv(), RESULT_FILE: self.to_json() + "\n"}
+
     def save(self, folder: str | Path, *, force: bool = False) -> None:
-        check_out(folder, force=force)
-        check_new(Path(folder) / TABLE_FILE, force)
-        write_text(Path(folder) / TABLE_FILE, self.to_csv())
-        write_text(Path(folder) / RESULT_FILE, self.to_json() + "\n")
+        """Save the record and its table, together or not at all."""
+        with locked(folder) as owned:
+            save_record(owned, self.files(), force)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -196,20 +210,22 @@ class Plan(_Rows):
     result: Annotated[Result | None, Field(exclude=True)] = None
     """The whole prediction of `best`, or else of `closest`, which is saved apart."""
 
-    def save(self, folder: str | Path, *, force: bool = False) -> None:
-        check_out(folder, force=force)
-        if self.result is not None:
-            self.result.save(Path(folder) / BEST_FOLDER, force=force)
-        super().save(folder, force=force)
+    def files(self) -> dict[str, Content]:
+        best = self.result.files() if self.result else {}
+        return {f"{BEST_FOLDER}/{name}": each for name, each in best.items()} | super().files()
 
 
 def load_rows(folder: str | Path) -> Sweep | Plan:
     """A sweep or a plan, from a folder that `--out` wrote, or its result.json."""
-    path = Path(folder) / RESULT_FILE if Path(folder).is_dir() else Path(folder)
+    path = record_file(folder)
+    return read_together(path, lambda: _read_rows(path))
+
+
+def _read_rows(path: Path) -> Sweep | Plan:
     fields = read_fields(path)
     if fields.get("kind") != "plan":
         return record_of(Sweep, RESULT_VERSION, fields, path)
     chosen = fields.get("best") or fields.get("closest")
-    if chosen and (best := path.parent / BEST_FOLDER / RESULT_FILE).exists():
+    if chosen and (best := path.parent / BEST_FILE).exists():
         fields["result"] = load_result(best)
     return record_of(Plan, RESULT_VERSION, fields, path)

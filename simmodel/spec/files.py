@@ -12,7 +12,7 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -186,11 +186,18 @@ def check_writable(path: Path) -> None:
     """Refuse an output file before the work that would fill it."""
     if os.path.exists(path) and path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
-    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
-    if not folder.is_dir():
-        raise InputError(f"cannot write {path}: {folder} is not a folder")
-    if not _is_stream(path) and not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {path}: no permission in {folder}")
+    if not _is_stream(path):
+        check_writable_folder(path.absolute().parent, path)
+
+
+def check_writable_folder(folder: Path, output: Path) -> None:
+    """Refuse a folder that can be neither written nor made. The message names the `output`."""
+    folder = folder.absolute()
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if not nearest.is_dir():
+        raise InputError(f"cannot write {output}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write {output}: no permission in {nearest}")
 
 
 @contextmanager
@@ -214,6 +221,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}") from None
+
+
+def sync_folder(folder: Path) -> None:
+    """So that a new name outlasts a loss of power. Some file systems cannot do this."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_text(path: Path, text: str) -> None:

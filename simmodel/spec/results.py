@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,17 +14,18 @@ from pydantic import Field
 from .activity import CriticalPath, Timeline, Traffic
 from .archives import read_arrays, write_arrays
 from .errors import InputError
-from .files import write_text
 from .limits import Limit
-from .machine import speaks
-from .outputs import alone_in, check_new
+from .outputs import OutputFolder, locked, read_together
 from .records import adapter, read_fields, record_of
+from .transaction import Content
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RESULT_VERSION = 1
 RESULT_FILE, MODEL_FILE = "result.json", "model.npz"
+TABLE_FILE, BEST_FOLDER = "rows.csv", "best"
+BEST_FILE = f"{BEST_FOLDER}/{RESULT_FILE}"
 
 Source = Literal["simulated", "estimated", "measured"]
 
@@ -226,30 +228,69 @@ class Result:
         frame.insert(0, "node", self.placement[: len(self.workers)])
         return frame.rename_axis("worker")
 
+    def files(self) -> dict[str, Content]:
+        """What `save` writes, by name."""
+        files: dict[str, Content] = {}
+        if self.model is not None:
+            arrays = {"version": RESULT_VERSION, **self.model}
+            files[MODEL_FILE] = lambda stream: write_arrays(stream, arrays)
+        return files | {RESULT_FILE: self.to_json() + "\n"}
+
     def save(self, folder: str | Path, *, force: bool = False) -> None:
-        """The model goes first, so that a result on disk always has its own model beside it."""
-        with alone_in(folder := Path(folder)):
-            check_out(folder, self.model is not None, force)
-            if self.model is not None:
-                write_arrays(folder / MODEL_FILE, {"version": RESULT_VERSION, **self.model})
-            write_text(folder / RESULT_FILE, self.to_json() + "\n")
+        """Save result.json and any model.npz, together or not at all."""
+        with locked(folder) as owned:
+            save_record(owned, self.files(), force)
 
 
-def check_out(out: str | Path | None, trains: bool = False, force: bool = False) -> None:
+def check_out(out: OutputFolder | None, trains: bool = False, force: bool = False) -> None:
+    """Refuse a folder that cannot take a record, before the work that would fill it."""
+    if out is not None:
+        if not trains:
+            require_no_model(out.path)
+        out.check_new(RESULT_FILE, force)
+        out.check_new(MODEL_FILE, force)
+
+
+def require_no_model(folder: Path) -> None:
     """Even `force` never leaves a trained model beside a result that is not its own."""
-    if out is None or not speaks():
-        return
-    if not trains and os.path.exists(Path(out) / MODEL_FILE):
-        problem = f"{out} holds a trained model, and this would replace the result beside it"
+    if os.path.exists(folder / MODEL_FILE):
+        problem = f"{folder} holds a trained model, and this would replace the result beside it"
         raise InputError(f"{problem}; choose another folder", where="--out")
-    check_new(Path(out) / RESULT_FILE, force)
-    check_new(Path(out) / MODEL_FILE, force)
+
+
+def save_record(out: OutputFolder, files: Mapping[str, Content], force: bool) -> None:
+    """Replace the folder's record by these files, and leave no part of the old one beside them."""
+    check_out(out, MODEL_FILE in files, force)
+    if BEST_FILE in files:
+        require_no_model(out.path / BEST_FOLDER)
+    outdated = dict.fromkeys(name for name in _parts_of_saved(out) if name not in files)
+    out.replace(outdated | dict(files), force)
+
+
+def _parts_of_saved(out: OutputFolder) -> list[str]:
+    """The files that were saved with the sweep or the plan that the folder holds, if any."""
+    kind = None
+    if out.has(TABLE_FILE) or out.has(BEST_FILE):
+        with suppress(InputError):
+            kind = read_fields(out.path / RESULT_FILE).get("kind")
+    if kind == "plan" and not out.has(f"{BEST_FOLDER}/{MODEL_FILE}"):
+        return [TABLE_FILE, BEST_FILE]
+    return [TABLE_FILE] if kind in ("sweep", "plan") else []
+
+
+def record_file(saved: str | Path) -> Path:
+    """The result.json of a folder, or else the file that is named."""
+    return Path(saved) / RESULT_FILE if Path(saved).is_dir() else Path(saved)
 
 
 def load_result(folder: str | Path) -> Result:
     """From a folder that `--out` wrote, or its result.json."""
-    path = Path(folder) / RESULT_FILE if Path(folder).is_dir() else Path(folder)
-    fields = read_fields(path)
-    if fields.get("quality") and (model := path.with_name(MODEL_FILE)).exists():
-        fields["model"] = {n: array for n, array in read_arrays(model).items() if n != "version"}
-    return record_of(Result, RESULT_VERSION, fields, path)
+    path = record_file(folder)
+
+    def read() -> dict[str, Any]:
+        fields = read_fields(path)
+        if fields.get("quality") and (model := path.with_name(MODEL_FILE)).exists():
+            fields["model"] = {n: each for n, each in read_arrays(model).items() if n != "version"}
+        return fields
+
+    return record_of(Result, RESULT_VERSION, read_together(path, read), path)

@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .files import write_text
+from .outputs import locked
 from .records import read_fields, record_of
-from .results import RESULT_FILE, RESULT_VERSION, Provenance, check_out
+from .results import RESULT_FILE, RESULT_VERSION, Provenance, record_file, save_record
+from .transaction import Content
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,12 +83,16 @@ class Validation:
             row |= {f"{name}_error": part["error"] for name, part in row.pop("parts").items()}
         return pd.DataFrame(rows)
 
+    def files(self) -> dict[str, Content]:
+        """What `save` writes, by name."""
+        return {RESULT_FILE: self.to_json() + "\n"}
+
     def save(self, folder: str | Path, *, force: bool = False) -> None:
-        check_out(folder, force=force)
-        write_text(Path(folder) / RESULT_FILE, self.to_json() + "\n")
+        with locked(folder) as owned:
+            save_record(owned, self.files(), force)
 
 
 def load_validation(folder: str | Path) -> Validation:
     """From a folder that `validate --out` wrote, or its result.json."""
-    path = Path(folder) / RESULT_FILE if Path(folder).is_dir() else Path(folder)
+    path = record_file(folder)
     return record_of(Validation, RESULT_VERSION, read_fields(path), path)

@@ -32,12 +32,11 @@ def test_even_force_leaves_no_model_beside_another_result(tmp_path):
         simmodel.estimate(JOB).save(tmp_path, force=True)
 
 
-def test_a_folder_that_is_filled_meanwhile_keeps_its_result_and_ours_goes_beside_it(tmp_path):
-    def rival(activity, done):
-        if not (tmp_path / "out").exists():
-            simmodel.estimate(JOB, out=tmp_path / "out")
+def test_a_file_that_appears_meanwhile_is_kept_and_the_result_goes_beside_it(tmp_path):
+    def user(activity, done):
+        (tmp_path / "out" / "model.npz").write_text("mine")
 
     with pytest.raises(simmodel.RunError, match="out-2"):
-        simmodel.run(lda("B", 1), out=tmp_path / "out", progress=rival)
-    sources = [simmodel.load_result(tmp_path / name).source for name in ("out", "out-2")]
-    assert sources == ["estimated", "measured"]
+        simmodel.run(lda("B", 1), out=tmp_path / "out", progress=user)
+    assert (tmp_path / "out" / "model.npz").read_text() == "mine"
+    assert simmodel.load_result(tmp_path / "out-2").model["word_topic"].sum() == 20000

@@ -39,7 +39,8 @@ from simmodel.spec.archives import write_arrays
 folder = pathlib.Path(sys.argv[1])
 mapped = np.load(folder / "big.npy", mmap_mode="r")
 before = resource.getrusage(0).ru_maxrss
-write_arrays(folder / "out.npz", {"H": mapped.T})
+with (folder / "out.npz").open("wb") as stream:
+    write_arrays(stream, {"H": mapped.T})
 print(resource.getrusage(0).ru_maxrss - before)
 """
     np.save(tmp_path / "big.npy", array := np.arange(16e6, dtype=np.float32).reshape(-1, 64))
