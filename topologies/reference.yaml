@@ -281,6 +281,54 @@ calibration:
       - {width: 4096, working_set: 128 KiB, per_unit: 0.2135 ns}
       - {width: 4096, working_set: 2 MiB, per_unit: 0.0765 ns}
       - {width: 4096, working_set: 16 MiB, per_unit: 0.07172 ns}
+    rows.count:
+      per_call: 8.199 us
+      uncertainty: 0.7
+      points:
+      - {width: 8, working_set: 128 KiB, per_unit: 0.06944 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0.06871 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0.1016 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.1345 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0.05453 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.1027 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.1239 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.07488 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.09454 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.1245 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.09291 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.0992 ns}
+    rows.decode:
+      per_call: 15.72 us
+      uncertainty: 0.7
+      points:
+      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 2.338 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.338 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 2.338 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.2974 ns, per_row: 0.6668 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0.076 ns, per_row: 0.6668 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.1626 ns, per_row: 0.6668 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.2254 ns, per_row: 0.3311 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.1467 ns, per_row: 0.3311 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.1756 ns, per_row: 0.3311 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.1163 ns, per_row: 0.5143 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.1168 ns, per_row: 0.5143 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.1628 ns, per_row: 0.5143 ns}
+    rows.encode:
+      per_call: 17.96 us
+      uncertainty: 0.7
+      points:
+      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 2.063 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.063 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 2.063 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.6813 ns, per_row: 2.938 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.938 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.1926 ns, per_row: 2.938 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.571 ns, per_row: 2.099 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.2347 ns, per_row: 2.099 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.2863 ns, per_row: 2.099 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.4977 ns, per_row: 2.216 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.3808 ns, per_row: 2.216 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.269 ns, per_row: 2.216 ns}
     rows.gather:
       per_call: 6.782 us
       uncertainty: 0.696

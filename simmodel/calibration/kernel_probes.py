@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ..program import rows
+from ..program import encoding, rows
 from ..program.layout import Layout
 from ..program.need import Need
 from ..program.operations import Clock, Compute, Program
@@ -26,6 +26,7 @@ from .probing import Probe, Timings, doing, evicting, timed
 _SEED = 20240229
 _ROW_WORKING_SETS = (2**17, 2**21, 2**24)
 _LARGEST_SET = 2**27
+_FILLED_SHARES = (0.01, 0.2)
 _PROBES = {name: each for kind in KINDS.values() for name, each in kind.probes.items()}
 WIDTHS = {name: probing.widths for name, probing in _PROBES.items()}
 _CONTENDED = next(probing.contended for probing in _PROBES.values() if probing.contended)
@@ -142,19 +143,41 @@ class TokenLockProbe(Probe):
 
 @dataclass(frozen=True)
 class RowProbe(Probe):
-    """Moving nine tenths of a partition's rows."""
+    """Moving nine tenths of a partition's rows, and encoding a partition."""
 
     row_bytes: tuple[int, ...]
     working_sets: tuple[int, ...] = _ROW_WORKING_SETS
 
     def warm_up(self) -> None:
         rows.warm_up(np.int32)
+        encoding.warm_up()
 
     def program(self, worker: int) -> Program[Timings]:
         timings: Timings = {}
         for width in self.row_bytes:
             for size in (0, *self.working_sets):
                 timings |= yield from self._rows(width, min(size, _LARGEST_SET))
+                for filled in _FILLED_SHARES:
+                    timings |= yield from self._coding(width, min(size, _LARGEST_SET), filled)
+        return timings
+
+    def _coding(self, row_bytes: int, size: int, filled: float) -> Program[Timings]:
+        """Two shares of non-zeros tell what the entries cost from what the rows do."""
+        count, width = -(-size // row_bytes), min(row_bytes // 4, encoding.MAX_WIDTH)
+        layout = Layout(np.zeros(1, int), np.array([count]), width, np.dtype(np.int32), "sparse")
+        draws = generator(_SEED, "entries").random(count * width, np.float32)
+        dense = (draws < filled).astype(np.int32)
+        wire = layout.encoding.encode(dense)
+        calls = {
+            encoding.ENCODE: (wire.nbytes, partial(layout.encoding.encode, dense)),
+            encoding.DECODE: (wire.nbytes, partial(layout.encoding.decode, wire, count)),
+            encoding.COUNT: (0, partial(np.count_nonzero, dense)),
+        }
+        timings: Timings = {}
+        for name, (wire_bytes, run) in calls.items():
+            call = Compute(layout.row_kernel(name), dense.nbytes, wire_bytes, run, brief=True)
+            trial = Trial(call.kernel, call.amount, call.rows)
+            timings[trial] = yield from timed(doing(call), 1 if size else 30)
         return timings
 
     def _rows(self, row_bytes: int, size: int) -> Program[Timings]:

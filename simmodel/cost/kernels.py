@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..program.work import BURN, ELAPSED, TEAM, Kernel
+from ..program.work import BURN, ELAPSED, FREE_LOCK, HANDED_LOCK, TEAM, Kernel
 from ..spec.arrays import Floats
 from ..spec.calibration import KernelCurve
-
-_AUXILIARY = ("buffer.", "rows.", "disk.", "threads.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +97,11 @@ class KernelCosts:
 
     def workload_curves(self) -> list[tuple[Kernel, KernelCurve]]:
         """Of the kernels asked for so far, without those that only move data or take locks."""
-        return [each for each in self._curves.items() if not each[0].name.startswith(_AUXILIARY)]
+        return [
+            (kernel, curve)
+            for kernel, curve in self._curves.items()
+            if not (kernel.only_moves_data or kernel.name in (FREE_LOCK, HANDED_LOCK))
+        ]
 
     @property
     def uncertainty(self) -> float:

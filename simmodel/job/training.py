@@ -246,7 +246,7 @@ class TrainingJob(Job):
         if self.letter == "A" and self.threads > 1 and self._strategy.among_threads in "AB":
             notes.append("A worker holds one row at a time, so these threads take turns on it.")
         if self.setting.wire.predicts:
-            notes.append("Sparse sizes are expected ones, and the time to encode rows is left out.")
+            notes.append("The sizes of sparse rows are those expected of a typical corpus.")
         if isinstance(self._model, Locking) and self._model.in_batches:
             notes.append(
                 "Rows that are seldom contended are locked in batches, to simulate faster."

@@ -16,6 +16,9 @@ from ..spec.arrays import Array, Ints
 MAX_WIDTH = 2**16
 _ROW_BYTES, _ENTRY_BYTES = 4, 6
 
+ENCODE, DECODE, COUNT = "rows.encode", "rows.decode", "rows.count"
+"""Their amount is the bytes of the dense rows, and their `rows` are the bytes on the wire."""
+
 
 @kernel
 def _list_entries(rows: Ints, lengths: Ints, values: Ints, columns: Ints) -> None:

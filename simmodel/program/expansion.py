@@ -10,6 +10,7 @@ from ..spec.errors import RunError
 from .collectives.library import fitted_seconds
 from .operations import SCHEDULE_TAG, Compute, Mark, Payload, Program, Receive, Send, Wait
 from .schedule import NOBODY, Cargo, Computation, Exchange, Schedule
+from .work import Codec
 
 
 def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = "") -> Program[None]:
@@ -45,6 +46,17 @@ def _compute(work: Computation, rank: int, stretch: float, cargo: Cargo | None) 
     return Compute(work.kernel, amount, work.rows.at(rank), run)
 
 
+def encoding(codec: Codec, dense_bytes: int, payload: Payload) -> Program[None]:
+    """Its price alone: real rows were encoded as they were packed."""
+    kernel = codec.count if payload.size_bytes == dense_bytes else codec.encode
+    yield Compute(kernel, dense_bytes, payload.size_bytes, brief=True)
+
+
+def decoding(codec: Codec, dense_bytes: int, payload: Payload) -> Program[None]:
+    if payload.size_bytes != dense_bytes:
+        yield Compute(codec.decode, dense_bytes, payload.size_bytes, brief=True)
+
+
 def _exchange(
     exchange: Exchange,
     rank: int,
@@ -55,17 +67,19 @@ def _exchange(
     label: str,
 ) -> Program[None]:
     handles, stamp = [], (zlib.crc32(label.encode()),) if label else ()
-    fitted = fitted_seconds(exchange)
+    fitted, encoded = fitted_seconds(exchange), exchange.encoded
     if source != NOBODY:
         handles.append((yield Receive(source, SCHEDULE_TAG)))
     if to != NOBODY:
-        size = exchange.size_bytes.at(rank)
+        size, dense_bytes = exchange.size_bytes.at(rank), exchange.dense_bytes.at(rank)
         pack = partial(cargo.pack, exchange.sent(rank)) if cargo else None
         if exchange.pack and not fitted:
-            array = yield Compute(exchange.pack, size, run=pack, brief=True)
+            array = yield Compute(exchange.pack, dense_bytes, run=pack, brief=True)
         else:
             array = pack() if pack else None
         payload = Payload(size if array is None else array.nbytes, array, seconds=fitted)
+        if encoded:
+            yield from encoding(encoded.codec, dense_bytes, payload)
         handles.append((yield Send(to, SCHEDULE_TAG, payload, stamp)))
         del array, payload  # the message alone keeps the data alive
     if meanwhile:
@@ -77,7 +91,11 @@ def _exchange(
         payload, unpack = arrived[0].payload, None
         if cargo:
             unpack = partial(cargo.unpack, exchange.received(rank), payload.array, exchange.unpack)
+        dense_bytes = payload.size_bytes
+        if encoded:
+            dense_bytes = encoded.dense_bytes.at(exchange.source.at(rank))
+            yield from decoding(encoded.codec, dense_bytes, payload)
         if exchange.unpack and not fitted:
-            yield Compute(exchange.unpack, payload.size_bytes, run=unpack, brief=True)
+            yield Compute(exchange.unpack, dense_bytes, run=unpack, brief=True)
         elif unpack:
             unpack()

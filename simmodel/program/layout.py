@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..spec.arrays import Array, Ints
-from .encoding import Encoding
-from .schedule import Computation, Exchange, Groups, PerRank, Schedule, Step
-from .work import Kernel, Work
+from .encoding import COUNT, DECODE, ENCODE, Encoding
+from .schedule import Computation, Encoded, Exchange, Groups, PerRank, Schedule, Step
+from .work import Codec, Kernel, Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +23,26 @@ class Layout:
     width: int
     dtype: np.dtype[Any]
     encoding_name: str = "dense"
+    own_servers: bool = False
+    """Whether the homes are processes of their own, and not the workers."""
 
     @cached_property
     def encoding(self) -> Encoding:
         return Encoding(self.encoding_name, self.width)
+
+    def encoding_between(self, client: int, home: int) -> Encoding:
+        """Rows that stay within a process are never encoded."""
+        stays = client == home and not self.own_servers
+        return Encoding("dense", self.width) if stays else self.encoding
+
+    @cached_property
+    def codec(self) -> Codec | None:
+        if self.encoding_name == "dense":
+            return None
+        return Codec(*map(self.row_kernel, (ENCODE, DECODE, COUNT)))
+
+    def encoded(self, dense_bytes: PerRank) -> Encoded | None:
+        return Encoded(self.codec, dense_bytes) if self.codec else None
 
     @property
     def workers(self) -> int:
@@ -63,9 +79,15 @@ class Layout:
         groups, ranks = Groups(self.ring[None, :]), np.arange(self.workers)[None, :]
         to, source = PerRank(ranks, 1), PerRank(ranks, -1)
         wire_bytes = self.partition_bytes if wire_bytes is None else wire_bytes
-        amounts, counts, sizes = (
+        tables = (
+            work.amount,
+            work.rows,
+            wire_bytes.reshape(1, -1),
+            self.partition_bytes.reshape(1, -1),
+        )
+        amounts, counts, sizes, dense = (
             [self._by_ring_place(self.of_slice(matrix, number)) for number in range(self.slices)]
-            for matrix in (work.amount, work.rows, wire_bytes.reshape(1, -1))
+            for matrix in tables
         )
         computations, exchanges = [], []
         for turn in range(self.workers):
@@ -73,7 +95,11 @@ class Layout:
                 held, coming = (partial(self._held, number, at) for at in (turn, turn + 1))
                 amount, count = PerRank(amounts[number], -turn), PerRank(counts[number], -turn)
                 computations.append(Computation(work.kernel, amount, count, part=held))
-                exchanges.append(Exchange(to, source, PerRank(sizes[number], -turn), held, coming))
+                size, encoded = (
+                    PerRank(sizes[number], -turn),
+                    self.encoded(PerRank(dense[number], -turn)),
+                )
+                exchanges.append(Exchange(to, source, size, held, coming, encoded=encoded))
         if self.workers == 1:
             return Schedule(tuple(Step(groups, None, each) for each in computations))
         if self.slices > 1:

@@ -82,27 +82,28 @@ class Need:
     def fetch_of(self, size_bytes: Ints) -> Schedule:
         """Clients × homes, as the rows are on the wire."""
         workers = self.layout.workers
-        steps = self._pairwise(size_bytes.T, rows.GATHER, rows.STORE, self.broadcast_homes)
+        sizes = size_bytes.T, self.size_bytes.T
+        steps = self._pairwise(*sizes, rows.GATHER, rows.STORE, self.broadcast_homes)
         for home in self.broadcast_homes.tolist():
             groups = Groups(np.roll(np.arange(workers), -home)[None, :])
 
             part = Relayed(home).for_rank
             kernel = self.layout.row_kernel(rows.STORE)
+            encoded = self.layout.encoded(PerRank.each(self.size_bytes[0, home]))
             for exchange in binomial_broadcast(Moves(workers, int(size_bytes[0, home]))):
-                steps.append(
-                    Step(
-                        groups,
-                        replace(exchange, sent=part, received=part, pack=kernel, unpack=kernel),
-                    )
+                relayed = replace(
+                    exchange, sent=part, received=part, pack=kernel, unpack=kernel, encoded=encoded
                 )
+                steps.append(Step(groups, relayed))
         return Schedule(tuple(steps))
 
     def push_of(self, size_bytes: Ints) -> Schedule:
-        return Schedule(
-            tuple(self._pairwise(size_bytes, rows.SUBTRACT, rows.ADD, np.zeros(0, int)))
-        )
+        sizes = size_bytes, self.size_bytes
+        return Schedule(tuple(self._pairwise(*sizes, rows.SUBTRACT, rows.ADD, np.zeros(0, int))))
 
-    def _pairwise(self, size_bytes: Array, pack: str, unpack: str, silent: Ints) -> list[Step]:
+    def _pairwise(
+        self, wire_bytes: Array, dense_bytes: Array, pack: str, unpack: str, silent: Ints
+    ) -> list[Step]:
         """Each worker serves itself, then the worker one ahead, then two ahead, and so on."""
         ranks = receivers = senders = np.arange(self.layout.workers)[None, :]
         if len(silent):
@@ -114,6 +115,8 @@ class Need:
         for distance in range(self.layout.workers):
             to = PerRank(receivers if distance else ranks, distance)
             source = PerRank(senders if distance else ranks, -distance)
-            size = PerRank(size_bytes, distance)
-            steps.append(Step(groups, Exchange(to, source, size, to.at, source.at, *kernels)))
+            size = PerRank(wire_bytes if distance else dense_bytes, distance)
+            encoded = self.layout.encoded(PerRank(dense_bytes, distance)) if distance else None
+            exchange = Exchange(to, source, size, to.at, source.at, *kernels, encoded)
+            steps.append(Step(groups, exchange))
         return steps

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..spec.arrays import Array, Ints
 from ..spec.collectives import Collective
-from .work import Kernel
+from .work import Codec, Kernel
 
 NOBODY = -1
 
@@ -73,11 +73,19 @@ class Groups:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Encoded:
+    """What each rank's message is in memory, where it has another form on the wire."""
+
+    codec: Codec
+    dense_bytes: PerRank
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Exchange:
     """Each rank sends to one rank and receives from one, either of which may be NOBODY.
 
     `sent` and `received` tell a cargo, for a rank, which part of its data is meant. `pack` and
-    `unpack` are the kernels that take it out and put it in; their amount is its bytes.
+    `unpack` are the kernels that take it out and put it in; their amount is its bytes in memory.
     """
 
     to: PerRank
@@ -87,6 +95,11 @@ class Exchange:
     received: Callable[[int], Any]
     pack: Kernel | None = None
     unpack: Kernel | None = None
+    encoded: Encoded | None = None
+
+    @property
+    def dense_bytes(self) -> PerRank:
+        return self.encoded.dense_bytes if self.encoded else self.size_bytes
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -22,7 +22,7 @@ class LocalTable:
     """A worker's copy of the rows that it needs, in order of position."""
 
     def __init__(self, need: Need, worker: int) -> None:
-        self.need = need
+        self.need, self._worker = need, worker
         bounds = need.bounds(worker)
         self.first = int(bounds[0])
         """How many of the worker's positions lie before this slice."""
@@ -59,7 +59,7 @@ class LocalTable:
         np.subtract(self._rows_of(home), fetched, out=fetched)
         if not self._fetched:
             self._rows = None
-        return self.need.layout.encoding.encode(fetched)
+        return self.need.layout.encoding_between(self._worker, home).encode(fetched)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class GlobalTable:
 
     def gather(self, need: Need, client: int) -> Array:
         rows = self._partition(need).take(need.indices(client, self.worker), axis=0)
-        return self.layout.encoding.encode(rows.reshape(-1))
+        return self.layout.encoding_between(client, self.worker).encode(rows.reshape(-1))
 
     def add(self, need: Need, client: int, changes: Array) -> None:
         indices = need.indices(client, self.worker)

@@ -44,6 +44,19 @@ class Kernel:
     assumed: tuple[float, float] | None = None
     """Its seconds for a call and for a unit, where no calibration has measured it."""
 
+    @property
+    def only_moves_data(self) -> bool:
+        return self.name.startswith(("buffer.", "rows.", "disk."))
+
+
+@dataclass(frozen=True, slots=True)
+class Codec:
+    """The kernels of sparse rows. A message that stays dense has only had its entries counted."""
+
+    encode: Kernel
+    decode: Kernel
+    count: Kernel
+
 
 @dataclass(frozen=True)
 class Work:

@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ..program import rows
+from ..program.expansion import decoding, encoding
 from ..program.operations import (
     Compute,
     Payload,
@@ -25,8 +26,9 @@ from ..program.operations import (
     send,
 )
 from ..program.tables import GlobalTable
+from ..program.work import Codec
 from ..program.workload import Cut, Stateful
-from ..spec.arrays import Array, Floats
+from ..spec.arrays import Array, Floats, Ints
 from ..spec.scenario import Strategy
 from .copies import Round, memory_with_copies, rounds_of
 from .iterating import iterate
@@ -37,6 +39,19 @@ from .totals import Totals
 
 _REQUEST, _REPLY = 1, 2
 _FETCH, _PUSH, _FETCH_TOTALS, _PUSH_TOTALS, _DONE, _SETTLE = range(6)
+
+
+class _Rows(NamedTuple):
+    """Which rows a fetch or a push has."""
+
+    piece: int
+    iteration: int
+    client: int
+    home: int
+
+    def of(self, size_bytes: Ints) -> int:
+        """From a table of clients × homes."""
+        return int(size_bytes.item(self.client % len(size_bytes), self.home))
 
 
 class ParameterServer:
@@ -100,7 +115,7 @@ class ParameterServer:
             if bounded and number:
                 yield from wait_for_the_slowest(self._first_server, number)
             for piece, turn in enumerate(rounds):
-                yield from self._fetch((piece, number), turn, homes, totals)
+                yield from self._fetch((piece, number), turn, worker, homes, totals)
                 yield from turn.compute()
                 yield from self._push((piece, number), turn, worker, homes, totals)
 
@@ -115,7 +130,7 @@ class ParameterServer:
         return own_pace(), shard
 
     def _fetch(
-        self, when: tuple[int, int], turn: Round, homes: list[int], totals: Totals
+        self, when: tuple[int, int], turn: Round, worker: int, homes: list[int], totals: Totals
     ) -> Program[None]:
         for home in homes:
             reply = (
@@ -124,7 +139,7 @@ class ParameterServer:
             store = None
             if turn.local and reply.array is not None:
                 store = partial(turn.local.store, home, reply.array)
-            yield Compute(self._kernels[rows.STORE], reply.size_bytes, run=store, brief=True)
+            yield from self._unpacked(rows.STORE, _Rows(*when, worker, home), reply, store)
         if self._totals_bytes:
             reply = (
                 yield from ask(self._first_server, _REQUEST, _REPLY, (_FETCH_TOTALS, *when))
@@ -136,9 +151,8 @@ class ParameterServer:
         self, when: tuple[int, int], turn: Round, worker: int, homes: list[int], totals: Totals
     ) -> Program[None]:
         for home in homes:
-            size = self._bytes(*when, worker, home)[1]
             changes = partial(turn.local.changes, home) if turn.local else None
-            payload = yield from self._packed(rows.SUBTRACT, size, changes)
+            payload = yield from self._packed(rows.SUBTRACT, _Rows(*when, worker, home), changes)
             yield from send(self._first_server + home, _REQUEST, payload, (_PUSH, *when))
         if self._totals_bytes:
             payload = Payload(self._totals_bytes, totals.changes() if self._real else None)
@@ -148,17 +162,15 @@ class ParameterServer:
         while True:
             request = yield from receive(client, _REQUEST)
             (action, piece, number), array = request.header, request.payload.array
-            need = self.setting.needs[piece]
+            need, which = self.setting.needs[piece], _Rows(piece, number, client, table.worker)
             if action == _FETCH:
                 gather = partial(table.gather, need, client) if self._real else None
-                size = self._bytes(piece, number, client, table.worker)[0]
                 yield from send(
-                    client, _REPLY, (yield from self._packed(rows.GATHER, size, gather))
+                    client, _REPLY, (yield from self._packed(rows.GATHER, which, gather))
                 )
             elif action == _PUSH:
                 add = None if array is None else partial(table.add, need, client, array)
-                size = request.payload.size_bytes
-                yield Compute(self._kernels[rows.ADD], size, run=add, brief=True)
+                yield from self._unpacked(rows.ADD, which, request.payload, add)
             elif action == _FETCH_TOTALS:
                 payload = Payload(self._totals_bytes, totals.copy() if self._real else None)
                 yield from send(client, _REPLY, payload)
@@ -169,14 +181,30 @@ class ParameterServer:
             elif array is not None:
                 totals += array
 
-    def _bytes(self, piece: int, iteration: int, client: int, home: int) -> list[int]:
-        """Of a fetch, and of a push."""
-        sizes = self._wire(piece, self.setting.wire.epoch(iteration))
-        return [each.item(client % len(each), home) for each in sizes]
+    def _codec(self, which: _Rows) -> Codec | None:
+        stays = self._first_server + which.home == which.client
+        return None if stays else self.setting.layout.codec
 
-    def _packed(self, name: str, size: int, pack: Callable[[], Array] | None) -> Program[Payload]:
-        array = yield Compute(self._kernels[name], size, run=pack, brief=True)
-        return Payload(size) if array is None else Payload.of(array)
+    def _packed(
+        self, name: str, which: _Rows, pack: Callable[[], Array] | None
+    ) -> Program[Payload]:
+        dense_bytes = which.of(self.setting.needs[which.piece].size_bytes)
+        array = yield Compute(self._kernels[name], dense_bytes, run=pack, brief=True)
+        payload = Payload(dense_bytes) if array is None else Payload.of(array)
+        if codec := self._codec(which):
+            if array is None:
+                fetched, changed = self._wire(which.piece, self.setting.wire.epoch(which.iteration))
+                payload = Payload(which.of(fetched if name == rows.GATHER else changed))
+            yield from encoding(codec, dense_bytes, payload)
+        return payload
+
+    def _unpacked(
+        self, name: str, which: _Rows, payload: Payload, unpack: Callable[[], None] | None
+    ) -> Program[None]:
+        dense_bytes = which.of(self.setting.needs[which.piece].size_bytes)
+        if codec := self._codec(which):
+            yield from decoding(codec, dense_bytes, payload)
+        yield Compute(self._kernels[name], dense_bytes, run=unpack, brief=True)
 
     def memory_bytes(self) -> Floats:
         return memory_with_copies(self.setting)

@@ -73,7 +73,8 @@ class Setting:
         sizes = self.sizes
         encodes = sizes.fill and sizes.width <= MAX_WIDTH and self.spec.between_processes != "A"
         encoding = self.spec.encoding if encodes else "dense"
-        return Layout(homes, sizes.partition_rows, sizes.width, sizes.dtype, encoding)
+        apart = bool(self.spec.own_servers)
+        return Layout(homes, sizes.partition_rows, sizes.width, sizes.dtype, encoding, apart)
 
     @cached_property
     def wire(self) -> Wire:

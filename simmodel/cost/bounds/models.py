@@ -99,16 +99,16 @@ def _pairwise(
     machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: Array, changed: Array
 ) -> Floats:
     own, seconds = workers[:, None], np.zeros(len(workers))
-    for size, pack, unpack, relayed in (
-        (fetched.T, rows.GATHER, rows.STORE, need.broadcast_homes),
-        (changed, rows.SUBTRACT, rows.ADD, homes[:0]),
+    in_memory = np.broadcast_to(need.size_bytes, changed.shape)
+    for size, dense, pack, unpack, relayed in (
+        (fetched.T, in_memory.T, rows.GATHER, rows.STORE, need.broadcast_homes),
+        (changed, in_memory, rows.SUBTRACT, rows.ADD, homes[:0]),
     ):
-        leaving, arriving = size[workers], size.T[workers]
-        sent = least_message(machine, own, homes, leaving)
-        sending = least_brief(machine, own, need.layout.row_kernel(pack), leaving)
+        sent = least_message(machine, own, homes, size[workers])
+        sending = least_brief(machine, own, need.layout.row_kernel(pack), dense[workers])
         sending += sent.sending + sent.awaited
-        taking = least_brief(machine, own, need.layout.row_kernel(unpack), arriving)
-        taking += least_message(machine, homes, own, arriving).receiving
+        taking = least_brief(machine, own, need.layout.row_kernel(unpack), dense.T[workers])
+        taking += least_message(machine, homes, own, size.T[workers]).receiving
         seconds += (sending * ~np.isin(own, relayed) + taking * ~np.isin(homes, relayed)).sum(
             axis=1
         )
@@ -119,14 +119,15 @@ def _served(
     machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: Array, changed: Array
 ) -> Floats:
     own, kernel = workers[:, None], need.layout.row_kernel
+    dense = np.broadcast_to(need.size_bytes, changed.shape)[workers]
     fetched, changed = fetched[workers], changed[workers]
     pushed = least_message(machine, own, homes, changed)
     seconds = (
         least_message(machine, own, homes, 0).whole
-        + least_brief(machine, homes, kernel(rows.GATHER), fetched)
+        + least_brief(machine, homes, kernel(rows.GATHER), dense)
         + least_message(machine, homes, own, fetched).whole
-        + least_brief(machine, own, kernel(rows.STORE), fetched)
-        + least_brief(machine, own, kernel(rows.SUBTRACT), changed)
+        + least_brief(machine, own, kernel(rows.STORE), dense)
+        + least_brief(machine, own, kernel(rows.SUBTRACT), dense)
         + pushed.sending
         + pushed.awaited
     )

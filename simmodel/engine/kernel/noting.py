@@ -27,11 +27,12 @@ def played_log(state: State, schedules: Mapping[int, Schedule]) -> Played:
     for first, schedule in schedules.items():
         for row, step in enumerate(schedule.steps, first):
             exchange, work = step.exchange, step.computation
-            kernels = {
-                PACKED: exchange.pack if exchange else None,
-                COMPUTED: work.kernel if work else None,
-                UNPACKED: exchange.unpack if exchange else None,
-            }
+            kernels = {COMPUTED: work.kernel if work else None}
+            if exchange and exchange.encoded:
+                codec = exchange.encoded.codec
+                kernels |= {PACKED: codec.encode, UNPACKED: codec.decode}
+            elif exchange:
+                kernels |= {PACKED: exchange.pack, UNPACKED: exchange.unpack}
             for stage, kernel in kernels.items():
                 if kernel:
                     name_of[row, stage] = names.setdefault(kernel.name, len(names))

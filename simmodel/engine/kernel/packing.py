@@ -75,7 +75,7 @@ class Packer:
         return self._schedules[schedule]
 
     def _step(self, step: Step) -> tuple[float, ...]:
-        moved, computed, jitter = (NONE,) * 5, (NONE,) * 3, 0.0
+        moved, coded, computed, jitter = (NONE,) * 5, (NONE,) * 4, (NONE,) * 3, 0.0
         fitted = fitted_seconds(step.exchange)
         if exchange := step.exchange:
             moved = (
@@ -85,10 +85,17 @@ class Packer:
                 self._kernel(None if fitted else exchange.pack),
                 self._kernel(None if fitted else exchange.unpack),
             )
+        if exchange and (encoded := exchange.encoded):
+            coded = (
+                self._field(encoded.dense_bytes),
+                self._kernel(encoded.codec.encode),
+                self._kernel(encoded.codec.decode),
+                self._kernel(encoded.codec.count),
+            )
         if work := step.computation:
             computed = (self._field(work.amount), self._field(work.rows), self._kernel(work.kernel))
             jitter = work.jitter
-        return (self._seating(step.groups), jitter, fitted, *moved, *computed)
+        return (self._seating(step.groups), jitter, fitted, *moved, *coded, *computed)
 
     def _field(self, values: PerRank) -> int:
         matrix = values.matrix

@@ -55,6 +55,28 @@ def _kernel_seconds(state: State, player: Any, row: int, amount: float, rows: fl
 
 
 @inlined
+def _packing_seconds(state: State, step: Any, player: Any) -> float:
+    wire = player["sent_bytes"]
+    if step["dense"] == NONE:
+        return _kernel_seconds(state, player, step["pack"], wire, 0.0)
+    dense = _at(state, step["dense"], player["rank"])
+    coding = step["count"] if wire == dense else step["encode"]
+    seconds = _kernel_seconds(state, player, step["pack"], dense, 0.0)
+    return seconds + _kernel_seconds(state, player, coding, dense, wire)
+
+
+@inlined
+def _unpacking_seconds(state: State, step: Any, player: Any) -> float:
+    wire = dense = player["arrived_bytes"]
+    if step["dense"] != NONE:
+        dense = _at(state, step["dense"], int64(_at(state, step["source"], player["rank"])))
+    seconds = _kernel_seconds(state, player, step["unpack"], dense, 0.0)
+    if wire == dense:
+        return seconds
+    return seconds + _kernel_seconds(state, player, step["decode"], dense, wire)
+
+
+@inlined
 def _computation_seconds(state: State, step: Any, worker: int) -> float:
     player = state.workers[worker]
     amount = _at(state, step["amount"], player["rank"])
@@ -236,7 +258,7 @@ def play(state: State, worker: int) -> None:
         stage = _begin_step(state, step, worker)
     if stage == POSTED:
         player["sent_bytes"] = _at(state, step["size"], player["rank"])
-        seconds = _kernel_seconds(state, player, step["pack"], player["sent_bytes"], 0.0)
+        seconds = _packing_seconds(state, step, player)
         if _takes(state, worker, seconds, int64(PACKED)):
             return
     if stage <= PACKED and not step["fitted"]:
@@ -257,7 +279,7 @@ def play(state: State, worker: int) -> None:
         if _takes(state, worker, seconds, int64(RECEIVED)):
             return
     if stage <= RECEIVED and player["source"] != NONE:
-        seconds = _kernel_seconds(state, player, step["unpack"], player["arrived_bytes"], 0.0)
+        seconds = _unpacking_seconds(state, step, player)
         if _takes(state, worker, seconds, int64(UNPACKED)):
             return
     _end_step(state, worker)
