@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -152,11 +153,12 @@ class Simulation:
         )
         if compute.calls > 1:
             seconds += (compute.calls - 1) * machine.kernels.rates(compute.kernel).per_call
-        if machine.jitter and not compute.brief:
+        if machine.jitter and not (compute.brief and compute.kernel.only_moves_data):
             self._draws[worker] += 1
-            seconds *= 1 + machine.jitter * uniform(
-                machine.jitter_seed, worker, self._draws[worker]
-            )
+            draw = uniform(machine.jitter_seed, worker, self._draws[worker])
+            if compute.calls > 1:  # the mean of so many draws varies less
+                draw = 0.5 + (draw - 0.5) / math.sqrt(compute.calls)
+            seconds *= 1 + machine.jitter * draw
         if self._polling and not compute.brief:
             self._polling.computes(worker, seconds)
         if machine.runs_apart(worker, compute.kernel):

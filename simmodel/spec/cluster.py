@@ -98,7 +98,7 @@ class Cluster(Section):
     stragglers: Annotated[tuple[Straggler, ...], BeforeValidator(_listed)] = ()
     """Nodes or workers that compute more slowly throughout."""
     jitter: Share = 0.0
-    """Each long computation takes up to this much longer, uniformly."""
+    """Each computation takes up to this much longer, uniformly. Copies and messages do not."""
     failures: Failures | None = None
     """How often nodes fail, and what that costs."""
     calibration: Calibration | None = None
