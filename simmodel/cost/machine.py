@@ -7,6 +7,7 @@ Processor time flows over loops and cores at no more than one second a second.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,13 +19,14 @@ from ..cluster.placement import shares_one_machine
 from ..cluster.stragglers import slowdowns
 from ..program.operations import Way
 from ..program.work import Kernel
-from ..spec.arrays import Ints
+from ..spec.arrays import Floats, Ints
 from ..spec.calibration import Calibration, Channel
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.network import WithinNode
 from ..spec.scenario import Strategy
 from ..spec.seeds import derived_seed
+from ..spec.units import show_rate
 from .accelerators import Accelerators
 from .kernels import KernelCosts
 from .library import Library
@@ -69,6 +71,9 @@ class Machine:
         nodes = fabric.nodes
         self.all_borrowed = cluster.calibration is None and shares_one_machine(cluster, nodes)
         own = reference_calibration() if self.all_borrowed else cluster.calibration or Calibration()
+        self.borrows_disk = own.disk is None
+        if self.borrows_disk:
+            own = own.model_copy(update={"disk": reference_calibration().disk})
         self.calibration, self.loop = own, own.loop
         self.kernels = KernelCosts(
             own.kernels, reference_calibration().kernels, lambda k: self.accelerators.rates(0, k)
@@ -78,8 +83,8 @@ class Machine:
         self.slowdown = slowdowns(cluster.stragglers, nodes, node_of, seed)
         self.jitter, self.jitter_seed = cluster.jitter, derived_seed(seed, "jitter")
         self.background = self._background()
-        self.outgrows_cache = False
-        """Whether a node's files are too large for its memory, and so really go to its disk."""
+        self.outgrows_cache = np.zeros(self.workers, bool)
+        """For each worker, whether its node's files are too large for the memory that is free."""
         self.library = Library(cluster, node_of, bool(strategy and strategy.device != "cpu"))
 
         host_of = np.zeros_like(node_of) if own.testbed else node_of
@@ -114,9 +119,13 @@ class Machine:
         self.core_link = np.where(crowded, pools + pool_of, NO_LINK)
         pool_cores = np.where(bound, cores / self.neighbours, cores)
         own_links = np.full(self.workers, port.bandwidth), np.ones(self.workers), pool_cores
-        self._disk_link = pools + self.workers + node_rank
-        disks = np.array([group.disk.bandwidth if group.disk else 1.0 for group in nodes.groups])
-        disk_links = disks[nodes.group_of[node_of[first_on_node]]]
+        # Each node has a link for reading and one for writing. A stated disk takes the first alone.
+        assert own.disk
+        self._disk_link, measured = pools + self.workers + 2 * node_rank, own.disk
+        disks = np.array(
+            [(g.disk.bandwidth if g.disk else measured.read, measured.write) for g in nodes.groups]
+        )
+        disk_links = disks[nodes.group_of[node_of[first_on_node]]].ravel()
         self.capacity = np.concatenate([fabric.bandwidth, *own_links, disk_links])
         self._first_bus, self._strategy = len(self.capacity), strategy or Strategy()
         if self._strategy.device != "cpu":
@@ -189,6 +198,26 @@ class Machine:
         resuming = np.minimum(calls * self.loop.resume, RESUME_SHARE * seconds)
         return calls * self.handoff_seconds + resuming
 
+    def keep_files(self, file_bytes: Floats, held_bytes: Floats) -> None:
+        """Each worker's files are cached only while the node's fit beside what its workers hold."""
+        needed = np.bincount(self.node_of, file_bytes + held_bytes)[self.node_of]
+        self.outgrows_cache = needed > self.fabric.nodes.memory_bytes[self.node_of]
+
+    def disk_notes(self) -> Iterator[str]:
+        """For a job that reads or writes files."""
+        nodes = self.fabric.nodes
+        unstated = np.array([not group.disk for group in nodes.groups])[
+            nodes.group_of[self.node_of]
+        ]
+        if (unstated & ~self.outgrows_cache).any():
+            yield "A node with no `disk` reads and writes at the measured speed of a file cache."
+        if (unstated & self.outgrows_cache).any() and (disk := self.calibration.disk):
+            whose = "the bundled reference disk" if self.borrows_disk else "the measured disk"
+            yield (
+                f"The files outgrow the file cache, so a node with no `disk` has {whose}: it reads "
+                f"at {show_rate(disk.read)} and writes at {show_rate(disk.write)}."
+            )
+
     def transfer_path(self, worker: int, way: Way) -> TransferPath:
         if way in ("upload", "download"):
             devices = self.accelerators
@@ -200,9 +229,8 @@ class Machine:
         nodes = self.fabric.nodes
         if disk := nodes.groups[nodes.group_of[self.node_of[worker]]].disk:
             return TransferPath(disk.latency, self._disk_link.item(worker))
-        if self.outgrows_cache and (measured := self.calibration.disk):
-            rate = measured.read if way == "read" else measured.write
-            return TransferPath(measured.latency, None, self.neighbours.item(worker) / rate)
+        if self.outgrows_cache[worker] and (measured := self.calibration.disk):
+            return TransferPath(measured.latency, self._disk_link.item(worker) + (way == "write"))
         rates = self.kernels.rates(Kernel(f"disk.{way}"))
         return TransferPath(rates.per_call, None, rates.per_unit)
 

@@ -71,14 +71,12 @@ class FactorizationJob(Job):
     def machine(self) -> Machine:
         """Planning asks it for its devices, so it is in place before the plan is looked at."""
         machine = vars(self)["machine"] = super().machine
-        machine.outgrows_cache = self._on_disk and self._files_outgrow_memory()
+        if self._on_disk:
+            plan = self.plan
+            rows = plan.rows.sum(axis=0) + plan.rows.max(axis=0)  # the factors, and one product
+            files = plan.data_bytes + rows * plan.columns * plan.itemsize
+            machine.keep_files(files, footprint.memory_bytes(plan))
         return machine
-
-    def _files_outgrow_memory(self) -> bool:
-        plan, node_of = self.plan, self.site.node_of
-        rows = plan.rows.sum(axis=0) + plan.rows.max(axis=0)  # the factors, and one product
-        files = np.bincount(node_of, plan.data_bytes + rows * plan.columns * plan.itemsize)
-        return bool((files[node_of] > self.site.fabric.nodes.memory_bytes[node_of]).any())
 
     def _memory_limit(self) -> float:
         """On disk, a worker with no limit of its own takes its share of the node."""
@@ -231,12 +229,8 @@ class FactorizationJob(Job):
             yield "Under scheme 2 the device takes the product S·B, and the processor the rest."
         if self.workload.came_dense and not plan.problem.dense:
             yield "In blocks, a dense matrix is kept as its non-zeros."
-        nodes = self.site.fabric.nodes
-        used = {int(group) for group in nodes.group_of[self.site.used_nodes]}
-        if self._on_disk and not self._runs_here and any(not nodes.groups[g].disk for g in used):
-            uncached = self.machine.outgrows_cache and self.machine.calibration.disk
-            of = "the disk, as its files outgrow the file cache" if uncached else "a file cache"
-            yield f"A node with no `disk` reads and writes at the measured speed of {of}."
+        if self._on_disk and not self._runs_here:
+            yield from self.machine.disk_notes()
         if not self.real and (spec.target or spec.tolerance is not None):
             yield "Without --numerics, tolerance and target stop nothing, and all iterations run."
 

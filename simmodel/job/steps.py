@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
 from typing import Any, Self
@@ -43,6 +44,8 @@ class StepsJob(Job):
         homes = np.arange(len(ring), self.workers) if self._own_servers else ring
         self._steps = Steps(spec, ring, homes, self._priced)
         self._actions = list(self._steps.actions())
+        if any(isinstance(each, Disk) for each in self._actions):
+            self.machine.keep_files(self._file_bytes(), self.memory_bytes())
         self._playing = cache(
             lambda native: Playing(self._steps, scenario.seed, partial(self._together, native))
         )
@@ -55,6 +58,16 @@ class StepsJob(Job):
         rates, busy = self.machine.kernels.rates(kernel), self.machine.busy[: len(self.site.ring)]
         varying = rates.per_unit * units + rates.per_row * rows
         return np.asarray(rates.per_call + varying * rates.stretch(busy))
+
+    def _file_bytes(self) -> Floats:
+        """What each process reads in an iteration, or else writes, is data that it has once."""
+        volumes = defaultdict[tuple[str, str], Floats](lambda: np.zeros(self.workers))
+        for part, entries in self._steps.parts.items():
+            for action, count in Counter(entry.action for entry in entries).items():
+                for each in action.body if isinstance(action, Locked) else (action,):
+                    if isinstance(each, Disk):
+                        volumes[part, each.way][: len(self.site.ring)] += count * each.size_bytes
+        return np.asarray(np.max(list(volumes.values()), axis=0))
 
     def _phases(self, action: Together) -> Iterator[Phase]:
         if action.call:
@@ -157,12 +170,10 @@ class StepsJob(Job):
             notes.append("A step whose `every` is more than the iterations is never taken.")
         if any(step.wait for step in steps) and not any(step.overlap for step in steps):
             notes.append("wait has no effect: no step overlaps.")
-        if self.uses("disk") and (
-            self.real or not all(g.disk for g in self.scenario.cluster.nodes)
-        ):
-            notes.append(
-                "read and write go to a scratch file, which the system holds in its cache."
-            )
+        if self.uses("disk") and self.real:
+            notes.append("read and write go to a scratch file, which the system may keep cached.")
+        elif self.uses("disk"):
+            notes += self.machine.disk_notes()
         return notes
 
     def check_runnable(self) -> None:
