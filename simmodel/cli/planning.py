@@ -6,18 +6,16 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import simmodel
 
 from . import options
 from .app import app, call, emit
+from .stopping import stoppable
 
 if TYPE_CHECKING:
     from ..spec.choices import Plan, Sweep
-
-_INTERRUPTED = 130
 
 _Study = Annotated[
     str,
@@ -37,12 +35,12 @@ _Jobs = Annotated[
 ]
 
 
-def _call(name: str, study: str, vary: list[str] | None, formats: bool, **given: Any) -> Any:
+def _variations(vary: list[str] | None, has_both_formats: bool) -> dict[str, list[Any]]:
     from ..spec.variations import parse_variations
 
-    if formats:
+    if has_both_formats:
         raise simmodel.InputError("choose this or --json", where="--csv")
-    return call(name, study, vary=parse_variations(vary or ()), **given)
+    return parse_variations(vary or ())
 
 
 def _print(record: Sweep | Plan, as_json: bool, as_csv: bool) -> None:
@@ -73,18 +71,29 @@ def sweep(
     force: options.Force = False,
     jobs: _Jobs = None,
 ) -> None:
-    """Simulate every combination of some values."""
-    from ..planning.sweeping import SweepInterrupt
+    """Simulate every combination of some values.
 
-    given = {"settings": settings, "cluster": cluster, "out": out, "force": force, "jobs": jobs}
-    try:
-        _print(_call("sweep", study, vary, as_json and as_csv, **given), as_json, as_csv)
-    except SweepInterrupt as stop:
-        _print(stop.finished, as_json, as_csv)
+    Exit status 1 says that no row is valid. Ctrl-C and SIGTERM print the rows that have ended.
+    """
+    from ..planning.sweeping import SweepRunner
+    from ..spec.studies import load_study
+    from ..spec.variations import parse_overrides
+    from ..views.progress import progress_bar
+
+    varied = _variations(vary, as_json and as_csv)
+    runner = SweepRunner(load_study(study, varied, parse_overrides(settings or ()), cluster))
+
+    def print_finished() -> None:
+        _print(finished := runner.so_far(), as_json, as_csv)
         then = "the same command resumes" if out else "with --out DIR, a sweep resumes"
-        done = f"{len(stop.finished.rows):,} of {stop.points:,} points"
+        done = f"{len(finished.rows):,} of {len(runner.points):,} points"
         print(f"interrupted after {done}; {then}", file=sys.stderr)
-        raise typer.Exit(_INTERRUPTED) from None
+
+    with stoppable(print_finished), progress_bar() as progress:
+        record = runner.run(out, force, jobs, progress)
+    _print(record, as_json, as_csv)
+    if not any(row.status == "ok" for row in record.rows):
+        raise simmodel.RunError("no point of this sweep could be simulated; each row says why")
 
 
 @app.command()
@@ -116,7 +125,8 @@ def plan(
     """
     goal = {"minimize": minimize, "deadline": deadline, "budget": budget, "thorough": thorough}
     given = {"settings": settings, "cluster": cluster, "out": out, "force": force, "jobs": jobs}
-    found = _call("plan", study, vary, as_json and as_csv, **goal, **given)
+    with stoppable():
+        found = call("plan", study, vary=_variations(vary, as_json and as_csv), **goal, **given)
     _print(found, as_json, as_csv)
     if found.best is None:
         raise simmodel.RunError(f"no choice is feasible; what binds: {', '.join(found.binds)}")

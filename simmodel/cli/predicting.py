@@ -11,6 +11,7 @@ import simmodel
 
 from . import options
 from .app import app, call, emit, terminal
+from .stopping import stoppable
 
 Explain = Annotated[
     bool | None,
@@ -39,17 +40,18 @@ def simulate(
     force: options.Force = False,
 ) -> None:
     """Predict a scenario by discrete events."""
-    result = call(
-        "simulate",
-        scenario,
-        numerics=numerics,
-        settings=settings,
-        cluster=cluster,
-        explain=explain,
-        trace=trace,
-        out=out,
-        force=force,
-    )
+    with stoppable():
+        result = call(
+            "simulate",
+            scenario,
+            numerics=numerics,
+            settings=settings,
+            cluster=cluster,
+            explain=explain,
+            trace=trace,
+            out=out,
+            force=force,
+        )
     emit(result, as_json, terminal().show_result)
 
 
@@ -66,5 +68,8 @@ def estimate(
     from ..spec.variations import parse_overrides
 
     overrides = parse_overrides(settings or ())
-    result = simmodel.estimate(scenario, overrides=overrides, cluster=cluster, out=out, force=force)
+    with stoppable():
+        result = simmodel.estimate(
+            scenario, overrides=overrides, cluster=cluster, out=out, force=force
+        )
     emit(result, as_json, terminal().show_result)

@@ -20,7 +20,7 @@ C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ORPHAN_SECONDS = 0.5
+_ORPHAN_SECONDS = 0.25
 
 
 def _end_with(parent: int) -> None:
@@ -30,9 +30,10 @@ def _end_with(parent: int) -> None:
 
 
 def _serve(context: object, pipe: Connection, parent: int) -> None:
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches all, and is the parent's to handle
+    # Ctrl-C reaches all, and is the parent's to handle. Its handlers are not this process's.
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     with suppress(EOFError, OSError):
         while True:
@@ -61,6 +62,8 @@ class Pool(Generic[C]):
         return self
 
     def __exit__(self, *exception: object) -> None:
+        for process in self._processes.values():
+            process.kill()  # all at once, since a large one takes a while to go
         for pipe in list(self._processes):
             self._end(pipe)
 

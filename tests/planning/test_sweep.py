@@ -51,6 +51,13 @@ def test_a_point_that_is_invalid_or_does_not_fit_is_a_row_with_its_reason():
     assert [row.seconds for row in rows[1:]] == [None] * 3
 
 
+def test_a_sweep_with_no_valid_row_prints_its_reasons_and_exits_1(tmp_path):
+    path = saved(tmp_path / "job.yaml", job())
+    for workers, status in (("9,10", 1), ("9", 1), ("8,9", 0)):
+        done = invoke("sweep", path, "--vary", f"{WORKERS}={workers}", "--jobs", "1")
+        assert (done.returncode, "9 workers" in done.stdout) == (status, True)
+
+
 def test_options_and_whole_clusters_are_values():
     scenario = job(options={"slow": {BANDWIDTH: "1 MB/s"}}, strategy={"workers": 2})
     by_option = simmodel.sweep(scenario, {"option": "none,slow"}).rows

@@ -24,10 +24,10 @@ from .state import (
 )
 
 # Why `advance` came back.
-PAUSED, FULL, IDLE = range(3)
+PAUSED, FULL, IDLE, BUSY = range(4)
 _SAME_MOMENT = 1 + 1e-14
-_TURNS = 200_000
-"""So that Python sees Ctrl-C, and can show progress."""
+_MOST_TURNS, _MOST_VISITS = 10_000, 1_000_000
+"""Of the loop, and to flows, in one call: Python sees a signal only between calls."""
 
 
 @inlined
@@ -54,7 +54,8 @@ def _handle_next(state: State) -> None:
 @kernel
 def advance(state: State, until: float) -> int:
     """All that happens at one moment happens before rates change, and before Python hears of it."""
-    for _ in range(_TURNS):
+    visits_left = int64(_MOST_VISITS)
+    for _ in range(_MOST_TURNS):
         next_event = next_seconds(state)
         if state.ready_count:
             if not has_room(state):
@@ -66,17 +67,19 @@ def advance(state: State, until: float) -> int:
         elif next_event <= state.clock * _SAME_MOMENT:
             _handle_next(state)
         elif state.ended_count:
-            break
+            return PAUSED
         elif state.dirty_count:
-            rebalance(state)
+            visits_left -= rebalance(state, visits_left)
+            if visits_left <= 0:
+                break
         elif min(next_event, until) == np.inf:
             return IDLE
         elif next_event > until:
             state.clock = max(state.clock, until)
-            break
+            return PAUSED
         else:
             state.clock = next_event
-    return PAUSED
+    return BUSY
 
 
 @kernel

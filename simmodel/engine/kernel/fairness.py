@@ -143,7 +143,8 @@ def _credit(state: State, index: int, moved: float) -> None:
 
 
 @subroutine
-def _share_out(state: State, number: int) -> None:
+def _share_out(state: State, number: int) -> int:
+    """Gives the number of flows on the link."""
     link, entries = state.links[number], state.entries
     count, wanted, place = 0, 0.0, int64(link["first_entry"])
     while place != NONE:
@@ -160,19 +161,25 @@ def _share_out(state: State, number: int) -> None:
         if abs(rate - state.activities[index]["rate"]) > _ROUNDING * rate:
             _set_rate(state, index, rate, number)
         place = entries[place]["after"]
+    return count
 
 
 @subroutine
-def rebalance(state: State) -> None:
+def rebalance(state: State, most_visits: int) -> int:
+    """Gives how many flows it visited. After `most_visits` it stops, and a later call goes on."""
+    visits = 0
     while state.dirty_count:
+        if visits >= most_visits:
+            return visits
         number = int64(state.dirty[state.dirty_first])
         state.dirty_first = (state.dirty_first + 1) & (len(state.dirty) - 1)
         state.dirty_count -= 1
         state.links[number]["dirty"] = False
-        _share_out(state, number)
+        visits += _share_out(state, number)
     for place in range(state.changed_count):
         index = int64(state.changed[place])
         activity = state.activities[index]
         activity["changed"] = False
         schedule(state, index, state.clock + activity["remaining"] / activity["rate"])
     state.changed_count = 0
+    return visits

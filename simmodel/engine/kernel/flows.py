@@ -134,8 +134,11 @@ class CompiledFlows:
 
     def advance(self, until: float) -> tuple[float, list[int]]:
         state = self._state
-        while (reason := events.advance(state, float(until))) == events.FULL:
-            self._grow()
+        while (reason := events.advance(state, float(until))) in (events.FULL, events.BUSY):
+            if reason == events.FULL:
+                self._grow()
+            elif state.clock < until and not state.ended_count:
+                break  # SimPy has nothing to do at this moment, so progress can be shown
         self.idle = reason == events.IDLE
         tokens = state.ended[: state.ended_count].tolist()
         state.ended_count = 0
