@@ -21,7 +21,7 @@ class TeamCosts:
     def __init__(self, machine: Machine, every_lock: bool) -> None:
         self._machine, self._every_lock = machine, every_lock
         self.locks: dict[int, list[ThreadLocks]] = {}
-        """Of one iteration, for each row of the demand: a worker, or all if they are alike."""
+        """Of one iteration, for each worker that was replayed. One may stand for all."""
 
     @cached_property
     def _wake_seconds(self) -> float:
@@ -72,11 +72,14 @@ class TeamCosts:
             else:
                 rates = free
             handed = 1 + (after_wait.per_unit - free.per_unit) / rates.per_unit
-        seconds = []
-        for worker in range(len(sizes.demand[piece].amount)):
+        seconds, amount = [], sizes.demand[piece].amount
+        for worker in range(1 if sizes.typical_threads else len(amount)):
             visits = (sizes.thread_visits(worker, piece, thread) for thread in range(threads))
             edges = sizes.edges[::partitions]
             replayed = replay(visits, threads, edges, rates, handed, self._every_lock)
             self.locks.setdefault(worker, []).append(replayed.locks)
             seconds.append(replayed.seconds)
+        if sizes.typical_threads and len(amount) > 1:  # one replay, scaled to each worker's work
+            amount = amount.reshape(len(amount), -1, partitions).sum(axis=2)
+            return np.asarray(seconds[0] * amount / amount.mean(axis=0).clip(min=1e-300))
         return np.array(seconds)

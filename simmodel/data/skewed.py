@@ -15,7 +15,9 @@ _HALVINGS = 64
 
 
 def column_law(shape: SkewedShape) -> CorpusShape:
-    return CorpusShape.plain(documents=1, vocabulary=shape.columns, tokens=1, skew=shape.skew)
+    return CorpusShape.plain(
+        documents=shape.rows, vocabulary=shape.columns, tokens=1, skew=shape.skew
+    )
 
 
 @functools.lru_cache(maxsize=16)

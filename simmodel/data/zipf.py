@@ -36,14 +36,25 @@ def word_shares(shape: CorpusShape) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def documents_with(shape: CorpusShape, shares: Floats, kept: float = 1.0) -> Floats:
-    """How many documents are expected to have a word of each share, among the `kept` tokens.
+def _topic_boosts() -> tuple[Floats, Floats]:
+    """A word's planted topic is none, one or both of a document's two favourites.
 
-    A word's planted topic is none, one or both of a document's two favourites.
+    Gives the chance of each, and the word's rate in such a document over its mean rate.
     """
     one = 1 / _PLANTED_TOPICS
     chances = np.array([(1 - one) ** 2, 2 * one * (1 - one), one**2])
-    boosts = 1 - _ON_TOPIC + _ON_TOPIC * _PLANTED_TOPICS * np.array([0, 0.5, 1])
+    return chances, 1 - _ON_TOPIC + _ON_TOPIC * _PLANTED_TOPICS * np.array([0, 0.5, 1])
+
+
+def topic_variance() -> float:
+    """Of a word's rate among documents, over the square of its mean."""
+    chances, boosts = _topic_boosts()
+    return float(chances @ boosts**2 - 1)
+
+
+def documents_with(shape: CorpusShape, shares: Floats, kept: float = 1.0) -> Floats:
+    """How many documents are expected to have a word of each share, among the `kept` tokens."""
+    chances, boosts = _topic_boosts()
     bursts = kept * shape.tokens / shape.documents / (1 + kept * (shape.burstiness - 1))
     return np.asarray(shape.documents * -np.expm1(-bursts * np.outer(shares, boosts)) @ chances)
 
@@ -93,8 +104,8 @@ class SplitVocabulary:
 
 
 @functools.lru_cache(maxsize=64)
-def split_vocabulary(shape: CorpusShape, parts: int) -> SplitVocabulary:
-    head = head_length(shape.vocabulary, parts)
+def split_vocabulary(shape: CorpusShape, parts: int, least_head: int = 0) -> SplitVocabulary:
+    head = max(head_length(shape.vocabulary, parts), min(least_head, shape.vocabulary))
     edges = np.unique(np.geomspace(head, shape.vocabulary, _TAIL_BINS).round().astype(np.int64))
     words = np.diff(edges)
     first = _weights(shape, np.arange(1.0, head + 1))
@@ -106,17 +117,22 @@ def split_vocabulary(shape: CorpusShape, parts: int) -> SplitVocabulary:
         shape.vocabulary,
         shape.burstiness,
         first / total,
-        place_head(first, parts),
+        place_head(first, parts) if parts > 1 else np.zeros(head, int),
         rest / total,
         words,
         dealt,
     )
 
 
+def lognormal_lengths(spread: float, count: int, draws: np.random.Generator) -> Floats:
+    """Their standard deviation over their mean is `spread`."""
+    return draws.lognormal(0, np.sqrt(np.log1p(spread**2)), count)
+
+
 def _document_starts(shape: CorpusShape, draws: np.random.Generator) -> Ints:
     if not shape.length_spread:
         return even_cuts(shape.tokens, shape.documents)
-    ends = np.cumsum(draws.lognormal(0, np.sqrt(np.log1p(shape.length_spread**2)), shape.documents))
+    ends = np.cumsum(lognormal_lengths(shape.length_spread, shape.documents, draws))
     return np.append(0, np.rint(ends / ends[-1] * shape.tokens).astype(np.int64))
 
 

@@ -102,6 +102,8 @@ class Sizes:
     all_at_once: bool = False
     """Whether a call must cover all the rows that its piece needs. Its slots are then 0, 1, 2
     and so on, if unused rows come last. It may have more pieces than its cut asks for."""
+    typical_threads: bool = False
+    """Whether `thread_visits` are those of a worker with the mean demand, whichever is named."""
     notes: tuple[str, ...] = ()
 
     @property

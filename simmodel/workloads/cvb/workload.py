@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...data.corpus import Corpus
+from ...data.shares import ByDocuments
 from ...data.sparse_rows import SparseRows
 from ...data.zipf import documents_with
 from ...program.work import Kernel
@@ -20,7 +21,7 @@ from ...spec.workloads import CorpusShape, CvbSpec
 from ..lda.corpora import corpus_of, split, top_words
 from ..lda.quality import perplexity
 from ..sparse.cutting import CutCorpus, Use, tokens_held, visits_held
-from ..sparse.expecting import NOTE, even_use, reshaped_use
+from ..sparse.expecting import NOTE, reshaped_use, transposed_use
 from ..sparse.parts import Part, PartedNumerics, PartedWorkload
 from ..sparse.sweeping import VISIT_BYTES, Sweep, vector_rows, whole_vectors
 from .updates import Pairs, update_pairs
@@ -131,10 +132,11 @@ class Cvb(PartedWorkload[CvbSpec]):
         if (shape := self._spec.shape) is None:
             return None
         pairs_of = partial(documents_with, shape, kept=1 - self._spec.holdout)
-        use, documents = reshaped_use(shape, pairs_of, cut, self._seed), shape.documents
         if cut.shares_documents:
-            pairs = cut.workers * tokens_held(use).item()
-            use, documents = even_use(shape.documents, pairs, cut, self._seed), shape.vocabulary
+            use, documents = transposed_use(shape, pairs_of, cut, self._seed), shape.vocabulary
+        else:
+            division, documents = ByDocuments(shape, has_topics=True), shape.documents
+            use = reshaped_use(shape, pairs_of, cut, self._seed, division)
         return _sizes(self._spec.topics, cut, np.array([documents / cut.workers]), use, NOTE)
 
     def _tiny(self) -> Mapping[str, Any]:

@@ -122,6 +122,7 @@ def device_sizes(design: Design, sizes: Sizes, degrees: Degrees, span: int) -> D
     tokens = np.sum([piece.amount.sum(axis=1) for piece in sizes.demand], axis=0)
     rows = np.hstack([d.rows.reshape(len(d.rows), -1, span).sum(axis=2) for d in sizes.demand])
     sets = np.hstack(degrees.sets)
+    mean_sets = sets.sum(axis=1).mean()
     own_bytes = degrees.documents * design.document_bytes
     working_set = int(own_bytes.mean() + rows.mean() * design.word_bytes)
     frozen_bytes, recounted_bytes = 2 * 4 * design.width, 4 * design.width
@@ -141,8 +142,8 @@ def device_sizes(design: Design, sizes: Sizes, degrees: Degrees, span: int) -> D
         + rows.max(axis=1) * design.word_bytes
         + (frozen_bytes + recounted_bytes),
         notes=(
-            f"A worker samples {sets.sum(axis=1).mean():,.0f} conflict-free sets an iteration, the "
-            f"fewest possible, of {tokens.sum() / max(sets.sum(), 1):,.1f} tokens on average. "
+            f"A worker samples {mean_sets:,.0f} conflict-free sets an iteration, the "
+            f"fewest possible, of {tokens.mean() / max(mean_sets, 1):,.1f} tokens on average. "
             f"Shared counts have {design.word_bits} bits, and its own {design.document_bits}.",
         ),
     )

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from ...compiled.vectors import LANES
+from ...data.shares import ByDocuments, ByWords
 from ...data.zipf import split_vocabulary, transposed
 from ...program.work import Kernel
 from ...program.workload import Cut, Demand, Fill, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
+from ..sparse.differing import ratio
 from ..sparse.expecting import NOTE, expected_use
 from .tokens import is_narrow, padded
 
@@ -112,24 +115,31 @@ def expected_lengths(shape: CorpusShape, kept: float, of_words: bool) -> Lengths
 
 
 def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Sizes:
-    notes = [NOTE]
     lengths = expected_lengths(shape, 1 - spec.holdout, cut.shares_documents)
+    division = ByWords(shape) if cut.shares_documents else ByDocuments(shape, has_topics=True)
     if cut.shares_documents:
         shape = transposed(shape)
-        notes.append("The shape's words are taken to divide evenly among the workers.")
     vocabulary = split_vocabulary(shape, cut.partitions)
     training = shape.tokens * (1 - spec.holdout)
     tokens = training / (cut.workers * cut.pieces)
+    use = expected_use(shape, training, cut, seed, division)
 
-    def fill(piece: int, iteration: float) -> Fill:
+    @functools.lru_cache(maxsize=2)
+    def expected_fill(iteration: float) -> list[Floats]:
         def entries(share: Floats) -> Floats:
             chance = -np.expm1(-tokens * share / shape.burstiness)
             return row_entries(
                 spec, cut, training * share, tokens * share / chance, chance, iteration
             )
 
-        model, fetched, changed = vocabulary.sums(entries)
-        return Fill(model, fetched[None, :], changed[None, :])
+        return vocabulary.sums(entries)
+
+    def fill(piece: int, iteration: float) -> Fill:
+        """A worker that needs more rows has more entries in them."""
+        model, fetched, changed = expected_fill(iteration)
+        rows = use["demand"][piece].rows
+        more = ratio(rows, vocabulary.distinct_words(tokens)) if len(rows) > 1 else np.ones((1, 1))
+        return Fill(model, more * fetched, more * changed)
 
     return sizes_from(
         spec,
@@ -137,6 +147,6 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
         np.array([shape.documents / cut.workers]),
         lengths,
         fill=fill,
-        notes=tuple(notes),
-        **expected_use(shape, training, cut, seed),
+        notes=(NOTE,),
+        **use,
     )

@@ -18,7 +18,7 @@ from ...spec.arrays import Array, Floats, Ints
 from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import LinearSpec, SkewedShape
 from ..sparse.cutting import CutCorpus, Use, balanced_parts, tokens_held, visits_held
-from ..sparse.expecting import NOTE, even_use, reshaped_use
+from ..sparse.expecting import NOTE, reshaped_use, transposed_use
 from ..sparse.parts import Part, PartedNumerics, PartedWorkload
 from .examples import Examples
 from .steps import HINGE, LASSO, LOGISTIC, Vectors, sweep
@@ -44,7 +44,7 @@ def _by_features(spec: LinearSpec) -> bool:
 def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: Use, *notes: str) -> Sizes:
     """The kernel's width is a vector's mean length, over which the cost of its step is spread."""
     nonzeros, visits = tokens_held(use), visits_held(use, cut)
-    length = max(1, round(float(nonzeros.sum() / max(vectors.sum(), 1e-9))))
+    length = max(1, round(float(nonzeros.mean() / max(vectors.mean(), 1e-9))))
     copy_bytes = int(8 * visits.mean() / (cut.pieces * cut.threads))
     return Sizes(
         kernel=Kernel(kernel_name(spec.solver, spec.loss), length, copy_bytes),
@@ -182,9 +182,10 @@ class Linear(PartedWorkload[LinearSpec]):
         nonzeros, kept = shape.entries + spec.intercept * shape.rows, rows / shape.rows
         columns = shape.columns + spec.intercept
         shape = shape.model_copy(update={"columns": columns, "nonzeros": nonzeros})
-        law, lengths = column_law(shape), column_lengths(shape)
+        law = column_law(shape).model_copy(update={"documents": rows})
+        lengths = column_lengths(shape)
         if _by_features(spec):
-            use = even_use(rows, kept * nonzeros, cut, self._seed)
+            use = transposed_use(law, lambda share: kept * lengths(share), cut, self._seed)
             used = split_vocabulary(law, 1).sums(lambda s: np.minimum(kept * lengths(s), 1)[None])
             vectors = used[0].item()
         else:

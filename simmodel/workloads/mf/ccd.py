@@ -56,8 +56,8 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
     sides, parts = (of_items, of_users), cut.workers * cut.pieces
     counts = np.array([side["partition_rows"] for side in sides])
 
-    def demand(read: int) -> Demand:
-        each, own = sides[read]["demand"][0], counts[1 - read] / parts
+    def demand(read: int, piece: int) -> Demand:
+        each, own = sides[read]["demand"][piece], counts[1 - read] / parts
         threads = each.thread_rows + own / cut.threads
         return Demand(each.amount + _ROW_WORK * own, each.rows + own, threads, each.heaviest)
 
@@ -91,7 +91,7 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
         amounts = np.bincount(positions, np.concatenate([each.amounts for each in both]))
         return Visits(np.arange(len(amounts)), amounts)
 
-    pieces = (demand(0),) * cut.pieces + (demand(1),) * cut.pieces
+    pieces = tuple(demand(read, piece) for read in (0, 1) for piece in range(cut.pieces))
     if whole := _is_whole(cut):
         rows, amount = counts.sum(axis=0)[None, :], pieces[0].amount + pieces[1].amount
         pieces = (Demand(amount, rows, rows, np.maximum(*(each.heaviest for each in pieces))),)
@@ -102,6 +102,7 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
         thread_visits=all_rows if whole else visits,
         row_ids=row_ids,
         heaviest_row_amount=max(side["heaviest_row_amount"] for side in sides),
+        typical_threads=True,
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ...data.skewed import column_law, column_lengths
 from ...program.workload import Cut, Sizes
 from ...spec.workloads import MfSpec, SkewedShape
-from ..sparse.expecting import NOTE, even_use, reshaped_use
+from ..sparse.expecting import NOTE, reshaped_use, transposed_use
 from ..sparse.parts import PartedNumerics, PartedWorkload
 from .ccd import CcdNumerics, both_sides, ccd_sizes
 from .ratings import Ratings
@@ -36,7 +36,7 @@ class Mf(PartedWorkload[MfSpec]):
         of_items = reshaped_use(column_law(shape), lambda share: kept * lengths(share), cut, seed)
         if spec.solver == "sgd":
             return sgd_sizes(spec, cut, np.array([shape.rows / cut.workers]), of_items, NOTE)
-        of_users = even_use(shape.rows, kept * shape.entries, cut, seed)
+        of_users = transposed_use(column_law(shape), lambda share: kept * lengths(share), cut, seed)
         return ccd_sizes(spec, cut, both_sides(of_items, of_users, cut), NOTE)
 
     def _tiny(self) -> Mapping[str, Any]:

@@ -29,6 +29,7 @@ class Use(TypedDict):
     thread_visits: Callable[[int, int, int], Visits]
     row_ids: Callable[[], Ints]
     heaviest_row_amount: float
+    typical_threads: bool
 
 
 @lean
@@ -142,6 +143,7 @@ class CutCorpus:
             thread_visits=self.thread_visits,
             row_ids=lambda: self.words,
             heaviest_row_amount=float(self.frequencies.max()),
+            typical_threads=False,
         )
 
     def release(self) -> None:

@@ -1,0 +1,105 @@
+"""How the workers of a shape differ, as those of a file do.
+
+Workers that are exactly alike stay in step, so they never meet at a server or wait for each other.
+Real ones hold whole documents, and so unequal numbers of tokens, and chance decides which of the
+rare rows each needs. Both are drawn here, from the variances that the shape implies.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.zipf import SplitVocabulary
+from ...program.workload import Cut, Demand
+from ...spec.arrays import Floats
+
+_MOST_WORKERS, _MOST_CELLS = 2**10, 2**22
+_LEVELS = 5
+
+
+def workers_differ(cut: Cut) -> bool:
+    """Tables of workers × partitions are made only while they are small."""
+    cells = cut.workers * cut.partitions * cut.pieces
+    return 1 < cut.workers <= _MOST_WORKERS and cells <= _MOST_CELLS
+
+
+def expected_demand(vocabulary: SplitVocabulary, tokens: float, cut: Cut) -> Demand:
+    """Of a piece with so many tokens."""
+    amount = vocabulary.tokens(tokens)
+    columns = (
+        amount,
+        amount if cut.singly else vocabulary.distinct_words(tokens),
+        vocabulary.distinct_words(tokens / cut.threads),
+        vocabulary.heaviest(tokens),
+    )
+    return Demand(*(column[None, :] for column in columns))
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The demands of pieces that hold unequal numbers of tokens."""
+
+    vocabulary: SplitVocabulary
+    cut: Cut
+    tokens: Floats
+    """Workers × pieces."""
+    rate_variance: float
+    """Of a word's rate among the pieces, over the square of its mean."""
+
+    def demands(self, draws: np.random.Generator) -> tuple[Demand, ...]:
+        """Where rows are visited one at a time, chance enters when the visits are drawn."""
+        expected = self._expected()
+        if self.cut.a_call == "row":
+            return tuple(expected)
+        variances = self._variances()
+        return tuple(self._by_chance(each, *variances, draws) for each in expected)
+
+    def _expected(self) -> list[Demand]:
+        """Interpolated between a few numbers of tokens."""
+        levels = np.unique(np.quantile(self.tokens, np.linspace(0, 1, _LEVELS)))
+        known = [vars(expected_demand(self.vocabulary, each, self.cut)) for each in levels]
+        tables = [np.vstack([each[name] for each in known]) for name in known[0]]
+        weights = np.stack([np.interp(self.tokens.T, levels, e) for e in np.eye(len(levels))], -1)
+        return [Demand(*(piece @ table for table in tables)) for piece in weights]
+
+    def _variances(self) -> tuple[Floats, Floats]:
+        """For each partition, of the rows that a piece needs and of its tokens.
+
+        A row that is needed with the chance q adds q (1 − q). Geometric bursts of b tokens, with
+        m tokens in all, have the variance (2 b − 1) m.
+        """
+        tokens, bursts = float(self.tokens.mean()), self.vocabulary.burstiness
+
+        def of_a_word(share: Floats) -> Floats:
+            mean = tokens * share
+            absent = np.exp(-mean / bursts)
+            of_tokens = (2 * bursts - 1) * mean + self.rate_variance * mean**2
+            return np.array([absent * (1 - absent), of_tokens])
+
+        of_rows, of_tokens = self.vocabulary.sums(of_a_word)
+        return of_rows, of_tokens
+
+    def _by_chance(
+        self, mean: Demand, of_rows: Floats, of_tokens: Floats, draws: np.random.Generator
+    ) -> Demand:
+        def about(centre: Floats, variance: Floats, reach: Floats) -> Floats:
+            """The workers' sum is kept, and so is the mean where a draw is out of reach."""
+            normal = draws.standard_normal(centre.shape, np.float32)
+            noise = (normal - normal.mean(axis=0)) * np.sqrt(variance)
+            return np.asarray(centre + noise.clip(-reach, reach))
+
+        most = self.vocabulary.rows
+        rows = about(mean.rows, of_rows, np.minimum(mean.rows, most - mean.rows).clip(min=0))
+        rows = np.minimum(np.floor(rows + draws.random(rows.shape)), most)
+        repeats = (mean.amount - mean.rows).clip(min=0)
+        amount = rows + about(repeats, of_tokens, repeats) * (rows > 0)
+        amount *= ratio(mean.amount.sum(axis=1), amount.sum(axis=1))[:, None]
+        thread_rows = mean.thread_rows * ratio(rows, mean.rows)
+        return Demand(amount, rows, thread_rows, mean.heaviest * ratio(amount, mean.amount))
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """Zero where both are."""
+    return np.asarray(part / np.maximum(whole, 1e-300))
