@@ -21,7 +21,8 @@ Simulator: TypeAlias = Callable[[Job, int, Progress], Tally]
 """Is given the number of iterations."""
 
 _WORTH_EXTRAPOLATING = EFFORT_A_SECOND
-_FIRST_TRIAL = 4
+_WORTH_SETTLING = 4 * EFFORT_A_SECOND
+_FIRST_TRIAL, _SETTLING_TRIAL = 4, 16
 _STEADY = 0.02
 _IN_STEP = 0.01
 """The share of a trial by which a worker may end early, or its lead may grow."""
@@ -74,7 +75,7 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
     played = len(trial.iteration_seconds)
     inner = trial.iteration_seconds[max(1, played // 8) : played - max(1, played // 8)]
     early, late = (half.mean() for half in np.array_split(inner, 2))
-    if not math.isclose(early, late, rel_tol=_STEADY):
+    if not math.isclose(early, late, rel_tol=_STEADY) or _may_settle_later(job, trial, inner):
         return None
     more = job.evaluations(job.iterations) / job.evaluations(played)
     whole = trial.stretched(job.iterations, float(inner.mean()), more)
@@ -82,16 +83,29 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
         return whole
     half = simulate(played // 2)
     gained, added_seconds = _leads(job, trial) - _leads(job, half), trial.seconds - half.seconds
+    if not math.isclose(added_seconds, (played - played // 2) * inner.mean(), rel_tol=_STEADY):
+        return None
     # A worker that pulls ahead may be held up later, by a wait that has not yet reached it.
     if job.greatest_lead() is None and np.abs(gained).max() > _IN_STEP * added_seconds:
         return None
     return _with_leads_bounded(job, _continued(job, half, trial, whole), float(inner.mean()))
 
 
+def _may_settle_later(job: Job, trial: Figures, inner: Floats) -> bool:
+    """Workers that start together queue at the servers, until they have drifted apart.
+
+    A short or irregular trial cannot rule that out, so a longer one is tried if it is affordable.
+    """
+    played = len(trial.iteration_seconds)
+    waits = trial.compute_seconds.max() < (1 - 2 * _STEADY) * trial.seconds
+    doubtful = played < _SETTLING_TRIAL or inner.std() > _STEADY * inner.mean()
+    affordable = 4 * played * job.effort() <= _WORTH_SETTLING
+    return bool(job.has_servers and job.greatest_lead() and waits and doubtful and affordable)
+
+
 def _leads(job: Job, figures: Figures) -> Floats:
-    """How long before the last worker each one ends."""
-    ends = figures.worker_seconds[: len(job.site.ring)]
-    return np.asarray(ends.max() - ends)
+    """How long before the end of the run each worker ends."""
+    return figures.seconds - figures.worker_seconds[: len(job.site.ring)]
 
 
 def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figures:

@@ -10,10 +10,11 @@ from ..spec.limits import Limit
 from .driver import Simulation
 from .duration import EFFORT_A_SECOND
 
-_ALWAYS_AFFORDABLE = EFFORT_A_SECOND / 10
-_SHARE_OF_THE_SIMULATION = 0.25
-"""One what-if may take this much of the effort of the simulation that it explains."""
+_SHORT, _LONGEST = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
+"""The effort of one what-if that nobody notices, and the most that it may have."""
 _AGREES = 0.02
+_CLEAR_SAVING = 0.35
+"""No other resource can then save more than 15%."""
 
 
 def simulated_limit(
@@ -21,32 +22,38 @@ def simulated_limit(
 ) -> Limit | None:
     """`figures` come from `played` iterations of this job, or of its twin `with_data`.
 
-    A short job is simulated again. For a long one, its closed form stands in if that agrees with
-    the simulation. Otherwise a few iterations do, if they come closer to it.
+    A short job is simulated again. For a longer one the closed form stands in, if it agrees with
+    the simulation and its answer is clear. Otherwise a quarter of the iterations do, unless the
+    closed form comes closer than they.
     """
 
-    def by_simulating(iterations: int, seconds: float) -> Limit | None:
+    def seconds_of(other: Job, iterations: int) -> float:
+        if other is job and iterations == played == job.iterations and not with_data:
+            return figures.seconds
+        programs, simulation = (
+            other.programs(range(job.workers), iterations),
+            Simulation(other.machine),
+        )
+        return simulation.run(programs, iterations, lambda *_: progress("what-ifs", 1.0)).seconds
+
+    def simulated(iterations: int, seconds: float) -> Limit | None:
         return limit_of(
-            job, figures, lambda other: _seconds(other, iterations, progress), seconds, "simulated"
+            job, figures, lambda other: seconds_of(other, iterations), seconds, "simulated"
         )
 
     if not figures.seconds:
         return None
     effort, pace = job.effort(), figures.seconds / len(figures.iteration_seconds)
-    if effort * job.iterations <= _ALWAYS_AFFORDABLE:
-        seconds = _seconds(job, job.iterations, progress) if with_data else figures.seconds
-        return by_simulating(job.iterations, seconds)
+    if effort * job.iterations <= _SHORT:
+        return simulated(job.iterations, seconds_of(job, job.iterations))
     formula = job.closed_form().seconds
-    few = int(max(_ALWAYS_AFFORDABLE / effort, _SHARE_OF_THE_SIMULATION * played))
-    if few and abs(formula - pace) > _AGREES * pace:
-        few = min(few, max(1, int(EFFORT_A_SECOND / effort)))
-        seconds = _seconds(job, few, progress)
-        if abs(seconds / few - pace) < abs(formula - pace):
-            return by_simulating(few, seconds)
-    return estimated_limit(job, figures, formula)
-
-
-def _seconds(job: Job, iterations: int, progress: Progress) -> float:
-    programs = job.programs(range(job.workers), iterations)
-    simulation = Simulation(job.machine)
-    return simulation.run(programs, iterations, lambda *_: progress("trying what-ifs", 1.0)).seconds
+    estimated, error = estimated_limit(job, figures, formula), abs(formula / pace - 1)
+    if effort > _LONGEST or (estimated and error <= _AGREES and estimated.saving >= _CLEAR_SAVING):
+        return estimated
+    few = max(1, int(_SHORT / effort), min(played // 4, int(EFFORT_A_SECOND / effort)))
+    seconds = seconds_of(job, few)
+    return (
+        simulated(few, seconds)
+        if abs(seconds / few / pace - 1) <= max(error, _AGREES)
+        else estimated
+    )
