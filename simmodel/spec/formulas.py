@@ -156,6 +156,11 @@ def parse_formula(text: str) -> Formula:
     return Formula(text, tree, literals)
 
 
+def with_names(text: str, replacements: Mapping[str, str]) -> str:
+    """A formula's text with some names replaced. A unit that is spelled like one stays."""
+    return re.sub(rf"{_LITERAL.pattern}|\w+", lambda m: replacements.get(m[0], m[0]), text)
+
+
 def or_formula(parse: Callable[[object], Any]) -> Callable[[object], Any]:
     """A parser that keeps a formula as its text, to be worked out when the workers are known."""
 
