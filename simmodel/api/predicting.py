@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..engine.duration import announcing
 from ..engine.extrapolation import shortcut_note, simulated_figures, simulated_tally
+from ..engine.memory import within_memory
 from ..engine.watching import Watcher
 from ..engine.what_ifs import simulated_limit
 from ..job.base import Job
@@ -23,7 +24,6 @@ from ..job.what_ifs import estimated_limit
 from ..program.executor import Progress, share_of, silent
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
-from ..spec.machine import require_memory
 from ..spec.outputs import check_new, owning
 from ..spec.results import Result, check_out
 from ..spec.seeds import derived_seed
@@ -72,9 +72,7 @@ def _with_numerics(
         sized = job_of(loaded.scenario, program=program)
         if not (sized.trains or program):
             raise InputError(f"{loaded.scenario.workload.kind} trains nothing", where="--numerics")
-        require_memory(
-            float(sized.memory_bytes().sum()) + sized.loading_bytes(), "training all workers here"
-        )
+        progress = within_memory(sized, progress, explain, numerics=True)
         job = job_of(loaded.scenario, real=True, program=program)
         job.in_virtual_time, job.model_folder = True, folder
         watcher, progress = Watcher(), announcing(job, job.iterations, progress)
@@ -107,6 +105,7 @@ def simulate_loaded(
     runs, played = [], []
     with loaded.origins.locating(), _seldom_collecting():
         first = job = job_of(scenario)
+        progress = within_memory(first, progress, explain)
         for number in range(count):
             if number:
                 seed = derived_seed(scenario.seed, "replication", number)

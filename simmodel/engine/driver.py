@@ -96,6 +96,9 @@ class Simulation:
         self._ledger.close()
         for worker, main in enumerate(mains):
             self._tally.workers[worker].returned = main.value
+        # These refer back to the simulation, whose tables would stay until the next collection.
+        self._handlers.clear()
+        self._instant.clear()
         return self._tally
 
     def keep_log(self, most_spans: int) -> None:

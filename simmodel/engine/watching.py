@@ -21,9 +21,10 @@ _OF_PROGRAMS = (0.25, 100_000, 1_000_000)
 _OF_SCHEDULES = (8.0, 300_000, 3_000_000)
 
 
-def _room(job: Job, per_effort: float, least: int, most: int) -> int:
-    """For a whole iteration, if that can be."""
-    return int(min(max(per_effort * job.effort(), least), most))
+def most_spans(effort: float) -> list[int]:
+    """Of the programs and of the schedules: those of a whole iteration, if that can be."""
+    bounds = _OF_PROGRAMS, _OF_SCHEDULES
+    return [int(min(max(per_effort * effort, least), most)) for per_effort, least, most in bounds]
 
 
 def _holds(machine: Machine, sources: Ints, destinations: Ints) -> Array:
@@ -38,8 +39,9 @@ class Watcher:
 
     def tally(self, job: Job, iterations: int, progress: Progress) -> Tally:
         simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
-        simulation.keep_log(_room(job, *_OF_SCHEDULES))
-        watch = Watch(_room(job, *_OF_PROGRAMS), measured=False, open_play=simulation.opened)
+        of_programs, of_schedules = most_spans(job.effort())
+        simulation.keep_log(of_schedules)
+        watch = Watch(of_programs, measured=False, open_play=simulation.opened)
         programs = job.programs(range(job.workers), iterations)
         watched = [watch.program(worker, program) for worker, program in enumerate(programs)]
         tally = simulation.run(watched, iterations, progress)

@@ -21,6 +21,7 @@ from ..spec.errors import InputError
 from ..spec.results import Dependency
 from ..spec.scenario import Scenario, Strategy
 from ..strategies.team import ThreadLocks
+from .simulation_size import SimulationSize
 from .site import Site, fabric_of
 
 
@@ -91,6 +92,10 @@ class Job(ABC):
     @abstractmethod
     def effort(self) -> float:
         """To simulate one iteration, in messages of a schedule."""
+
+    def simulation_size(self) -> SimulationSize:
+        """What a simulation of it holds in memory."""
+        return SimulationSize()
 
     def is_periodic(self) -> bool:
         """Whether all iterations do the same, so that a few can stand for many."""

@@ -16,6 +16,7 @@ from ..spec.scenario import Scenario
 from ..spec.workloads import TrafficSpec
 from ..workloads.traffic import Flow, resolve_flows, traffic_program
 from .base import Job
+from .simulation_size import SimulationSize
 from .site import Site, fabric_of
 
 
@@ -51,6 +52,9 @@ class TrafficJob(Job):
 
     def effort(self) -> float:
         return len(self._flows)
+
+    def simulation_size(self) -> SimulationSize:
+        return SimulationSize(programs=len(self._flows), operations=len(self._flows))
 
     def flow_ends(self, returned: Sequence[Any]) -> list[float]:
         ends = {number: end for each in returned for number, end in each.items()}

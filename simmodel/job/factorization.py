@@ -40,6 +40,7 @@ from ..workloads.factors.workload import Factorization, warm_up
 from .base import Job
 from .devices import device_for, device_shortfall, require_device
 from .factor_plan import Limits, planned, refuse_unsound, settled
+from .simulation_size import SimulationSize
 from .site import site_of
 
 _SEGMENT_EFFORT = 60
@@ -203,6 +204,15 @@ class FactorizationJob(Job):
         programs, share = self._programs, self.evaluations(self.iterations) / self.iterations
         each = programs.metric.effort(_SEGMENT_EFFORT) + 4 * _SEGMENT_EFFORT * self.workers
         return programs.iteration.effort(_SEGMENT_EFFORT) + share * each
+
+    def simulation_size(self) -> SimulationSize:
+        """Each product goes round its teams once for each slab and chunk, and so does the error."""
+        plan, grid = self.plan, self.settled_strategy().grid
+        rounds = (max(grid) if grid else self.workers) * plan.blocking.slabs
+        modes = range(len(plan.rows))
+        steps = sum(rounds * (3 + 2 * plan.chunks(mode)) + 4 * plan.blocks(mode) for mode in modes)
+        apart = self._on_disk or self._on_device
+        return SimulationSize(steps=steps * (1 + apart), numbers=3 * steps * self.workers)
 
     def notes(self) -> list[str]:
         return [*self.workload.notes, *self._own_notes()]

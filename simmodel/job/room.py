@@ -30,6 +30,11 @@ def _model_bytes(job: Job) -> float:
     return float(job.setting.sizes.row_bytes) * float(job.setting.sizes.edges[-1])
 
 
+def training_bytes(job: Job) -> float:
+    """To train all workers in one process. At the end the model is joined and reordered."""
+    return float(job.memory_bytes().sum()) + job.loading_bytes() + 2 * _model_bytes(job)
+
+
 def require_room_here(job: Job, in_one_process: bool) -> None:
     """At the end the model is joined and reordered, and from ranks it arrives as one copy more."""
     processes, copies = (1, 2) if in_one_process else (job.workers, 3)

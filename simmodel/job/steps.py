@@ -29,10 +29,13 @@ from ..workloads.steps.playing import Playing
 from ..workloads.steps.resolving import Steps
 from ..workloads.steps.scratch import Scratch, burn
 from .base import Job
+from .simulation_size import SimulationSize
 from .site import site_of
 from .training import PLACEMENT_KEYS
 
 _MAX_CONNECTIONS = 2**20
+_REPEATS_A_STEP = 4
+"""So many repeats of a step take as much of the simulator's memory as the step itself."""
 
 
 class StepsJob(Job):
@@ -46,8 +49,9 @@ class StepsJob(Job):
         self._actions = list(self._steps.actions())
         if any(isinstance(each, Disk) for each in self._actions):
             self.machine.keep_files(self._file_bytes(), self.memory_bytes())
+        self._steps_together = steps_together = cache(self._together)
         self._playing = cache(
-            lambda native: Playing(self._steps, scenario.seed, partial(self._together, native))
+            lambda native: Playing(self._steps, scenario.seed, partial(steps_together, native))
         )
 
     def _priced(self, kernel: Kernel, units: Floats, rows: Floats, key: Key) -> Floats:
@@ -139,6 +143,32 @@ class StepsJob(Job):
 
     def effort(self) -> float:
         return self._playing(False).effort()
+
+    def simulation_size(self) -> SimulationSize:
+        workers, entries = len(self.site.ring), self._steps.parts["steps"]
+        steps = numbers = 0
+        for action, count in Counter(
+            entry.action for part in self._steps.parts.values() for entry in part
+        ).items():
+            steps += count
+            if isinstance(action, Together):
+                rounds = len(self._steps_together(False, action))
+                steps += rounds * (1 + count // _REPEATS_A_STEP)
+                numbers += 2 * self.workers
+            elif isinstance(action, Pairs):
+                numbers += 4 * len(action.senders) + self.workers
+            elif isinstance(action, Burn):
+                numbers += action.seconds.size
+        servers = len(self._steps.homes) * self._spec.uses_servers
+        overlapping = sum(entry.overlaps for entry in entries)
+        locked = [each.rows for each in self._actions if isinstance(each, Locked)]
+        taken = sum(isinstance(entry.action, Locked) for entry in entries)
+        return SimulationSize(
+            programs=workers * (servers + overlapping),
+            steps=steps,
+            numbers=numbers + 2 * sum(locked),
+            locks=min(max(locked, default=0), workers * taken * self.iterations),
+        )
 
     def is_periodic(self) -> bool:
         varies = any(step.jitter or step.every > 1 for step in self._spec.all_steps())

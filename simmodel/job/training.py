@@ -31,6 +31,7 @@ from .base import Job
 from .device_plan import DevicePlan, settled_for_device
 from .devices import device_shortfall, require_device
 from .settling import chosen_model, dependency_of, sound_model, stages_within, stale_copies
+from .simulation_size import SimulationSize
 from .site import site_of
 
 PLACEMENT_KEYS = ("workers", "workers_per_node", "placement", "ring_order")
@@ -230,6 +231,24 @@ class TrainingJob(Job):
 
     def effort(self) -> float:
         return self._model.effort()
+
+    def simulation_size(self) -> SimulationSize:
+        setting, sizes = self.setting, self.setting.sizes
+        rows, pieces = int(sizes.edges[-1]), len(sizes.demand)
+        # Sparse rows change their sizes, and each epoch of iterations has schedules of its own.
+        epochs = setting.wire.epochs(self.iterations)
+        size = SimulationSize(
+            operations=setting.workers * pieces * setting.layout.slices,
+            numbers=sum(piece.amount.size for piece in sizes.demand) * (3 + epochs),
+            rows=rows * (self.threads > 1 and self._strategy.among_threads == "A"),
+        )
+        if not self._kind.has_servers:
+            return replace(size, steps=2 * len(sizes.partition_rows) * pieces * epochs)
+        size = replace(size, programs=setting.workers * setting.layout.workers)
+        if not isinstance(self._model, Locking):
+            return size
+        visits = self._model.visits_played
+        return replace(size, rows=rows, visits=visits, locks=min(rows, visits))
 
     def notes(self) -> list[str]:
         sizes, spec = self.setting.sizes, self._spec

@@ -15,7 +15,7 @@ from ..job.building import job_of
 from ..job.notes import memory_shortfall
 from ..job.record import hourly_price
 from ..spec.choices import Row
-from ..spec.errors import InputError, SimmodelError
+from ..spec.errors import InputError, SimmodelError, TooLargeError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result
 from ..spec.studies import Study
@@ -139,9 +139,9 @@ class Judge:
             raise _RefusedError(too_large_here(point)) from None
         except SimmodelError as error:
             cause = self.study.placed(error) if isinstance(error, InputError) else error
-            too_long = getattr(error, "key", ()) == _TIME_LIMIT
+            too_large = isinstance(error, TooLargeError) or getattr(error, "key", ()) == _TIME_LIMIT
             row = Row(settings=point.settings, status="invalid", reason=str(cause))
-            raise _RefusedError(replace(row, status="too_large") if too_long else row) from None
+            raise _RefusedError(replace(row, status="too_large") if too_large else row) from None
 
     def _fitting(self, point: Point, loaded: LoadedScenario) -> tuple[Job, Row]:
         with loaded.origins.locating():

@@ -8,13 +8,14 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Generic, Self, TypeVar
 
 from ..spec.errors import RunError
+from ..spec.machine import MemoryShare, NeedsAllMemory, resident_bytes, sharing_memory
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -35,13 +36,15 @@ def _serve(context: object, pipe: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    inherited_bytes = resident_bytes()
     with suppress(EOFError, OSError):
         while True:
-            function, item = pipe.recv()
-            reply: tuple[object, Exception | None]
+            function, item, sharers = pipe.recv()
+            reply: tuple[object, BaseException | None]
             try:
-                reply = function(context, item), None
-            except Exception as error:
+                with sharing_memory(MemoryShare(sharers, inherited_bytes)):
+                    reply = function(context, item), None
+            except (Exception, NeedsAllMemory) as error:
                 reply = None, error
             pipe.send(reply)
 
@@ -62,6 +65,9 @@ class Pool(Generic[C]):
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._end_all()
+
+    def _end_all(self) -> None:
         for process in self._processes.values():
             process.kill()  # all at once, since a large one takes a while to go
         for pipe in list(self._processes):
@@ -96,18 +102,38 @@ class Pool(Generic[C]):
         items: Sequence[T],
         if_killed: Callable[[T], R] | None = None,
     ) -> Iterator[tuple[int, R]]:
-        """Gives each item's number and result, as they end."""
+        """Gives each item's number and result, as they end.
+
+        Items that need more than their share of the memory come last, and go one at a time.
+        """
         if self._size == 1 or (len(items) == 1 and not self._processes):
             yield from enumerate(function(self._context, item) for item in items)
             return
-        waiting, idle = list(enumerate(items))[::-1], list(self._processes)
+        sharers = min(self._size, len(items))
+        large = yield from self._share_out(function, items, range(len(items)), sharers, if_killed)
+        for number in large:
+            self._end_all()  # an idle process keeps much of what it had
+            yield from self._share_out(function, items, [number], 1, if_killed)
+        if large:
+            self._end_all()
+
+    def _share_out(
+        self,
+        function: Callable[[C, T], R],
+        items: Sequence[T],
+        numbers: Sequence[int],
+        sharers: int,
+        if_killed: Callable[[T], R] | None,
+    ) -> Generator[tuple[int, R], None, list[int]]:
+        """Returns the numbers of the items that were too large for their share of the memory."""
+        waiting, idle, large = list(numbers)[::-1], list(self._processes), []
         busy: dict[Connection, int] = {}
         while waiting or busy:
-            while waiting and len(busy) < self._size:
-                pipe, (number, item) = idle.pop() if idle else self._start(), waiting.pop()
-                busy[pipe] = number
+            while waiting and len(busy) < sharers:
+                pipe = idle.pop() if idle else self._start()
+                busy[pipe] = number = waiting.pop()
                 with suppress(OSError):  # a process that has died is found out below
-                    pipe.send((function, item))
+                    pipe.send((function, items[number], sharers))
             ready = wait(list(busy))
             for pipe in [pipe for pipe in busy if pipe in ready]:
                 number = busy.pop(pipe)
@@ -120,6 +146,10 @@ class Pool(Generic[C]):
                         problem = "a process was killed, perhaps for lack of memory; try --jobs 1"
                         raise RunError(problem) from None
                     result, error = if_killed(items[number]), None
-                if error is not None:
+                if isinstance(error, NeedsAllMemory):
+                    large.append(number)
+                elif error is not None:
                     raise error
-                yield number, result
+                else:
+                    yield number, result
+        return large

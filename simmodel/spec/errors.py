@@ -31,6 +31,10 @@ class InputError(SimmodelError):
         return ": ".join(part for part in (self.where, key, self.problem) if part)
 
 
+class TooLargeError(InputError):
+    """The input is sound, but this machine lacks the memory for it."""
+
+
 class RunError(SimmodelError):
     """A simulation or a real run started and failed."""
 

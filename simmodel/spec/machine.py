@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import platform
+import resource
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from .errors import InputError
+from .errors import Key, TooLargeError
 from .units import show_bytes
 
 _LAUNCHER_VARIABLES = (
@@ -71,19 +73,66 @@ def _group_limits(root: Path) -> Iterator[int]:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    return min([psutil.virtual_memory().total, *_group_limits(root)])
+    """The machine's, or less under a container, a Slurm job or `ulimit`."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    own = [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    return min([psutil.virtual_memory().total, *_group_limits(root), *own])
 
 
-def require_memory(needed_bytes: float, purpose: str, where: str | None = None) -> None:
-    """Refuse now what would otherwise end in swapping, or in the kernel killing the process."""
-    if needed_bytes > (usable := usable_memory()):
+def resident_bytes() -> int:
+    """The memory that this process holds now."""
+    return int(psutil.Process().memory_info().rss)
+
+
+class NeedsAllMemory(BaseException):
+    """A task fits the machine, but not its share of it. This is no error: it is run again alone."""
+
+
+@dataclass(frozen=True)
+class MemoryShare:
+    """Of one of several processes that were forked from one, and that work side by side."""
+
+    processes: int = 1
+    inherited_bytes: int = 0
+    """What it had from its parent, which is in memory once for all of them."""
+
+
+_share: ContextVar[MemoryShare | None] = ContextVar("share", default=None)
+
+
+@contextmanager
+def sharing_memory(share: MemoryShare) -> Iterator[None]:
+    """Within this, `require_memory` raises `NeedsAllMemory` beyond the process's share."""
+    token = _share.set(share)
+    try:
+        yield
+    finally:
+        _share.reset(token)
+
+
+def require_memory(
+    needed_bytes: float,
+    purpose: str,
+    where: str | None = None,
+    *,
+    key: Key = (),
+    advice: str = "",
+    held_bytes: int = 0,
+) -> None:
+    """Refuse now what would otherwise end in swapping, or in the kernel killing the process.
+
+    The need comes on top of `held_bytes`, which the process has already.
+    """
+    if (total := needed_bytes + held_bytes) > (usable := usable_memory()):
         allowed = usable < psutil.virtual_memory().total
         has = "this job is allowed" if allowed else "this machine has"
-        raise InputError(
-            f"{purpose} needs about {show_bytes(needed_bytes)} of memory, "
-            f"and {has} {show_bytes(usable)}",
-            where=where,
-        )
+        problem = f"{purpose} needs about {show_bytes(total)} of memory, "
+        problem += f"and {has} {show_bytes(usable)}"
+        raise TooLargeError(f"{problem}; {advice}" if advice else problem, where=where, key=key)
+    if (share := _share.get()) and share.processes > 1:
+        own = needed_bytes + max(0, held_bytes - share.inherited_bytes)
+        if share.inherited_bytes + share.processes * own > usable:
+            raise NeedsAllMemory
 
 
 def processor_name() -> str:

@@ -180,11 +180,11 @@ class Locking:
     def memory_bytes(self) -> Floats:
         return self.setting.resident_bytes + self.setting.workers * self.setting.sizes.row_bytes
 
+    @property
+    def visits_played(self) -> float:
+        """By all workers in one iteration, where a batch counts as one."""
+        batched = _BATCHED_VISITS + max(_BATCHED_VISITS, self.setting.workers**2)
+        return batched if self.in_batches else self._locks_an_iteration
+
     def effort(self) -> float:
-        workers = self.setting.workers
-        batched = _BATCHED_VISITS + max(_BATCHED_VISITS, workers**2)
-        return (
-            5
-            * OPERATION_EFFORT
-            * ((batched if self.in_batches else self._locks_an_iteration) + workers)
-        )
+        return 5 * OPERATION_EFFORT * (self.visits_played + self.setting.workers)

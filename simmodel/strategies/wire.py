@@ -38,6 +38,12 @@ class Wire:
     def epoch(self, iteration: int) -> int | None:
         return epoch_of(iteration) if self.predicts else None
 
+    def epochs(self, iterations: int) -> int:
+        """About how many a run of this length has."""
+        return (
+            min(iterations, 1 + round(np.log(iterations) / np.log(_GROWTH))) if self.predicts else 1
+        )
+
     def partition_bytes(self, epoch: int | None) -> Ints | None:
         if epoch is None:
             return None

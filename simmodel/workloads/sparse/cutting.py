@@ -18,6 +18,10 @@ from ...data.corpus import Corpus
 from ...data.partition import balance_ranges, balance_rows
 from ...program.workload import Cut, Demand, Visits
 from ...spec.arrays import Array, Floats, Ints
+from ...spec.machine import require_memory
+
+_BYTES_A_CELL = 64
+"""Of the tables of workers × partitions."""
 
 
 class Use(TypedDict):
@@ -136,6 +140,13 @@ class CutCorpus:
 
     @functools.cached_property
     def use(self) -> Use:
+        cut = self._cut
+        require_memory(
+            _BYTES_A_CELL * cut.workers * cut.partitions * self.parts.shape[1],
+            f"counting what each of {cut.workers:,} workers needs from each other one",
+            advice="use fewer workers, or the data's `shape`",
+            key=("strategy", "workers"),
+        )
         return Use(
             partition_rows=self.partition_rows,
             demand=tuple(map(self._demand, range(self.parts.shape[1]))),

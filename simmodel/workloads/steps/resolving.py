@@ -17,6 +17,7 @@ from ...program.work import Kernel
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, Key
 from ...spec.formulas import PLAIN, SIZE, TIME, Dimension, Quantity, parse_formula
+from ...spec.machine import require_memory
 from ...spec.steps import ComputeTime, Locks, StepSpec, StepsSpec
 from .actions import Action, Burn, Disk, Entry, Join, Locked, Pairs, Served, Together
 
@@ -25,6 +26,7 @@ Pricing: TypeAlias = Callable[[Kernel, Floats, Floats, Key], Floats]
 
 _MAX_SEGMENTS = _MAX_ENTRIES = 100_000
 _MAX_ROWS = 10**7
+_BYTES_A_WORKERS_STEP = 24
 _MAX_VALUE = 2.0**53
 
 
@@ -150,6 +152,11 @@ class Steps:
             _require_few(max(1, len(once)) * count, scope.at("repeat"))
             if step.counter not in inner.used:
                 return once * count
+            if not number and "worker" in inner.used:
+                needed = _BYTES_A_WORKERS_STEP * self.workers * len(once) * count
+                require_memory(
+                    needed, "writing out each repeat for each worker", key=scope.at("repeat").key
+                )
         return entries
 
     def _once(self, step: StepSpec, scope: _Scope) -> list[Entry]:

@@ -1,0 +1,77 @@
+"""How much memory a simulation will itself take, so that one too large is refused before it starts.
+
+The bytes for each thing are those of CPython's objects and of the kernel's tables, rounded up.
+`python benchmarks/memory.py` compares the sum with the measured peak.
+"""
+
+from __future__ import annotations
+
+from ..job.base import Job
+from ..job.room import training_bytes
+from ..program.executor import Progress
+from ..spec.machine import require_memory, resident_bytes
+from .watching import most_spans
+
+_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 12_000, 250, 200
+_PROGRAM_BYTES, _OPERATION_BYTES = 5_000, 2_500
+_STEP_BYTES, _NUMBER_BYTES = 1_500, 24
+_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 120, 250, 1_500
+_ITERATION_BYTES, _FIGURE_BYTES = 80, 8
+_FIGURES_A_PROCESS = 12
+_PROGRAM_SPAN_BYTES, _SCHEDULE_SPAN_BYTES = 400, 150
+_OPERATIONS_EFFORT = 700
+"""Of each thing that Python plays, for the size of a watched run's log."""
+_FEWER_WORKERS, _ESTIMATE = "use fewer workers", "or use `estimate`"
+_HEADROOM = 0.2
+"""A running simulation stops when it could not grow by this share any more."""
+
+
+def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dict[str, float]:
+    """The bytes that a simulation adds to this process, by the advice that lowers them.
+
+    `job` has sizes only, even where the simulation will have `numerics`.
+    """
+    size, links = job.simulation_size(), len(job.site.fabric.bandwidth)
+    replications = 1 if numerics else job.scenario.replications
+    figures = job.workers * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
+    in_python = job.workers + size.programs + size.operations + size.visits
+    effort = job.workers * size.steps + _OPERATIONS_EFFORT * in_python
+    of_programs, of_schedules = most_spans(effort) if watched else (0, 0)
+    return {
+        _FEWER_WORKERS: job.workers * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
+        + _NUMBER_BYTES * size.numbers
+        + _OPERATION_BYTES * size.operations
+        + _STEP_BYTES * size.steps,
+        "use fewer workers or servers": _PROGRAM_BYTES * size.programs,
+        "use a model that takes no row locks": _ROW_BYTES * size.rows
+        + _VISIT_BYTES * size.visits
+        + _LOCK_BYTES * size.locks,
+        "describe a smaller cluster": _LINK_BYTES * links,
+        "take fewer iterations": _ITERATION_BYTES * job.iterations,
+        "take fewer replications": _FIGURE_BYTES * figures * replications,
+        "add --no-explain and leave out --trace": _PROGRAM_SPAN_BYTES * of_programs
+        + _SCHEDULE_SPAN_BYTES * of_schedules,
+        "leave out --numerics": training_bytes(job) if numerics else 0,
+    }
+
+
+def within_memory(
+    job: Job, progress: Progress, watched: bool = False, numerics: bool = False
+) -> Progress:
+    """Refuse a simulation that would not fit. The progress that is returned stops one that grows
+    beyond what could be foreseen, such as a user's program whose messages pile up."""
+    purpose = "training all workers here" if numerics else "simulating this"
+    # Counting the rest takes long where the workers alone are far too many.
+    require_memory(_PROCESS_BYTES * job.workers, purpose, advice=f"{_FEWER_WORKERS}, {_ESTIMATE}")
+    parts = memory_parts(job, watched, numerics)
+    advice = f"{max(parts, key=lambda way: parts[way])}, {_ESTIMATE}"
+    held_at_first = resident_bytes()
+    require_memory(sum(parts.values()), purpose, advice=advice, held_bytes=held_at_first)
+
+    def checking(activity: str, done: float) -> None:
+        held = resident_bytes()
+        more = _HEADROOM * (held - held_at_first)
+        require_memory(more, "going on with this simulation", advice=advice, held_bytes=held)
+        progress(activity, done)
+
+    return checking
