@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cost.money import price_per_hour
+from ..cost.money import Bill
 from ..program.tally import COUNTERS, PhaseTally, Tally
 from ..spec import results
 from ..spec.results import Result, Source
@@ -48,9 +48,9 @@ def provenance(
     )
 
 
-def hourly_price(job: Job) -> float | None:
+def bill_of(job: Job) -> Bill:
     site, network = job.site, job.scenario.cluster.network
-    return price_per_hour(site.fabric.nodes, network, site.used_nodes, accelerators_used(job))
+    return Bill(site.fabric.nodes, network, site.used_nodes, accelerators_used(job))
 
 
 def result_of(
@@ -72,7 +72,8 @@ def result_of(
         added = setbacks(job, total_seconds, len(figures.iteration_seconds), source == "simulated")
         notes = [*notes, *message_notes(job, figures)]
     total_seconds += added.checkpoint.seconds + added.lost_seconds
-    price = hourly_price(job)
+    price = (bill := bill_of(job)).price_per_hour()
+    notes = [*bill.notes(), *notes]
     shortfall = job.shortfall() or memory_shortfall(job, figures.peak_memory_bytes)
     counted = (figures.compute_seconds, figures.bytes_sent, figures.bytes_received, *figures.moved)
     train = PhaseTally(seconds, np.sum(counted, axis=1))

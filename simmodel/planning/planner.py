@@ -94,7 +94,7 @@ def _notes(study: Study, search: Search, doubts: int, searched: bool) -> Iterato
             "quality. workload.target compares them at one quality."
         )
     if not search.priced and search.frontier():
-        yield "Without prices, the frontier weighs time against nodes × time."
+        yield "Without a price for every choice, the frontier weighs time against nodes × time."
     if not searched:
         yield from idle_keys(study, rows)
     yield from shared_notes([choice.notes for choice in search.choices if choice.done])

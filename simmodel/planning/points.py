@@ -13,7 +13,7 @@ from ..api.predicting import simulate_loaded
 from ..job.base import Job
 from ..job.building import job_of
 from ..job.notes import memory_shortfall
-from ..job.record import hourly_price
+from ..job.record import bill_of
 from ..spec.choices import Row
 from ..spec.errors import InputError, SimmodelError, TooLargeError
 from ..spec.loading import LoadedScenario
@@ -46,6 +46,8 @@ class Bounded:
     """To simulate it."""
     overflow: float = np.inf
     """The memory that it needs over what it has, where it does not fit."""
+    unpriced: str | None = None
+    """Why it has no cost, where the cluster's prices are given only in part."""
 
 
 class _RefusedError(Exception):
@@ -69,7 +71,7 @@ def described(job: Job, settings: dict[str, Any]) -> Row:
         workers=len(job.site.ring),
         strategy=f"model {strategy.model}" if "model" in keys else name,
         iterations=job.iterations,
-        price_per_hour=hourly_price(job),
+        price_per_hour=bill_of(job).price_per_hour(),
         peak_memory_bytes=round(float(job.memory_bytes().max())),
     )
 
@@ -185,7 +187,15 @@ class Judge:
         except _RefusedError as refused:
             return Bounded(refused.row, overflow=refused.overflow)
         cost = None if row.price_per_hour is None else row.price_per_hour * least / 3600
-        return Bounded(replace(row, least_seconds=least, least_cost=cost), effort)
+        row = replace(row, least_seconds=least, least_cost=cost)
+        return Bounded(row, effort, unpriced=self._unpriced(job, loaded))
+
+    def _unpriced(self, job: Job, loaded: LoadedScenario) -> str | None:
+        if (found := bill_of(job).unpriced()) is None:
+            return None
+        problem = f"{found.words}, so costs cannot be compared; give one, or 0 for what is free"
+        error = InputError(problem, where=loaded.origins.of(found.key), key=found.key)
+        return str(self.study.placed(error))
 
     def simulate(self, point: Point) -> Entry:
         try:

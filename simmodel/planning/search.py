@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 from ..cost.hockney import spread
 from ..spec.choices import Constraint, Row
+from ..spec.errors import InputError
 from ..spec.studies import Goal
 from .desk import Desk
 from .points import Bounded, Judge, Point, too_large_here
@@ -66,13 +67,21 @@ class Search:
         self._desk, self.goal = desk, goal
         self.choices: list[Choice] = []
         self.priced = False
+        """Whether choices are weighed by cost. Where only time is asked for, all need a price."""
 
     def add(self, points: Sequence[Point]) -> None:
+        """A goal that involves cost refuses a cluster whose prices are given only in part."""
         bounds = dict(self._desk.each("bounded", Judge.bound, points, _killed))
         for number, point in enumerate(points):
             each = bounds[number]
             self.choices.append(Choice(point, each.row, each.effort_seconds, each.overflow))
-        self.priced = any(choice.row.price_per_hour is not None for choice in self.choices)
+        known = [c.row.price_per_hour is not None for c in self.choices if c.row.nodes]
+        if self.goal.minimize != "cost" and not self.goal.budget:
+            self.priced = bool(known) and all(known)
+            return
+        self.priced = any(known)
+        if unpriced := [bounds[n] for n in range(len(points)) if bounds[n].unpriced]:
+            raise InputError(str(max(unpriced, key=lambda each: each.row.nodes or 0).unpriced))
 
     def spending(self, choice: Choice) -> float:
         """Without prices, nodes × time stands for cost."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from ...spec.choices import Lever, Plan, Row, Scaling, Sweep, show_cost
+from ...spec.choices import Lever, Plan, Row, Scaling, ScalingPoint, Sweep, show_cost
 from ...spec.results import Result
 from ...spec.units import counted, show_seconds
 from . import drawing as draw
@@ -47,6 +47,11 @@ def _all_priced(rows: Sequence[Row]) -> bool:
     return all(row.cost is not None for row in rows)
 
 
+def _without_costs(rows: Sequence[Row]) -> list[Row]:
+    """An axis has costs or node-hours, and never some of each."""
+    return [replace(row, cost=None) for row in rows]
+
+
 def _tally(rows: Sequence[Row]) -> str:
     counts = Counter(row.status.replace("_", " ") for row in rows if row.status != "ok")
     without = ", ".join(f"{count:,} {status}" for status, count in counts.items())
@@ -73,7 +78,8 @@ def sweep_section(title: str, sweep: Sweep) -> Section:
         answer = _sweep_answer(rows, key)
         panels += many.curve_panels(rows, key) if key else ()
         if _all_priced(rows) or len({row.nodes for row in rows}) > 1:
-            panels.append(many.frontier_panel(rows, _frontier(rows), {}))
+            drawn = rows if _all_priced(rows) else _without_costs(rows)
+            panels.append(many.frontier_panel(drawn, _frontier(drawn), {}))
         panels += many.split_panel(rows)
     panels.append(many.rows_panel(sweep.rows, sweep.varied))
     return Section(title, subtitle, answer, (), panels, sweep.notes)
@@ -105,12 +111,26 @@ def _plan_tiles(plan: Plan) -> Iterator[Tile]:
         yield Tile("strategy", row.strategy, counted(row.iterations or 1, "iteration"))
 
 
+def _frontier_panel(plan: Plan, rows: Sequence[Row]) -> Iterator[Panel]:
+    """In the units that the plan weighed its choices in."""
+    weighs_cost = plan.minimize == "cost" or bool(plan.budget)
+    priced = weighs_cost or all(row.price_per_hour is not None for row in plan.rows if row.nodes)
+
+    def drawn(some: Sequence[Row | None]) -> list[Row]:
+        known = [row for row in some if row and row.status == "ok"]
+        return [row for row in known if row.cost is not None] if priced else _without_costs(known)
+
+    chosen = {"best": plan.best} if plan.best else {"closest": plan.closest}
+    named = chosen | {"more nodes stop paying": plan.knee if plan.knee in rows else None}
+    marked = {name: next(iter(drawn([row])), None) for name, row in named.items()}
+    if shown := drawn(rows):
+        limits = plan.deadline_seconds, plan.budget
+        yield many.frontier_panel(shown, drawn(plan.frontier), marked, *limits)
+
+
 def _plan_panels(plan: Plan) -> Iterator[Panel]:
     rows = [row for row in plan.rows if row.status == "ok"]
-    if rows:
-        chosen = {"best": plan.best} if plan.best else {"closest": plan.closest}
-        marked = chosen | {"more nodes stop paying": plan.knee if plan.knee in rows else None}
-        yield many.frontier_panel(rows, plan.frontier, marked, plan.deadline_seconds, plan.budget)
+    yield from _frontier_panel(plan, rows)
     yield from _scaling_panel(plan.scaling)
     if plan.best and plan.runners_up:
         table = many.rows_table([plan.best, *plan.runners_up], plan.varied)
@@ -121,11 +141,16 @@ def _plan_panels(plan: Plan) -> Iterator[Panel]:
     yield many.rows_panel(plan.rows, plan.varied, folded=True)
 
 
+def _time(what_if: Lever | ScalingPoint) -> str:
+    seconds = show_seconds(what_if.total_seconds)
+    return f"estimated {seconds}" if what_if.source == "estimated" else seconds
+
+
 def _levers_panel(levers: Sequence[Lever]) -> Panel:
     chart = draw.ranking(
         [lever.change for lever in levers],
         [lever.saving for lever in levers],
-        [f"{lever.saving:.0%} · {show_seconds(lever.total_seconds)}" for lever in levers],
+        [f"{lever.saving:.0%} · {_time(lever)}" for lever in levers],
         [draw.GREEN] * len(levers),
     )
     caption = "The share of the time that each change would save, and the time that is left."
@@ -142,9 +167,7 @@ def _scaling_panel(scaling: Scaling) -> Iterator[Panel]:
             [point.speedup * points[0].workers / fewest for point in points],
             colour,
             **draw.hovering(
-                f"{p.workers:,} workers: {show_seconds(p.total_seconds)}\n"
-                f"{p.efficiency:.0%} efficient"
-                for p in points
+                f"{p.workers:,} workers: {_time(p)}\n{p.efficiency:.0%} efficient" for p in points
             ),
         )
         for (name, points), colour in zip(kinds.items(), draw.SERIES, strict=False)
