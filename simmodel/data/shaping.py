@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
@@ -73,13 +73,28 @@ def shape(path: str | Path) -> ShapeOfCorpus | ShapeOfMatrix | ShapeOfTensor:
             return shape(copy)
     if is_corpus(Path(path)):
         return _fitted(read_corpus(Path(path)))
+    return _counted(_array(Path(path)))
+
+
+def shape_keys(path: Path) -> dict[str, Any]:
+    """As `shape`, for a prediction: a dense table stays dense."""
+    if is_corpus(path):
+        return dict(vars(_fitted(read_corpus(path))))
+    keys = dict(vars(_counted(array := _array(path))))
+    return keys if isinstance(array, Entries) else keys | {"nonzeros": None}
+
+
+def _array(path: Path) -> Entries | Floats:
     try:
-        array = read_array(Path(path))
+        return read_array(path)
     except InputError as refusal:
         try:
-            array = read_signed(Path(path))
+            return read_signed(path)
         except InputError:
             raise refusal from None
+
+
+def _counted(array: Entries | Floats) -> ShapeOfMatrix | ShapeOfTensor:
     dimensions = dimensions_of(array)
     nonzeros = len(array.values) if isinstance(array, Entries) else int(np.count_nonzero(array))
     if len(dimensions) == 2:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,10 +14,9 @@ from ..job.steps import own_servers
 from ..spec.errors import InputError
 from ..spec.scenario import Scenario
 from ..spec.section import Section
-from ..spec.steps import StepSpec, StepsSpec
-
-_GROWING = ("documents", "tokens", "rows", "nonzeros")
-"""The sizes of a shape that grow with the data. The model's width stays."""
+from ..spec.steps import StepsSpec
+from ..spec.workloads import LinearSpec, MfSpec, NmfSpec, NtfSpec
+from . import scaled_steps
 
 
 def on_workers(scenario: Scenario, workers: int | None) -> Scenario:
@@ -33,7 +34,7 @@ def doublings(most: int, also: int) -> list[int]:
 
 def _shape_of(workload: Section) -> Section | None:
     """Its own, or one fitted to its data."""
-    from ..data.shaping import shape  # SciPy is slow to import
+    from ..data.shaping import shape_keys  # SciPy is slow to import
 
     if given := getattr(workload, "shape", None):
         return given if isinstance(given, Section) else None
@@ -42,62 +43,75 @@ def _shape_of(workload: Section) -> Section | None:
         return None
     kind = get_args(field.annotation)[0]
     try:
-        sizes = vars(shape(Path(data)))
+        sizes = shape_keys(Path(data))
         fitted: Section = kind(**{key: sizes[key] for key in sizes.keys() & kind.model_fields})
     except (InputError, ValidationError):
         return None
     return fitted
 
 
-def _grown_shape(shape: Section, factor: float) -> Section:
-    sizes: dict[str, Any] = {key: getattr(shape, key, None) for key in _GROWING}
-    changes: dict[str, Any] = {key: max(1, round(n * factor)) for key, n in sizes.items() if n}
-    if "dimensions" in type(shape).model_fields:
-        first, *others = vars(shape)["dimensions"]
-        changes["dimensions"] = (max(1, round(first * factor)), *others)
-    return shape.model_copy(update=changes)
+def _divided_sides(workload: Section) -> tuple[str, ...]:
+    """The sides of a matrix whose work is divided among the workers."""
+    if isinstance(workload, NmfSpec) or (isinstance(workload, MfSpec) and workload.solver == "ccd"):
+        return "rows", "columns"
+    if isinstance(workload, LinearSpec) and (workload.solver, workload.loss) == ("cd", "lasso"):
+        return ("columns",)
+    return ("rows",)
 
 
-def _shared_out(step: StepSpec, workers: int, factor: float) -> StepSpec:
-    """With a plain time as a total that `workers` share, times the factor."""
-    if step.compute is None:
-        return step
-    each, total = step.compute.each, step.compute.total
-    whole = each * workers if isinstance(each, float) else total
-    if not isinstance(whole, float):
-        return step
-    compute = step.compute.model_copy(update={"each": None, "total": whole * factor})
-    return step.model_copy(update={"compute": compute})
+def _grown_sizes(workload: Section, shape: Section, factor: float) -> dict[str, Any]:
+    """Every size grows whose work the workers divide, or else each would have less to do."""
+
+    def grown(size: int, by: float = factor) -> int:
+        return max(1, round(size * by))
+
+    sizes = {key: value for key, value in vars(shape).items() if value is not None}
+    sides = _divided_sides(workload)
+    if isinstance(workload, NtfSpec):
+        sizes["dimensions"] = tuple(map(grown, sizes["dimensions"]))
+    elif len(sides) == 2 and "nonzeros" not in sizes:  # each worker keeps its number of cells
+        columns = grown(sizes["columns"], math.sqrt(factor))
+        rows = grown(sizes["rows"], factor * sizes["columns"] / columns)
+        return sizes | {"rows": rows, "columns": columns}
+    growing = sizes.keys() & {"documents", "tokens", "nonzeros", *sides}
+    return sizes | {key: grown(sizes[key]) for key in growing}
 
 
 class Growth:
-    """Of the data of a scenario that has so many workers."""
+    """Of the data of a scenario that has so many workers. What would not be valid is None."""
 
     def __init__(self, scenario: Scenario, workers: int) -> None:
         self._scenario, self._workers = scenario, workers
         self._shape = _shape_of(scenario.workload)
 
-    def _steps(self, spec: StepsSpec, workers: int, factor: float) -> Scenario:
-        steps = tuple(_shared_out(step, self._workers, factor) for step in spec.steps)
-        return self._with(spec.model_copy(update={"steps": steps}), workers)
+    def _with(self, workload: Callable[[], Section], workers: int) -> Scenario | None:
+        try:
+            return on_workers(self._scenario.model_copy(update={"workload": workload()}), workers)
+        except ValidationError:
+            return None
 
-    def _with(self, workload: Section, workers: int) -> Scenario:
-        return on_workers(self._scenario.model_copy(update={"workload": workload}), workers)
-
-    def strong(self, workers: int) -> Scenario:
+    def strong(self, workers: int) -> Scenario | None:
         if workers == self._workers:
             return self._scenario
         if isinstance(spec := self._scenario.workload, StepsSpec):
-            return self._steps(spec, workers, 1.0)
+            return self._with(
+                lambda: scaled_steps.shared_out(spec, self._workers, workers), workers
+            )
         return on_workers(self._scenario, workers)
 
     def weak(self, workers: int) -> Scenario | None:
-        """None where the data has no shape to grow."""
-        spec, factor = self._scenario.workload, workers / self._workers
+        """None also where the data has no shape to grow."""
+        spec = self._scenario.workload
+        as_written = isinstance(spec, StepsSpec) or (
+            self._shape and not getattr(spec, "data", None)
+        )
+        if workers == self._workers and as_written:
+            return self._scenario
         if isinstance(spec, StepsSpec):
-            return self._steps(spec, workers, factor)
+            return self._with(lambda: scaled_steps.grown(spec, self._workers), workers)
         if self._shape is None:
             return None
-        changes = {"shape": _grown_shape(self._shape, factor), "data": None, "vocabulary": None}
-        known = {key: value for key, value in changes.items() if key in type(spec).model_fields}
-        return self._with(spec.model_copy(update=known), workers)
+        sizes = _grown_sizes(spec, self._shape, workers / self._workers)
+        files = {"data", "vocabulary", "start"}
+        fields = spec.model_dump(mode="json", exclude_unset=True, exclude=files) | {"shape": sizes}
+        return self._with(lambda: type(spec).model_validate(fields), workers)

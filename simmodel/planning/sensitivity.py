@@ -1,7 +1,12 @@
-"""What-ifs around one choice: better hardware, and other numbers of workers."""
+"""What-ifs around one choice: better hardware, and other numbers of workers.
+
+A what-if that would be slow to simulate is estimated, but only where the estimate has been checked
+against simulations next to it. One that fails the check is never shown.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,20 +19,51 @@ from ..spec.errors import SimmodelError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result, Source
 from ..spec.scenario import Scenario
-from .bounds import simulating_seconds
+from .bounds import least_seconds, simulating_seconds
 from .desk import Desk
 from .levers import levers
 from .points import Judge, described, shortfall_of, simulated_within, with_result
 from .scaling import Growth, doublings, most_workers
+
+_AGREEMENT = 0.15
+"""An estimate agrees with a simulation that it misses by at most this share."""
+_CHECKED_POINTS = 2
 
 
 @dataclass(frozen=True)
 class _WhatIf:
     loaded: LoadedScenario
     longest_seconds: float
-    """A simulation that would take longer gives way to the closed form."""
-    correction: float
-    """The choice's own simulated time over its closed form."""
+    """A simulation that would take longer is left out."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """Its row has a time only if it was simulated."""
+
+    row: Row
+    estimate_seconds: float
+    least_seconds: float = 0.0
+
+    @property
+    def agrees(self) -> bool:
+        simulated = self.row.total_seconds or 0.0
+        return abs(self.estimate_seconds - simulated) <= _AGREEMENT * simulated
+
+    def seconds(self, checks: Sequence[_Outcome]) -> float | None:
+        """Simulated, or else estimated and scaled to the first of these simulated outcomes."""
+        if self.row.total_seconds:
+            return self.row.total_seconds
+        if not checks or not all(each.agrees for each in checks):
+            return None
+        scale = (checks[0].row.total_seconds or 0.0) / checks[0].estimate_seconds
+        seconds = scale * self.estimate_seconds
+        is_possible = seconds >= (1 - _AGREEMENT) * self.least_seconds
+        return max(seconds, self.least_seconds) if is_possible else None
+
+    @property
+    def source(self) -> Source:
+        return "simulated" if self.row.total_seconds else "estimated"
 
 
 @dataclass(frozen=True)
@@ -39,9 +75,6 @@ class Surroundings:
     notes: list[str]
 
 
-_Outcome = tuple[Row, Source] | None
-
-
 def _estimated_seconds(job: Job) -> float:
     form = job.closed_form()
     seconds = form.load.seconds + form.seconds * job.iterations + form.evaluate.seconds
@@ -49,7 +82,7 @@ def _estimated_seconds(job: Job) -> float:
     return seconds + added.checkpoint.seconds + added.lost_seconds
 
 
-def _predicted(what_if: _WhatIf) -> _Outcome:
+def _predicted(what_if: _WhatIf) -> _Outcome | None:
     job = job_of(what_if.loaded.scenario)
     if shortfall_of(job):
         return None
@@ -57,13 +90,11 @@ def _predicted(what_if: _WhatIf) -> _Outcome:
     quick = simulating_seconds(job) <= what_if.longest_seconds
     if quick and (result := simulated_within(what_if.loaded, what_if.longest_seconds)):
         row = with_result(row, result)
-        return (row, "simulated") if row.total_seconds else None
-    seconds = what_if.correction * _estimated_seconds(job)
-    cost = None if row.price_per_hour is None else row.price_per_hour * seconds / 3600
-    return replace(row, status="ok", total_seconds=seconds, cost=cost), "estimated"
+        return _Outcome(row, _estimated_seconds(job)) if row.total_seconds else None
+    return _Outcome(row, _estimated_seconds(job), least_seconds(job))
 
 
-def _task(judge: Judge, item: _WhatIf | LoadedScenario) -> _Outcome | Result:
+def _task(judge: Judge, item: _WhatIf | LoadedScenario) -> _Outcome | Result | None:
     """None for what is not valid, or does not fit."""
     try:
         return (
@@ -74,16 +105,36 @@ def _task(judge: Judge, item: _WhatIf | LoadedScenario) -> _Outcome | Result:
 
 
 def _series(outcomes: Sequence[_Outcome], grows: bool) -> Iterator[ScalingPoint]:
-    first = None
-    for row, source in filter(None, outcomes):
-        if not (row.workers and row.nodes and row.total_seconds):
+    """An estimated point is checked at the simulated ones that are nearest in size."""
+    simulated, first = [each for each in outcomes if each.row.total_seconds], None
+    for outcome in outcomes:
+        row, workers = outcome.row, outcome.row.workers or 1
+        nearest = sorted(simulated, key=lambda o: abs(math.log((o.row.workers or 1) / workers)))
+        if not (row.nodes and (seconds := outcome.seconds(nearest[:_CHECKED_POINTS]))):
             continue
-        pace = (row.workers if grows else 1) / row.total_seconds
-        first = first or (pace, row.workers)
+        pace = (workers if grows else 1) / seconds
+        first = first or (pace, workers)
         speedup = pace / first[0]
-        efficiency = speedup * first[1] / row.workers
-        yield ScalingPoint(
-            row.workers, row.nodes, row.total_seconds, row.cost, speedup, efficiency, source
+        cost = None if row.price_per_hour is None else row.price_per_hour * seconds / 3600
+        efficiency = speedup * first[1] / workers
+        yield ScalingPoint(workers, row.nodes, seconds, cost, speedup, efficiency, outcome.source)
+
+
+def _notes(
+    sensitivity: Sequence[Lever], scaling: Scaling, left_out: Sequence[int]
+) -> Iterator[str]:
+    shown: list[Lever | ScalingPoint] = [*sensitivity, *scaling.strong, *scaling.weak]
+    if any(each.source == "estimated" for each in shown):
+        yield (
+            "What-ifs marked as estimated would be slow to simulate. They are closed forms, which "
+            f"are within {_AGREEMENT:.0%} of the nearest simulations and scaled to them; "
+            "--thorough simulates them."
+        )
+    if left_out:
+        yield (
+            f"Scaling leaves out {' and '.join(f'{count:,}' for count in left_out)} workers, which "
+            "would be slow to simulate, and where no simulation confirms the closed form; "
+            "--thorough simulates them."
         )
 
 
@@ -92,38 +143,54 @@ def surroundings(
 ) -> Surroundings:
     """Of a choice that has been simulated, and gave this row."""
     job, seconds = job_of(loaded.scenario), row.total_seconds or 0.0
-    correction = seconds / (_estimated_seconds(job) or 1.0)
-    better, counts = list(levers(job)) if seconds else [], []
-    scenarios: list[Scenario | None] = [scenario for *_, scenario in better]
+    own = _Outcome(row, _estimated_seconds(job))
+
+    def what_if(scenario: Scenario, longest: float = longest_seconds) -> _WhatIf:
+        return _WhatIf(replace(loaded, scenario=scenario), longest)
+
+    # Where the estimate is off, the levers are simulated: each takes about what the choice did.
+    better = list(levers(job)) if seconds else []
+    items: dict[tuple[str, object], _WhatIf | LoadedScenario] = {("own", None): loaded}
+    for name, _, changed in better:
+        items["lever", name] = what_if(changed, longest_seconds if own.agrees else math.inf)
+    outcomes: dict[tuple[str, object], _Outcome] = {}
+    counts = []
     if "workers" in job.strategy_keys() and row.workers:
         counts = doublings(most_workers(loaded.scenario), row.workers)
         growth = Growth(loaded.scenario, row.workers)
-        scenarios += [*map(growth.strong, counts), *map(growth.weak, counts)]
-    items: list[_WhatIf | LoadedScenario] = [loaded]
-    for scenario in filter(None, scenarios):
-        items.append(_WhatIf(replace(loaded, scenario=scenario), longest_seconds, correction))
-    ended = dict(desk.each("what-ifs,", _task, items, lambda item: None))
-    result, *rest = (ended[number] for number in range(len(items)))
-    outcomes = [each for each in rest if not isinstance(each, Result)]
+        for kind, scaled in (("strong", growth.strong), ("weak", growth.weak)):
+            for count in counts:
+                if (scenario := scaled(count)) is loaded.scenario:
+                    outcomes[kind, count] = own
+                elif scenario:
+                    items[kind, count] = what_if(scenario)
+    ended = dict(desk.each("what-ifs,", _task, [*items.values()], lambda item: None))
+    for number, key in enumerate(items):
+        if isinstance(outcome := ended[number], _Outcome):
+            outcomes[key] = outcome
 
     sensitivity = [
-        Lever(name, change, time, round(1 - time / seconds, 6) + 0.0, outcome[1])
-        for (name, change, _), outcome in zip(better, outcomes, strict=False)
-        if outcome and (time := outcome[0].total_seconds)
+        Lever(name, change, time, round(1 - time / seconds, 6) + 0.0, found.source)
+        for name, change, _ in better
+        if (found := outcomes.get(("lever", name))) and (time := found.seconds([own]))
     ]
-    strong, weak = outcomes[len(better) :][: len(counts)], outcomes[len(better) + len(counts) :]
-    notes = []
-    if any(each and each[1] == "estimated" for each in outcomes):
-        notes.append(
-            "What-ifs marked as estimated would be slow to simulate. They are closed forms, scaled "
-            "by the choice's own simulated time over its closed form; --thorough simulates them."
-        )
+    strong, weak = (
+        [outcomes[kind, count] for count in counts if (kind, count) in outcomes]
+        for kind in ("strong", "weak")
+    )
+    scaling = Scaling(list(_series(strong, False)), list(_series(weak, True)))
+    left_out = {
+        count
+        for tried, shown in ((strong, scaling.strong), (weak, scaling.weak))
+        for count in {o.row.workers or 1 for o in tried} - {point.workers for point in shown}
+    }
+    notes = list(_notes(sensitivity, scaling, sorted(left_out) if seconds else []))
     if weak and getattr(loaded.scenario.workload, "data", None):
         notes.append("Weak scaling grows a shape that was fitted to the data.")
     return Surroundings(
-        result if isinstance(result, Result) else None,
+        ended[0] if isinstance(ended[0], Result) else None,
         sorted(sensitivity, key=lambda lever: -lever.saving),
-        Scaling(list(_series(strong, False)), list(_series(weak, True))),
-        [each[0] for each in strong if each and each[1] == "simulated"],
+        scaling,
+        [each.row for each in strong if each.row.total_seconds],
         notes,
     )
