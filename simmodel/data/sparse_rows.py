@@ -67,12 +67,17 @@ class SparseRows:
         starts = np.append(0, np.cumsum(kept))[self.pattern.starts]
         return SparseRows(Corpus(self.shape[1], starts, self.columns[kept]), self.values[kept])
 
+    def with_columns(self, columns: Ints, block: Floats) -> SparseRows:
+        """Each row ends with its row of `block`, in these columns, which must be empty or new."""
+        starts, count = self.pattern.starts, len(columns)
+        places, width = starts[1:].repeat(count), max(self.shape[1], int(columns.max()) + 1)
+        words = np.insert(self.columns, places, np.tile(columns, self.shape[0]))
+        pattern = Corpus(width, starts + count * np.arange(len(starts)), words)
+        return SparseRows(pattern, np.insert(self.values, places, block.ravel()))
+
     def with_ones(self) -> SparseRows:
         """With one more column, of ones."""
-        starts, width = self.pattern.starts, self.shape[1]
-        columns = np.insert(self.columns, starts[1:], width)
-        pattern = Corpus(width + 1, starts + np.arange(len(starts)), columns)
-        return SparseRows(pattern, np.insert(self.values, starts[1:], 1.0))
+        return self.with_columns(np.array([self.shape[1]]), np.ones((self.shape[0], 1)))
 
     def times(self, vector: Floats) -> Floats:
         products = self.values * vector[self.columns]

@@ -19,6 +19,8 @@ from .guard import Guard
 from .work import Kernel
 
 Quality = Mapping[str, float | None]
+OPTIONAL = "optional."
+"""Starts the name of a saved array that a shard can be restored without."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Cut:
     """How many stale copies of a row may be changed at once, and their changes then added up."""
     a_call: Literal["all", "partition", "row"] = "all"
     """How many of a piece's rows one call of the kernel is given."""
+    in_step: bool = True
+    """False if each worker goes at its own pace."""
 
 
 @dataclass(frozen=True)

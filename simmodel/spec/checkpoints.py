@@ -96,6 +96,9 @@ class Part:
     path: Path
     _archive: zipfile.ZipFile
 
+    def has(self, name: str) -> bool:
+        return f"{name}.npy" in self._archive.namelist()
+
     def read(self, name: str, like: Array | None = None) -> Array:
         """It must have the shape and type of `like`."""
         with _reading(self.path), self._archive.open(f"{name}.npy") as member:

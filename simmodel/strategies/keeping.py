@@ -9,7 +9,7 @@ from typing import Any
 from ..program.checkpoints import Keeper
 from ..program.operations import Enter, Program
 from ..program.tables import GlobalTable
-from ..program.workload import Stateful
+from ..program.workload import OPTIONAL, Stateful
 from ..spec.arrays import Array
 from ..spec.errors import RunError
 from .totals import Totals
@@ -59,7 +59,11 @@ class Held:
                 rows[:] = part.read(name, rows)
             self.totals.store(part.read("totals", self.totals.values))
             if self.shard:
-                fresh = self.shard.save().items()
+                fresh = [
+                    (name, like)
+                    for name, like in self.shard.save().items()
+                    if part.has(f"shard.{name}") or not name.startswith(OPTIONAL)
+                ]
                 self.shard.restore({name: part.read(f"shard.{name}", like) for name, like in fresh})
             kept = [part.read(f"sample.{number}") for number in range(samples)]
         if self.on_restored:

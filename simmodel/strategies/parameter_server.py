@@ -71,7 +71,7 @@ class ParameterServer:
 
     @staticmethod
     def cut(spec: Strategy, workers: int) -> Cut:
-        return Cut(workers, partitions=spec.servers or workers, pieces=spec.syncs_per_iteration)
+        return Cut(workers, spec.servers or workers, spec.syncs_per_iteration, in_step=False)
 
     def program(self, worker: int, iterations: int) -> Program[Holdings]:
         setting, home = self.setting, worker - self._first_server

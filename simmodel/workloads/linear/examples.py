@@ -13,12 +13,13 @@ from ...data.remembered import remembered
 from ...data.skewed import generate_cells
 from ...data.sparse_rows import SparseRows
 from ...program.workload import Trained
-from ...spec.arrays import Array, Floats
+from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, RunError
 from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
 
 _USED_FEATURES, _NOISE = 0.3, 0.3
+_STRETCH_HALVINGS = 40
 
 
 def _generated(shape: SkewedShape, draws: np.random.Generator) -> tuple[SparseRows, Floats]:
@@ -53,6 +54,22 @@ def _two_classes(spec: LinearSpec, labels: Floats) -> Floats:
         problem = f"{spec.loss} parts two classes, and the labels have {len(classes):,} ({shown})"
         raise InputError(problem + "; lasso fits any numbers", key=("workload", "loss"))
     return classes
+
+
+def _best_stretch(margins: Floats, curvature: float) -> float:
+    """The t from 1 to 2 that minimizes Σ max(0, 1 − t × margin) + curvature × t² / 2.
+
+    Where the classes can be separated the objective is tiny, and rows that lie just inside the
+    margin would make up most of it. The slope rises with t, so its root is found by halving.
+    """
+    inside, low, high = margins[margins < 1], 1.0, 2.0
+    if not inside.sum() > curvature > 0:
+        return 1.0
+    for _ in range(_STRETCH_HALVINGS):
+        middle = (low + high) / 2
+        falls = inside[middle * inside < 1].sum() > curvature * middle
+        low, high = (middle, high) if falls else (low, middle)
+    return high
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,23 +118,45 @@ class Examples:
         given = self.spec.regularization
         return 1.0 if given is None else given * len(self.targets)
 
+    def penalties(self, features: Ints) -> Floats:
+        """The lasso leaves the intercept free."""
+        is_free = self.spec.intercept and self.spec.loss == "lasso"
+        return np.where((features == self.features.shape[1] - 1) & is_free, 0.0, self.penalty)
+
+    def objective(self, weights: Floats, outputs: Floats) -> float:
+        """Of these weights, which give these outputs on the training rows."""
+        if self.spec.loss == "lasso":
+            losses = (outputs - self.targets) ** 2 / 2
+            size = np.abs(weights[: len(weights) - self.spec.intercept]).sum()
+        else:
+            margins, size = self.targets * outputs, weights @ weights / 2
+            is_hinge = self.spec.loss == "hinge"
+            losses = np.maximum(0, 1 - margins) if is_hinge else np.logaddexp(0, -margins)
+        return float(losses.sum() + self.penalty * size) / len(losses)
+
+    def _finished(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weights and their outputs, after a last step that takes all the rows at once."""
+        outputs = self.features.times(weights)
+        if self.spec.loss == "lasso" and self.spec.intercept:
+            shift = float(np.mean(self.targets - outputs))
+            return np.append(weights[:-1], weights[-1] + shift), outputs + shift
+        if self.spec.loss == "hinge":
+            stretch = _best_stretch(self.targets * outputs, self.penalty * (weights @ weights))
+            return stretch * weights, stretch * outputs
+        return weights, outputs
+
     def trained(self, weights: Floats) -> Trained:
-        spec, outputs, held = self.spec, self.features.times(weights), len(self.held_targets)
+        spec, held, quality = self.spec, len(self.held_targets), dict[str, float | None]()
+        weights, outputs = self._finished(weights)
         own, intercept = (weights[:-1], weights[-1]) if spec.intercept else (weights, 0.0)
-        predicted, quality = self.held_features.times(weights), dict[str, float | None]()
+        predicted = self.held_features.times(weights)
         if spec.loss == "lasso":
-            losses, size = (outputs - self.targets) ** 2 / 2, np.abs(own).sum()
             errors = predicted - self.held_targets
             quality["rmse"] = math.sqrt(errors @ errors / held) if held else None
         else:
-            margins, size = self.targets * outputs, weights @ weights / 2
-            losses = (
-                np.maximum(0, 1 - margins) if spec.loss == "hinge" else np.logaddexp(0, -margins)
-            )
             right = (predicted > 0) == (self.held_targets > 0)
             quality["accuracy"] = float(right.mean()) if held else None
-        objective = float(losses.sum() + self.penalty * size) / len(losses)
-        if not math.isfinite(objective):
-            raise RunError("the weights grew without bound; scale the features, or bound staleness")
+        if not math.isfinite(objective := self.objective(weights, outputs)):
+            raise RunError("the weights grew without bound; set a smaller strategy.staleness")
         arrays = {"weights": own, "intercept": np.array(intercept + self.offset), **self.arrays}
         return Trained(arrays, {"objective": objective, **quality})

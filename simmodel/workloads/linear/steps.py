@@ -12,6 +12,16 @@ Where σ stale copies of a row are changed at once, their sum would overshoot. S
 times as far as the change that it gives back, which is CoCoA+ (Ma and others, 2015) with a σ for
 each row. The values are stored times √σ and the copy is kept over √σ, so a step never sees σ.
 
+On features in arbitrary units, the dual problem is too ill-conditioned for any number of passes.
+So `cd` works on one with the extra penalty (w − z)'(M − I)(w − z) λ / 2, in the metric M of
+`metric.py`, and moves the centre z to the weights before each pass. The extra penalty vanishes as
+they settle, so the optimum is the same (a proximal point method; Rockafellar, 1976). Moving the
+centre adds (I − M⁻¹)(w − z) to the weights, of which each part that has the feature adds its share.
+
+The lasso's `cd` does not depend on the features' scales. Against their correlations it has the
+momentum of FISTA (Beck and Teboulle, 2009), but only where all parts step at once: among parts
+that take turns, momentum diverges.
+
 Each pass takes every vector once, in a new order: a fixed one can be slower by orders of magnitude
 on correlated data. Only *runs* of vectors are shuffled, so that memory is still read in order.
 
@@ -33,6 +43,7 @@ HINGE, LOGISTIC, LASSO = range(3)
 _ADDING, _SHRINKING, _THRESHOLDING = range(3)
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 40, 0.1
 _LEAST_STEP = 1e-200
+_MOMENTUM_DELAY, _FADING, _MOST_GROWTH = 3, 0.8, 30.0
 
 
 class Vectors(Block):
@@ -40,9 +51,17 @@ class Vectors(Block):
     is_sgd = whole()
     decay = real()
     seed = whole()
+    step_scale = real()
+    """Takes the step from the user's units to the metric's."""
+    anticipation = real()
+    """1 if the other parts move their centres as this one does, and else 0."""
     step = table(np.float64)
     passes = table(np.int64)
-    """These two are one number each."""
+    streak = table(np.int64)
+    """The passes that have had momentum."""
+    recent_length = table(np.float64)
+    least_length = table(np.float64)
+    """Of a pass's steps, squared. These five are one number each."""
     run_starts = table(np.int64)
     run_order = table(np.int64)
 
@@ -56,14 +75,28 @@ class Vectors(Block):
     """On a dual variable, or the threshold of a weight."""
     variable = table(np.float64)
     logit = table(np.float64)
-    """These five are of each vector, and those below of each visit."""
+    lead = table(np.float64)
+    """How far momentum has carried the lasso's weight beyond its `variable`."""
+    previous = table(np.float64)
+    """These seven are of each vector, and those below of each visit."""
 
-    scale = table(np.float32)
-    """1 / √σ"""
-    penalty = table(np.float32)
+    inward = table(np.float64)
+    """Takes a shared number to its copy."""
+    outward = table(np.float64)
+    """Takes a change in the copy to one in the shared number."""
+    copies = table(np.float32)
+    """σ"""
+    inertia = table(np.float64)
+    """This part's share of 1 − M⁻¹. It is empty if M is the identity."""
+    centre = table(np.float64)
+    velocity = table(np.float64)
+    """What the `lead` adds to a residual."""
+    penalty = table(np.float64)
     pull = table(np.float64)
     """What a step of sgd leaves of a weight, or under the lasso takes from it."""
     copy = table(np.float64)
+    start = table(np.float64)
+    """The copy before the pass."""
     given = table(np.float64)
 
 
@@ -122,7 +155,8 @@ def _coordinate_step(state: Vectors, number: int, product: float) -> float:
 
 @inlined
 def _gradient_step(state: Vectors, number: int, product: float) -> float:
-    step, target, squares = state.step[0], state.target[number], state.squares[number]
+    step = state.step[0] * state.step_scale
+    target, squares = state.target[number], state.squares[number]
     if state.loss == HINGE:
         return float(target * min(max((1 - target * product) / squares, 0.0), step))
     if state.loss == LOGISTIC:
@@ -172,26 +206,81 @@ def _step(state: Vectors, number: int) -> None:
         _add(state, int64(_SHRINKING), first, last, times)
 
 
+@inlined
+def _begin(state: Vectors, shared: Floats) -> None:
+    """Moves the centre, and takes the copy."""
+    copy, start, inward = state.copy, state.start, state.inward
+    if len(state.inertia):
+        inertia, copies, anticipation = state.inertia, state.copies, state.anticipation
+        given, centre = state.given, state.centre
+        for place in range(len(shared)):
+            weight = shared[place]
+            push = inertia[place] * (weight - centre[place])
+            ahead = weight + anticipation * copies[place] * push
+            copy[place] = start[place] = ahead * inward[place]
+            centre[place], shared[place] = weight, weight + push
+            given[place] += push
+    else:
+        for place in range(len(shared)):
+            copy[place] = start[place] = shared[place] * inward[place]
+    state.anticipation = 1.0
+
+
+@inlined
+def _momentum(state: Vectors) -> float:
+    """Sets each weight's lead. Momentum is not proven to converge with coordinate steps, so a part
+    gives it up for good if its steps grow."""
+    variable, previous, lead, length = state.variable, state.previous, state.lead, 0.0
+    for number in range(len(lead)):
+        length += state.squares[number] * (variable[number] - previous[number] - lead[number]) ** 2
+    recent = state.recent_length[0] = max(length, _FADING * state.recent_length[0])
+    if recent > _MOST_GROWTH * state.least_length[0]:
+        state.least_length[0] = 0
+    elif length > 0:
+        state.least_length[0] = min(state.least_length[0], recent)
+    state.streak[0] = state.streak[0] + 1 if state.least_length[0] else 0
+    momentum = state.streak[0] / (state.streak[0] + _MOMENTUM_DELAY)
+    for number in range(len(lead)):
+        lead[number] = momentum * (variable[number] - previous[number])
+    return float(momentum)
+
+
+@inlined
+def _end(state: Vectors, shared: Floats) -> None:
+    copy, start, outward, velocity = state.copy, state.start, state.outward, state.velocity
+    if len(velocity):
+        momentum = _momentum(state)
+        for place in range(len(shared)):
+            change = (copy[place] - start[place]) * outward[place]
+            velocity[place] = momentum * (velocity[place] + change)
+            shared[place] += change + velocity[place]
+        return
+    given = state.given
+    for place in range(len(shared)):
+        change = (copy[place] - start[place]) * outward[place]
+        shared[place] += change
+        given[place] += change
+
+
 @lean
 def sweep(state: Vectors, shared: Floats) -> None:
     """`shared` has a number for each visit."""
     if not len(shared):
         return
-    copy, pull, scales, given = state.copy, state.pull, state.scale, state.given
-    step, penalty, is_lasso = state.step[0], state.penalty, state.loss == LASSO
-    for place in range(len(shared)):
-        copy[place] = shared[place] * scales[place]
+    _begin(state, shared)
+    pull, penalty, is_lasso = state.pull, state.penalty, state.loss == LASSO
+    step = state.step[0] * state.step_scale
     for place in range(len(pull)):
         force = step * penalty[place]
         pull[place] = force if is_lasso else 1 / (1 + force)
+    for number in range(len(state.lead)):
+        state.previous[number] = state.variable[number]
+        state.variable[number] += state.lead[number]
     order, state.passes[0] = state.run_order, state.passes[0] + 1
     for turn in range(len(order)):
         other = turn + hashed(state.seed, state.passes[0], turn) % (len(order) - turn)
         order[turn], order[other] = order[other], order[turn]
         for number in range(state.run_starts[order[turn]], state.run_starts[order[turn] + 1]):
             _step(state, number)
-    for place in range(len(shared)):
-        change = (copy[place] - shared[place] * scales[place]) * scales[place]
-        shared[place] += change
-        given[place] += change
-    state.step[0] = max(step * state.decay, _LEAST_STEP)
+    _end(state, shared)
+    state.step[0] = max(state.step[0] * state.decay, _LEAST_STEP)

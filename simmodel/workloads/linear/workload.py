@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...data.partition import even_cuts
 from ...data.skewed import column_law, column_lengths
+from ...data.sparse_rows import SparseRows
 from ...data.zipf import split_vocabulary
-from ...program.guard import Guard
 from ...program.work import Kernel
 from ...program.workload import Cut, Sizes, Trained
-from ...spec.arrays import Array, Floats, Ints
-from ...spec.seeds import derived_seed, generator
+from ...spec.arrays import Array, Ints
+from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
 from ..sparse.cutting import CutCorpus, Use, balanced_parts, tokens_held, visits_held
 from ..sparse.expecting import NOTE, reshaped_use, transposed_use
 from ..sparse.parts import Part, PartedNumerics, PartedWorkload
 from .examples import Examples
-from .steps import HINGE, LASSO, LOGISTIC, Vectors, sweep
+from .passes import OverRows, over_features, run_starts
+from .pilot import metric_for
 
-_LOSSES = {"hinge": HINGE, "logistic": LOGISTIC, "lasso": LASSO}
-_BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 56
+_BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 88
 _LOADING_BYTES_A_NONZERO, _LOADING_BYTES_AN_INDEX = 80, 64
-_LEAST_SQUARES = 1e-200
-_MOST_RUNS = _SORTED_VECTORS = 256
+_SORTED_VECTORS = 256
+_DENSE_SHARE = 0.5
+"""A column with a smaller share of nonzeros has a mean below its standard deviation."""
 
 
 def kernel_name(solver: str, loss: str) -> str:
@@ -60,21 +61,55 @@ def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: Use, *notes: str) ->
     )
 
 
-def _run_starts(count: int) -> Ints:
-    return even_cuts(count, max(1, min(count, _MOST_RUNS)))
-
-
 def _by_length(lengths: Ints, parts: Ints) -> Ints:
     """An order that sorts short stretches of each run, so that a processor can foresee where the
     loop over a vector ends. That saves a third of the time of short vectors."""
     begins = np.arange(len(lengths) + 1) % _SORTED_VECTORS == 0
     for first, last in parts.reshape(-1, 2).tolist():
-        begins[first + _run_starts(last - first)] = True
+        begins[first + run_starts(last - first)] = True
     return np.lexsort((lengths, np.cumsum(begins[:-1])))
 
 
+def _dense_columns(rows: SparseRows, parts: Ints, spec: LinearSpec) -> Ints:
+    """Those that may have a large mean, and that every part can mix with each other."""
+    if spec.shape or (spec.loss == "lasso" and not spec.intercept):
+        return np.zeros(0, np.int64)
+    dense = np.bincount(rows.columns, minlength=rows.shape[1]) >= _DENSE_SHARE * rows.shape[0]
+    for first, last in rows.pattern.starts[parts.reshape(-1, 2)].tolist():
+        if last > first:
+            dense &= np.bincount(rows.columns[first:last], minlength=len(dense)) > 0
+    return np.flatnonzero(dense) if dense.sum() > 1 else np.zeros(0, np.int64)
+
+
+def _filled(rows: SparseRows, dense: Ints) -> SparseRows:
+    """Each row ends with all the dense columns, zeros included."""
+    if not len(dense):
+        return rows
+    count, is_dense = rows.shape[0], np.isin(rows.columns, dense)
+    held, rest, block = rows.where(is_dense), rows.where(~is_dense), np.zeros((count, len(dense)))
+    block[held.rows, np.searchsorted(dense, held.columns)] = held.values
+    return rest.with_columns(dense, block)
+
+
+def _centred(features: SparseRows, is_intercept: Array) -> SparseRows:
+    """Of features as rows. Those that are dense get a mean of 0."""
+    count = features.shape[1]
+    dense = (np.diff(features.pattern.starts) >= _DENSE_SHARE * count) & ~is_intercept
+    held, rest = features.taken(np.flatnonzero(dense)), features.where(~dense[features.rows])
+    block = np.zeros(held.shape)
+    block[held.rows, held.columns] = held.values
+    block -= block[:, :1].copy()  # so that a constant becomes exactly zero
+    block -= block.mean(axis=1, keepdims=True)
+    return SparseRows.of(
+        features.shape,
+        np.append(rest.rows, np.flatnonzero(dense).astype(np.int32).repeat(count)),
+        np.append(rest.columns, np.tile(np.arange(count, dtype=np.int32), len(block))),
+        np.append(rest.values, block),
+    )
+
+
 class LinearNumerics(PartedNumerics):
-    """All weights start at zero."""
+    """All weights start at zero. The work is divided by the nonzeros as they were given."""
 
     def __init__(self, examples: Examples, cut: Cut, seed: int) -> None:
         self._examples, spec, vectors = examples, examples.spec, examples.features
@@ -89,8 +124,15 @@ class LinearNumerics(PartedNumerics):
         self._numbers = numbers[_by_length(lengths, parts)]
         """The row or the feature that each vector is."""
         vectors = vectors.taken(self._numbers)
-        super().__init__(data := CutCorpus(vectors.pattern, cut, parts))
-        self._values, self._seed = vectors.values, seed
+        nonzeros = np.bincount(vectors.columns, minlength=vectors.shape[1])
+        if not _by_features(spec):
+            self._dense = _dense_columns(vectors, parts, spec)
+            vectors = _filled(vectors, self._dense)
+        elif spec.intercept and not spec.shape:
+            vectors = _centred(vectors, self._numbers == examples.features.shape[1] - 1)
+        super().__init__(data := CutCorpus(vectors.pattern, cut, parts, balanced_by=nonzeros))
+        self._vectors, self._seed = vectors, seed
+        self._in_step = cut.in_step and cut.pieces == 1
         self.sizes = _sizes(spec, cut, data.documents, data.use, *examples.notes)
 
     def initial_rows(self, first: int, last: int) -> Array:
@@ -98,65 +140,20 @@ class LinearNumerics(PartedNumerics):
             return -self._examples.targets[self._data.words[first:last], None]
         return np.zeros((last - first, 1))
 
-    def _penalties(self, features: Ints) -> Floats:
-        """The lasso leaves the intercept free."""
-        spec, last = self._examples.spec, self._examples.features.shape[1] - 1
-        free = (features == last) & (spec.intercept and spec.loss == "lasso")
-        return np.where(free, 0.0, self._examples.penalty)
-
     @cached_property
-    def _first_step(self) -> float:
-        spec, values = self._examples.spec, self._values
-        squares = float(values @ values) / len(self._examples.targets)
-        return spec.first_step / (squares or 1.0)
+    def _passes(self) -> OverRows:
+        examples = self._examples
+        examples = replace(
+            examples, features=self._vectors, targets=examples.targets[self._numbers]
+        )
+        return OverRows(examples, self._data, metric_for(examples, self._dense), self._seed)
 
     def _part(self, first: int, last: int) -> Part:
-        examples, data, count = self._examples, self._data, last - first
-        spec, positions = examples.spec, data.visits(first, last).positions
-        scale = (data.copies[positions] ** -0.5).astype(np.float32)
-        visit, root = data.visit_of_tokens(first, last), 1 / scale.astype(float)
-        value = self._values[data.tokens(first, last)] * root[visit]
-        squares = np.bincount(data.corpus.document_of_tokens(first, last), value**2, count)
-        target: Floats
-        numbers, run_starts = self._numbers[first:last], _run_starts(count)
-        if _by_features(spec):
-            target, bound = np.ones(count), self._penalties(numbers)
-        else:
-            target, bound = examples.targets[numbers], np.full(count, 1 / examples.penalty)
-        penalty: Array = np.zeros(0)
-        if spec.solver == "sgd":  # a weight's penalty is spread over the rows that have its feature
-            features = data.words[positions]
-            penalty = self._penalties(features) / data.frequencies[features]
-            penalty *= root if spec.loss == "lasso" else root**2
-        state = Vectors(
-            loss=_LOSSES[spec.loss],
-            is_sgd=spec.solver == "sgd",
-            decay=spec.step_decay,
-            seed=derived_seed(self._seed, "order", first),
-            step=[self._first_step],
-            passes=[0],
-            run_starts=run_starts,
-            run_order=np.arange(len(run_starts) - 1),
-            starts=data.corpus.starts[first : last + 1] - data.corpus.starts[first],
-            visit=visit,
-            value=value,
-            target=target,
-            squares=np.maximum(squares, _LEAST_SQUARES),
-            bound=bound,
-            variable=np.zeros(count),
-            logit=np.zeros(count),
-            scale=scale,
-            penalty=penalty,
-            pull=np.zeros_like(penalty),
-            copy=np.zeros(len(positions)),
-            given=np.zeros(len(positions)),
-        )
-
-        def update(_: int, rows: Array, slots: Ints, totals: Array, guard: Guard | None) -> None:
-            sweep(state, rows.reshape(-1)[: len(slots)])
-
-        working = {name: getattr(state, name) for name in ("logit", "step", "passes", "run_order")}
-        return Part(update, positions, state.given[:, None], (state.variable,), working)
+        if not _by_features(self._examples.spec):
+            return self._passes.part(first, last)
+        penalties = self._examples.penalties(self._numbers[first:last])
+        values, in_step = self._vectors.values, self._in_step
+        return over_features(self._data, values, first, last, penalties, in_step, self._seed)
 
     def _trained(self, shared: Array, own: Array) -> Trained:
         if not _by_features(self._examples.spec):

@@ -60,13 +60,20 @@ def balanced_parts(starts: Ints, cut: Cut) -> Ints:
 
 class CutCorpus:
     def __init__(
-        self, corpus: Corpus, cut: Cut, parts: Ints | None = None, work: Floats | None = None
+        self,
+        corpus: Corpus,
+        cut: Cut,
+        parts: Ints | None = None,
+        work: Floats | None = None,
+        balanced_by: Ints | None = None,
     ) -> None:
-        """`parts` is as `balanced_parts` gives it. `work` is each token's, where they differ."""
+        """`parts` is as `balanced_parts` gives it. `work` is each token's, where they differ. The
+        partitions get equal sums of `balanced_by`, by default of the words' frequencies."""
         self.corpus, self._cut, self._work = corpus, cut, work
         self.parts = balanced_parts(corpus.starts, cut) if parts is None else parts
         self.frequencies = self.word_counts(0, corpus.documents)
-        self.words, self.partition_rows = balance_rows(self.frequencies, cut.partitions)
+        weights = self.frequencies if balanced_by is None else balanced_by
+        self.words, self.partition_rows = balance_rows(weights, cut.partitions)
         """The word at each position."""
         self.position_of = np.argsort(self.words).astype(np.int32)
         self.visits = functools.cache(self._count_visits)
@@ -117,12 +124,19 @@ class CutCorpus:
         return np.asarray(np.diff(self.parts).sum(axis=(1, 2, 3)))
 
     @functools.cached_property
+    def users(self) -> Floats:
+        """For each position, how many parts visit its row."""
+        users = np.zeros(self.corpus.vocabulary)
+        for first, last in self.ranges():
+            users[self.visits(first, last).positions] += 1
+        return users
+
+    @functools.cached_property
     def copies(self) -> Floats:
         """For each position, how many stale copies of its row may be changed at once."""
-        users = np.zeros(self.corpus.vocabulary)
-        for first, last in self.ranges() if self._cut.copies > 1 else ():
-            users[self.visits(first, last).positions] += 1
-        return users.clip(1, self._cut.copies)
+        if self._cut.copies == 1:
+            return np.ones(self.corpus.vocabulary)
+        return self.users.clip(1, self._cut.copies)
 
     def _demand(self, piece: int) -> Demand:
         edges, cut = np.append(0, np.cumsum(self.partition_rows)), self._cut

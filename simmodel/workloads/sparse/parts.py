@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -24,13 +25,19 @@ class Part:
     update: Callable[[int, Array, Ints, Array, Guard | None], None]
     """As `Shard.update`, without the piece."""
     positions: Ints
-    given: Array
+    given: Array | None
     """For each visit, all that it has added to its row. These sum to the shared model, so quality
-    can be measured while the rows are on their way."""
+    can be measured while the rows are on their way. None if quality does not depend on the rows."""
     own: tuple[Array, ...]
     """Its documents' share of the trained model, as columns."""
     working: Mapping[str, Array] = field(default_factory=dict)
     """Whatever else training changes."""
+    migrate: Callable[[], None] | None = None
+    """Works out the optional arrays of `working`, after a checkpoint that lacks them."""
+
+    def arrays(self) -> dict[str, Array]:
+        own = {f"own{column}_": array for column, array in enumerate(self.own)}
+        return {**({} if self.given is None else {"given": self.given}), **own, **self.working}
 
 
 @dataclass(frozen=True)
@@ -48,23 +55,26 @@ class PartedShard:
     ) -> None:
         self.parts[piece].update(first, rows, slots, totals, guard)
 
-    def snapshot(self) -> list[tuple[Ints, Array, Array]]:
-        return [(part.positions, part.given.copy(), np.hstack(part.own)) for part in self.parts]
+    def snapshot(self) -> list[tuple[Ints, Array | None, Array]]:
+        return [(part.positions, copy(part.given), np.hstack(part.own)) for part in self.parts]
 
     def state(self) -> list[Array]:
         return [np.hstack(part.own) for part in self.parts]
 
     def save(self) -> dict[str, Array]:
-        arrays: dict[str, Array] = {}
-        for number, part in enumerate(self.parts):
-            own = {f"own{column}_": array for column, array in enumerate(part.own)}
-            named = {"given": part.given, **own, **part.working}
-            arrays |= {f"{name}{number}": array for name, array in named.items()}
-        return arrays
+        return {
+            f"{name}{number}": array
+            for number, part in enumerate(self.parts)
+            for name, array in part.arrays().items()
+        }
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        for name, array in self.save().items():
-            array[...] = arrays[name]
+        own = self.save()
+        for name in own.keys() & arrays.keys():
+            own[name][...] = arrays[name]
+        for part in self.parts if own.keys() - arrays.keys() else ():
+            if part.migrate:
+                part.migrate()
 
 
 class PartedNumerics(ABC):
@@ -96,7 +106,8 @@ class PartedNumerics(ABC):
         rows = self.initial_rows(0, len(self._data.words))
         for parts in snapshots:
             for positions, given, _ in parts:
-                row_kernels.add_rows(rows, positions, given)
+                if given is not None:
+                    row_kernels.add_rows(rows, positions, given)
         return self.finish(rows, [[own for *_, own in parts] for parts in snapshots]).quality
 
     def finish(self, rows: Array, states: Sequence[Any]) -> Trained:

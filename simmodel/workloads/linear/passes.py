@@ -1,0 +1,194 @@
+"""Lays a part of the data out for the kernel of `steps.py`: its rows, or for the lasso's `cd` its
+features."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...data.partition import even_cuts
+from ...program.guard import Guard
+from ...program.workload import OPTIONAL
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.seeds import derived_seed
+from ..sparse.cutting import CutCorpus
+from ..sparse.parts import Part
+from .examples import Examples
+from .metric import Metric, Whitening
+from .steps import HINGE, LASSO, LOGISTIC, Vectors, sweep
+
+_LOSSES = {"hinge": HINGE, "logistic": LOGISTIC, "lasso": LASSO}
+_LEAST_SQUARES = 1e-200
+_MOST_RUNS = 256
+
+
+def run_starts(count: int) -> Ints:
+    return even_cuts(count, max(1, min(count, _MOST_RUNS)))
+
+
+def _vectors(
+    data: CutCorpus, first: int, last: int, values: Floats, scale: Floats, seed: int, **fields: Any
+) -> Vectors:
+    """`values` are those of the part's tokens, and `scale` is the metric's for each visit."""
+    count, copies = last - first, data.copies[data.visits(first, last).positions]
+    visit, runs, root = data.visit_of_tokens(first, last), run_starts(count), np.sqrt(copies)
+    value = values * (root * scale)[visit]
+    squares = np.bincount(data.corpus.document_of_tokens(first, last), value**2, count)
+    return Vectors(
+        seed=derived_seed(seed, "order", first),
+        anticipation=1,
+        step=[0],
+        passes=[0],
+        run_starts=runs,
+        run_order=np.arange(len(runs) - 1),
+        starts=data.corpus.starts[first : last + 1] - data.corpus.starts[first],
+        visit=visit,
+        value=value,
+        squares=np.maximum(squares, _LEAST_SQUARES),
+        variable=np.zeros(count),
+        logit=np.zeros(count),
+        inward=1 / (root * scale),
+        outward=scale / root,
+        copies=copies,
+        copy=np.zeros(len(copies)),
+        start=np.zeros(len(copies)),
+        **fields,
+    )
+
+
+def _update(one_pass: Callable[[Floats], None]) -> Callable[..., None]:
+    def update(_: int, rows: Array, slots: Ints, totals: Array, guard: Guard | None) -> None:
+        if len(slots):
+            one_pass(rows.reshape(-1)[: len(slots)])
+
+    return update
+
+
+def _working(state: Vectors, names: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Array]:
+    arrays = {name: getattr(state, name) for name in ("passes", "run_order", *names)}
+    return arrays | {OPTIONAL + name: getattr(state, name) for name in optional}
+
+
+def over_features(
+    data: CutCorpus,
+    values: Floats,
+    first: int,
+    last: int,
+    penalties: Floats,
+    in_step: bool,
+    seed: int,
+) -> Part:
+    """`in_step` says that all parts begin each pass from the same residuals."""
+    positions, count = data.visits(first, last).positions, last - first
+    state = _vectors(
+        data,
+        first,
+        last,
+        values[data.tokens(first, last)],
+        np.ones(len(positions)),
+        seed,
+        loss=LASSO,
+        target=np.ones(count),
+        bound=penalties,
+        streak=[0],
+        recent_length=[0],
+        least_length=[np.inf if in_step else 0],
+        lead=np.zeros(count),
+        previous=np.zeros(count),
+        velocity=np.zeros(len(positions)),
+    )
+    working = _working(state, (), ("streak", "recent_length", "least_length", "lead", "velocity"))
+    return Part(_update(partial(sweep, state)), positions, None, (state.variable,), working)
+
+
+class OverRows:
+    """The `examples` are in the order of the data's documents."""
+
+    def __init__(self, examples: Examples, data: CutCorpus, metric: Metric, seed: int) -> None:
+        self._examples, self._data, self._metric, self._seed = examples, data, metric, seed
+        values = examples.features.values
+        self._mean_square = float(values @ values) / len(examples.targets) or 1.0
+
+    def _values(self, first: int, last: int) -> Floats:
+        features, metric, tokens = (
+            self._examples.features,
+            self._metric,
+            self._data.tokens(first, last),
+        )
+        values = features.values[tokens].copy()
+        if metric.mixing:
+            is_dense = np.isin(features.columns[tokens], metric.dense)
+            block = values[is_dense].reshape(-1, len(metric.dense))
+            values[is_dense] = metric.mixing.features(block).ravel()
+        return values
+
+    def _spread_penalties(self, features: Ints, copies: Floats) -> Floats:
+        """Under sgd, a weight's penalty is spread over the rows that have its feature."""
+        metric, power = self._metric, 1 if self._examples.spec.loss == "lasso" else 2
+        penalties = self._examples.penalties(features) / self._data.frequencies[features]
+        if isinstance(metric.mixing, Whitening):
+            penalties[np.isin(features, metric.dense)] = 0
+        return np.asarray(penalties * (metric.scale[features] * np.sqrt(copies)) ** power)
+
+    def part(self, first: int, last: int) -> Part:
+        examples, data, metric = self._examples, self._data, self._metric
+        spec, positions = examples.spec, data.visits(first, last).positions
+        scale, users = metric.scale[features := data.words[positions]], data.users[positions]
+        state = _vectors(
+            data,
+            first,
+            last,
+            self._values(first, last),
+            scale,
+            self._seed,
+            loss=_LOSSES[spec.loss],
+            is_sgd=spec.solver == "sgd",
+            decay=spec.step_decay,
+            step_scale=self._mean_square / (metric.mean_square or 1.0),
+            target=examples.targets[first:last],
+            bound=np.full(last - first, 1 / examples.penalty),
+            centre=np.zeros(len(positions) * (spec.solver == "cd")),
+            given=np.zeros(len(positions)),
+        )
+        state.step[0] = spec.first_step / self._mean_square
+        if spec.solver == "sgd":
+            state.penalty = self._spread_penalties(features, state.copies)
+            state.pull = np.zeros(len(positions))
+        elif (scale < 1).any():
+            state.inertia = (1 - scale**2) / users
+        one_pass: Callable[[Floats], None] = partial(sweep, state)
+        if metric.mixing and len(positions):
+            places = np.searchsorted(positions, data.position_of[metric.dense])
+            penalty = examples.penalty * (last - first) / len(examples.targets)
+            one_pass = partial(self._mixed_pass, state, places, users[places[0]], penalty)
+
+        def migrate() -> None:
+            """With these centres, what the part has given follows from its dual variables."""
+            state.centre[:], state.anticipation = users * state.given, 0
+
+        working = _working(state, ("logit", "step"), ("centre",) * (spec.solver == "cd"))
+        own = (state.variable,)
+        return Part(_update(one_pass), positions, state.given[:, None], own, working, migrate)
+
+    def _mixed_pass(
+        self, state: Vectors, places: Ints, users: float, penalty: float, shared: Floats
+    ) -> None:
+        """Does for the dense columns together what the kernel does for each other column."""
+        mixing, copies = self._metric.mixing, state.copies[places[0]]
+        assert mixing
+        weights, given, push = shared[places], state.given[places], np.zeros(len(places))
+        if isinstance(mixing, Whitening) and state.is_sgd:
+            force = min(state.step[0] * state.step_scale * penalty, 1 / copies)
+            push = -force * mixing.to_weights(mixing.features(weights))
+        elif isinstance(mixing, Whitening):
+            moved = weights - state.centre[places]
+            push = (moved - mixing.to_weights(mixing.features(moved))) / users
+        shared[places] = inner = mixing.from_weights(weights + state.anticipation * copies * push)
+        sweep(state, shared)
+        change = push + mixing.to_weights(shared[places] - inner)
+        shared[places], state.given[places] = weights + change, given + change
+        if not state.is_sgd:
+            state.centre[places] = weights
