@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from ..engine.duration import announcing
 from ..engine.extrapolation import shortcut_note, simulated_figures, simulated_tally
 from ..engine.memory import within_memory
@@ -15,7 +17,7 @@ from ..engine.what_ifs import simulated_limit
 from ..job.base import Job
 from ..job.bottleneck import with_limit
 from ..job.building import job_of
-from ..job.figures import from_closed_form, from_tally
+from ..job.figures import Figures, from_closed_form, from_tally
 from ..job.notes import calibration_origin, prediction_notes
 from ..job.record import provenance, result_of, with_training
 from ..job.users import UserProgram
@@ -116,8 +118,8 @@ def simulate_loaded(
             played.append(length)
         shortcuts = dict.fromkeys(shortcut_note(first, length) for length in played)
         notes = [*filter(None, shortcuts), *prediction_notes(first)]
-        if count > 1 and len({run.seconds for run in runs}) == 1:
-            notes.append("replications has no effect: nothing in this scenario is random.")
+        if count > 1 and all(_alike(runs[0], run) for run in runs[1:]):
+            notes.append("replications has no effect: all of them gave the same figures.")
         notes += _left_out(first)
         origin = provenance(calibration_origin(first))
         result = result_of(first, loaded.name, "simulated", runs, notes, origin)
@@ -152,6 +154,11 @@ def _estimate_loaded(loaded: LoadedScenario) -> Result:
         result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
         limit = estimated_limit(job, runs[0], form.seconds)
         return with_limit(result, job, runs[0], limit)
+
+
+def _alike(one: Figures, other: Figures) -> bool:
+    names = "iteration_seconds", "worker_seconds", "compute_seconds", "bytes_sent", "link_bytes"
+    return all(np.array_equal(getattr(one, n), getattr(other, n)) for n in (*names, "locks"))
 
 
 def _left_out(job: Job) -> list[str]:

@@ -174,7 +174,10 @@ class Accelerators:
         elif own and not model.measured:
             yield f"The calibration measured {own.name}, and is not used for {model.name}."
         if model.measured and not roofed:
-            idle = tuple(key for key in Profile.model_fields if key not in ("memory", "processor"))
+            used = {"memory", "processor"}
+            if not (model.curve(UPLOAD) and model.curve(DOWNLOAD)):
+                used |= {"link_bandwidth", "link_latency", "efficiency"}
+            idle = tuple(key for key in Profile.model_fields if key not in used)
         else:
             known = {*getattr(model.profile, "sourced", ()), *written.figures, *idle, "processor"}
             assumed = ", ".join(key for key in Profile.model_fields if key not in known)

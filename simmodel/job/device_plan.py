@@ -24,11 +24,8 @@ from .base import Job
 from .devices import device_for
 
 
-def settled_for_device(
-    strategy: Strategy, spec: LdaSpec, workers: int
-) -> tuple[Strategy, list[str]]:
-    """The strategy that a device can follow, with notes on what was changed."""
-    notes = []
+def settled_for_device(strategy: Strategy, spec: LdaSpec, workers: int) -> Strategy:
+    """The strategy that a device can follow. It does a worker's computing, with no threads."""
     if spec.sampler != "gibbs":
         problem = f"a device has only the gibbs sampler; choose it, or the cpu for {spec.sampler}"
         raise InputError(problem, key=("workload", "sampler"))
@@ -38,9 +35,7 @@ def settled_for_device(
             "would have nothing to do at once; choose B, C or D",
             key=("strategy", "model"),
         )
-    if strategy.threads != 1:
-        notes.append("strategy.threads has no effect: the device does a worker's computing.")
-    return strategy.model_copy(update={"threads": 1}), notes
+    return strategy.model_copy(update={"threads": 1})
 
 
 class DevicePlan:

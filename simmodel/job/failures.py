@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,6 +34,12 @@ def _state_bytes(job: Job) -> Floats:
         own = job.setting.resident_bytes
         return np.append(own, job.memory_bytes()[len(own) :])
     return job.memory_bytes()
+
+
+def writes_checkpoints(job: Job) -> bool:
+    """Whether their time comes from the disks. With failures alone, the best interval needs it."""
+    given = job.scenario.checkpoint
+    return given.takes is None if given else job.scenario.cluster.failures is not None
 
 
 def _checkpoint_seconds(job: Job, sizes: Floats) -> float:
@@ -93,23 +99,24 @@ def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> Setbacks
     saving, count = _checkpoint_seconds(job, sizes), (iterations - 1) // every
     written = np.where(np.array(COUNTERS) == "disk_bytes_written", sizes.sum(), 0.0)
     phase, notes = PhaseTally(saving, written) * count, []
-    if given is None or given.takes is None:
-        nodes = job.site.fabric.nodes
-        has_disks = job.machine.calibration.disk or all(
-            nodes.groups[g].disk for g in set(nodes.group_of[job.site.used_nodes])
-        )
-        where = "its node's disk" if has_disks else "a file cache, where its node has no `disk`"
+    if writes_checkpoints(job):
+        nodes, where = job.site.fabric.nodes, "its node's disk"
+        used = (nodes.groups[group] for group in set(nodes.group_of[job.site.used_nodes]))
+        if job.machine.borrows_disk and not all(group.disk for group in used):
+            where += ", or the bundled reference disk where a node has none"
         notes.append(
             f"Assumed: a checkpoint takes {show_seconds(saving)}, in which each worker writes up "
             f"to {show_bytes(float(sizes.max()))} to {where}. checkpoint.takes states another time."
         )
     if given and given.every != "best" and not count:
-        notes.append("checkpoint has no effect: the job ends before the first one is due.")
+        notes.append("No checkpoint is saved: the job ends before the first one is due.")
     if failures is None or not seconds:
         return Setbacks(phase, notes=tuple(notes))
+    exposure = _exposure(job, seconds, iterations, saving)
     if failures.shape != 1 and not drawn:
         notes.append("cluster.failures.shape has no effect on an estimate.")
-    outlook = _outlook(job, _exposure(job, seconds, iterations, saving), every, drawn)
+        exposure = replace(exposure, shape=1.0)
+    outlook = _outlook(job, exposure, every, drawn)
     lost = max(0.0, outlook.expected_seconds - seconds - phase.seconds)
     return Setbacks(phase, lost, outlook, tuple(notes))
 

@@ -13,6 +13,7 @@ from ..spec.network import WithinNode
 from ..spec.scenario import Strategy
 from ..spec.units import show_bytes, show_rate, show_seconds
 from .base import Job
+from .failures import writes_checkpoints
 from .trust import range_notes
 
 
@@ -24,29 +25,38 @@ def idle_settings(job: Job) -> Iterator[str]:
     if "scheme" in matter:
         where += f" under scheme {strategy.scheme}, with device {strategy.device}"
         where += " and one worker" * (job.workers == 1)
+    listed = isinstance(strategy.placement, tuple)
+    one_machine = shares_one_machine(cluster, job.site.fabric.nodes)
+    written = job.scenario.strategy
+    if "workers" in matter and one_machine and not (listed or written.workers):
+        matter.add("threads")  # the cores over the threads are then the number of workers
+    elif written.changed("threads") and "model" in matter and job.uses("accelerator"):
+        yield "strategy.threads has no effect: the device does a worker's computing."
     for key in Strategy.model_fields:
         if key not in matter and strategy.changed(key):
             yield f"strategy.{key} has no effect {where}."
     if (
         "model" in matter
         and job.threads == 1
-        and not (strategy.preset or job.scenario.strategy.model == "auto")
+        and not (strategy.preset or written.model == "auto")
         and strategy.model[2:] not in ("", strategy.between_processes)
     ):
         yield f"With one thread a worker, strategy.model {strategy.model} is {strategy.model[0]}."
-    listed = isinstance(strategy.placement, tuple)
-    one_machine = shares_one_machine(cluster, job.site.fabric.nodes)
     if strategy.changed("workers_per_node") and (listed or one_machine) and matter:
         why = "a list places the workers" if listed else "all workers share this one machine"
         yield f"strategy.workers_per_node has no effect: {why}."
     for key in network.idle_keys():
         yield f"cluster.network.{key} has no effect on a {network.kind}."
-    if len(job.site.used_nodes) == 1 and network.changed("bandwidth"):
-        yield "cluster.network has no effect: all workers are on one node."
+    if len(job.site.used_nodes) == 1 and network.changed("bandwidth") and not network.background:
+        yield "cluster.network.bandwidth has no effect: all workers are on one node."
     if cluster.single_machine and not one_machine:
         yield "cluster.single_machine has no effect: the cluster has several nodes."
-    for part in ("disk", "accelerator"):
-        if not job.uses(part) and any(getattr(group, part) for group in cluster.nodes):
+    used = {
+        "disk": job.uses("disk") or writes_checkpoints(job),
+        "accelerator": job.uses("accelerator"),
+    }
+    for part, is_used in used.items():
+        if not is_used and any(getattr(group, part) for group in cluster.nodes):
             yield f"The nodes' {part} has no effect: this job does not use it."
 
 
@@ -103,8 +113,11 @@ def prediction_notes(job: Job) -> Iterator[str]:
 
 def _noise_notes(job: Job) -> Iterator[str]:
     cluster, nodes = job.scenario.cluster, job.site.fabric.nodes
-    if job.scenario.workload.kind == "traffic" and (cluster.jitter or cluster.stragglers):
-        yield "Jitter and stragglers have no effect on traffic, which computes nothing."
+    computes = job.scenario.workload.kind != "traffic"
+    if cluster.jitter and not computes:
+        yield "cluster.jitter has no effect on traffic, which computes nothing."
+    if cluster.stragglers and not (computes or job.machine.calibration.between_nodes):
+        yield "cluster.stragglers has no effect on traffic, which computes nothing."
     elif cluster.stragglers:
         slowed = int((job.machine.slowdown > 1 / nodes.speed[job.site.node_of]).sum())
         yield f"The stragglers slow {slowed} of the {job.workers} workers."

@@ -65,8 +65,7 @@ class TrainingJob(Job):
 
     def _settled(self, strategy: Strategy) -> Strategy:
         if strategy.device != "cpu" and isinstance(self._spec, LdaSpec):
-            strategy, notes = settled_for_device(strategy, self._spec, self.workers)
-            self._notes += notes
+            strategy = settled_for_device(strategy, self._spec, self.workers)
         if strategy.threads == "all":
             strategy = strategy.model_copy(update={"threads": self.site.threads_of(strategy)})
         strategy, notes = sound_model(strategy, partial(self._traits.unsound, self._spec))
@@ -191,6 +190,8 @@ class TrainingJob(Job):
         keys = ["model", "preset", "threads", "memory_limit", *PLACEMENT_KEYS, *self._kind.keys]
         if self._strategy.device != "cpu":
             keys += ["device", "device_memory", "device_kernel", "count_bits", "pipelined"]
+        if self._traits.unsound(self._spec, "B") and self.workers * self.threads == 1:
+            keys += ["slices", "syncs_per_iteration"]  # they decide whether it works on a copy
         own = self._traits.strategy_keys
         if self.threads > 1 and self._strategy.among_threads == "A":
             keys += ["lock"] * self._on_host.sizes.takes_guard
@@ -261,7 +262,9 @@ class TrainingJob(Job):
             "encoding" in self.strategy_keys()
             and self._strategy.encoding != self.setting.layout.encoding_name
         ):
-            notes.append("strategy.encoding has no effect above 65,536 topics.")
+            locks = self._strategy.between_processes == "A"
+            where = "under model A" if locks else "above 65,536 topics"
+            notes.append(f"strategy.encoding has no effect {where}.")
         if self.letter == "A" and self.threads > 1 and self._strategy.among_threads in "AB":
             notes.append("A worker holds one row at a time, so these threads take turns on it.")
         if self.setting.wire.predicts:

@@ -52,7 +52,7 @@ def _likeliest_first(job: Job, figures: Figures) -> list[Resource]:
     if job.uses("accelerator") and not machine.accelerators.on_host.all():
         busy["accelerator"] = computing
         busy["device_link"] = _moving_seconds(job, figures, ("upload", "download"))
-    has_disks = machine.calibration.disk or any(group.disk for group in machine.cluster.nodes)
+    has_disks = machine.outgrows_cache.any() or any(group.disk for group in machine.cluster.nodes)
     if has_disks and (moving := _moving_seconds(job, figures, ("read", "write"))):
         busy["disk"] = moving
     busy["compute"] = computing

@@ -35,6 +35,8 @@ class Point:
     """Where numerics for its target could not run."""
     patience_seconds: float = np.inf
     """A simulation that turns out to be longer is given up, and the row stays `pruned`."""
+    what_ifs: bool = True
+    """Whether to find its bottleneck. A plan does so for its answer alone."""
 
 
 @dataclass(frozen=True)
@@ -87,14 +89,17 @@ def _overflow(job: Job) -> float:
     return float(ratio) if ratio > 1 else np.inf
 
 
-def simulated_within(loaded: LoadedScenario, seconds: float) -> Result | None:
+def simulated_within(
+    loaded: LoadedScenario, seconds: float, what_ifs: bool = False
+) -> Result | None:
     """A job whose pace never steadies takes far longer to simulate than was foreseen."""
     scenario = loaded.scenario
     if seconds >= scenario.simulation.time_limit:
-        return simulate_loaded(loaded)
+        return simulate_loaded(loaded, what_ifs=what_ifs)
     hurried = {"simulation": scenario.simulation.model_copy(update={"time_limit": seconds})}
     try:
-        return simulate_loaded(replace(loaded, scenario=scenario.model_copy(update=hurried)))
+        limited = replace(loaded, scenario=scenario.model_copy(update=hurried))
+        return simulate_loaded(limited, what_ifs=what_ifs)
     except InputError as error:
         if error.key != _TIME_LIMIT:
             raise
@@ -205,7 +210,8 @@ class Judge:
                 if (entry := self.earlier.get(key)) and entry.row:
                     return replace(entry, row=replace(entry.row, settings=point.settings))
                 row = self._fitting(point, loaded)[1]
-                if (result := simulated_within(loaded, point.patience_seconds)) is None:
+                result = simulated_within(loaded, point.patience_seconds, point.what_ifs)
+                if result is None:
                     return Entry(row=row)
         except _RefusedError as refused:
             return Entry(row=refused.row)

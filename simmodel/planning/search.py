@@ -131,7 +131,11 @@ class Search:
         done = sum(choice.done for choice in self.choices)
         activity = f"{purpose} after {done:,} simulations,"
         points = [
-            replace(each.point, patience_seconds=patience * each.effort_seconds + _GRACE_SECONDS)
+            replace(
+                each.point,
+                patience_seconds=patience * each.effort_seconds + _GRACE_SECONDS,
+                what_ifs=False,
+            )
             for each in wave
         ]
         for number, row, notes in self._desk.simulated(points, activity):
