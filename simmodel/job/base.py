@@ -14,7 +14,7 @@ from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
 from ..program.checkpoints import Checkpointing
 from ..program.operations import Program
-from ..program.workload import Trained
+from ..program.workload import Quality, Trained
 from ..spec.arrays import Floats, Ints
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -127,6 +127,10 @@ class Job(ABC):
     def trained(self, returned: Sequence[Any]) -> Trained | None:
         """From what each worker's program returned in a real run."""
         return None
+
+    def first_quality(self) -> Quality:
+        """Of the model before training, as far as it is known."""
+        return {}
 
     def flow_ends(self, returned: Sequence[Any]) -> list[float]:
         return []

@@ -18,7 +18,7 @@ from ..program.checkpoints import Keeper
 from ..program.device import find_backend, find_device
 from ..program.operations import Program
 from ..program.script import Script
-from ..program.workload import Trained
+from ..program.workload import Quality, Trained
 from ..spec.arrays import Floats
 from ..spec.machine import launch
 from ..spec.scenario import Scenario, Strategy
@@ -270,4 +270,8 @@ class FactorizationJob(Job):
         mapped = self._on_disk or launch() is not None
         files = (factor_file(folder, mode) for mode in self.workload.problem.modes)
         factors = [np.load(file, mmap_mode="r" if mapped else None) for file in files]
-        return Trained(self.workload.named(factors), quality)
+        # The error tells whether the factors are finite or zero, without reading their files.
+        return Trained(self.workload.named(factors), quality, parameters=())
+
+    def first_quality(self) -> Quality:
+        return {"relative_error": self.workload.first_error()}

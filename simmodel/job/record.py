@@ -26,6 +26,7 @@ from .notes import idle_settings, memory_shortfall
 from .steps import phase_names
 from .training import TrainingJob
 from .trust import interval_of, message_notes
+from .warning import training_warning
 
 _HOTTEST_LOCKS = 20
 
@@ -201,8 +202,11 @@ def with_training(result: Result, job: Job, tally: Tally) -> Result:
     curve = [point for point in tally.curve if point["iteration"] != iterations]
     curve.append({"iteration": iterations, "seconds": tally.seconds, **trained.quality})
     reached = [point["seconds"] for point in curve if target and target.reached(point)]
+    warning = training_warning(job, trained)
     return replace(
         result,
+        warning=warning,
+        notes=[warning, *result.notes] if warning else result.notes,
         quality=dict(trained.quality),
         curve=curve,
         model=trained.arrays or None,

@@ -17,7 +17,7 @@ from ..data.remembered import forget
 from ..program.operations import Program
 from ..program.workload import Averaging, Cut, Numerics, Quality, Trained
 from ..spec.arrays import Floats, Ints
-from ..spec.errors import InputError
+from ..spec.errors import InputError, RunError
 from ..spec.results import Dependency
 from ..spec.scenario import Scenario, Strategy
 from ..spec.workloads import LdaSpec, TrainingSpec
@@ -305,6 +305,16 @@ class TrainingJob(Job):
         if samples and isinstance(numerics, Averaging):
             return numerics.averaged(trained, samples)
         return trained
+
+    def first_quality(self) -> Quality:
+        if (numerics := self.setting.numerics) is None:
+            return {}
+        snapshots = [numerics.shard(worker).snapshot() for worker in range(self.setting.workers)]
+        try:
+            with np.errstate(all="ignore"):
+                return numerics.quality(snapshots)
+        except (InputError, RunError):  # a plugin's measure need not be defined for its start
+            return {}
 
     def row_ids(self) -> Ints:
         return self.setting.sizes.row_ids()

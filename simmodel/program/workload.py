@@ -158,6 +158,8 @@ class Trained:
     arrays: Mapping[str, Array]
     quality: Quality
     top_words: list[list[str]] = field(default_factory=list)
+    parameters: tuple[str, ...] | None = None
+    """The arrays to check for numbers that are not finite, or all zero; by default all."""
 
 
 class Numerics(Protocol):

@@ -167,6 +167,8 @@ class FailureOutlook:
 @dataclass(frozen=True, kw_only=True)
 class Result:
     version: int = RESULT_VERSION
+    warning: str | None = None
+    """That training ended worse than it began, not finite, or all zero. Also the first note."""
     source: Source
     name: str
     seconds: float
@@ -213,9 +215,9 @@ class Result:
     """What each worker of a user's program returned. It is not saved."""
 
     def __repr__(self) -> str:
-        return (
-            f"<Result {self.name}: {self.seconds:.6g} s {self.source}, {len(self.workers)} workers>"
-        )
+        warning = f"{self.warning} " if self.warning else ""
+        time = f"{self.seconds:.6g} s {self.source}"
+        return f"<Result {self.name}: {warning}{time}, {len(self.workers)} workers>"
 
     def to_json(self) -> str:
         return adapter(Result).dump_json(self, indent=1).decode()

@@ -183,7 +183,9 @@ def _details(result: Result) -> Iterator[Table]:
 
 
 def show_result(result: Result) -> None:
-    show([plain(headline(result), "bold"), facts(summary(result)), *_details(result)], result.notes)
+    warning = [plain(result.warning, "bold red")] if result.warning else []
+    parts = [plain(headline(result), "bold"), facts(summary(result)), *_details(result)]
+    show([*warning, *parts], [note for note in result.notes if note != result.warning])
 
 
 def show_import(cluster: Cluster, nodes: int, saved: str) -> None:

@@ -39,6 +39,8 @@ def result_section(title: str, result: Result) -> Section:
 
 
 def _answer(result: Result) -> Iterator[str]:
+    if result.warning:
+        yield result.warning
     takes = f"{_VERBS[result.source]} {show_seconds(result.seconds)}"
     if result.flows:
         takes = takes.replace("Training", "The traffic")

@@ -242,4 +242,5 @@ def comparison_section(results: Mapping[str, Result], notes: Sequence[str]) -> S
         *paired,
         Panel("rows", "Every result", "", [many.rows_table(rows, [""])]),
     ]
+    answer[:0] = [f"{label}: {each.warning}" for label, each in results.items() if each.warning]
     return Section("Side by side", f"{len(results):,} results.", answer, (), panels, notes)

@@ -174,7 +174,8 @@ class Kernels:
 
     def relative_error(self, inner: float, model_squared: float) -> float:
         whole = self._givens.squared_norm
-        return math.sqrt(max(0.0, whole - 2 * inner + model_squared) / whole)
+        # Python's max would turn NaN into a perfect fit.
+        return math.sqrt(np.maximum(0.0, whole - 2 * inner + model_squared) / whole)
 
     def restored(self, mode: int, rows: Array) -> Array:
         unit = self._givens.unit

@@ -23,6 +23,7 @@ from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import FactorizationSpec, NmfSpec
 from .arithmetic import Givens, Kernels
 from .fibres import Spikes, spikes_of
+from .first_error import first_error
 from .generating import generate_dense, generate_sparse
 
 _ALS_REGULARIZATION = 1e-9
@@ -119,6 +120,12 @@ class Factorization:
             for mode, factor in enumerate(self.start)
         ]
         return Kernels(self.problem, self._givens, threads, start)
+
+    def first_error(self) -> float | None:
+        """None where no update can raise the error, which spares loading the data once more."""
+        if self.spec.solver != "als" and not self.spec.regularization:
+            return None
+        return first_error(self.data, self.problem, self.arithmetic(1))
 
     @property
     def _names(self) -> list[str]:

@@ -168,7 +168,8 @@ class KmeansNumerics:
             "start": self.start + points.origin,
             **self.ids,
         }
-        return Trained(arrays, {"objective": points.objective(centroids, best, labels)})
+        quality = {"objective": points.objective(centroids, best, labels)}
+        return Trained(arrays, quality, parameters=("centroids",))
 
 
 class Kmeans:

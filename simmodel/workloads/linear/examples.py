@@ -159,4 +159,4 @@ class Examples:
         if not math.isfinite(objective := self.objective(weights, outputs)):
             raise RunError("the weights grew without bound; set a smaller strategy.staleness")
         arrays = {"weights": own, "intercept": np.array(intercept + self.offset), **self.arrays}
-        return Trained(arrays, {"objective": objective, **quality})
+        return Trained(arrays, {"objective": objective, **quality}, parameters=("weights",))

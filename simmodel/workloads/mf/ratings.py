@@ -126,4 +126,5 @@ class Ratings:
             "rmse": scale * math.sqrt(held_out / held) if held else None,
             "training_rmse": scale * math.sqrt(training / count),
         }
-        return Trained(arrays, quality)
+        learned = "user_factors", "item_factors", "user_bias", "item_bias"
+        return Trained(arrays, quality, parameters=learned)
