@@ -13,6 +13,10 @@ from .partition import balance_ranges
 from .zipf import lognormal_lengths, split_vocabulary, topic_variance
 
 _DRAWN_PER_PART, _PLACED_WORDS = 16, 2**16
+TEXT_BREADTH, RATINGS_BREADTH = 0.12, 1.6
+"""Some documents have rarer words than others, and some users rate more obscure items. A part of
+n such needs the rows of e^x times its tokens, where x has this variance over n. Fitted by
+benchmarks/default_shape.py."""
 
 
 def _cut_lengths(lengths: Floats, parts: int) -> Floats:
@@ -26,6 +30,7 @@ class ByDocuments:
 
     shape: CorpusShape
     has_topics: bool = False
+    breadth: float = TEXT_BREADTH
 
     def shares(self, parts: int, draws: np.random.Generator) -> Floats:
         """Only the documents near a cut make parts unequal, so the others are not drawn."""
@@ -38,6 +43,9 @@ class ByDocuments:
         """Of a word's rate among the parts, over the square of its mean."""
         documents = max(1, self.shape.documents / parts / (1 + self.shape.length_spread**2))
         return topic_variance() / documents if self.has_topics else 0.0
+
+    def breadth_variance(self, parts: int) -> float:
+        return self.breadth / max(1, self.shape.documents / parts)
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,9 @@ class ByWords:
 
     def rate_variance(self, parts: int) -> float:
         """The rows are then documents, of which each word has its fair share."""
+        return 0.0
+
+    def breadth_variance(self, parts: int) -> float:
         return 0.0
 
 

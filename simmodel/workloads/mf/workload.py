@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.shares import RATINGS_BREADTH, ByDocuments
 from ...data.skewed import column_law, column_lengths
 from ...program.workload import Cut, Sizes
 from ...spec.workloads import MfSpec, SkewedShape
@@ -33,10 +34,11 @@ class Mf(PartedWorkload[MfSpec]):
         if (shape := spec.shape) is None:
             return None
         lengths = column_lengths(shape)
-        of_items = reshaped_use(column_law(shape), lambda share: kept * lengths(share), cut, seed)
+        users = ByDocuments(law := column_law(shape), breadth=RATINGS_BREADTH)
+        of_items = reshaped_use(law, lambda share: kept * lengths(share), cut, seed, users)
         if spec.solver == "sgd":
             return sgd_sizes(spec, cut, np.array([shape.rows / cut.workers]), of_items, NOTE)
-        of_users = transposed_use(column_law(shape), lambda share: kept * lengths(share), cut, seed)
+        of_users = transposed_use(law, lambda share: kept * lengths(share), cut, seed)
         return ccd_sizes(spec, cut, both_sides(of_items, of_users, cut), NOTE)
 
     def _tiny(self) -> Mapping[str, Any]:

@@ -7,10 +7,12 @@ rare rows each needs. Both are drawn here, from the variances that the shape imp
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...data.shares import Division
 from ...data.zipf import SplitVocabulary
 from ...program.workload import Cut, Demand
 from ...spec.arrays import Floats
@@ -45,24 +47,29 @@ class Scatter:
     cut: Cut
     tokens: Floats
     """Workers × pieces."""
-    rate_variance: float
-    """Of a word's rate among the pieces, over the square of its mean."""
+    division: Division
 
     def demands(self, draws: np.random.Generator) -> tuple[Demand, ...]:
         """Where rows are visited one at a time, chance enters when the visits are drawn."""
-        expected = self._expected()
         if self.cut.a_call == "row":
-            return tuple(expected)
+            return tuple(self._expected(self.tokens))
+        variance = self.division.breadth_variance(self.tokens.size)
+        breadth = draws.lognormal(-variance / 2, np.sqrt(variance), self.tokens.shape)
         variances = self._variances()
-        return tuple(self._by_chance(each, *variances, draws) for each in expected)
+        return tuple(
+            self._by_chance(each, tokens, *variances, draws)
+            for each, tokens in zip(
+                self._expected(self.tokens * breadth), self.tokens.T, strict=True
+            )
+        )
 
-    def _expected(self) -> list[Demand]:
-        """Interpolated between a few numbers of tokens."""
-        levels = np.unique(np.quantile(self.tokens, np.linspace(0, 1, _LEVELS)))
+    def _expected(self, tokens: Floats) -> Iterator[Demand]:
+        """Of each piece, interpolated between a few numbers of tokens."""
+        levels = np.unique(np.quantile(tokens, np.linspace(0, 1, _LEVELS)))
         known = [vars(expected_demand(self.vocabulary, each, self.cut)) for each in levels]
         tables = [np.vstack([each[name] for each in known]) for name in known[0]]
-        weights = np.stack([np.interp(self.tokens.T, levels, e) for e in np.eye(len(levels))], -1)
-        return [Demand(*(piece @ table for table in tables)) for piece in weights]
+        weights = np.stack([np.interp(tokens.T, levels, e) for e in np.eye(len(levels))], -1)
+        return (Demand(*(piece @ table for table in tables)) for piece in weights)
 
     def _variances(self) -> tuple[Floats, Floats]:
         """For each partition, of the rows that a piece needs and of its tokens.
@@ -71,19 +78,27 @@ class Scatter:
         m tokens in all, have the variance (2 b − 1) m.
         """
         tokens, bursts = float(self.tokens.mean()), self.vocabulary.burstiness
+        rate_variance = self.division.rate_variance(self.tokens.size)
 
         def of_a_word(share: Floats) -> Floats:
             mean = tokens * share
             absent = np.exp(-mean / bursts)
-            of_tokens = (2 * bursts - 1) * mean + self.rate_variance * mean**2
+            of_tokens = (2 * bursts - 1) * mean + rate_variance * mean**2
             return np.array([absent * (1 - absent), of_tokens])
 
         of_rows, of_tokens = self.vocabulary.sums(of_a_word)
         return of_rows, of_tokens
 
     def _by_chance(
-        self, mean: Demand, of_rows: Floats, of_tokens: Floats, draws: np.random.Generator
+        self,
+        mean: Demand,
+        tokens: Floats,
+        of_rows: Floats,
+        of_tokens: Floats,
+        draws: np.random.Generator,
     ) -> Demand:
+        """About the mean, and with so many tokens for each worker."""
+
         def about(centre: Floats, variance: Floats, reach: Floats) -> Floats:
             """The workers' sum is kept, and so is the mean where a draw is out of reach."""
             normal = draws.standard_normal(centre.shape, np.float32)
@@ -95,7 +110,7 @@ class Scatter:
         rows = np.minimum(np.floor(rows + draws.random(rows.shape)), most)
         repeats = (mean.amount - mean.rows).clip(min=0)
         amount = rows + about(repeats, of_tokens, repeats) * (rows > 0)
-        amount *= ratio(mean.amount.sum(axis=1), amount.sum(axis=1))[:, None]
+        amount *= ratio(tokens, amount.sum(axis=1))[:, None]
         thread_rows = mean.thread_rows * ratio(rows, mean.rows)
         return Demand(amount, rows, thread_rows, mean.heaviest * ratio(amount, mean.amount))
 

@@ -74,7 +74,7 @@ def _use(
     if workers_differ(cut):
         draws = generator(seed, "workers' data")
         tokens = total * division.shares(parts, draws).reshape(cut.workers, cut.pieces)
-        demand = Scatter(vocabulary, cut, tokens, division.rate_variance(parts)).demands(draws)
+        demand = Scatter(vocabulary, cut, tokens, division).demands(draws)
     else:
         tokens = np.broadcast_to(total / parts, (cut.workers, cut.pieces))
         demand = (expected_demand(vocabulary, total / parts, cut),) * cut.pieces
