@@ -189,7 +189,7 @@ class Loop:
         return _BLOCKED
 
     def _computed(self, actor: _Actor, seconds: float) -> None:
-        if not actor.name:
+        if actor.name in ("", op.DEDICATED_SERVER):
             self._tally.workers[actor.worker].compute_seconds += seconds
 
     def _transfer(self, actor: _Actor, transfer: op.Transfer) -> None:

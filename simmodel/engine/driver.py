@@ -170,6 +170,8 @@ class Simulation:
             yield from self._time.spend(worker, seconds, on_loop=compute.brief)
         if not actor.name:
             self._tally.workers[worker].compute_seconds += self._env.now - began
+        elif actor.name == op.DEDICATED_SERVER:  # its clients share a core, so their waits overlap
+            self._tally.workers[worker].compute_seconds += seconds * machine.slowdown.item(worker)
         return value
 
     def _transfer(self, actor: Actor, transfer: op.Transfer) -> Steps:

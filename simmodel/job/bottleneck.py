@@ -90,11 +90,14 @@ def _reason(result: Result, job: Job, figures: Figures, limit: Limit) -> tuple[R
     # Doubling saves at most half of the processor time on the critical path.
     if 2 * limit.saving * seconds - computing[slowest] - locked < _LONG_WAIT * seconds:
         return None
-    costs, others = job.machine.calibration, ["waiting while others compute"] * (workers > 1)
-    if workers > 1 and (costs.within_node or costs.between_nodes or job.has_servers):
-        others.append("handling messages")
-    if figures.moved.any():
-        others.append("copying data")
+    costs, talks = job.machine.calibration, bool(figures.bytes_sent.any())
+    possible = {
+        "copying data": figures.moved.any(),
+        "handling messages": talks and (costs.within_node or costs.between_nodes),
+        "serving other workers": job.has_servers and workers == job.workers > 1,
+        "waiting while others compute": workers > 1 and workers * mean > _LONG_WAIT * seconds,
+    }
+    others = [activity for activity, happens in possible.items() if happens] or ["overhead"]
     return "outside_kernels", (
         f"Processor time limits this job, though a worker's own kernels take only "
         f"{mean / seconds:.0%} of the time: much of the rest goes to {' or '.join(others)}."

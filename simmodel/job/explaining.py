@@ -48,6 +48,9 @@ def critical_path(
     causes = defaultdict[Cause, float](float)
     for kind, cause in _CAUSES.items():
         causes[cause] = float(seconds[path["kind"] == kind].sum())
+    serving = float(seconds[(path["kind"] == COMPUTE) & (workers >= len(job.site.ring))].sum())
+    causes["compute"] -= serving
+    causes["serving"] = serving
     if figures.thread_wait_seconds.size:  # threads take their locks inside a kernel
         waited, computing = figures.thread_wait_seconds.mean(axis=1), path["kind"] == COMPUTE
         share = waited / np.maximum(waited + figures.compute_seconds, 1e-300)
@@ -65,7 +68,7 @@ def critical_path(
     total = float(path["end"][-1])
     ranked = sorted(causes.items(), key=lambda item: -item[1])
     parts = [PathPart(cause, part) for cause, part in ranked if part > 1e-9 * total]
-    places, most, kind = places_of(log, path, lock_namer(job))
+    places, most, kind = places_of(log, path, lock_namer(job), len(job.site.ring))
     summary = _summary(total, parts, iterations, whole)
     uneven = _unevenness(log, path, len(job.site.ring))
     # Among equals, the path stays with whichever worker is slower by a hair.

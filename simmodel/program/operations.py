@@ -129,6 +129,10 @@ class Spawn:
     name: str = "server"
 
 
+DEDICATED_SERVER = "dedicated server"
+"""Names the programs of a process that only serves. Their kernels count as its computing."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sleep:
     seconds: float

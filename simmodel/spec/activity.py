@@ -7,7 +7,7 @@ from typing import Literal
 
 Cause = Literal[
     "compute", "latency", "bandwidth", "contention", "messages", "overhead", "lock", "disk", "copy",
-    "sleep",
+    "sleep", "serving",
 ]  # fmt: skip
 """A simulation divides a message's time into the three after `compute`. A real run cannot."""
 
@@ -22,6 +22,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "disk": "using the disk",
     "copy": "copying to and from devices",
     "sleep": "pausing",
+    "serving": "computing in servers",
 }
 
 LETTERS = {

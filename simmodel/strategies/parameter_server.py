@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..program import rows
 from ..program.expansion import decoding, encoding
 from ..program.operations import (
+    DEDICATED_SERVER,
     Compute,
     Payload,
     Program,
@@ -89,8 +90,9 @@ class ParameterServer:
         def process() -> Program[Holdings]:
             servers = []
             if table:
+                name = "server" if worker < setting.workers else DEDICATED_SERVER
                 for other in range(setting.workers):
-                    servers.append((yield Spawn(self._serve(table, kept.values, other))))
+                    servers.append((yield Spawn(self._serve(table, kept.values, other), name)))
             if home == 0 and (bound := setting.spec.staleness) is not None:
                 servers.append((yield Spawn(keep_clocks(setting.workers, bound), "clock server")))
             samples = yield from client

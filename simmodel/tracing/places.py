@@ -28,23 +28,24 @@ def _alike(log: Log, path: Array) -> Array:
 
 
 def _words(
-    log: Log, lock_name: Callable[[int], str], kind: int, worker: int, detail: int
+    log: Log, lock_name: Callable[[int], str], workers: int, kind: int, worker: int, detail: int
 ) -> tuple[str, str]:
     """For this one, and for {} of its sort."""
+    role, other = ("worker" if each < workers else "server" for each in (worker, detail))
     if kind == LOCK:
         return lock_name(detail), "{} locks"
     if kind == WAIT and detail not in (NONE, worker):
-        return f"messages from worker {worker} to worker {detail}", "messages between {} pairs"
+        return f"messages from {role} {worker} to {other} {detail}", "messages between {} pairs"
     doing = {WAIT: "waiting", HANDLE: "handling messages"}.get(kind) or f"in {log.names[detail]}"
-    return f"worker {worker} {doing}", f"{{}} workers {doing}"
+    return f"{role} {worker} {doing}", f"{{}} {role}s {doing}"
 
 
 def places_of(
-    log: Log, path: Array, lock_name: Callable[[int], str]
+    log: Log, path: Array, lock_name: Callable[[int], str], workers: int
 ) -> tuple[list[PathPlace], PathPlace, int]:
     """The longest places, with the small ones of each sort taken together; and the longest one.
 
-    That comes with its kind of span.
+    That comes with its kind of span. The processes after the first `workers` are servers.
     """
     keys, alike, counts = np.unique(
         _alike(log, path), axis=0, return_inverse=True, return_counts=True
@@ -52,7 +53,7 @@ def places_of(
     seconds = np.bincount(alike.ravel(), path["end"] - path["start"])
     sorts = defaultdict[str, list[PathPlace]](list)
     for key, spent, count in zip(keys.tolist(), seconds.tolist(), counts.tolist(), strict=True):
-        what, sort = _words(log, lock_name, *key)
+        what, sort = _words(log, lock_name, workers, *key)
         sorts[sort].append(PathPlace(what, spent, count))
     places = []
     for sort, members in sorts.items():

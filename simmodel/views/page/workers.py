@@ -26,6 +26,7 @@ _CAUSE_COLOURS: dict[Cause, str] = {
     "disk": draw.GREEN,
     "copy": draw.TEAL,
     "sleep": draw.GREY,
+    "serving": draw.BLUE,
 }
 _LETTER_COLOURS = (draw.BLUE, draw.AMBER, draw.PURPLE, draw.RED, draw.GREEN, draw.TEAL, draw.PALE)
 

@@ -120,8 +120,9 @@ class Playing:
         """Gives the seconds that it spent in each named phase."""
         steps, servers = self.steps, []
         if steps.spec.uses_servers and process in steps.homes:
+            name = "server" if process < steps.workers else op.DEDICATED_SERVER
             for client in range(steps.workers):
-                servers.append((yield op.Spawn(serve(client, scratch))))
+                servers.append((yield op.Spawn(serve(client, scratch), name)))
         worker = _Worker(self, process, scratch) if process < steps.workers else None
         for part, phase in _PHASES.items():
             if steps.parts["load" if part == "steps" else part]:
