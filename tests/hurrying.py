@@ -3,7 +3,7 @@
 from dataclasses import replace
 from importlib import import_module
 
-from simmodel.calibration import device_probes, lock_probe, survey
+from simmodel.calibration import device_probes, lock_probe, noise, survey
 from simmodel.calibration.factor_probes import FactorProbe
 from simmodel.calibration.kernel_probes import (
     CrowdingProbe,
@@ -32,11 +32,13 @@ def _thinned(probes):
             yield probe
 
 
-def hurry(monkeypatch, repeats=1):
+def hurry(monkeypatch, repeats=1, accepts_noise=True):
     calibrating = import_module("simmodel.calibration.calibrate")
     validating = import_module("simmodel.calibration.validate")
     one_round, run_trials = calibrating.one_round, validating.run_trials
-    monkeypatch.setattr(calibrating, "ROUNDS", repeats)
+    monkeypatch.setattr(noise, "ROUNDS", repeats)
+    if accepts_noise:  # which depends on what else the machine is doing
+        monkeypatch.setattr("simmodel.spec.calibration.MOST_UNCERTAINTY", float("inf"))
     monkeypatch.setattr(calibrating, "one_round", lambda *given: list(_thinned(one_round(*given))))
     monkeypatch.setattr(
         validating, "run_trials", lambda trials, _, told: run_trials(trials, repeats, told)

@@ -125,7 +125,7 @@ class Script:
             scenario = shlex.quote(f"scenarios/{self.calibrates_with}.yaml")
             calibration = (
                 f'launch {CALIBRATION} "$simmodel" calibrate {scenario} "${{plugins[@]}}" \\\n'
-                "      --out results/cluster.yaml"
+                "      --force-noisy --out results/cluster.yaml"
             )
         cases = "\n".join(f"  run_case {shlex.join(case)}" for case in self.cases)
         return "\n".join(head) + _PREPARE + _MAIN.format(calibration=calibration, cases=cases)

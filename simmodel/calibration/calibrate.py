@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ..job.base import Job
 from ..job.building import job_of
 from ..job.testbed import as_built, testbed_at, whole_site
 from ..program.executor import Executor, Progress, find_executor, silent
-from ..program.ranks import from_first_rank, together
+from ..program.ranks import together
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -18,11 +19,9 @@ from ..spec.machine import speaks
 from ..spec.outputs import check_new
 from . import survey
 from .disk_probe import DiskProbe
+from .noise import measured_steadily, without_noise
 from .probing import Probe
-from .samples import Samples
 from .seating import Seating, on_testbed, where_launched
-
-ROUNDS = 3
 
 
 @together()
@@ -39,6 +38,7 @@ def calibrate(
     cluster: Source | None = None,
     out: str | Path | None = None,
     force: bool = False,
+    force_noisy: bool = False,
     progress: Progress = silent,
 ) -> Cluster:
     """The cluster of `scenario` or `cluster`, by default this machine, with measured costs.
@@ -48,7 +48,10 @@ def calibrate(
     at its own width. So is a device: the scenario's, or `device`.
 
     With `logs` nothing runs, and those benchmark logs are fitted. `nodes` and `ranks_per_node`
-    are for logs that do not state them. `out` is a cluster file to write.
+    are for logs that do not state them. `out` is a cluster file to write, and `force` replaces one.
+
+    Figures whose timings vary too much are measured again. If they stay so, this raises RunError,
+    unless `force_noisy` is given.
     """
     check_new(out, force)
     if logs:
@@ -68,7 +71,9 @@ def calibrate(
     elif nodes or ranks_per_node:
         raise InputError("--nodes and --ranks-per-node describe --logs, and there are none")
     else:
-        measured = _measured(scenario, executor, device, testbed, overrides, cluster, progress)
+        measured = _measured(
+            scenario, executor, device, testbed, overrides, cluster, force_noisy, progress
+        )
     if out is not None and speaks():
         measured.save(out, force=force)
     return measured
@@ -81,6 +86,7 @@ def _measured(
     testbed: bool,
     overrides: Overrides | None,
     cluster: Source | None,
+    force_noisy: bool,
     progress: Progress,
 ) -> Cluster:
     jobs = []
@@ -101,12 +107,11 @@ def _measured(
             seating = on_testbed(as_built(described), site)
         else:
             driver, seating = find_executor(executor), where_launched(described)
-    # Whole rounds, so that a slow spell of the machine touches all probes alike.
-    probes = one_round(driver, seating, jobs, device) * ROUNDS
-    samples = Samples.of_probes(zip(probes, driver.execute(probes, progress), strict=True))
-    return from_first_rank(
-        lambda: _keeping(described, survey.calibrated(samples, driver, seating), testbed)
-    )
+    fit = partial(survey.calibrated, executor=driver, seating=seating)
+    measured = measured_steadily(one_round(driver, seating, jobs, device), driver, fit, progress)
+    if measured.calibration and not force_noisy:
+        measured = measured.model_copy(update={"calibration": without_noise(measured.calibration)})
+    return _keeping(described, measured, testbed)
 
 
 def one_round(
@@ -131,6 +136,7 @@ def _keeping(described: Cluster, measured: Cluster, testbed: bool) -> Cluster:
         name: getattr(new, name) or getattr(stored, name)
         for name in (() if testbed else ("within_node", "between_nodes", "logs"))
     }
+    kept["disk"] = new.disk or stored.disk
     kept["testbed"] = new.testbed if new.between_nodes else stored.testbed
     new = new.model_copy(update=kept | {"devices": stored.devices | devices})
     return measured.model_copy(update={"calibration": new})

@@ -17,7 +17,7 @@ from .probing import Probe, Timings
 from .samples import Samples, seconds_text
 
 _PIECE_BYTES, _PIECES, _PAGE_BYTES, _SEEKS = 2**20, 32, 4096, 16
-_READ, _WRITE, _SEEK = "disk read", "disk write", "disk seek"
+DISK_KEYS = _READ, _WRITE, _SEEK = "disk read", "disk write", "disk seek"
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,9 @@ def calibrate(
     cluster: options.Cluster = None,
     as_json: options.Json = False,
     force: options.Force = False,
+    force_noisy: Annotated[
+        bool, Option("--force-noisy", help="Save the figures even if their timings stay too noisy.")
+    ] = False,
 ) -> None:
     """Measure this machine, job or test bed, or fit benchmark logs; write a cluster file."""
     from ..views.logs import show_log_fits
@@ -72,6 +75,7 @@ def calibrate(
         cluster=cluster,
         out=out,
         force=force,
+        force_noisy=force_noisy,
     )
     if logs:
         emit(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +11,26 @@ from .accelerators import Processor
 from .logs import LogFits
 from .section import KeyProblem, Name, Section
 from .units import Bytes, Count, Number, Positive, Rate, Seconds, Share
+
+MOST_UNCERTAINTY = 1.0
+"""A figure with more is too noisy. An idle virtual machine's kernels have up to about 0.85."""
+DISK = "the disk"
+_NAMED_FIGURES = 3
+
+
+def device_figure(kind: str, kernel: str) -> str:
+    return f"{kernel} on {kind}"
+
+
+def channel_figure(between_nodes: bool) -> str:
+    return "messages between nodes" if between_nodes else "messages within a node"
+
+
+def noise_in_words(figures: Mapping[str, float]) -> str:
+    worst = sorted(figures, key=lambda name: -figures[name])[:_NAMED_FIGURES]
+    named = ", ".join(f"{name} ±{figures[name]:.0%}" for name in worst)
+    more = f" and {len(figures) - len(worst)} more" if len(figures) > len(worst) else ""
+    return f"{named}{more}, where the limit is ±{MOST_UNCERTAINTY:.0%}"
 
 
 class KernelPoint(Section):
@@ -156,3 +177,16 @@ class Calibration(Section):
     """The disk of the temporary folder."""
     testbed: Testbed | None = None
     """Present if the nodes are the hosts of a test bed."""
+
+    def noisy_figures(self) -> dict[str, float]:
+        """The uncertainty of each figure that has too much."""
+        figures: dict[str, KernelCurve | Channel | DiskCosts | None] = {
+            **self.kernels,
+            channel_figure(False): self.within_node,
+            channel_figure(True): self.between_nodes,
+            DISK: self.disk,
+        }
+        for kind, device in self.devices.items():
+            figures |= {device_figure(kind, name): each for name, each in device.kernels.items()}
+        shares = {name: figure.uncertainty for name, figure in figures.items() if figure}
+        return {name: share for name, share in shares.items() if share > MOST_UNCERTAINTY}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..program.work import UPLOAD
-from ..spec.calibration import Calibration, Channel, KernelCurve
+from ..spec.calibration import Calibration, Channel, KernelCurve, noise_in_words
 from ..spec.cluster import Cluster
 from ..spec.units import counted, show_rate, show_seconds
 from ..spec.validation import Case, Validation
@@ -124,5 +124,11 @@ def show_calibration(cluster: Cluster, saved: str) -> None:
     link = calibration.between_nodes
     if calibration.testbed and link and link.ranges[-1].efficiency < _POOR_EFFICIENCY:
         notes.append("The test bed does not reach its bandwidth. Lower cluster.network.bandwidth.")
+    if not calibration.disk:
+        notes.append("The disk could not be timed steadily, so predictions assume a typical one.")
+    warning = []
+    if noisy := calibration.noisy_figures():
+        problem = f"Some figures are too noisy to trust: {noise_in_words(noisy)}."
+        warning.append(plain(f"{problem} Calibrate again when the machine is idle.", "bold red"))
     done = plain(f"Saved {saved}. Predict with it by --cluster {saved}.")
-    show([kernels, facts(_costs(calibration)), done], notes)
+    show([*warning, kernels, facts(_costs(calibration)), done], notes)

@@ -1,0 +1,80 @@
+"""Measures again the figures whose timings vary too much, as they do on a busy machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+
+from ..program.executor import Executor, Progress
+from ..program.ranks import from_first_rank
+from ..spec.calibration import DISK, Calibration, channel_figure, device_figure, noise_in_words
+from ..spec.cluster import Cluster
+from ..spec.errors import RunError
+from .device_probes import DeviceTrial
+from .disk_probe import DISK_KEYS
+from .kernel_probes import Trial
+from .message_probes import OneWay
+from .probing import Probe, Timings
+from .samples import Samples
+
+ROUNDS, ATTEMPTS = 3, 3
+
+
+def _figure_of(key: Hashable) -> str | None:
+    """The figure that a timing goes into, if that has an uncertainty."""
+    if isinstance(key, DeviceTrial):
+        return device_figure(key.kind, key.trial.kernel.name)
+    if isinstance(key, Trial):
+        return key.kernel.name
+    if isinstance(key, OneWay):
+        return channel_figure(key.far)
+    return DISK if key in DISK_KEYS else None
+
+
+def _rounds(probes: list[Probe], driver: Executor, progress: Progress) -> list[list[Timings]]:
+    """Each probe's timings. Rounds are whole, so that a slow spell touches all probes alike."""
+    timings = [tally.workers[0].returned for tally in driver.execute(probes * ROUNDS, progress)]
+    return [timings[number :: len(probes)] for number in range(len(probes))]
+
+
+def measured_steadily(
+    probes: Sequence[Probe], driver: Executor, fit: Callable[[Samples], Cluster], progress: Progress
+) -> Cluster:
+    """A probe's new rounds replace all its earlier ones. To keep the quietest rounds of several
+    attempts would understate the uncertainty."""
+    timings: dict[int, list[Timings]] = {}
+
+    def fitted() -> tuple[Cluster, list[int]]:
+        """With the probes to run again."""
+        rounds = (one for each in timings.values() for one in each)
+        cluster = fit(Samples(pair for one in rounds for pair in one.items()))
+        noisy = (cluster.calibration or Calibration()).noisy_figures().keys()
+        figures = {
+            n: {_figure_of(key) for one in each for key in one} for n, each in timings.items()
+        }
+        # Locks and the loop have no uncertainty to judge them by, but ran beside the same load.
+        unjudged = {None} if noisy - {DISK} else set()
+        return cluster, [n for n, own in figures.items() if own & noisy or own == unjudged]
+
+    def again(activity: str, done: float) -> None:
+        progress("measuring noisy figures again", done)
+
+    due = list(range(len(probes)))
+    for attempt in range(ATTEMPTS):
+        found = _rounds([probes[n] for n in due], driver, again if attempt else progress)
+        timings.update(zip(due, found, strict=True))
+        cluster, due = from_first_rank(fitted)
+        if not due:
+            break
+    return cluster
+
+
+def without_noise(calibration: Calibration) -> Calibration:
+    """Refuses one that is too noisy. A shared disk varies on an idle machine too, and few jobs
+    depend on it, so a noisy one is only left out."""
+    if (noisy := calibration.noisy_figures()).keys() - {DISK}:
+        raise RunError(
+            f"the timings are still too noisy after {ATTEMPTS} attempts, so nothing was saved: "
+            f"{noise_in_words(noisy)}. Calibrate when the machine is idle, or add --force-noisy "
+            "to keep such figures"
+        )
+    return calibration.model_copy(update={"disk": None}) if noisy else calibration
