@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,9 +26,17 @@ def _weights(shape: CorpusShape, ranks: Floats) -> Floats:
 
 
 def transposed(shape: CorpusShape) -> CorpusShape:
-    """With documents, all of about one length, as its words."""
+    """With documents as its words.
+
+    Lengths in proportion to r^−s have the variance s² / (1 − 2 s) of their mean's square.
+    """
+    spread = shape.length_spread
     return CorpusShape.plain(
-        documents=shape.vocabulary, vocabulary=shape.documents, tokens=shape.tokens, skew=0
+        documents=shape.vocabulary,
+        vocabulary=shape.documents,
+        tokens=shape.tokens,
+        skew=spread * (math.hypot(1, spread) - spread),
+        burstiness=shape.burstiness,
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.zipf import split_vocabulary, transposed
+from ...data.zipf import split_vocabulary, topic_variance, transposed
 from ...program.offload import DeviceSizes
 from ...program.workload import Cut, Sizes
 from ...spec.arrays import Array, Floats
@@ -41,9 +41,9 @@ def _expected_maximum(means: Floats, counts: Floats, dispersion: Floats | float)
     """
     from scipy.special import gammainc  # SciPy is slow to import
 
-    scale = np.maximum(np.reshape(dispersion, (-1, 1)), 1e-9)
+    scale = np.maximum(dispersion, 1e-9)
     low = np.zeros((len(means), 1))
-    high = 2 * means.max(axis=1, keepdims=True) + 60 * scale
+    high = (2 * means + 60 * scale).max(axis=1, keepdims=True)
     for _ in range(24):
         middle = (low + high) / 2
         above = counts * gammainc(middle / scale + 0.5, means / scale)
@@ -93,23 +93,27 @@ def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) 
 
 
 def expected_degrees(spec: LdaSpec, shape: CorpusShape, cut: Cut, span: int) -> Degrees:
+    """Of the worker with the longest document or most frequent word, for whom the others wait."""
     kept, parts, bursts = 1 - spec.holdout, cut.workers * cut.pieces, 2 * shape.burstiness - 1
     training = kept * shape.tokens
+    squares = split_vocabulary(shape, 1).sums(lambda share: share[None, :] ** 2)[0].item()
 
     def longest(documents: float, shares: Floats) -> Floats:
+        """A document's tokens in a share of the words vary by its bursts, and by its topics."""
         lengths, counts = _lengths(shape, documents)
-        dispersion = kept * (1 - shares) * bursts + spec.holdout
+        clumps = bursts + topic_variance() * squares * lengths
+        dispersion = kept * np.outer(1 - shares, clumps) + spec.holdout
         return _expected_maximum(kept * np.outer(shares, lengths), counts[None, :], dispersion)
 
     whole = _word_maxima(shape, 1, 1, training).item(), longest(shape.documents, np.ones(1)).item()
     rows = transposed(shape) if cut.shares_documents else shape
     shares = split_vocabulary(rows, cut.partitions).tokens(1.0).reshape(-1, span).sum(axis=1)
     if cut.shares_documents:
-        words = whole[0] * shares
+        words = shares / shares.mean() * _word_maxima(shape, 1, 1, training * shares.mean())
         documents = longest(shape.documents * span / cut.partitions, np.full(1, 1 / parts))
     else:
         words = _word_maxima(shape, cut.partitions, span, training / parts)
-        documents = longest(shape.documents / parts, shares)
+        documents = longest(shape.documents / cut.pieces, shares)
     sets = np.maximum(words, documents).clip(max=shares * training / parts)
     return Degrees(
         (sets[None, :],) * cut.pieces,

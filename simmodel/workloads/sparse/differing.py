@@ -108,6 +108,8 @@ class Scatter:
         most = self.vocabulary.rows
         rows = about(mean.rows, of_rows, np.minimum(mean.rows, most - mean.rows).clip(min=0))
         rows = np.minimum(np.floor(rows + draws.random(rows.shape)), most)
+        lacking = np.flatnonzero((tokens > 0) & ~rows.any(axis=1))
+        rows[lacking, mean.amount[lacking].argmax(axis=1)] = 1
         repeats = (mean.amount - mean.rows).clip(min=0)
         amount = rows + about(repeats, of_tokens, repeats) * (rows > 0)
         amount *= ratio(tokens, amount.sum(axis=1))[:, None]

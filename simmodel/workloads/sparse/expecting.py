@@ -59,7 +59,8 @@ def transposed_use(
 ) -> Use:
     """As `reshaped_use`, where workers hold whole words and the documents are the shared rows."""
     tokens = split_vocabulary(shape, 1).sums(lambda share: tokens_of(share)[None, :])[0].item()
-    return expected_use(transposed(shape), tokens, cut, seed, ByWords(shape, tokens_of))
+    rows = transposed(shape).model_copy(update={"burstiness": 1.0})
+    return expected_use(rows, tokens, cut, seed, ByWords(shape, tokens_of))
 
 
 def _use(
