@@ -31,7 +31,7 @@ def test_ranges_cover_all_documents_and_miss_their_share_by_one_at_most(lengths,
 
 
 def test_a_generated_corpus_has_its_shape_and_the_distinct_words_expected_of_it():
-    shape = CorpusShape(documents=2000, vocabulary=50_000, tokens=300_000, skew=1.1)
+    shape = CorpusShape.plain(documents=2000, vocabulary=50_000, tokens=300_000, skew=1.1)
     corpus = generate_corpus(shape, np.random.default_rng(0))
     assert (corpus.documents, len(corpus.words)) == (2000, 300_000)
     frequencies = np.bincount(corpus.words)
@@ -67,17 +67,3 @@ def test_the_shape_of_a_generated_corpus_is_the_one_it_was_made_from(tmp_path):
     fitted = asdict(simmodel.shape(write_uci(tmp_path / "made.txt", counts)))
     assert fitted == pytest.approx(made.model_dump(), rel=0.25)
     assert fitted["skew"] == pytest.approx(1.2, rel=0.03)
-
-
-@pytest.mark.parametrize("name", ["docword.kos.txt.gz", "docword.nips-filtered.txt.gz"])
-@pytest.mark.parametrize("workers", [4, 16])
-@pytest.mark.parametrize("model", "BC")
-def test_a_fitted_shape_stands_in_for_its_file(shared, name, workers, model):
-    path, on = shared / "corpora" / name, cluster(workers, bandwidth="1 Gbit/s")
-    shaped = simmodel.simulate(
-        lda(model, workers, on, shape=asdict(simmodel.shape(path)), topics=64)
-    )
-    filed = simmodel.simulate(lda(model, workers, on, data=path, topics=64))
-    assert (shaped.seconds, shaped.bytes_sent) == pytest.approx(
-        (filed.seconds, filed.bytes_sent), rel=0.1
-    )

@@ -10,6 +10,7 @@ from simmodel.program import operations as op
 from simmodel.program.collectives.catalogue import Call, collective_steps
 from simmodel.program.schedule import Groups, Schedule
 from simmodel.program.work import BURN
+from simmodel.spec.shapes import PLAIN_LAW
 
 
 def test_three_workers_on_two_cores_take_one_and_a_half_times_as_long():
@@ -52,7 +53,7 @@ def test_lock_waits_under_model_a_when_three_workers_want_one_word():
     on = cluster(3, link_latency="0.1 s", bandwidth="1e6 GB/s") | {
         "calibration": {"kernels": {"lda.gibbs": curve}}
     }
-    shape = {"documents": 3, "vocabulary": 1, "tokens": 30}
+    shape = {"documents": 3, "vocabulary": 1, "tokens": 30} | PLAIN_LAW
     result = simmodel.simulate(lda("A", 3, on, shape=shape, iterations=1))
     assert sorted(w.lock_wait_seconds for w in result.workers) == pytest.approx(
         [0, 0.8, 2.2], abs=1e-3

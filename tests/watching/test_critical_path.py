@@ -10,6 +10,7 @@ from scenes import cluster, lda, steps, traffic
 
 import simmodel
 from simmodel.engine import watching
+from simmodel.spec.shapes import PLAIN_LAW
 
 
 def explain(scenario, **given):
@@ -108,7 +109,7 @@ def _nmf(**strategy):
     return {"cluster": cluster(3), "workload": workload, "strategy": {"workers": 3} | strategy}
 
 
-_FEW_WORDS = {"shape": {"documents": 40, "vocabulary": 30, "tokens": 2000}}
+_FEW_WORDS = {"shape": {"documents": 40, "vocabulary": 30, "tokens": 2000} | PLAIN_LAW}
 
 
 @pytest.mark.parametrize(
@@ -162,11 +163,11 @@ def test_many_workers_give_a_bounded_record_that_keeps_the_slow_one():
 
 def test_a_heavy_partition_is_blamed_and_not_the_network():
     """The commonest word has a sixth of the tokens, and so outweighs any other of 32 partitions."""
-    shape = {"documents": 1e5, "vocabulary": 300, "tokens": 1e8, "skew": 1.0}
+    shape = {"documents": 1e5, "vocabulary": 300, "tokens": 1e8} | PLAIN_LAW
     result = explain(lda("B", 32, cluster(32, bandwidth="10 GB/s"), shape=shape))
     assert parts(result)["compute"] > 0.95 * result.seconds
     assert result.critical_path.places[0].what == "32 workers in lda.gibbs"
-    assert result.bottleneck.startswith("Uneven partitions")
+    assert result.bottleneck.startswith("One frequent word")
 
 
 def test_only_a_saved_simulation_is_watched_unasked(tmp_path):

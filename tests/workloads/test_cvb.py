@@ -5,6 +5,7 @@ from scenes import write_uci
 import simmodel
 from simmodel.program.workload import Cut
 from simmodel.spec.errors import InputError
+from simmodel.spec.shapes import PLAIN_LAW
 from simmodel.spec.workloads import CvbSpec
 from simmodel.workloads.cvb.workload import Cvb
 
@@ -70,19 +71,19 @@ def test_the_quality_in_mid_run_is_that_of_a_run_that_ends_there(corpus):
 
 
 def test_it_is_no_worse_than_gibbs_sampling_in_a_fifth_of_the_iterations():
-    keys = {"shape": SHAPE, "topics": 16, "alpha": 0.2, "holdout": 0.1}
+    keys = {"shape": SHAPE | PLAIN_LAW, "topics": 16, "alpha": 0.2, "holdout": 0.1}
     cvb = simmodel.run(scenario(**keys, iterations=40)).quality
     gibbs = simmodel.run(scenario(kind="lda", **keys, iterations=200)).quality
     assert cvb["perplexity"] <= gibbs["perplexity"]
 
 
-@pytest.mark.parametrize("more", [{}, {"skew": 0.5, "burstiness": 2}])
+@pytest.mark.parametrize("more", [{}, PLAIN_LAW, {"skew": 0.5, "burstiness": 2}])
 def test_the_pairs_expected_of_a_shape_are_those_of_a_corpus_that_has_it(more):
     workload = Cvb(CvbSpec(kind="cvb", shape=SHAPE | more, topics=4, holdout=0.2), 0)
     expected, counted = workload.sizes(Cut(3, 3)), workload.numerics(Cut(3, 3)).sizes
     for name in ("amount", "rows"):
-        found = getattr(counted.demand[0], name).mean(axis=0, keepdims=True)
-        assert getattr(expected.demand[0], name) == pytest.approx(found, 0.08)
+        drawn, found = (getattr(each.demand[0], name).mean(axis=0) for each in (expected, counted))
+        assert drawn == pytest.approx(found, 0.08)
 
 
 @pytest.fixture

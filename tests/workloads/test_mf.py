@@ -134,4 +134,4 @@ def test_what_is_expected_of_a_shape_is_what_its_ratings_need(solver, cut):
             one, other = (getattr(each, name).sum(axis=1).mean() for each in both)
             assert one == pytest.approx(other, 0.1)
         visits = expected.visits(0, piece)
-        assert visits.amounts.sum() == pytest.approx(both[0].amount.sum(), 0.05)
+        assert visits.amounts.sum() == pytest.approx(both[0].amount[0].sum(), 0.05)
