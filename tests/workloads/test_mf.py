@@ -111,8 +111,27 @@ def test_it_stops_at_a_target_rmse():
 def test_ccd_is_refused_under_rotation_and_a_wild_step_is_reported():
     with pytest.raises(InputError, match=r"model B is unsound: .* sgd works .* choose C or D"):
         simmodel.estimate(scenario({"model": "B"}, solver="ccd"))
+    wild = simmodel.run(scenario(step=50, regularization=0, iterations=2))
+    assert wild.warning.startswith("Training ended worse than it began")
+    ratings, _, users, items = plainly()
     with pytest.raises(RunError, match=r"smaller workload\.step"):
-        simmodel.run(scenario(step=50, regularization=0, iterations=2))
+        ratings.trained(users, np.nan * items)
+
+
+@pytest.mark.parametrize("model", "BC")
+def test_sgd_trains_on_counts_of_plays_with_its_default_step(tmp_path, model):
+    """The largest count is some fifty deviations above the mean."""
+    draws = np.random.default_rng(0)
+    plays = np.ceil(np.exp(draws.normal(size=(200, 4)) @ draws.normal(size=(4, 100))))
+    cells = np.argwhere(draws.random(plays.shape) < 0.3)
+    lines = (f"{user + 1},{item + 1},{plays[user, item]}\n" for user, item in cells)
+    (path := tmp_path / "plays.csv").write_text("user,item,rating\n" + "".join(lines))
+    workload = {"kind": "mf", "data": path, "rank": 8}
+    by_sgd, by_ccd = (
+        simmodel.run({"workload": workload | keys, "strategy": {"model": letter, "workers": 2}})
+        for keys, letter in (({}, model), ({"solver": "ccd"}, "C"))
+    )
+    assert by_sgd.quality["objective"] == pytest.approx(by_ccd.quality["objective"], 0.02)
 
 
 @pytest.mark.parametrize("keys", [{"nonzeros": 4500, "skew": 1.5}, {"nonzeros": 100}, {}])

@@ -4,6 +4,10 @@ Under models A and B this equals a serial pass in some order (Gemulla and others
 others, 2014). Where σ stale copies of an item are changed at once, their sum would overshoot. So a
 copy moves with σ times the step, as if the others' ratings were like its own, and gives back 1/σ
 of the way that it went.
+
+Ratings such as counts of plays have outliers of tens of deviations. Their factors grow long, and a
+full step would overshoot further each time. So no step corrects a large error by more than
+its size.
 """
 
 from __future__ import annotations
@@ -35,6 +39,8 @@ from .ratings import Ratings
 KERNEL = "mf.sgd"
 _RATINGS_AHEAD = 6
 _LEAST_STEP, _LARGEST_STEP = 1e-12, 0.2
+_LARGE_ERROR = 2.5
+"""In deviations of the ratings. Smaller ones are too many to check, and cannot diverge unseen."""
 
 
 class Descent(Block):
@@ -63,6 +69,21 @@ def _kept(step: np.float32, penalty: float) -> np.float32:
 
 
 @inlined
+def _damped(
+    state: Descent, user: int, error: np.float32, step: np.float32, item_step: np.float32
+) -> np.float32:
+    """The gain is the share of the error that a full step would correct, at most. It has a term
+    for the change in each of the two rows alone, and one for the product of their changes."""
+    width, gains = len(state.item), spread(0.0)
+    for at in range(0, width, LANES):
+        p, q = load(state.users, user * width + at), load(state.item, at)
+        gains = gains + spread(step) * q * q + spread(item_step) * p * p
+    each_alone = lane_of(total(gains), 0)
+    both = np.sqrt(np.sqrt(step * item_step) * abs(error) * each_alone / 2)
+    return np.float32(error / max(step + item_step + each_alone + both, 1.0))
+
+
+@inlined
 def descend(
     state: Descent, visiting: Visiting, visit: int, first: int, last: int, totals: Floats
 ) -> None:
@@ -82,6 +103,8 @@ def descend(
             products = multiply_add(load(users, user * width + at), load(item, at), products)
         user_bias, own_step = state.user_bias[user], step * state.user_share[user]
         error = state.rating[number] - user_bias - item_bias - lane_of(total(products), 0)
+        if abs(error) > _LARGE_ERROR:
+            error = _damped(state, user, error, step, item_step)
         state.user_bias[user] = (user_bias + step * error) * _kept(own_step, state.bias_penalty)
         item_bias = (item_bias + item_step * error) * bias_kept
         of_user, of_item = spread(step * error), spread(item_step * error)
