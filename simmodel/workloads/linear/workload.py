@@ -24,8 +24,10 @@ from .examples import Examples
 from .passes import OverRows, over_features, run_starts
 from .pilot import metric_for
 
-_BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 88
+_BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 84
 _LOADING_BYTES_A_NONZERO, _LOADING_BYTES_AN_INDEX = 80, 64
+_LOADING_BYTES_A_NONZERO_OF_A_FILE = 120
+"""Its dense columns are also filled in and whitened."""
 _SORTED_VECTORS = 256
 _DENSE_SHARE = 0.5
 """A column with a smaller share of nonzeros has a mean below its standard deviation."""
@@ -197,4 +199,5 @@ class Linear(PartedWorkload[LinearSpec]):
         shape = self._spec.shape
         nonzeros = shape.entries if shape else len(self._examples.features.values)
         indices = sum(shape.dimensions if shape else self._examples.features.shape)
-        return _LOADING_BYTES_A_NONZERO * nonzeros + _LOADING_BYTES_AN_INDEX * indices
+        each = _LOADING_BYTES_A_NONZERO if shape else _LOADING_BYTES_A_NONZERO_OF_A_FILE
+        return each * nonzeros + _LOADING_BYTES_AN_INDEX * indices
