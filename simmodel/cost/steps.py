@@ -61,6 +61,7 @@ class StepForms:
         form, phase_seconds = self._listed(parts["steps"], self._steps.spec.iterations)
         form.load = self._listed(parts["load"], 1)[0].as_phase()
         form.evaluate = self._listed(parts["evaluate"], 1)[0].as_phase()
+        self._of.cache_clear()  # it refers back to this object, and so would stay in memory
         return form, phase_seconds
 
     def _listed(self, entries: Sequence[Entry], iterations: int) -> tuple[ClosedForm, Floats]:

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 from ..job.base import Job
 from ..job.room import training_bytes
+from ..job.simulation_size import SimulationSize
 from ..program.executor import Progress
 from ..spec.machine import require_memory, resident_bytes
+from ..strategies.setting import OPERATION_EFFORT
 from .watching import most_spans
 
-_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 12_000, 250, 200
-_PROGRAM_BYTES, _OPERATION_BYTES = 5_000, 2_500
+_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
+_PROGRAM_BYTES, _OPERATION_BYTES = 6_500, 3_000
 _STEP_BYTES, _NUMBER_BYTES = 1_500, 24
-_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 120, 250, 1_500
-_ITERATION_BYTES, _FIGURE_BYTES = 80, 8
-_FIGURES_A_PROCESS = 12
+_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 160, 300, 2_000
+_ITERATION_BYTES = 80
+_FIGURE_BYTES, _FIGURES_A_PROCESS = 32, 12
+"""Each replication keeps its figures, and they are copied to be averaged."""
 _PROGRAM_SPAN_BYTES, _SCHEDULE_SPAN_BYTES = 400, 150
-_OPERATIONS_EFFORT = 700
-"""Of each thing that Python plays, for the size of a watched run's log."""
+_SPANS_AN_OPERATION, _SPANS_A_STEP = 15, 4
 _FEWER_WORKERS, _ESTIMATE = "use fewer workers", "or use `estimate`"
 _HEADROOM = 0.2
 """A running simulation stops when it could not grow by this share any more."""
@@ -34,9 +36,6 @@ def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dic
     size, links = job.simulation_size(), len(job.site.fabric.bandwidth)
     replications = 1 if numerics else job.scenario.replications
     figures = job.workers * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
-    in_python = job.workers + size.programs + size.operations + size.visits
-    effort = job.workers * size.steps + _OPERATIONS_EFFORT * in_python
-    of_programs, of_schedules = most_spans(effort) if watched else (0, 0)
     return {
         _FEWER_WORKERS: job.workers * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
         + _NUMBER_BYTES * size.numbers
@@ -49,10 +48,21 @@ def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dic
         "describe a smaller cluster": _LINK_BYTES * links,
         "take fewer iterations": _ITERATION_BYTES * job.iterations,
         "take fewer replications": _FIGURE_BYTES * figures * replications,
-        "add --no-explain and leave out --trace": _PROGRAM_SPAN_BYTES * of_programs
-        + _SCHEDULE_SPAN_BYTES * of_schedules,
+        "add --no-explain and leave out --trace": _log_bytes(job, size) if watched else 0,
         "leave out --numerics": training_bytes(job) if numerics else 0,
     }
+
+
+def _log_bytes(job: Job, size: SimulationSize) -> float:
+    """Of a watched run, whose log is bounded."""
+    operations = job.workers + size.programs + size.operations + size.visits
+    steps = job.workers * size.steps
+    of_programs, of_schedules = most_spans(
+        steps + _SPANS_AN_OPERATION * OPERATION_EFFORT * operations
+    )
+    of_programs = min(of_programs, _SPANS_AN_OPERATION * operations * job.iterations)
+    of_schedules = min(of_schedules, _SPANS_A_STEP * steps * job.iterations)
+    return _PROGRAM_SPAN_BYTES * of_programs + _SCHEDULE_SPAN_BYTES * of_schedules
 
 
 def within_memory(

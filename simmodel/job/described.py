@@ -54,7 +54,8 @@ class TrafficJob(Job):
         return len(self._flows)
 
     def simulation_size(self) -> SimulationSize:
-        return SimulationSize(programs=len(self._flows), operations=len(self._flows))
+        """A flow has a sender and a receiver."""
+        return SimulationSize(programs=2 * len(self._flows))
 
     def flow_ends(self, returned: Sequence[Any]) -> list[float]:
         ends = {number: end for each in returned for number, end in each.items()}

@@ -151,12 +151,12 @@ class StepsJob(Job):
             entry.action for part in self._steps.parts.values() for entry in part
         ).items():
             steps += count
+            numbers += 4 * self.workers  # in its closed form, which what-ifs use
             if isinstance(action, Together):
                 rounds = len(self._steps_together(False, action))
                 steps += rounds * (1 + count // _REPEATS_A_STEP)
-                numbers += 2 * self.workers
             elif isinstance(action, Pairs):
-                numbers += 4 * len(action.senders) + self.workers
+                numbers += 4 * len(action.senders)
             elif isinstance(action, Burn):
                 numbers += action.seconds.size
         servers = len(self._steps.homes) * self._spec.uses_servers

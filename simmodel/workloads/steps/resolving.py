@@ -26,7 +26,7 @@ Pricing: TypeAlias = Callable[[Kernel, Floats, Floats, Key], Floats]
 
 _MAX_SEGMENTS = _MAX_ENTRIES = 100_000
 _MAX_ROWS = 10**7
-_BYTES_A_WORKERS_STEP = 24
+_BYTES_A_WORKERS_STEP = 100
 _MAX_VALUE = 2.0**53
 
 
@@ -152,7 +152,7 @@ class Steps:
             _require_few(max(1, len(once)) * count, scope.at("repeat"))
             if step.counter not in inner.used:
                 return once * count
-            if not number and "worker" in inner.used:
+            if not number:
                 needed = _BYTES_A_WORKERS_STEP * self.workers * len(once) * count
                 require_memory(
                     needed, "writing out each repeat for each worker", key=scope.at("repeat").key
