@@ -212,7 +212,9 @@ class FactorizationJob(Job):
         modes = range(len(plan.rows))
         steps = sum(rounds * (3 + 2 * plan.chunks(mode)) + 4 * plan.blocks(mode) for mode in modes)
         apart = self._on_disk or self._on_device
-        return SimulationSize(steps=steps * (1 + apart), numbers=3 * steps * self.workers)
+        dealing = self.workers  # in loading, each worker sends data to every other
+        numbers = (4 * steps + 3 * dealing) * self.workers
+        return SimulationSize(steps=steps * (1 + apart) + dealing, numbers=numbers)
 
     def notes(self) -> list[str]:
         return [*self.workload.notes, *self._own_notes()]
