@@ -192,6 +192,16 @@ class Averaging(Protocol):
         """With the quality of the final model and of these earlier snapshots together."""
 
 
+@runtime_checkable
+class Revised(Protocol):
+    """Numerics whose rows no longer mean what they do in checkpoints that state no revision."""
+
+    revision: int
+
+    def migrate_rows(self, first: int, rows: Array) -> None:
+        """Changes such a checkpoint's rows in place. They are those from position `first` on."""
+
+
 class Workload(Protocol):
     def sizes(self, cut: Cut) -> Sizes:
         """Exact for a data file. Expected for a shape, with nothing of the data's size made."""

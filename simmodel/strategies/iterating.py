@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..program.checkpoints import Keeper
 from ..program.operations import Evaluate, Mark, Program
+from ..program.workload import Revised
 from .keeping import Held
 from .setting import Setting
 
@@ -27,6 +29,8 @@ def iterate(
     start = 0
     if keeper:
         held.require_saving()
+        if isinstance(setting.numerics, Revised):
+            held = replace(held, revised=setting.numerics)
         if start := keeper.start:
             samples = yield from held.restore(keeper, sum(n <= start for n in sampled if shard))
     for ended in range(start + 1, iterations + 1):

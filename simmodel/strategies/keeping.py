@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..program.checkpoints import Keeper
 from ..program.operations import Enter, Program
 from ..program.tables import GlobalTable
-from ..program.workload import OPTIONAL, Stateful
+from ..program.workload import OPTIONAL, Revised, Stateful
 from ..spec.arrays import Array
 from ..spec.errors import RunError
 from .totals import Totals
@@ -26,6 +28,7 @@ class Held:
     settle: Callable[[], Program[None]] | None = None
     """Ends once all of this process's changes are in the tables."""
     on_restored: Callable[[], object] | None = None
+    revised: Revised | None = None
 
     def require_saving(self) -> None:
         """A plugin's shard may do without."""
@@ -39,6 +42,8 @@ class Held:
     def _arrays(self, samples: list[Any]) -> Iterator[tuple[str, Array]]:
         yield from self._partitions().items()
         yield "totals", self.totals.values
+        if self.revised:
+            yield "revision", np.array(self.revised.revision)
         yield from ((f"sample.{number}", sample) for number, sample in enumerate(samples))
         own = self.shard.save() if self.shard else {}
         yield from ((f"shard.{name}", array) for name, array in own.items())
@@ -57,6 +62,9 @@ class Held:
         with keeper.saved() as part:
             for name, rows in self._partitions().items():
                 rows[:] = part.read(name, rows)
+            if self.revised and self.table and not part.has("revision"):
+                for number, rows in self.table.partitions.items():
+                    self.revised.migrate_rows(self.table.layout.edges.item(number), rows)
             self.totals.store(part.read("totals", self.totals.values))
             if self.shard:
                 fresh = [

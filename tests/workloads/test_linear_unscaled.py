@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scenes import cluster
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import datasets
@@ -94,6 +95,14 @@ def wide(draws):
     return (hidden + 30) * np.geomspace(1e-2, 1e4, 260), signal
 
 
+def sentinels(draws):
+    """A dense and a sparse column each hold one wild value, as for a missing one."""
+    hidden = draws.normal(size=(300, 3)) * (draws.random((300, 3)) < [1, 1, 0.3])
+    features, signal = 10 * hidden + [40, 0, 0], hidden.sum(axis=1) + draws.normal(size=300)
+    features[signal.argmax(), 0] = features[np.argsort(signal)[-2], 2] = 99999999
+    return features, signal
+
+
 def excess(folder, source, loss, strategy, executor=None, **keys):
     """The share by which the saved weights, in the file's units, miss the optimum."""
     features, labels = source(np.random.default_rng(0))
@@ -150,15 +159,31 @@ def test_so_do_other_settings(tmp_path, loss, strategy, executor, keys):
     assert abs(excess(tmp_path, houses, loss, strategy, executor, **keys)) < 0.01
 
 
-def test_so_does_a_wide_table(tmp_path):
-    assert abs(excess(tmp_path, wide, "logistic", {"workers": 1})) < 0.001
+@pytest.mark.parametrize("source", [wide, sentinels])
+def test_so_do_wide_tables_and_wild_values(tmp_path, source):
+    assert abs(excess(tmp_path, source, "logistic", {"workers": 1})) < 0.001
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_so_do_workers_that_read_parts_of_each_others_changes(tmp_path, loss):
+    """Under D each server has some of the weights, and jitter keeps the workers out of step."""
+    features, prices = houses(np.random.default_rng(0))
+    labels = prices if loss == "lasso" else np.where(prices > prices.mean(), 1, -1)
+    np.save(path := tmp_path / "rows.npy", np.c_[features, labels])
+    scenario = {
+        "workload": {"kind": "linear", "data": path, "loss": loss, "iterations": 100},
+        "strategy": {"model": "D", "workers": 3},
+        "cluster": cluster(3) | {"jitter": "30%"},
+    }
+    found = simmodel.simulate(scenario, numerics=True).quality["objective"]
+    assert found == pytest.approx(optimum(loss, features, labels), 0.01)
 
 
 @pytest.mark.parametrize("name", ["logistic-cd", "hinge-sgd", "lasso-cd", "lasso-sgd"])
 def test_a_stored_checkpoint_of_steps_in_the_users_units_resumes_to_the_optimum(tmp_path, name):
     stored = shutil.copytree(TESTS / "stored" / "checkpoints-linear-1", tmp_path / "stored")
     table, (loss, solver) = np.loadtxt(stored / "rows.csv", delimiter=","), name.split("-")
-    changes = {"workload.loss": loss, "workload.solver": solver}
+    changes = {"workload.loss": loss, "workload.solver": solver, "checkpoint.every": 1000}
     changes |= {"workload.decay": 0.96} if solver == "sgd" else {}
     result = simmodel.run(
         stored / "scenario.yaml", overrides=changes, out=stored / name, resume=True

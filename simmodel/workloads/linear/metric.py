@@ -3,7 +3,9 @@
 A step along a row x moves the weights along M⁻¹x, with M = floor × (I + strength × C). C holds
 the features' second moments: among the dense columns with their correlations, and for a sparse
 column the mean square of its nonzeros. With M⁻¹ = TT', a kernel sees the features T'x and the
-weights T⁻¹w. The objective and the shared weights stay in the user's units.
+weights T⁻¹w. The objective stays in the user's units, and so do the shared weights of sparse
+columns. Those of dense columns are shared as the kernel sees them: under model D a worker may read
+only part of another's change, and in the user's units its parts are large and cancel.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from ...spec.arrays import Floats, Ints
 
 _MOST_CORRELATED = 256
 """Of more dense columns than this, only the means and the variances are taken out."""
+_OUTLYING, _USUAL_SHARE = 10.0, 0.9
 _LOG_STRENGTHS, _HALVINGS = (-250.0, 250.0), 16
 
 
@@ -40,6 +43,10 @@ class Whitening:
 
     def to_weights(self, inner: Floats) -> Floats:
         return np.asarray(self.scale * self._stretched(inner, self.shrink))
+
+    def penalty_slope(self, inner: Floats) -> Floats:
+        """The gradient of ‖w‖² / 2, which is T'T times the weights as a kernel sees them."""
+        return self.features(self.to_weights(inner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +76,13 @@ class Metric:
     mean_square: float
     """Of a row's length, as a kernel sees it."""
 
+    def weights(self, shared: Floats) -> Floats:
+        """In the user's units."""
+        weights = shared.copy()
+        if self.mixing:
+            weights[self.dense] = self.mixing.to_weights(shared[self.dense])
+        return weights
+
 
 def _dense_block(rows: SparseRows, dense: Ints) -> Floats:
     return rows.values[np.isin(rows.columns, dense)].reshape(rows.shape[0], len(dense))
@@ -79,6 +93,25 @@ def _column_squares(rows: SparseRows) -> tuple[Floats, Floats]:
     counts = np.bincount(rows.columns, minlength=rows.shape[1])
     sums = np.bincount(rows.columns, rows.values**2, rows.shape[1])
     return sums / counts.clip(1), counts / rows.shape[0]
+
+
+def _typical_squares(rows: SparseRows) -> Floats:
+    """The geometric mean of the squares of each column's nonzeros."""
+    logs = np.log(np.abs(rows.values), where=rows.values != 0, out=np.zeros(len(rows.values)))
+    counts = np.bincount(rows.columns, minlength=rows.shape[1])
+    return np.asarray(np.exp(2 * np.bincount(rows.columns, logs, rows.shape[1]) / counts.clip(1)))
+
+
+def _without_outliers(block: Floats) -> Floats:
+    """A row that lies far out is drawn towards the median, which keeps the columns' relations."""
+    middle = np.median(block, axis=0)
+    distances = np.abs(block - middle)
+    usual = _OUTLYING * np.quantile(distances, _USUAL_SHARE, axis=0)
+    distances /= np.where(usual > 0, usual, np.inf)
+    outlying = distances.max(axis=1, initial=1)
+    far = outlying > 1
+    block[far] = middle + (block[far] - middle) / outlying[far, None]
+    return block
 
 
 def standardizing(rows: SparseRows, dense: Ints) -> Metric:
@@ -94,13 +127,17 @@ def standardizing(rows: SparseRows, dense: Ints) -> Metric:
 
 
 class Moments:
-    """Of rows that all hold the `dense` columns, in that order."""
+    """Of rows that all hold the `dense` columns, in that order.
+
+    Outliers count less. One wild value would otherwise shrink its column until it has no effect.
+    """
 
     def __init__(self, rows: SparseRows, dense: Ints, floor: float) -> None:
         self._dense, self._floor, self._root = dense, floor, None
         self._squares, shares = _column_squares(rows)
+        self._squares = np.minimum(self._squares, _OUTLYING**2 * _typical_squares(rows))
         self._squares[dense] = 0
-        block = _dense_block(rows, dense)
+        block = _without_outliers(_dense_block(rows, dense))
         self._means, self._variances = block.mean(axis=0), block.var(axis=0)
         spectrum = np.append(self._variances, self._means @ self._means)
         if 0 < len(dense) <= _MOST_CORRELATED:
@@ -143,6 +180,6 @@ class Moments:
         reached = self.mean_square(strength) / self._floor
         scale = (self._floor * (1 + strength * self._squares)) ** -0.5
         if not (strength and len(self._dense)):
-            return Metric(scale, self._dense[:0], None, reached)
+            return Metric(scale, self._dense, None, reached)
         scale[self._dense] = 1
         return Metric(scale, self._dense, self._whitening(strength), reached)

@@ -4,6 +4,7 @@ features."""
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from ...spec.seeds import derived_seed
 from ..sparse.cutting import CutCorpus
 from ..sparse.parts import Part
 from .examples import Examples
-from .metric import Metric, Whitening
+from .metric import Centring, Metric, Whitening
 from .steps import HINGE, LASSO, LOGISTIC, Vectors, sweep
 
 _LOSSES = {"hinge": HINGE, "logistic": LOGISTIC, "lasso": LASSO}
@@ -108,16 +109,13 @@ class OverRows:
     """The `examples` are in the order of the data's documents."""
 
     def __init__(self, examples: Examples, data: CutCorpus, metric: Metric, seed: int) -> None:
-        self._examples, self._data, self._metric, self._seed = examples, data, metric, seed
+        self._examples, self._data, self.metric, self._seed = examples, data, metric, seed
         values = examples.features.values
         self._mean_square = float(values @ values) / len(examples.targets) or 1.0
 
     def _values(self, first: int, last: int) -> Floats:
-        features, metric, tokens = (
-            self._examples.features,
-            self._metric,
-            self._data.tokens(first, last),
-        )
+        features, metric = self._examples.features, self.metric
+        tokens = self._data.tokens(first, last)
         values = features.values[tokens].copy()
         if metric.mixing:
             is_dense = np.isin(features.columns[tokens], metric.dense)
@@ -127,14 +125,14 @@ class OverRows:
 
     def _spread_penalties(self, features: Ints, copies: Floats) -> Floats:
         """Under sgd, a weight's penalty is spread over the rows that have its feature."""
-        metric, power = self._metric, 1 if self._examples.spec.loss == "lasso" else 2
+        metric, power = self.metric, 1 if self._examples.spec.loss == "lasso" else 2
         penalties = self._examples.penalties(features) / self._data.frequencies[features]
         if isinstance(metric.mixing, Whitening):
             penalties[np.isin(features, metric.dense)] = 0
         return np.asarray(penalties * (metric.scale[features] * np.sqrt(copies)) ** power)
 
     def part(self, first: int, last: int) -> Part:
-        examples, data, metric = self._examples, self._data, self._metric
+        examples, data, metric = self._examples, self._data, self.metric
         spec, positions = examples.spec, data.visits(first, last).positions
         scale, users = metric.scale[features := data.words[positions]], data.users[positions]
         state = _vectors(
@@ -159,36 +157,63 @@ class OverRows:
             state.pull = np.zeros(len(positions))
         elif (scale < 1).any():
             state.inertia = (1 - scale**2) / users
-        one_pass: Callable[[Floats], None] = partial(sweep, state)
-        if metric.mixing and len(positions):
-            places = np.searchsorted(positions, data.position_of[metric.dense])
-            penalty = examples.penalty * (last - first) / len(examples.targets)
-            one_pass = partial(self._mixed_pass, state, places, users[places[0]], penalty)
+        places = np.searchsorted(positions, data.position_of[metric.dense if last > first else []])
+        penalty = examples.penalty * (last - first) / len(examples.targets)
+        one_pass = _Pass(state, metric.mixing, places, users, penalty)
+        working = _working(state, ("logit", "step"), ("centre",))
+        given, own = state.given[:, None], (state.variable,)
+        return Part(_update(one_pass), positions, given, own, working, one_pass.migrate)
 
-        def migrate() -> None:
-            """With these centres, what the part has given follows from its dual variables."""
-            state.centre[:], state.anticipation = users * state.given, 0
 
-        working = _working(state, ("logit", "step"), ("centre",) * (spec.solver == "cd"))
-        own = (state.variable,)
-        return Part(_update(one_pass), positions, state.given[:, None], own, working, migrate)
+@dataclass
+class _Pass:
+    """The kernel, and what it cannot do for whitened columns: their penalty is not a sum over
+    them. The dense columns are the visits at `places`."""
 
-    def _mixed_pass(
-        self, state: Vectors, places: Ints, users: float, penalty: float, shared: Floats
-    ) -> None:
-        """Does for the dense columns together what the kernel does for each other column."""
-        mixing, copies = self._metric.mixing, state.copies[places[0]]
-        assert mixing
-        weights, given, push = shared[places], state.given[places], np.zeros(len(places))
-        if isinstance(mixing, Whitening) and state.is_sgd:
-            force = min(state.step[0] * state.step_scale * penalty, 1 / copies)
-            push = -force * mixing.to_weights(mixing.features(weights))
-        elif isinstance(mixing, Whitening):
-            moved = weights - state.centre[places]
-            push = (moved - mixing.to_weights(mixing.features(moved))) / users
-        shared[places] = inner = mixing.from_weights(weights + state.anticipation * copies * push)
+    state: Vectors
+    mixing: Whitening | Centring | None
+    places: Ints
+    users: Floats
+    """How many parts have each visit's feature."""
+    penalty: float
+    """The share that sgd spreads over this part's rows."""
+    must_give_again: bool = False
+
+    def __call__(self, shared: Floats) -> None:
+        if self.must_give_again:
+            shared[self.places] += self.state.given[self.places]
+            self.must_give_again = False
+        elif isinstance(self.mixing, Whitening):
+            self._whitened(self.mixing, shared)
+        else:
+            sweep(self.state, shared)
+
+    def _whitened(self, whitening: Whitening, shared: Floats) -> None:
+        state, places = self.state, self.places
+        inner, copies = shared[places], state.copies[places[0]]
+        if state.is_sgd:
+            force = min(state.step[0] * state.step_scale * self.penalty, 1 / copies)
+            push = -force * whitening.penalty_slope(inner)
+        else:
+            moved = inner - state.centre[places]
+            push = (moved - whitening.penalty_slope(moved)) / self.users[places[0]]
+        shared[places] += (anticipated := state.anticipation * copies * push)
         sweep(state, shared)
-        change = push + mixing.to_weights(shared[places] - inner)
-        shared[places], state.given[places] = weights + change, given + change
+        shared[places] += push - anticipated
+        state.given[places] += push
         if not state.is_sgd:
-            state.centre[places] = weights
+            state.centre[places] = inner
+
+    def migrate(self) -> None:
+        """From a checkpoint of steps that were taken with no metric.
+
+        Its dense weights were in the user's units and have been cleared, so the first pass only
+        gives this part's share of them again. With these centres, all that the part has given
+        follows from its dual variables.
+        """
+        state, places = self.state, self.places
+        self.must_give_again = len(places) > 0
+        if self.mixing and len(places):
+            state.given[places] = self.mixing.from_weights(state.given[places])
+        if not state.is_sgd:
+            state.centre[:], state.anticipation = self.users * state.given, 0

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...program.workload import Cut
-from ...spec.arrays import Floats, Ints
+from ...spec.arrays import Ints
 from ..sparse.cutting import CutCorpus
 from .examples import Examples
 from .metric import Metric, Moments, standardizing
@@ -51,7 +51,8 @@ def _trial_objective(sample: Examples, data: CutCorpus, metric: Metric) -> float
     for _ in range(_PASSES):
         part.update(0, rows, part.positions, np.zeros(0), None)
     weights[data.words[part.positions]] = rows[:, 0]
-    outputs: Floats = sample.features.times(weights)
+    weights = metric.weights(weights)
+    outputs = sample.features.times(weights)
     return min(sample.objective(each * weights, each * outputs) for each in _STRETCHES)
 
 

@@ -113,6 +113,8 @@ def _centred(features: SparseRows, is_intercept: Array) -> SparseRows:
 class LinearNumerics(PartedNumerics):
     """All weights start at zero. The work is divided by the nonzeros as they were given."""
 
+    revision = 1
+
     def __init__(self, examples: Examples, cut: Cut, seed: int) -> None:
         self._examples, spec, vectors = examples, examples.spec, examples.features
         numbers = np.arange(vectors.shape[0])
@@ -127,6 +129,7 @@ class LinearNumerics(PartedNumerics):
         """The row or the feature that each vector is."""
         vectors = vectors.taken(self._numbers)
         nonzeros = np.bincount(vectors.columns, minlength=vectors.shape[1])
+        self._dense: Ints = np.zeros(0, np.int64)
         if not _by_features(spec):
             self._dense = _dense_columns(vectors, parts, spec)
             vectors = _filled(vectors, self._dense)
@@ -134,6 +137,7 @@ class LinearNumerics(PartedNumerics):
             vectors = _centred(vectors, self._numbers == examples.features.shape[1] - 1)
         super().__init__(data := CutCorpus(vectors.pattern, cut, parts, balanced_by=nonzeros))
         self._vectors, self._seed = vectors, seed
+        self._dense_positions: Ints = data.position_of[self._dense]
         self._in_step = cut.in_step and cut.pieces == 1
         self.sizes = _sizes(spec, cut, data.documents, data.use, *examples.notes)
 
@@ -142,12 +146,20 @@ class LinearNumerics(PartedNumerics):
             return -self._examples.targets[self._data.words[first:last], None]
         return np.zeros((last - first, 1))
 
+    def migrate_rows(self, first: int, rows: Array) -> None:
+        """The parts give the dense weights again, as they are shared now."""
+        rows[np.isin(np.arange(first, first + len(rows)), self._dense_positions)] = 0
+
+    def release(self) -> None:
+        """A checkpoint is restored after this."""
+        kept = self._dense_positions
+        super().release()
+        self._dense_positions = kept
+
     @cached_property
     def _passes(self) -> OverRows:
-        examples = self._examples
-        examples = replace(
-            examples, features=self._vectors, targets=examples.targets[self._numbers]
-        )
+        targets = self._examples.targets[self._numbers]
+        examples = replace(self._examples, features=self._vectors, targets=targets)
         return OverRows(examples, self._data, metric_for(examples, self._dense), self._seed)
 
     def _part(self, first: int, last: int) -> Part:
@@ -159,7 +171,7 @@ class LinearNumerics(PartedNumerics):
 
     def _trained(self, shared: Array, own: Array) -> Trained:
         if not _by_features(self._examples.spec):
-            return self._examples.trained(shared[:, 0])
+            return self._examples.trained(self._passes.metric.weights(shared[:, 0]))
         weights = np.zeros(self._examples.features.shape[1])
         weights[self._numbers] = own
         return self._examples.trained(weights)
