@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from simmodel.spec.shapes import PLAIN_LAW
+
 
 def _scenario(cluster, cases):
     options = {name: {"workload": work, "strategy": how} for name, (work, how) in cases.items()}
@@ -10,7 +12,7 @@ def _scenario(cluster, cases):
 
 def _lda(documents, vocabulary, tokens, topics, iterations, skew=1.0):
     shape = {"documents": documents, "vocabulary": vocabulary, "tokens": tokens, "skew": skew}
-    return {"kind": "lda", "shape": shape, "topics": topics, "iterations": iterations}
+    return {"kind": "lda", "shape": PLAIN_LAW | shape, "topics": topics, "iterations": iterations}
 
 
 def _nmf(rows, columns, nonzeros, rank, iterations, **keys):

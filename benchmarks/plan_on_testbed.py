@@ -8,8 +8,9 @@ import argparse
 import statistics
 
 import simmodel
+from simmodel.spec.shapes import PLAIN_LAW
 
-CORPUS = {"documents": 8000, "vocabulary": 4000, "tokens": 1_500_000}
+CORPUS = {"documents": 8000, "vocabulary": 4000, "tokens": 1_500_000} | PLAIN_LAW
 STUDIES = {
     "lda": (
         {"kind": "lda", "shape": CORPUS, "topics": 64, "iterations": 16},

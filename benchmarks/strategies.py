@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import simmodel
+from simmodel.api.predicting import simulate_loaded
+from simmodel.spec.loading import load_scenario
 
 FILES = {"KOS": "docword.kos.txt.gz", "NIPS": "docword.nips-filtered.txt.gz", "AP": "ap.dat"}
 GIGABIT = {
@@ -77,23 +79,25 @@ def sparse_bytes(files):
 
 
 def shapes(files):
-    def row(name, workers):
-        cells, shape = [], asdict(simmodel.shape(files[name]))
-        for model in "BCD":
-            shaped, filed = (
-                simmodel.simulate(
-                    lda({"model": model, "workers": workers}, topics=64, iterations=5, **source)
-                )
-                for source in ({"shape": shape}, {"data": files[name]})
-            )
-            cells += [
-                error(shaped.seconds, filed.seconds),
-                error(shaped.bytes_sent, filed.bytes_sent),
-            ]
-        return name, workers, *cells
+    """D's time depends on who happens to meet whom, so it is the mean of five draws of each."""
 
-    headings = "corpus", "workers", *(f"{m} {what}" for m in "BCD" for what in ("time", "bytes"))
-    table(headings, (row(name, workers) for name in ("KOS", "NIPS") for workers in (4, 16)))
+    def predicted(model, workers, source):
+        settings = {"topics": 64, "holdout": 0.02, "iterations": 1 if model == "A" else 5}
+        scenario = lda({"model": model, "workers": workers}, **settings, **source)
+        scenario["replications"] = 5 if model == "D" else 1
+        result = simulate_loaded(load_scenario(scenario), what_ifs=False)
+        return result.seconds, result.bytes_sent
+
+    def row(name, workers):
+        sources = {"shape": asdict(simmodel.shape(files[name]))}, {"data": str(files[name])}
+        cells = []
+        for model in "ABCD":
+            shaped, filed = (predicted(model, workers, source) for source in sources)
+            cells.append(error(shaped[0], filed[0]))
+        return name, workers, *cells, error(shaped[1], filed[1])
+
+    headings = "corpus", "workers", *"ABCD", "bytes under D"
+    table(headings, (row(name, workers) for name in files for workers in (4, 16)))
 
 
 def asynchrony(files):

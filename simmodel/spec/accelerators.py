@@ -73,7 +73,7 @@ class Accelerator(Section):
     count: Count = 1
     """How many each node has."""
     price_per_hour: Number | None = None
-    """Of each one in use."""
+    """Of each one in use. If no accelerator has one, they are part of their nodes' price."""
     processor: Processor | None = None
     """What sort it is. Only a `gpu` takes `cuda`."""
     memory: Bytes | None = None

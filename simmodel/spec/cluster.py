@@ -51,7 +51,7 @@ class NodeGroup(Section):
     speed: Positive = 1.0
     """Relative to the calibration's core."""
     price_per_hour: Number | None = None
-    """Of each node in use, in any currency."""
+    """Of each node in use, in any currency. A job has no cost unless all its nodes have one."""
     disk: Disk | None = None
     """Each node's own disk."""
     accelerator: Accelerator | None = None

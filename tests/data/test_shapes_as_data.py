@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 from scenes import cluster, lda
 
 import simmodel
+from simmodel.api.predicting import simulate_loaded
 from simmodel.data.corpus import read_corpus
 from simmodel.data.shaping import fitted_law
 from simmodel.data.shares import ByDocuments, ByWords
 from simmodel.data.zipf import word_shares
 from simmodel.program.workload import Cut
+from simmodel.spec.loading import load_scenario
 from simmodel.spec.shapes import PLAIN_LAW, CorpusShape
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.workload import Lda
@@ -132,13 +134,9 @@ def test_model_d_falls_out_of_step_on_a_shape_as_on_a_corpus_that_has_it():
 def test_a_fitted_shape_stands_in_for_its_file(shared, name, workers, model):
     """D's time depends on who happens to meet whom, so several draws of each are compared."""
     path, on = shared / "corpora" / name, cluster(workers, bandwidth="1 Gbit/s")
-    shaped, filed = (
-        simmodel.simulate(
-            lda(model, workers, on, topics=64, holdout=0.02, **source)
-            | {"replications": 3 if model == "D" else 1}
-        )
-        for source in ({"shape": asdict(simmodel.shape(path))}, {"data": path})
-    )
-    assert (shaped.seconds, shaped.bytes_sent) == pytest.approx(
-        (filed.seconds, filed.bytes_sent), rel=0.15 if model == "D" else 0.1
-    )
+    draws, means = {"replications": 3 if model == "D" else 1}, []
+    for source in ({"shape": asdict(simmodel.shape(path))}, {"data": str(path)}):
+        scenario = lda(model, workers, on, topics=64, holdout=0.02, **source)
+        result = simulate_loaded(load_scenario(scenario | draws), what_ifs=False)
+        means.append((result.seconds, result.bytes_sent))
+    assert means[0] == pytest.approx(means[1], rel=0.15 if model == "D" else 0.1)
