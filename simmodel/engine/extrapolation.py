@@ -23,7 +23,7 @@ Simulator: TypeAlias = Callable[[Job, int, Progress], Tally]
 _WORTH_EXTRAPOLATING = EFFORT_A_SECOND
 _WORTH_SETTLING = 4 * EFFORT_A_SECOND
 _FIRST_TRIAL, _SETTLING_TRIAL = 4, 16
-_STEADY = 0.02
+_STEADY, _WANDERING = 0.02, 0.08
 _IN_STEP = 0.01
 """The share of a trial by which a worker may end early, or its lead may grow."""
 _TIMES = ("worker_seconds", "compute_seconds", "lock_wait_seconds", "phase_seconds")
@@ -75,32 +75,38 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
     played = len(trial.iteration_seconds)
     inner = trial.iteration_seconds[max(1, played // 8) : played - max(1, played // 8)]
     early, late = (half.mean() for half in np.array_split(inner, 2))
-    if not math.isclose(early, late, rel_tol=_STEADY) or _may_settle_later(job, trial, inner):
+    pace, tolerance = float(inner.mean()), _STEADY
+    if _wanders(job, trial):
+        if 4 * played * job.effort() > _WORTH_SETTLING:
+            tolerance = _WANDERING
+        elif played < _SETTLING_TRIAL or inner.std() > _STEADY * pace:
+            return None
+    if not math.isclose(early, late, rel_tol=tolerance):
         return None
     more = job.evaluations(job.iterations) / job.evaluations(played)
-    whole = trial.stretched(job.iterations, float(inner.mean()), more)
     if _leads(job, trial).max() <= _IN_STEP * trial.seconds:
-        return whole
+        return trial.stretched(job.iterations, pace, more)
     half = simulate(played // 2)
     gained, added_seconds = _leads(job, trial) - _leads(job, half), trial.seconds - half.seconds
-    if not math.isclose(added_seconds, (played - played // 2) * inner.mean(), rel_tol=_STEADY):
+    added_pace = added_seconds / (played - played // 2)
+    if not math.isclose(added_pace, pace, rel_tol=tolerance):
         return None
     # A worker that pulls ahead may be held up later, by a wait that has not yet reached it.
     if job.greatest_lead() is None and np.abs(gained).max() > _IN_STEP * added_seconds:
         return None
-    return _with_leads_bounded(job, _continued(job, half, trial, whole), float(inner.mean()))
+    # The last iterations are quicker once some workers have ended, and only this pace has those.
+    whole = _continued(job, half, trial, trial.stretched(job.iterations, added_pace, more))
+    return _with_leads_bounded(job, whole, added_pace)
 
 
-def _may_settle_later(job: Job, trial: Figures, inner: Floats) -> bool:
-    """Workers that start together queue at the servers, until they have drifted apart.
+def _wanders(job: Job, trial: Figures) -> bool:
+    """Whether workers go at their own pace, and the slowest waits for servers or the network.
 
-    A short or irregular trial cannot rule that out, so a longer one is tried if it is affordable.
+    They then start by queueing together and drift apart only slowly, so a short or irregular
+    trial is lengthened. Their pace may never be exact, so that ends when it would take long.
     """
-    played = len(trial.iteration_seconds)
     waits = trial.compute_seconds.max() < (1 - 2 * _STEADY) * trial.seconds
-    doubtful = played < _SETTLING_TRIAL or inner.std() > _STEADY * inner.mean()
-    affordable = 4 * played * job.effort() <= _WORTH_SETTLING
-    return bool(job.has_servers and job.greatest_lead() and waits and doubtful and affordable)
+    return bool(job.has_servers and job.greatest_lead() and waits)
 
 
 def _leads(job: Job, figures: Figures) -> Floats:
@@ -117,9 +123,7 @@ def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figur
         return np.asarray(long + onward * np.maximum(long - short, 0))
 
     times = {name: line(getattr(half, name), getattr(trial, name)) for name in _TIMES}
-    # A steady pace is better known than the difference of two ends, so it sets the length.
-    ends = times["worker_seconds"]
-    ends *= (whole.seconds - trial.seconds + trial.worker_seconds.max()) / ends.max()
+    ends = np.minimum(times["worker_seconds"], whole.seconds)
     ends[len(job.site.ring) :] = whole.worker_seconds[len(job.site.ring) :]
     working = times["compute_seconds"] + times["lock_wait_seconds"]
     times["worker_seconds"] = np.maximum(ends, np.minimum(working, whole.seconds))
