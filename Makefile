@@ -69,6 +69,7 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/targets.py $(DATA)/corpora/docword.nips-filtered.txt.gz
 	$(BIN)/python benchmarks/failures.py
 	$(BIN)/python benchmarks/watching.py
+	$(BIN)/python benchmarks/what_ifs.py
 	$(BIN)/python benchmarks/kills.py
 	$(BIN)/python benchmarks/nmf_paper.py $(KOS) docs/convergence.svg
 	$(BIN)/python benchmarks/simgrid.py

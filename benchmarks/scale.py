@@ -5,6 +5,8 @@ import resource
 import time
 
 import simmodel
+from simmodel.api.predicting import simulate_loaded
+from simmodel.spec.loading import load_scenario
 
 CLUEWEB = {"documents": 50.5e6, "vocabulary": 1e6, "tokens": 12.48e9}
 NETWORKS = {
@@ -34,7 +36,7 @@ def measure(scenario):
     simmodel.simulate(lda(2, "star", "B"))
     simmodel.estimate(lda(2, "star", "B"))
     began = time.perf_counter()
-    simmodel.simulate(scenario)
+    simulate_loaded(load_scenario(scenario), what_ifs=False)
     seconds = time.perf_counter() - began
     estimates = []
     for _ in range(5):

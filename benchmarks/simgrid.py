@@ -9,7 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import simmodel
+from simmodel.api.predicting import simulate_loaded
+from simmodel.spec.loading import load_scenario
 from simmodel.spec.seeds import derived_seed
 
 # Plain max-min sharing, with none of SimGrid's corrections for TCP.
@@ -51,7 +52,7 @@ def ours(*case):
     """One call can be over in 20 ms, so it is repeated for about as long as SimGrid's run takes."""
     began, calls = time.perf_counter(), 0
     while time.perf_counter() - began < 0.5:
-        result, calls = simmodel.simulate(scenario(*case)), calls + 1
+        result, calls = simulate_loaded(load_scenario(scenario(*case)), what_ifs=False), calls + 1
     return result.seconds, (time.perf_counter() - began) / calls
 
 

@@ -160,7 +160,8 @@ def _payload_on_links(loaded: LoadedScenario) -> list[LinkResult]:
     cluster = loaded.scenario.cluster
     costs = (cluster.calibration or Calibration()).model_copy(update={"between_nodes": None})
     ideal = {"cluster": cluster.model_copy(update={"calibration": costs})}
-    return simulate_loaded(replace(loaded, scenario=loaded.scenario.model_copy(update=ideal))).links
+    scenario = loaded.scenario.model_copy(update=ideal)
+    return simulate_loaded(replace(loaded, scenario=scenario), what_ifs=False).links
 
 
 def _probed(trial: Trial, samples: Samples) -> Cluster:
