@@ -4,8 +4,10 @@ usage: learning.py DATA_FOLDER [quality | speed]
 The folder has corpora/ and matrices/. The status is 1 if a quality is missed.
 """
 
+import itertools
 import statistics
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -13,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_breast_cancer, load_digits, load_svmlight_file, load_wine
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.linear_model import Lasso, LogisticRegression, SGDClassifier, SGDRegressor
 from sklearn.svm import LinearSVC
@@ -22,10 +24,13 @@ from threadpoolctl import threadpool_limits
 import simmodel
 from simmodel.data.arrays import read_matrix, read_ratings
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from linear_optimum import objective, optimum
+
 LABELLED = {"heart": "matrices/heart_scale.libsvm", "sofia": "corpora/sofia_demo.train.svmlight"}
 RATINGS, KOS = "matrices/ml-latest-small/ratings.csv", "corpora/docword.kos.txt.gz"
 LOSSES = ("hinge", "logistic", "lasso")
-MOST_ITERATIONS, SGD_ITERATIONS, REPEATS = 5000, 300, 9
+REPEATS = 9
 
 
 def ours(kind, path, model="C", workers=4, seed=0, **keys):
@@ -38,17 +43,6 @@ def labelled(path):
     features, labels = load_svmlight_file(str(path))
     indices, starts = features.indices.astype(np.int32), features.indptr.astype(np.int32)
     return sparse.csr_matrix((features.data, indices, starts), features.shape), labels
-
-
-def objective(loss, features, labels, weights, intercept):
-    """With a regularization of 1 / rows, which is scikit-learn's C = 1."""
-    weights, intercept = np.ravel(weights), np.ravel(intercept)[0]
-    outputs = features @ weights + intercept
-    if loss == "lasso":
-        return (np.sum((outputs - labels) ** 2) / 2 + np.abs(weights).sum()) / len(labels)
-    margins = labels * outputs
-    losses = np.maximum(0, 1 - margins) if loss == "hinge" else np.logaddexp(0, -margins)
-    return (losses.sum() + (weights @ weights + intercept**2) / 2) / len(labels)
 
 
 def peer(solver, loss, rows, iterations, tolerance=1e-300):
@@ -65,27 +59,47 @@ def peer(solver, loss, rows, iterations, tolerance=1e-300):
     return LogisticRegression(solver="liblinear", dual=True, **options)
 
 
+def objectives(path, loss, features, labels):
+    """Of cd on one worker and on four, and of sgd on four, from the saved weights."""
+    for solver, workers in (("cd", 1), ("cd", 4), ("sgd", 4)):
+        model = ours("linear", path, workers=workers, loss=loss, solver=solver).model
+        yield objective(loss, features, labels, model["weights"], model["intercept"])
+
+
+def fitted_objective(estimator, loss, features, labels):
+    fit = estimator.fit(features, labels)
+    return objective(loss, features, labels, np.ravel(fit.coef_), np.ravel(fit.intercept_)[0])
+
+
+def unscaled_tables():
+    """scikit-learn's own, as they come, with two classes each."""
+    cancer, wine, digits = load_breast_cancer(), load_wine(), load_digits()
+    pair = np.isin(digits.target, (3, 8))
+    yield "cancer", cancer.data, 2 * cancer.target - 1
+    yield "wine", wine.data, np.where(wine.target == 1, 1, -1)
+    yield "digits 3 and 8", digits.data[pair], np.where(digits.target[pair] == 3, 1, -1)
+
+
 def linear_quality(folder):
-    print("| data | loss | scikit-learn's objective | `cd` | its iterations | `sgd` | SGD's |")
+    print("| data | loss | optimum | `cd`, 1 worker | `cd` | `sgd` | scikit-learn's SGD |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for name, file in LABELLED.items():
-        data = labelled(path := folder / file)
-        for loss in LOSSES:
-            fits = peer("cd", loss, len(data[1]), 10**5, 1e-6), peer("sgd", loss, len(data[1]), 300)
-            best, by_sgd = (
-                objective(loss, *data, fit.fit(*data).coef_, fit.intercept_) for fit in fits
-            )
-            aim = {"target": {"objective": 1.01 * best}, "evaluate_every": 25}
-            cd = ours("linear", path, loss=loss, iterations=MOST_ITERATIONS, **aim)
-            sgd = ours("linear", path, loss=loss, solver="sgd", iterations=SGD_ITERATIONS)
-            of_cd, of_sgd = (
-                objective(loss, *data, run.model["weights"], run.model["intercept"])
-                for run in (cd, sgd)
-            )
-            above = [f"{value / best - 1:+.2%}" for value in (of_cd, of_sgd, by_sgd)]
-            cells = name, loss, f"{best:.5g}", above[0], len(cd.iteration_seconds), *above[1:]
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-            yield of_cd <= 1.01 * best and of_sgd <= 1.01 * by_sgd
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = [(name, folder / file, *labelled(folder / file)) for name, file in LABELLED.items()]
+        for name, *data in unscaled_tables():
+            np.save(path := Path(scratch, f"{name}.npy"), np.column_stack(data))
+            cases.append((name, path, *data))
+        for (name, path, *data), loss in itertools.product(cases, LOSSES):
+            if name in LABELLED:
+                best = fitted_objective(peer("cd", loss, len(data[1]), 10**5, 1e-6), loss, *data)
+            else:
+                best = optimum(loss, *data)
+            found = list(objectives(path, loss, *data))
+            found.append(fitted_objective(peer("sgd", loss, len(data[1]), 300), loss, *data))
+            above = [
+                f"{each / best - 1:+.2%}" if each < 10 * best else "over 10 times" for each in found
+            ]
+            print("|", " | ".join([name, loss, f"{best:.5g}", *above]), "|", flush=True)
+            yield max(found[:2]) <= 1.01 * best and found[2] <= 1.01 * found[3]
 
 
 def biases_alone(ratings, held_out):

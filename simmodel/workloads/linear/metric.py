@@ -73,8 +73,8 @@ class Metric:
     scale: Floats
     dense: Ints
     mixing: Whitening | Centring | None
-    mean_square: float
-    """Of a row's length, as a kernel sees it."""
+    step: float
+    """The unit of sgd's step: 1 over a row's mean squared length, as a kernel sees it."""
 
     def weights(self, shared: Floats) -> Floats:
         """In the user's units."""
@@ -123,7 +123,7 @@ def standardizing(rows: SparseRows, dense: Ints) -> Metric:
         varies = np.ptp(block, axis=0) > 0
         squares[dense[varies]] = block.var(axis=0)[varies]
     scale = np.where(squares > 0, squares, 1.0) ** -0.5
-    return Metric(scale, dense, mixing, float(shares[squares > 0].sum()))
+    return Metric(scale, dense, mixing, 1 / (float(shares[squares > 0].sum()) or 1.0))
 
 
 class Moments:
@@ -177,9 +177,9 @@ class Moments:
     def metric(self, mean_square: float) -> Metric:
         """The weakest in which rows have at most this `mean_square`."""
         strength = self._strength(mean_square)
-        reached = self.mean_square(strength) / self._floor
+        step = self._floor / (self.mean_square(strength) or 1.0)
         scale = (self._floor * (1 + strength * self._squares)) ** -0.5
         if not (strength and len(self._dense)):
-            return Metric(scale, self._dense, None, reached)
+            return Metric(scale, self._dense, None, step)
         scale[self._dense] = 1
-        return Metric(scale, self._dense, self._whitening(strength), reached)
+        return Metric(scale, self._dense, self._whitening(strength), step)

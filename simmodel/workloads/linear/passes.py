@@ -145,7 +145,7 @@ class OverRows:
             loss=_LOSSES[spec.loss],
             is_sgd=spec.solver == "sgd",
             decay=spec.step_decay,
-            step_scale=self._mean_square / (metric.mean_square or 1.0),
+            step_scale=self._mean_square * metric.step,
             target=examples.targets[first:last],
             bound=np.full(last - first, 1 / examples.penalty),
             centre=np.zeros(len(positions) * (spec.solver == "cd")),

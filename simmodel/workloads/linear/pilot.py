@@ -26,6 +26,7 @@ _SHORT_ENOUGH = 4.0
 """Rows up to this mean squared length, over the penalty, are left as they are."""
 _TRIALS, _PASSES, _MOST_GROWTH, _LEAST_GROWTH = 6, 20, 10.0, 2.0
 _SAMPLE_NONZEROS, _SAMPLE_ROWS_A_COLUMN = 2**18, 20
+_FADED = 20.0
 _STRETCHES = np.geomspace(0.1, 10, 11)
 
 
@@ -71,4 +72,7 @@ def metric_for(examples: Examples, dense: Ints) -> Metric:
         tried, length = length, min(1 / objective, _MOST_GROWTH * length)
         if length < _LEAST_GROWTH * tried or length * examples.penalty > moments.mean_square():
             break
-    return moments.metric(length * examples.penalty)
+    metric = moments.metric(length * examples.penalty)
+    if spec.loss == "logistic":  # its slope fades as the objective does, so sgd needs longer steps
+        return replace(metric, step=metric.step * np.clip(length / _FADED, 1, _FADED))
+    return metric
