@@ -1,6 +1,6 @@
 """Messages simulated a second, beside SimGrid's C++ interface. Needs g++ and libsimgrid-dev.
 
-SimGrid is timed for its engine's run alone, and simmodel for the whole call of `simulate`.
+SimGrid is timed for its engine's run alone, and simmodel for all of `simulate` but its what-ifs.
 """
 
 import statistics

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -122,7 +122,9 @@ def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figur
     def line(short: Floats, long: Floats) -> Floats:
         return np.asarray(long + onward * np.maximum(long - short, 0))
 
-    times = {name: line(getattr(half, name), getattr(trial, name)) for name in _TIMES}
+    times: dict[str, Any] = {
+        name: line(getattr(half, name), getattr(trial, name)) for name in _TIMES
+    }
     ends = np.minimum(times["worker_seconds"], whole.seconds)
     ends[len(job.site.ring) :] = whole.worker_seconds[len(job.site.ring) :]
     working = times["compute_seconds"] + times["lock_wait_seconds"]
