@@ -40,7 +40,7 @@ def trained_curve(scenario: Scenario, measure: str, **changes: object) -> tuple[
         in_sample = error.key == ("workload", "data") and "data" in changes
         where = None if error.where == "scenario" else error.where
         key = ("workload", "sample") if in_sample else error.key
-        raise InputError(error.problem, where=where, key=key) from None
+        raise type(error)(error.problem, where=where, key=key) from None
     iterations, values = np.array(
         [(point["iteration"], point[measure]) for point in curve], float
     ).T
