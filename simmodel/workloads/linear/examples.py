@@ -141,7 +141,7 @@ class Examples:
             shift = float(np.mean(self.targets - outputs))
             return np.append(weights[:-1], weights[-1] + shift), outputs + shift
         if self.spec.loss == "hinge":
-            stretch = _best_stretch(self.targets * outputs, self.penalty * (weights @ weights))
+            stretch = _best_stretch(self.targets * outputs, self.penalty * float(weights @ weights))
             return stretch * weights, stretch * outputs
         return weights, outputs
 

@@ -141,7 +141,7 @@ class Moments:
         self._means, self._variances = block.mean(axis=0), block.var(axis=0)
         spectrum = np.append(self._variances, self._means @ self._means)
         if 0 < len(dense) <= _MOST_CORRELATED:
-            self._root = np.linalg.qr(block, mode="r") / math.sqrt(len(block))
+            self._root = np.asarray(np.linalg.qr(block, mode="r")) / math.sqrt(len(block))
             spectrum = np.linalg.svd(self._root, compute_uv=False) ** 2
         used = self._squares > 0
         self._spectrum = np.append(self._squares[used], spectrum)

@@ -48,11 +48,11 @@ def _sample(examples: Examples) -> Examples:
 def _trial_objective(sample: Examples, data: CutCorpus, metric: Metric) -> float:
     """After a few passes on one worker, with the best multiple of the weights."""
     part = OverRows(sample, data, metric, 0).part(0, len(sample.targets))
-    rows, weights = np.zeros((len(part.positions), 1)), np.zeros(sample.features.shape[1])
+    rows, shared = np.zeros((len(part.positions), 1)), np.zeros(sample.features.shape[1])
     for _ in range(_PASSES):
         part.update(0, rows, part.positions, np.zeros(0), None)
-    weights[data.words[part.positions]] = rows[:, 0]
-    weights = metric.weights(weights)
+    shared[data.words[part.positions]] = rows[:, 0]
+    weights = metric.weights(shared)
     outputs = sample.features.times(weights)
     return min(sample.objective(each * weights, each * outputs) for each in _STRETCHES)
 
