@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from rich.console import RenderableType
 from rich.table import Table
 
 from ..spec.activity import CAUSE_WORDS, CriticalPath
@@ -184,7 +185,11 @@ def _details(result: Result) -> Iterator[Table]:
 
 def show_result(result: Result) -> None:
     warning = [plain(result.warning, "bold red")] if result.warning else []
-    parts = [plain(headline(result), "bold"), facts(summary(result)), *_details(result)]
+    parts: list[RenderableType] = [
+        plain(headline(result), "bold"),
+        facts(summary(result)),
+        *_details(result),
+    ]
     show([*warning, *parts], [note for note in result.notes if note != result.warning])
 
 
