@@ -124,9 +124,10 @@ def plan(
     is feasible.
     """
     goal = {"minimize": minimize, "deadline": deadline, "budget": budget, "thorough": thorough}
-    given = {"settings": settings, "cluster": cluster, "out": out, "force": force, "jobs": jobs}
+    given = {"cluster": cluster, "out": out, "force": force, "jobs": jobs}
+    varied = _variations(vary, as_json and as_csv)
     with stoppable():
-        found = call("plan", study, vary=_variations(vary, as_json and as_csv), **goal, **given)
+        found = call("plan", study, settings=settings, vary=varied, **goal, **given)
     _print(found, as_json, as_csv)
     if found.best is None:
         raise simmodel.RunError(f"no choice is feasible; what binds: {', '.join(found.binds)}")

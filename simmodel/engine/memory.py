@@ -15,7 +15,7 @@ from ..strategies.setting import OPERATION_EFFORT
 from .watching import most_spans
 
 _PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
-_PROGRAM_BYTES, _OPERATION_BYTES = 6_500, 3_000
+_PROGRAM_BYTES, _OPERATION_BYTES = 7_500, 3_000
 _STEP_BYTES, _NUMBER_BYTES = 1_500, 24
 _ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 160, 300, 2_000
 _ITERATION_BYTES = 80
@@ -60,9 +60,9 @@ def _log_bytes(job: Job, size: SimulationSize) -> float:
     of_programs, of_schedules = most_spans(
         steps + _SPANS_AN_OPERATION * OPERATION_EFFORT * operations
     )
-    of_programs = min(of_programs, _SPANS_AN_OPERATION * operations * job.iterations)
-    of_schedules = min(of_schedules, _SPANS_A_STEP * steps * job.iterations)
-    return _PROGRAM_SPAN_BYTES * of_programs + _SCHEDULE_SPAN_BYTES * of_schedules
+    by_programs = min(of_programs, _SPANS_AN_OPERATION * operations * job.iterations)
+    by_schedules = min(of_schedules, _SPANS_A_STEP * steps * job.iterations)
+    return _PROGRAM_SPAN_BYTES * by_programs + _SCHEDULE_SPAN_BYTES * by_schedules
 
 
 def within_memory(

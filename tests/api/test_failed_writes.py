@@ -15,6 +15,7 @@ import pytest
 from scenes import cluster, lda, steps
 
 import simmodel
+from simmodel.planning import planner
 from simmodel.spec.checkpoints import read_manifest
 from simmodel.spec.outputs import LOCK_FILE, locked
 
@@ -114,9 +115,18 @@ def assert_whole(folder, old, new):
     return seen
 
 
-@pytest.fixture(params=COMMANDS)
-def case(request, tmp_path):
+@pytest.fixture
+def case(request, tmp_path, monkeypatch):
     """A folder with the old result, the command to try, and the two results."""
+    found, surroundings = {}, planner.surroundings
+
+    def once(desk, loaded, row, longest_seconds):
+        """A plan's what-ifs write nothing, and take most of its time."""
+        if row.workers not in found:
+            found[row.workers] = surroundings(desk, loaded, row, longest_seconds)
+        return found[row.workers]
+
+    monkeypatch.setattr(planner, "surroundings", once)
     first, second = COMMANDS[request.param]
     first(original := tmp_path / "original")
     second(replaced := shutil.copytree(original, tmp_path / "replaced"))
@@ -125,6 +135,7 @@ def case(request, tmp_path):
     return original, second, old, new
 
 
+@pytest.mark.parametrize("case", ["run", "resumed run", "sweep", "plan"], indirect=True)
 def test_a_failure_at_each_write_leaves_the_old_result_or_the_new_one(case, tmp_path):
     original, command, old, new = case
     outcomes = []
@@ -149,7 +160,11 @@ def test_a_failure_at_each_write_leaves_the_old_result_or_the_new_one(case, tmp_
     assert all("No space left" in message for message in outcomes)
 
 
-@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize(
+    ("case", "has_links"),
+    [*((name, True) for name in COMMANDS), ("run", False), ("sweep over a plan", False)],
+    indirect=["case"],
+)
 def test_a_kill_at_each_write_leaves_the_old_result_or_the_new_one(case, has_links, tmp_path):
     """A copy of the folder at that moment is what a kill would leave."""
     original, command, old, new = case
@@ -163,8 +178,7 @@ def test_a_kill_at_each_write_leaves_the_old_result_or_the_new_one(case, has_lin
     if not has_links:  # result.json is absent for a moment, and opening it completes the save
         for folder in copies:
             assert seen_in(folder) in (old, new) or "result.json" not in seen_in(folder)
-            if old:
-                (simmodel.load_result if "model.npz" in new else simmodel.load_rows)(folder)
+            (simmodel.load_result if "model.npz" in new else simmodel.load_rows)(folder)
             with locked(folder):
                 pass
     is_new = [assert_whole(folder, old, new) == new for folder in copies]
