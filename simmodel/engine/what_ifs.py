@@ -14,7 +14,7 @@ _SHORT, _LONGEST = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
 """The effort of one what-if that nobody notices, and the most that it may have."""
 _AGREES = 0.02
 _CLEAR_SAVING = 0.35
-"""No other resource can then save more than 15%."""
+"""No other resource is then likely to save more than 15%."""
 
 
 def simulated_limit(

@@ -12,6 +12,9 @@ from .base import Job
 from .figures import Figures
 from .upgrades import UPGRADES
 
+_ALL_SAVINGS = 0.7
+"""A half, and a margin: a faster resource can also change the order in a queue for the better."""
+
 
 def limit_of(
     job: Job,
@@ -23,8 +26,8 @@ def limit_of(
     """`predict` gives `seconds` for the job as it is. None if the job takes no time.
 
     A run is as long as its longest chain of operations, and doubling a resource halves at most its
-    part of that chain. So all the savings together are at most a half, and the search ends once
-    the best one is larger than all that is left.
+    part of that chain. So all the savings together are about a half at most, and the search ends
+    once the best one is larger than all that is left.
     """
     if not (seconds and figures.seconds):
         return None
@@ -32,7 +35,7 @@ def limit_of(
     for resource in _likeliest_first(job, figures):
         upgraded = job.with_hardware(UPGRADES[resource](job))
         savings[resource] = max(0.0, 1 - predict(upgraded) / seconds)
-        if max(savings.values()) >= 0.5 - sum(savings.values()):
+        if max(savings.values()) >= _ALL_SAVINGS - sum(savings.values()):
             break
     best = max(savings, key=lambda resource: round(savings[resource], 6))
     return Limit(best, round(savings[best], 6), source)
