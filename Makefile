@@ -63,6 +63,8 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/nmf_scaling.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/limits.py
+	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/stopping.py
 	$(BIN)/python benchmarks/kmeans.py $(DATA)
 	$(BIN)/python benchmarks/learning.py $(DATA)
 	$(BIN)/python benchmarks/planning.py
