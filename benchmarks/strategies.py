@@ -90,8 +90,8 @@ def shapes(files):
 
     def row(name, workers):
         sources = {"shape": asdict(simmodel.shape(files[name]))}, {"data": str(files[name])}
-        cells = []
-        for model in "ABCD":
+        cells = [] if workers <= 4 else [""]  # A on more takes minutes to simulate
+        for model in "ABCD"[len(cells) :]:
             shaped, filed = (predicted(model, workers, source) for source in sources)
             cells.append(error(shaped[0], filed[0]))
         return name, workers, *cells, error(shaped[1], filed[1])
