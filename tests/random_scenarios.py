@@ -7,7 +7,11 @@ the job and the network, so that any `len(JOBS) * len(NETWORKS)` seeds in a row 
 import math
 import random
 
+from simmodel.engine.extrapolation import simulated_figures
+from simmodel.job.building import job_of
+from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
+from simmodel.spec.loading import load_scenario
 from simmodel.spec.presets import PRESETS
 
 JOBS = ("A", "B", "C", "D", "nmf", "ntf", "collectives", "servers", "traffic")
@@ -43,6 +47,24 @@ def scenario(seed, job=None, workers=None):
     network = NETWORKS[seed % len(NETWORKS)]
     cluster = _cluster(draw, network, max(2, nodes + draw.one(0, 0, 3)), "device" in strategy)
     return {"seed": seed, "cluster": cluster, "workload": workload, "strategy": strategy}
+
+
+def estimate_error(mapping):
+    """Of `estimate` against `simulate`, without the what-if runs that name the bottleneck."""
+    job = job_of(load_scenario(mapping).scenario)
+    return (
+        job.closed_form().seconds * job.iterations / simulated_figures(job, silent)[0].seconds - 1
+    )
+
+
+def meets_by_chance(mapping):
+    """Whether workers go at their own pace, or a hash chooses the routes."""
+    job = job_of(load_scenario(mapping).scenario)
+    workload, network = job.scenario.workload, mapping["cluster"]["network"]
+    own_pace = (
+        job.letter in "AD" if hasattr(job, "letter") else getattr(workload, "uses_servers", 0)
+    )
+    return bool(own_pace) or network.get("routing") == "ecmp"
 
 
 class _Draws(random.Random):

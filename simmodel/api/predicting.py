@@ -146,7 +146,7 @@ def _estimate_loaded(loaded: LoadedScenario) -> Result:
     with loaded.origins.locating():
         job = job_of(loaded.scenario)
         form = job.closed_form()
-        notes = [*form.notes, *prediction_notes(job), *_left_out(job)]
+        notes = [*prediction_notes(job), *_left_out(job)]
         if loaded.scenario.replications > 1:
             notes.append("replications has no effect on an estimate.")
         terms = form.total_terms(job.iterations)

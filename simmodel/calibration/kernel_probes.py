@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -168,7 +169,7 @@ class RowProbe(Probe):
         draws = generator(_SEED, "entries").random(count * width, np.float32)
         dense = (draws < filled).astype(np.int32)
         wire = layout.encoding.encode(dense)
-        calls = {
+        calls: dict[str, tuple[int, Callable[[], object]]] = {
             encoding.ENCODE: (wire.nbytes, partial(layout.encoding.encode, dense)),
             encoding.DECODE: (wire.nbytes, partial(layout.encoding.decode, wire, count)),
             encoding.COUNT: (0, partial(np.count_nonzero, dense)),

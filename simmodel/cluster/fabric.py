@@ -13,7 +13,7 @@ from ..spec.network import DegradedLink, Network
 from . import tiers, torus
 from .dragonfly import dragonfly
 from .nodes import Nodes
-from .routes import measure_routes, route
+from .routes import list_routes, measure_routes, route
 from .wiring import Wiring
 
 _REGULAR = {
@@ -80,6 +80,13 @@ class Fabric:
         pairs = np.array([sources, targets], np.int64)
         measure_routes(self.router, pairs[0], pairs[1], self._links, paths)
         return paths[0], paths[1]
+
+    def routes(self, sources: Ints, targets: Ints) -> tuple[Ints, Ints]:
+        """For each hop of each pair's route: the number of the pair, and the link."""
+        pairs, steps = np.array([sources, targets], np.int64), np.empty((2, 0), np.int64)
+        while (count := list_routes(self.router, pairs[0], pairs[1], steps)) > steps.shape[1]:
+            steps = np.empty((2, count), np.int64)
+        return steps[0], steps[1]
 
     def tour(self) -> Ints:
         """The nodes in an order that keeps neighbours near."""

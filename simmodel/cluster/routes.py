@@ -208,3 +208,16 @@ def measure_routes(
                 latency += links[0, router.path[hop]]
                 bandwidth = min(bandwidth, links[1, router.path[hop]])
         paths[0, pair], paths[1, pair] = latency, bandwidth
+
+
+@kernel
+def list_routes(router: Router, sources: Ints, targets: Ints, steps: Ints) -> int:
+    """Write each (pair, link) of the routes to `steps` while there is room; return their number."""
+    count = 0
+    for pair in range(len(sources)):
+        if sources[pair] != targets[pair]:
+            for hop in range(route(router, sources[pair], targets[pair])):
+                if count < steps.shape[1]:
+                    steps[0, count], steps[1, count] = pair, router.path[hop]
+                count += 1
+    return count

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,8 +10,15 @@ import numpy as np
 from ..program.tally import COUNTERS, MOVED, PhaseTally
 from ..spec.arrays import Floats
 from ..spec.results import Term
+from .hockney import crowding
 from .machine import Machine
-from .paths import Stage
+from .paths import Stage, longest_path, working
+from .sharing import Links, Usage, on_cores
+
+FOLLOWED_WORKERS = 2048
+UNEVEN = Term("uneven workers", "compute", "longest path − sum", 0)
+_COUNTS = ("compute_seconds", "lock_wait_seconds", "bytes_sent", "bytes_received")
+_ROUNDING = 1e-9
 
 
 def merged(terms: Iterable[Term]) -> list[Term]:
@@ -29,8 +36,8 @@ class ClosedForm:
 
     machine: Machine
     terms: list[Term] = field(default_factory=list)
-    stages: list[Stage] | None = None
-    """Where the longest path through the rounds is followed."""
+    stages: list[Stage] = field(default_factory=list)
+    """Through which the longest path is followed."""
     worker_seconds: Floats | None = None
     """Where workers go at their own pace."""
     flow_ends: list[float] = field(default_factory=list)
@@ -43,6 +50,8 @@ class ClosedForm:
             np.zeros((4, self.machine.workers))
         )
         self.moved = {way: np.zeros(self.machine.workers) for way in MOVED}
+        self.links, self.link_loads = Links(self.machine), np.zeros(len(self.machine.capacity))
+        self.follows = self.machine.workers <= FOLLOWED_WORKERS
 
     def as_phase(self) -> PhaseTally:
         moved = {MOVED[way]: sizes for way, sizes in self.moved.items()}
@@ -56,14 +65,54 @@ class ClosedForm:
     def total_terms(self, iterations: int) -> list[Term]:
         return merged(replace(term, seconds=term.seconds * iterations) for term in self.terms)
 
+    def add(self, part: ClosedForm, times: float, phase: str | None = None) -> None:
+        """Its terms and its counts, but not its stages."""
+        for name in (*_COUNTS, "link_loads"):
+            getattr(self, name)[:] += times * getattr(part, name)
+        for way, sizes in part.moved.items():
+            self.moved[way] += times * sizes
+        prefix = f"{phase}: " if phase else ""
+        self.terms += [
+            replace(term, part=prefix + term.part, seconds=times * term.seconds)
+            for term in part.terms
+        ]
+
     def follow(self, stage: Stage) -> None:
-        if self.stages is not None:
+        if self.follows:
             self.stages.append(stage)
 
-    @property
-    def notes(self) -> list[str]:
-        cluster = self.machine.cluster
-        notes = ["A closed form gives each message its links to itself; `simulate` shares them."]
-        if cluster.network.background:
-            notes.append("The estimate leaves out the background traffic.")
-        return notes
+    def carry(self, usage: Usage, amounts: Floats) -> None:
+        loads = usage.loads(amounts)
+        self.link_loads[: len(loads)] += loads
+
+    def work(self, seconds: Floats, on_core: bool, jitters: Sequence[float] = ()) -> Stage:
+        """Counts each worker's computation, and gives its stage."""
+        machine = self.machine
+        self.compute_seconds += seconds
+        if on_core:
+            self.carry(on_cores(machine, np.arange(machine.workers)), seconds / crowding(machine))
+        return working(machine, seconds, on_core, jitters)
+
+    def follow_path(self, iterations: int, term: Term = UNEVEN) -> None:
+        """Adds, as this term, what the longest path through the stages has more than the sum."""
+        if self.follows:
+            self.worker_seconds = longest_path(self.machine, self.stages, iterations) / iterations
+            self.raise_to(float(self.worker_seconds.max()), term)
+        self.stages = []
+
+    def raise_to(self, seconds: float, term: Term) -> None:
+        if abs(difference := seconds - self.seconds) > _ROUNDING * seconds:
+            self.terms.append(replace(term, seconds=difference))
+
+    def respect_busiest_link(self) -> None:
+        """No iteration is shorter than any one link, disk or processor is busy."""
+        busy = self.links.busy_seconds(self.link_loads)
+        if (excess := busy.max() - self.seconds) <= 0:
+            return
+        if busy.argmax() in self.machine.processors:
+            term = Term("busiest processor", "compute", "all its work, beyond the rest", 0)
+        else:
+            term = Term("busiest link", "bandwidth", "all its bytes × β, beyond the rest", 0)
+        self.raise_to(float(busy.max()), term)
+        if self.worker_seconds is not None:
+            self.worker_seconds = self.worker_seconds + excess

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..program.work import ELAPSED, Kernel
-from ..spec.arrays import Floats, Ints
+from ..spec.arrays import Array, Floats, Ints
 from .machine import Machine
+
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def spread(count: int, at_most: int) -> Ints:
@@ -19,55 +22,97 @@ def spread(count: int, at_most: int) -> Ints:
     return np.linspace(0, count - 1, at_most).round().astype(int)
 
 
+def midpoints(count: int, at_most: int) -> Ints:
+    """One index from each of so many equal ranges, at offsets that fall in with no period."""
+    if count <= at_most:
+        return np.arange(count)
+    strata = np.arange(at_most)
+    return np.asarray((strata + (0.5 + strata * _GOLDEN) % 1) * count / at_most, int)
+
+
 @dataclass(frozen=True)
 class MessageTimes:
-    """`latency` is all that does not grow with the size, processor time included."""
+    """The seconds of messages that have their links to themselves, in the order that they pass."""
 
-    latency: Floats
-    transfer: Floats
+    sending: Floats
+    delay: Floats
+    flight: Floats
+    receiving: Floats
+    fixed: Floats
+    """The part of `sending` and `receiving` that an empty message takes too."""
+    carried_bytes: Floats
+    """What the links must carry, at the channel's efficiency."""
+    eager: Array
+    """Whether the sender goes on without waiting for it to arrive."""
+    unasked: Array
+    """Whether it leaves before the receiver is ready."""
+
+    def __getitem__(self, index: Any) -> MessageTimes:
+        return MessageTimes(*(each[index] for each in vars(self).values()))
+
+    @property
+    def latency(self) -> Floats:
+        """α: all that does not grow with the size."""
+        return self.delay + self.fixed
+
+    @property
+    def transfer(self) -> Floats:
+        """nβ: the rest."""
+        return self.flight + self.sending + self.receiving - self.fixed
 
     @property
     def seconds(self) -> Floats:
-        return self.latency + self.transfer
+        return self.sending + self.delay + self.flight + self.receiving
 
 
 def message_times(
     machine: Machine, senders: ArrayLike, receivers: ArrayLike, size_bytes: ArrayLike
 ) -> MessageTimes:
     """The arguments broadcast against each other."""
-    sender, receiver, size = np.broadcast_arrays(senders, receivers, np.asarray(size_bytes, float))
+    sender, receiver = np.broadcast_arrays(senders, receivers)
     here, there = machine.node_of[sender], machine.node_of[receiver]
     paths = machine.fabric.paths(here.ravel(), there.ravel())
-    within = here == there
-    route_latency = np.where(within, machine.port_latency_seconds, paths[0].reshape(size.shape))
-    bandwidth = np.where(within, machine.port_bandwidth, paths[1].reshape(size.shape))
-    processor, overhead, carried = np.where(
-        within, machine.within_node.of_many(size), machine.between_nodes.of_many(size)
-    )
-    least = np.where(within, machine.within_node.of(0)[0], machine.between_nodes.of(0)[0])
-    ends = machine.slowdown[sender] + machine.slowdown[receiver]
-    own = sender == receiver
+    within, own = here == there, sender == receiver
+    route_latency = np.where(within, machine.port_latency_seconds, paths[0].reshape(own.shape))
+    bandwidth = np.where(within, machine.port_bandwidth, paths[1].reshape(own.shape))
+    size = np.asarray(size_bytes, float) + np.zeros(own.shape)
+    near, far = machine.within_node, machine.between_nodes
+    processor, overhead, carried = np.where(within, near.of_many(size), far.of_many(size))
+    processor = np.where(own, machine.loop.own_message, processor)
+    least = np.where(own, processor, np.where(within, near.of(0)[0], far.of(0)[0]))
+    eager, carried = size <= np.where(within, near.eager_limit, far.eager_limit), carried * ~own
     return MessageTimes(
-        np.where(own, ends * machine.loop.own_message, route_latency + overhead + ends * least),
-        np.where(own, 0.0, carried / bandwidth + ends * (processor - least)),
+        sending=processor * machine.slowdown[sender],
+        delay=(route_latency + overhead) * ~own,
+        flight=carried / bandwidth,
+        receiving=processor * machine.slowdown[receiver],
+        fixed=least * (machine.slowdown[sender] + machine.slowdown[receiver]),
+        carried_bytes=carried,
+        eager=eager,
+        unasked=eager | np.where(within, near.stream, far.stream),
     )
 
 
-def brief_seconds(machine: Machine, kernel: Kernel | None, amount: ArrayLike) -> Floats:
-    """On the slowest worker."""
+def brief_seconds(
+    machine: Machine, workers: Any, kernel: Kernel | None, amount: ArrayLike, rows: ArrayLike = 0
+) -> Floats:
+    """On these workers, each with a core to itself."""
     if kernel is None:
-        return np.zeros(np.shape(amount))
+        return np.zeros(np.broadcast_shapes(np.shape(workers), np.shape(amount)))
     rates = machine.kernels.rates(kernel)
-    seconds = rates.per_call + rates.per_unit * np.asarray(amount) * rates.stretch(
-        machine.busy.max()
-    )
-    return np.asarray(seconds * machine.slowdown.max())
+    varying = rates.per_unit * np.asarray(amount) + rates.per_row * np.asarray(rows)
+    seconds = rates.per_call + varying * rates.stretch(machine.busy[workers])
+    return np.asarray(seconds * machine.slowdown[workers])
+
+
+def crowding(machine: Machine) -> Floats:
+    """For each worker, the workers that share a core with it while all compute."""
+    return np.asarray(np.maximum(1, machine.neighbours / machine.cores))
 
 
 def pace(machine: Machine) -> Floats:
     """Each worker's factor on a long kernel: its speed, its share of a core, and mean jitter."""
-    sharing = np.maximum(1, machine.neighbours / machine.cores)
-    return np.asarray(machine.slowdown * sharing * (1 + machine.jitter / 2))
+    return np.asarray(machine.slowdown * crowding(machine) * (1 + machine.jitter / 2))
 
 
 def device_seconds(
@@ -91,7 +136,7 @@ def long_seconds(
 ) -> Floats:
     """For each worker, of `calls` calls that do this much between them."""
     if kernel == ELAPSED:
-        return np.broadcast_to(amount, machine.workers).astype(float)
+        return np.asarray(amount, float) + np.zeros(machine.workers)
     if kernel.footprint:
         each = np.broadcast_arrays(amount, rows, np.arange(machine.workers))
         return np.array(

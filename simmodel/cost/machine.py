@@ -19,7 +19,7 @@ from ..cluster.placement import shares_one_machine
 from ..cluster.stragglers import slowdowns
 from ..program.operations import Way
 from ..program.work import Kernel
-from ..spec.arrays import Floats, Ints
+from ..spec.arrays import Array, Floats, Ints
 from ..spec.calibration import Calibration, Channel
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -85,6 +85,7 @@ class Machine:
         self.background = self._background()
         self.outgrows_cache = np.zeros(self.workers, bool)
         """For each worker, whether its node's files are too large for the memory that is free."""
+        self._paths: dict[Way, tuple[Floats, Ints, Floats]] = {}
         self.library = Library(cluster, node_of, bool(strategy and strategy.device != "cpu"))
 
         host_of = np.zeros_like(node_of) if own.testbed else node_of
@@ -127,6 +128,8 @@ class Machine:
         )
         disk_links = disks[nodes.group_of[node_of[first_on_node]]].ravel()
         self.capacity = np.concatenate([fabric.bandwidth, *own_links, disk_links])
+        self.processors = range(loops, pools + self.workers)
+        """The links that are loops and cores."""
         self._first_bus, self._strategy = len(self.capacity), strategy or Strategy()
         if self._strategy.device != "cpu":
             self.capacity = np.append(self.capacity, self.accelerators.link_bandwidths())
@@ -198,7 +201,7 @@ class Machine:
         resuming = np.minimum(calls * self.loop.resume, RESUME_SHARE * seconds)
         return calls * self.handoff_seconds + resuming
 
-    def keep_files(self, file_bytes: Floats, held_bytes: Floats) -> None:
+    def keep_files(self, file_bytes: Array, held_bytes: Array) -> None:
         """Each worker's files are cached only while the node's fit beside what its workers hold."""
         needed = np.bincount(self.node_of, file_bytes + held_bytes)[self.node_of]
         self.outgrows_cache = needed > self.fabric.nodes.memory_bytes[self.node_of]
@@ -233,6 +236,17 @@ class Machine:
             return TransferPath(measured.latency, self._disk_link.item(worker) + (way == "write"))
         rates = self.kernels.rates(Kernel(f"disk.{way}"))
         return TransferPath(rates.per_call, None, rates.per_unit)
+
+    def transfer_paths(self, way: Way) -> tuple[Floats, Ints, Floats]:
+        """The three fields of each worker's `transfer_path`, with NO_LINK for none."""
+        if way not in self._paths:
+            paths = [self.transfer_path(worker, way) for worker in range(self.workers)]
+            self._paths[way] = (
+                np.array([path.latency_seconds for path in paths]),
+                np.array([NO_LINK if path.link is None else path.link for path in paths]),
+                np.array([path.processor_seconds_a_byte for path in paths]),
+            )
+        return self._paths[way]
 
     def processor_links(self, worker: int, on_loop: bool) -> list[int]:
         links = (self.loop_link.item(worker) if on_loop else NO_LINK, self.core_link.item(worker))

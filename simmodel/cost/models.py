@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from ..program import rows
-from ..program.collectives.catalogue import Call, phases
+from ..program.collectives.catalogue import phases
+from ..program.collectives.moves import Moves
+from ..program.collectives.trees import binomial_broadcast
 from ..program.need import Need
-from ..program.schedule import Groups
-from ..spec.arrays import Array, Floats
+from ..program.schedule import NOBODY, Groups
+from ..program.work import ELAPSED
+from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from ..strategies.setting import Setting
-from ..strategies.team import side_by_side
 from .closed_form import ClosedForm
 from .collectives import add_collective
-from .hockney import MessageTimes, brief_seconds, long_seconds, message_times, spread
+from .hockney import long_seconds, message_times
+from .locking import add_locking
 from .machine import Machine
-from .rotation import add_rotation
+from .paths import in_step
+from .requests import QUEUES, Requests, Turn, keeping_within, turns
+from .rotation import UNEVEN_BLOCKS, add_rotation
+from .rounds import RoundSeconds, Routes, add_round, sampled_rounds
+from .row_handling import Span, packing_seconds, spans, unpacking_seconds
 
-_SAMPLE = 32
+_HANDLING = "s L (pack + unpack)"
 
 
 def _add_totals(form: ClosedForm, setting: Setting) -> None:
@@ -39,208 +44,154 @@ def _compute(form: ClosedForm, setting: Setting, number: int) -> Floats:
     )
     seconds = long_seconds(form.machine, work.kernel, amount, visits)
     seconds[setting.workers :] = 0
-    form.compute_seconds += seconds
+    form.follow(form.work(seconds, work.kernel != ELAPSED, [form.machine.jitter]))
     return seconds
 
 
-def _own(matrix: Array) -> Array:
-    """Of a workers × homes matrix, what each worker has at home."""
-    return matrix[0] if len(matrix) == 1 else matrix.diagonal()
+def _at(matrix: Array, clients: Ints, homes: Ints) -> Array:
+    return np.asarray(matrix[clients % len(matrix), homes])
 
 
-def _there_and_back(form: ClosedForm, size_bytes: Array) -> Floats:
-    """Counts rows that go to a client and return. Gives each client's bytes from other homes."""
-    as_client = size_bytes.sum(axis=1) - _own(size_bytes)
-    as_home = size_bytes.mean(axis=0) * form.machine.workers - _own(size_bytes)
-    form.bytes_sent += as_client + as_home
-    form.bytes_received += as_client + as_home
-    return np.asarray(as_client, float)
+def _count_bytes(form: ClosedForm, setting: Setting, fetched: Floats, changed: Floats) -> None:
+    """Both are clients × homes. What stays within a process is not sent."""
+    workers, homes = setting.workers, np.arange(fetched.shape[1])
+    for sizes, at_clients, at_homes in (
+        (fetched, form.bytes_received, form.bytes_sent),
+        (changed, form.bytes_sent, form.bytes_received),
+    ):
+        own = 0 if setting.spec.own_servers else _at(sizes, homes, homes)
+        at_clients[:workers] += sizes.sum(axis=1) - own
+        at_homes[-len(homes) :] += sizes.mean(axis=0) * workers - own
 
 
-def _to_other_homes(machine: Machine, size_bytes: Floats | float) -> MessageTimes:
-    """For each worker, the mean time of a message of its size to another worker."""
-    workers = machine.workers
-    sample = spread(workers, _SAMPLE)
-    others = (sample[:, None] + 1 + spread(max(workers - 1, 1), 2 * _SAMPLE)) % workers
-    sizes = np.broadcast_to(size_bytes, workers)[sample, None]
-    times = message_times(machine, sample[:, None], others, sizes)
-    every = np.arange(workers)
-    return MessageTimes(*(np.interp(every, sample, t.mean(axis=1)) for t in vars(times).values()))
+def _locking(form: ClosedForm, span: Span) -> None:
+    add_locking(form, span.setting)
+    _add_totals(form, span.setting)
 
 
-def _rotation(form: ClosedForm, setting: Setting) -> None:
-    add_rotation(form, setting)
-    if setting.sizes.totals:
-        _add_totals(form, setting)
+def _rotation(form: ClosedForm, span: Span) -> None:
+    add_rotation(form, span.setting, span.partition_bytes())
+    if span.setting.sizes.totals:
+        _add_totals(form, span.setting)
+    form.follow_path(len(span.iterations), UNEVEN_BLOCKS)
 
 
-def _pairwise(form: ClosedForm, part: str, need: Need, fetching: bool) -> None:
-    """P rounds, the first with oneself, each as long as its slowest message."""
-    machine, workers = form.machine, form.machine.workers
-    distances = np.append(0, 1 + spread(workers - 1, _SAMPLE))
-    weights = np.where(distances, (workers - 1) / max(len(distances) - 1, 1), 1.0)
-    largest = need.size_bytes.max(axis=0).argmax()
-    homes = np.append(spread(workers, 2 * _SAMPLE), largest)[None, :]
-    clients = (homes + (distances if fetching else -distances)[:, None]) % workers
-    sizes = need.size_bytes[clients % len(need.size_bytes), homes]
-    senders, receivers = (homes, clients) if fetching else (clients, homes)
-    if fetching:
-        sizes = sizes * ~(np.isin(homes, need.broadcast_homes) & (clients != homes))
-    times = message_times(machine, senders, receivers, sizes)
-    names = (rows.GATHER, rows.STORE) if fetching else (rows.SUBTRACT, rows.ADD)
-    handling = np.sum([brief_seconds(machine, need.layout.row_kernel(n), sizes) for n in names], 0)
-    slowest = np.arange(len(distances)), (times.seconds + handling).argmax(axis=1)
-    form.compute_seconds += weights @ handling.mean(axis=1)
-    form.terms += [
-        Term(part, "latency", "s (P−1) α", float(weights @ times.latency[slowest])),
-        Term(part, "bandwidth", "s (P−1)/P · L β", float(weights @ times.transfer[slowest])),
-        Term(part, "compute", "s L (pack + unpack)", weights @ handling[slowest]),
-    ]
+def _rows_round(
+    form: ClosedForm,
+    need: Need,
+    ends: tuple[Ints, Ints],
+    kernels: tuple[str, str],
+    sizes: tuple[Array, Array],
+    count: float = 1.0,
+) -> RoundSeconds:
+    machine, leaves = form.machine, ends[0] != ends[1]
+    handling = (
+        packing_seconds(machine, need.layout, kernels[0], ends[0], sizes, leaves),
+        unpacking_seconds(machine, need.layout, kernels[1], ends[1], sizes, leaves),
+    )
+    return add_round(form, Routes(machine, *ends), sizes[1], handling, count)
 
 
-def _synchronous(form: ClosedForm, setting: Setting) -> None:
+def _pairwise(form: ClosedForm, part: str, need: Need, wire_bytes: Floats, fetching: bool) -> None:
+    """P rounds, the first with oneself."""
+    workers, total = form.machine.workers, RoundSeconds()
+    every, (numbers, count) = np.arange(workers), sampled_rounds(workers - 1, workers)
+    kernels = (rows.GATHER, rows.STORE) if fetching else (rows.SUBTRACT, rows.ADD)
+    for distance in (0, *(1 + numbers)):
+        senders = np.delete(every, need.broadcast_homes) if fetching and distance else every
+        ends = senders, (senders + distance) % workers
+        at = ends[::-1] if fetching else ends
+        sizes = _at(need.size_bytes, *at), _at(wire_bytes if distance else need.size_bytes, *at)
+        total += _rows_round(form, need, ends, kernels, sizes, count if distance else 1)
+        if count > 1 and not distance:
+            form.follow(in_step(every[None, :]))
+    form.terms += total.terms(part, "s (P−1) α", "s (P−1)/P · L β", _HANDLING)
+
+
+def _relay(form: ClosedForm, need: Need, home: int, size_bytes: float) -> None:
+    """A partition that all need whole goes down a tree."""
+    workers, total = form.machine.workers, RoundSeconds()
+    ranks = np.arange(workers)
+    form.bytes_sent[home] -= size_bytes * (workers - 1)
+    for exchange in binomial_broadcast(Moves(workers, 0)):
+        sending = ranks[exchange.to.of(ranks) != NOBODY]
+        ends = (sending + home) % workers, (exchange.to.of(sending) + home) % workers
+        sizes = np.full(len(sending), need.size_bytes[0, home]), np.full(len(sending), size_bytes)
+        form.bytes_sent[ends[0]] += size_bytes
+        total += _rows_round(form, need, ends, (rows.STORE, rows.STORE), sizes)
+    form.terms += total.terms("fetch: binomial broadcast", "⌈log₂P⌉ α", "⌈log₂P⌉ n β", _HANDLING)
+
+
+def _synchronous(form: ClosedForm, span: Span) -> None:
+    setting = span.setting
     for number, need in enumerate(setting.needs):
-        _there_and_back(form, need.size_bytes)
-        _pairwise(form, "fetch", need, fetching=True)
+        fetched, changed = span.need_bytes(number)
+        _count_bytes(form, setting, fetched, changed)
+        _pairwise(form, "fetch", need, fetched, fetching=True)
         for home in need.broadcast_homes:
-            size, others = need.size_bytes[0, home], np.arange(setting.workers) != home
-            form.bytes_sent[home] -= size * others.sum()
-            form.bytes_received[others] -= size
-            rooted = Groups(np.roll(np.arange(setting.workers), -home)[None, :])
-            add_collective(
-                form, "fetch", phases(Call("broadcast", size, 1, "tree"), rooted, setting.node_of)
-            )
+            _relay(form, need, home, fetched[0, home])
         slowest = float(_compute(form, setting, number).max())
         form.terms.append(Term("update", "compute", "W c / P, on the slowest worker", slowest))
-        _pairwise(form, "merge", need, fetching=False)
+        _pairwise(form, "merge", need, changed, fetching=False)
         if setting.sizes.totals and need.slice == need.layout.slices - 1:
             _add_totals(form, setting)
+    form.follow_path(len(span.iterations))
 
 
-def _slowest_worker(form: ClosedForm, parts: list[tuple[Term, Floats]]) -> Floats:
-    """Adds the terms as they are for the worker whose sum is largest. Gives all workers' sums."""
-    seconds = np.array(np.broadcast_arrays(*(each for _, each in parts), form.compute_seconds))[:-1]
-    slowest = seconds.sum(axis=0).argmax()
-    for (term, _), each in zip(parts, seconds, strict=True):
-        form.terms.append(Term(term.part, term.kind, term.formula, each[slowest]))
-    return np.asarray(seconds.sum(axis=0))
-
-
-def _own_servers(form: ClosedForm, setting: Setting) -> None:
-    """A server's link carries all its clients' rows, which sets a floor."""
-    machine, workers, servers = form.machine, setting.workers, setting.spec.own_servers
-    every, totals_bytes = np.arange(machine.workers), 8 * setting.sizes.totals
-    parts: list[tuple[Term, Floats]] = []
-    for number, need in enumerate(setting.needs):
-        size = np.broadcast_to(need.size_bytes, (workers, servers)) + totals_bytes * (
-            every[:servers] == 0
-        )
-        for counted in (form.bytes_sent, form.bytes_received):
-            counted += np.append(size.sum(axis=1), size.sum(axis=0))
-        block = message_times(machine, 0, every[workers:], size.mean(axis=0))
-        kernels = map(need.layout.row_kernel, (rows.GATHER, rows.STORE, rows.SUBTRACT))
-        handling = sum(
-            brief_seconds(machine, kernel, size.mean(axis=0)).sum() for kernel in kernels
-        )
-        latency = 3 * (block.latency.sum() + bool(totals_bytes) * block.latency[0])
-        is_worker = every < workers
-        parts += [
-            (Term("fetch and push", "latency", "3 s S α", 0), latency * is_worker),
-            (
-                Term("fetch and push", "bandwidth", "2 s L β", 0),
-                2 * block.transfer.sum() * is_worker,
-            ),
-            (
-                Term("fetch and push", "compute", "s L (pack + unpack)", 0),
-                float(handling) * is_worker,
-            ),
-            (Term("update", "compute", "W c / P", 0), _compute(form, setting, number)),
-        ]
-    own_pace = _slowest_worker(form, parts)
-    excess = max(0.0, float(len(setting.needs) * workers * block.transfer.max() - own_pace.max()))
-    form.terms.append(Term("busiest server", "bandwidth", "s P L β / S, beyond the rest", excess))
-    form.worker_seconds = np.where(every < workers, own_pace, own_pace.max()) + excess
-
-
-def _parameter_server(form: ClosedForm, setting: Setting) -> None:
-    if setting.spec.own_servers:
-        _own_servers(form, setting)
-        return
-    machine, others = form.machine, setting.workers - 1
-    every, totals_bytes = np.arange(setting.workers), 8 * setting.sizes.totals
-    request = _to_other_homes(machine, 0.0).latency
-    parts: list[tuple[Term, Floats]] = []
-    for number, need in enumerate(setting.needs):
-        remote = _there_and_back(form, need.size_bytes)
-        block = _to_other_homes(machine, remote / max(others, 1))
-        latency = others * (request + 2 * block.latency) + 6 * machine.loop.own_message
-        transfer = 2 * others * block.transfer
-        if machine.polls:
-            latency = latency + 2 * others * machine.loop.busy_delay
-            transfer = transfer + 2 * remote * machine.loop.busy_per_megabyte / 1e6
-        if totals_bytes:
-            totals = message_times(machine, every, 0, totals_bytes)
-            latency, transfer = latency + 3 * totals.latency, transfer + 2 * totals.transfer
-            for counted in (form.bytes_sent, form.bytes_received):
-                counted += np.where(every, totals_bytes, others * totals_bytes)
-        names = rows.GATHER, rows.STORE, rows.SUBTRACT, rows.ADD
-        kernels = [need.layout.row_kernel(name) for name in names]
-        mean_block = need.size_bytes.mean(axis=1)
-        handling = [setting.workers * brief_seconds(machine, each, mean_block) for each in kernels]
-        handling[3] = np.minimum(handling[3], handling[2])  # merging delays the next subtraction
-        form.compute_seconds += handling[1] + handling[2]
-        parts += [
-            (Term("fetch and push", "latency", "3 s P α", 0), latency),
-            (Term("fetch and push", "bandwidth", "2 s (P−1)/P · L β", 0), transfer),
-            (Term("fetch and push", "compute", "s L (pack + unpack)", 0), np.sum(handling, axis=0)),
-            (Term("update", "compute", "W c / P", 0), _compute(form, setting, number)),
-        ]
-    form.worker_seconds = _slowest_worker(form, parts)
-
-
-def _locking(form: ClosedForm, setting: Setting) -> None:
-    machine, sizes, demand = form.machine, setting.sizes, setting.sizes.demand[0]
-    remote = _there_and_back(form, demand.rows * sizes.row_bytes) / sizes.row_bytes
-    request, row = _to_other_homes(machine, 0.0), _to_other_homes(machine, sizes.row_bytes)
-    rates, visits = machine.kernels.rates(sizes.kernel), demand.rows.sum(axis=1)
-    amount = demand.amount.sum(axis=1)
-    if (threads := setting.spec.thread_count) > 1:
-        each = sizes.visits(0, 0).amounts
-        amount = (
-            amount
-            * (each / threads ** side_by_side(setting.spec, sizes, each)).sum()
-            / max(each.sum(), 1)
-        )
-    varying = rates.per_unit * amount + rates.per_row * visits
-    compute = (rates.per_call * visits + varying * rates.stretch(machine.busy)) * machine.slowdown
-    form.compute_seconds += compute
-    acquiring = (visits - remote) * machine.loop.lock + remote * machine.loop.remote_lock
-    own_pace = _slowest_worker(
-        form,
-        [
-            (
-                Term("row protocol", "latency", "3 R α", 0),
-                remote * (request.latency + 2 * row.latency),
-            ),
-            (Term("row protocol", "bandwidth", "2 R r β", 0), remote * 2 * row.transfer),
-            (Term("update", "compute", "W c / P", 0), compute),
-            (
-                Term("acquiring", "lock", "visits × λ", 0),
-                acquiring * machine.slowdown,
-            ),
-        ],
+def _ask_for_rows(
+    requests: Requests, machine: Machine, need: Need, turn: Turn, wire_bytes: Floats, fetching: bool
+) -> None:
+    leaves, dense = turn.clients != turn.servers, _at(need.size_bytes, turn.clients, turn.homes)
+    sizes = dense, np.where(leaves, _at(wire_bytes, turn.clients, turn.homes), dense)
+    pack, unpack = (rows.GATHER, rows.STORE) if fetching else (rows.SUBTRACT, rows.ADD)
+    source, target = (turn.servers, turn.clients) if fetching else (turn.clients, turn.servers)
+    (requests.fetch if fetching else requests.push)(
+        turn,
+        sizes[1],
+        packing_seconds(machine, need.layout, pack, source, sizes, leaves),
+        unpacking_seconds(machine, need.layout, unpack, target, sizes, leaves),
     )
-    singly = setting.spec.lock.hold == "token" and setting.spec.thread_count == 1
-    holds = (sizes.heaviest_row_amount if singly else setting.workers) * (1 - 1 / setting.workers)
-    queue = sizes.heaviest_row_amount * rates.per_unit * machine.slowdown.mean()
-    queue += holds * 2 * row.seconds.mean()
-    excess = max(0.0, float(queue - own_pace.max()))
-    form.lock_wait_seconds += excess
-    form.terms.append(Term("hottest row", "lock", "its holds in a row, beyond the rest", excess))
-    _add_totals(form, setting)
 
 
-_FORMS: dict[str, Callable[[ClosedForm, Setting], None]] = {
+def _parameter_server(form: ClosedForm, span: Span) -> None:
+    machine, setting, requests = form.machine, span.setting, Requests(form)
+    workers, totals_bytes = setting.workers, 8 * setting.sizes.totals
+    servers = np.arange(machine.workers)[-setting.layout.workers :]
+    listed, (keeper,) = turns(workers, servers), turns(workers, servers[:1])
+    totals, nothing = np.full(workers, totals_bytes), np.zeros(workers)
+    if (staleness := setting.spec.staleness) is not None:
+        asking = 2 * message_times(machine, keeper.clients, keeper.servers, 0).seconds
+        form.follow(keeping_within(staleness, workers, asking))
+    compute = np.zeros(machine.workers)
+    for number, need in enumerate(setting.needs):
+        fetched, changed = span.need_bytes(number)
+        with_totals = totals_bytes * (servers == servers[0])
+        _count_bytes(form, setting, fetched + with_totals, changed + with_totals)
+        for turn in listed:
+            _ask_for_rows(requests, machine, need, turn, fetched, fetching=True)
+        if totals_bytes:
+            requests.fetch(keeper, totals, nothing, nothing)
+        compute += _compute(form, setting, number)
+        for turn in listed:
+            _ask_for_rows(requests, machine, need, turn, changed, fetching=False)
+        if totals_bytes:
+            requests.push(keeper, totals, nothing, nothing)
+    own_pace = compute + requests.latency + requests.transfer + requests.handling
+    slowest = own_pace.argmax()
+    form.terms += [
+        Term("fetch and push", "latency", "3 s S α", requests.latency[slowest]),
+        Term("fetch and push", "bandwidth", "2 s L β", requests.transfer[slowest]),
+        Term("fetch and push", "compute", _HANDLING, requests.handling[slowest]),
+        Term("update", "compute", "W c / P", compute[slowest]),
+    ]
+    form.worker_seconds = np.where(own_pace, own_pace, own_pace.max()) + requests.sharing
+    if form.follows:
+        form.follow_path(len(span.iterations), QUEUES)
+    else:
+        form.raise_to(form.seconds + requests.sharing, QUEUES)
+
+
+_FORMS: dict[str, Callable[[ClosedForm, Span], None]] = {
     "A": _locking,
     "B": _rotation,
     "C": _synchronous,
@@ -248,27 +199,13 @@ _FORMS: dict[str, Callable[[ClosedForm, Setting], None]] = {
 }
 
 
-def _at_mean_size(setting: Setting, letter: str, iterations: int) -> Setting:
-    """As if rows were dense, and of the mean size that sparse ones have over the run."""
-    epochs = Counter(map(setting.wire.epoch, spread(iterations, 500).tolist()))
-    layout, need, ratios = setting.layout, setting.needs[0], []
-    for epoch in epochs:
-        if letter == "B" and (sparse := setting.wire.partition_bytes(epoch)) is not None:
-            ratios.append(sparse.sum() / layout.partition_bytes.sum())
-        else:
-            ratios.append(
-                np.sum(setting.wire.need_bytes(need, 0, epoch))
-                / max(2 * float(need.size_bytes.sum()), 1)
-            )
-    width = max(1, round(layout.row_bytes * np.average(ratios, weights=list(epochs.values()))))
-    return replace(
-        setting, sizes=replace(setting.sizes, width=width, dtype=np.dtype(np.uint8), fill=None)
-    )
-
-
 def training_form(letter: str, setting: Setting, machine: Machine, iterations: int) -> ClosedForm:
-    form = ClosedForm(machine)
-    _FORMS[letter](
-        form, _at_mean_size(setting, letter, iterations) if setting.wire.predicts else setting
-    )
+    form, ends = ClosedForm(machine), np.zeros(machine.workers)
+    for span in spans(setting, iterations):
+        part, share = ClosedForm(machine), len(span.iterations) / iterations
+        _FORMS[letter](part, span)
+        part.respect_busiest_link()
+        form.add(part, share)
+        ends += share * (part.seconds if part.worker_seconds is None else part.worker_seconds)
+    form.worker_seconds = ends
     return form

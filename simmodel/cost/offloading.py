@@ -75,7 +75,7 @@ def _parts(
         copies += _copy_seconds(machine, workers, "upload", copied * sizes.row_bytes)
         copies += _copy_seconds(machine, workers, "download", copied * sizes.row_bytes)
         kernel = layout.row_kernel(rows.STORE)
-        packing = 2 * brief_seconds(machine, kernel, copied * layout.row_bytes)
+        packing = 2 * brief_seconds(machine, np.c_[workers], kernel, copied * layout.row_bytes)
     parts = {
         _UNITS: on_device(kernels, work.amount, zeros, 0),
         _SETS: on_device(kernels, zeros, sizes.sets[piece], 0),

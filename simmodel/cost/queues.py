@@ -1,30 +1,38 @@
-"""Waiting for locks that are each held for the same time."""
+"""Waiting at locks and links that workers come to at their own pace."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ..spec.arrays import Floats
-from .paths import Stage
+from ..spec.arrays import Floats, Ints
+from .closed_form import ClosedForm
+from .hockney import MessageTimes, message_times
+from .paths import Clocks, Stage
+from .rounds import Routes
+from .sharing import Usage
 
 _GROUPS, _HALVINGS = 4096, 50
 
 
-def queueing(workers: int, hold_seconds: float, free_at: Floats, waits: Floats) -> Stage:
-    """Every worker takes one lock, in the order of arrival. `free_at` and `waits` are kept up."""
+def queueing(hold_seconds: Floats) -> Stage:
+    """Every worker takes the one lock, in the order of arrival."""
 
-    def stage(clocks: Floats) -> None:
-        order = np.argsort(clocks[:workers], kind="stable")
-        ahead = hold_seconds * np.arange(workers)
-        starts = ahead + np.maximum.accumulate(np.maximum(clocks[order] - ahead, free_at))
-        waits[order] += starts - clocks[order]
-        clocks[order] = starts + hold_seconds
-        free_at[0] = starts[-1] + hold_seconds
+    def stage(clocks: Clocks) -> None:
+        free_at = clocks.memory.setdefault("lock", np.zeros(1))
+        order = np.argsort(clocks.free[: len(hold_seconds)], kind="stable")
+        holds, arrivals = hold_seconds[order], clocks.free[order]
+        ahead = holds.cumsum() - holds
+        starts = ahead + np.maximum.accumulate(np.maximum(arrivals - ahead, free_at))
+        clocks.locked_out[order] += starts - arrivals
+        clocks.free[order] = starts + holds
+        free_at[0] = starts[-1] + holds[-1]
 
     return stage
 
 
-def mean_wait_seconds(workers: int, shares: Floats, hold_seconds: float) -> float:
+def mean_wait_seconds(workers: float, shares: Floats, hold_seconds: float) -> float:
     """For one of many locks, when workers take one after another. `shares` descend.
 
     By mean value analysis with Schweitzer's approximation. The other workers keep lock i busy for
@@ -45,3 +53,72 @@ def mean_wait_seconds(workers: int, shares: Floats, hold_seconds: float) -> floa
         wait = weights @ np.minimum(busy / (2 * (1 - busy)), workers - 1)
         low, high = (cycle, high) if 1 + wait > cycle else (low, cycle)
     return (high - 1) * hold_seconds
+
+
+def found_ahead(busy_shares: Floats, users: int) -> Floats:
+    """How many others a worker finds at something that so many keep busy for this share."""
+    by_others = np.minimum(busy_shares, 1) * (1 - 1 / users)
+    return np.asarray(by_others / (1 - by_others))
+
+
+def steady_seconds(own_seconds: float, waits: Callable[[float], float]) -> float:
+    """The time that equals a worker's own seconds plus its waits, which fall as that time grows."""
+    low, high = own_seconds, own_seconds + waits(own_seconds)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if own_seconds + waits(middle) > middle else (low, middle)
+    return high
+
+
+class ChanceMessages:
+    """Messages at random times. Each is slowed by those that it finds on its busiest link."""
+
+    def __init__(self, form: ClosedForm) -> None:
+        self._form, self._flights = form, list[tuple[Usage, Floats]]()
+
+    def add(self, senders: Ints, receivers: Ints, size_bytes: int, counts: Floats) -> MessageTimes:
+        times = message_times(self._form.machine, senders, receivers, size_bytes)
+        routes = Routes(self._form.machine, senders, receivers)
+        kept, counts = times[routes.kept], routes.weight * counts[routes.kept]
+        self._form.carry(routes.usage, counts * kept.carried_bytes)
+        self._flights.append((routes.usage, counts * kept.flight))
+        return times
+
+    def busiest_seconds(self) -> float:
+        return float(self._form.links.busy_seconds(self._form.link_loads).max())
+
+    def waits(self, workers: int, at_once: int) -> Callable[[float], float]:
+        """A worker's mean loss, by the seconds in which all these messages are sent."""
+        busy = self._form.links.busy_seconds(self._form.link_loads)
+        flights = np.zeros(len(busy))
+        for usage, seconds in self._flights:
+            by_load, busiest = np.argsort(busy[usage.links]), np.zeros(len(seconds), int)
+            busiest[usage.flows[by_load]] = usage.links[by_load]
+            flights += np.bincount(busiest, seconds / workers, len(busy))
+        busy, flights = busy[flights > 0], flights[flights > 0]
+        return lambda seconds: float(flights @ found_ahead(busy / seconds, at_once))
+
+
+def lock_delays(
+    messages: ChanceMessages,
+    shares: Floats,
+    hold_seconds: Floats,
+    transfer_seconds: float,
+    pause_seconds: float,
+) -> tuple[float, float]:
+    """What sharing links adds to one hold among many locks, and then the wait for that lock.
+
+    Workers set out in step, and their waits scatter them. So both are taken half way between
+    workers that are in step, and workers that meet by chance and may be pausing.
+    """
+    workers, hold = len(hold_seconds), float(hold_seconds.mean())
+    if not hold:
+        return 0.0, 0.0
+    busy = hold + mean_wait_seconds(workers, shares, hold)
+    present = 1 + (workers - 1) * (1 + busy / (busy + pause_seconds)) / 2
+    cycle = 1 + mean_wait_seconds(present, shares, hold) / hold
+    by_chance = messages.waits(workers, min(workers, len(shares)))
+    scattered = steady_seconds(hold, lambda seconds: by_chance(cycle * seconds)) - hold
+    in_step = max(scattered, 2 * messages.busiest_seconds() / cycle - transfer_seconds)
+    sharing = (scattered + in_step) / 2
+    return sharing, (cycle - 1) * (hold + sharing)

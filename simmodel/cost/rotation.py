@@ -2,83 +2,130 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from ..program.work import ELAPSED
-from ..spec.arrays import Floats
+from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from ..strategies.setting import Setting
 from .closed_form import ClosedForm
-from .hockney import long_seconds, message_times, pace
+from .hockney import crowding, long_seconds, message_times, midpoints
+from .paths import Clocks, Stage, exchanging, passing, working
+from .rounds import SHARING, Routes, can_follow, count_loads, repeated, sharing_seconds
+from .row_handling import packing_seconds, unpacking_seconds
+from .sharing import Usage
 
-_FOLLOWED_WORKERS = 256
+UNEVEN_BLOCKS = Term("uneven blocks", "compute", "longest path − even turn", 0)
+_FOLLOWED_STEPS, _FOLLOWED_BLOCKS, _STRETCHES = 384, 2**17, 4
 
 
-def add_rotation(form: ClosedForm, setting: Setting) -> None:
-    machine, ring, workers, work = form.machine, setting.ring, setting.workers, setting.work(0, 1)
-    slices, partition_bytes = setting.layout.slices, setting.layout.partition_bytes.sum(axis=0)
+def add_rotation(form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None:
+    """`wire_bytes` has each partition's size."""
+    workers, steps, work = setting.workers, len(wire_bytes), setting.work(0, 1)
     totals = work.amount.sum(axis=1), work.rows.sum(axis=1)
-    compute = long_seconds(machine, work.kernel, *totals, calls=workers * slices)
-    form.compute_seconds += compute
+    compute = long_seconds(form.machine, work.kernel, *totals, calls=steps)
+    computing = form.work(compute, work.kernel != ELAPSED)
     form.terms.append(Term("update", "compute", "W c / P", float(compute.mean())))
     if workers == 1:
+        form.follow(computing)
         return
-    form.bytes_sent += partition_bytes.sum()
-    form.bytes_received += partition_bytes.sum()
-    hop = message_times(machine, ring, np.roll(ring, -1), partition_bytes.mean() / slices)
-    slowest = hop.seconds.argmax()
-    if slices > 1:
-        _add_overlapped(
-            form, compute, hop.latency[slowest], hop.transfer[slowest], workers * slices
-        )
-        return
-    form.terms += [
-        Term("rotation", "latency", "P α", workers * hop.latency[slowest]),
-        Term("rotation", "bandwidth", "M β", workers * hop.transfer[slowest]),
-    ]
-
-    rates = machine.kernels.rates(work.kernel)
-    varying = rates.per_unit * work.amount + rates.per_row * work.rows
-    blocks = rates.per_call + varying * rates.stretch(machine.busy.mean())
-    blocks = blocks + machine.around_long(blocks)
-    speeds = pace(machine) * machine.long_stretch
-    if work.kernel == ELAPSED:
-        blocks, speeds = work.amount, np.ones(workers)
-    relative = partition_bytes / partition_bytes.mean()
-    if workers <= _FOLLOWED_WORKERS:
-        blocks = (blocks * speeds[:, None])[ring][:, ring]
-        longest = _longest_path(
-            blocks, hop.latency[:, None] + np.outer(hop.transfer, relative[ring])
-        )
+    form.bytes_sent += wire_bytes.sum()
+    form.bytes_received += wire_bytes.sum()
+    ring = _Ring(form, setting, wire_bytes)
+    ring.add_even_turn(float(compute.mean()))
+    affordable = min(_FOLLOWED_STEPS, _FOLLOWED_BLOCKS // workers) // setting.layout.slices
+    if workers <= affordable:
+        form.stages += ring.stages(np.arange(workers))
     else:
-        busiest_worker = compute[ring] + workers * np.maximum(hop.seconds, np.roll(hop.seconds, 1))
-        tour = blocks.mean(axis=0) * speeds.sum() + hop.latency.sum()
-        longest = max(busiest_worker.max(), (tour + hop.transfer.sum() * relative).max())
-    uneven = longest - compute.mean() - workers * hop.seconds[slowest]
-    if uneven > 1e-9 * longest:
-        form.terms.append(Term("uneven blocks", "compute", "longest path − even turn", uneven))
+        form.raise_to(workers * ring.turn_seconds(affordable), UNEVEN_BLOCKS)
+        form.follow(passing(np.full(workers, form.seconds)))
 
 
-def _add_overlapped(
-    form: ClosedForm, compute: Floats, latency: float, transfer: float, steps: int
-) -> None:
-    """Each step takes the longer of the two, but for the first computation and the last hop."""
-    hop, slowest = latency + transfer, compute.max()
-    exposed = 1 + (steps - 1) * max(0.0, 1 - float(slowest / steps / hop)) if hop else 0.0
-    form.terms += [
-        Term("uneven blocks", "compute", "slowest worker − mean", float(slowest - compute.mean())),
-        Term("rotation", "latency", "α of the hops that compute does not hide", exposed * latency),
-        Term("rotation", "bandwidth", "their M β / (P S)", exposed * transfer),
-    ]
+class _Ring:
+    """Its tables have a column for each worker."""
 
+    def __init__(self, form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None:
+        self._form, self._machine, self._setting = form, form.machine, setting
+        self._wire_bytes, self._place = wire_bytes, np.argsort(setting.ring)
+        self._ends = np.arange(setting.workers), np.roll(setting.ring, -1)[self._place]
+        self._routes = Routes(form.machine, *self._ends)
+        self._even_hop = message_times(form.machine, *self._ends, wire_bytes.mean())
 
-def _longest_path(compute: Floats, transfer: Floats) -> float:
-    """Both are ring places × partitions. A hop starts when its two ends have computed."""
-    places = np.arange(len(compute))
-    ahead, held = np.roll(places, -1), (places - places[:, None]) % len(places)
-    free = np.zeros(len(places))
-    for computing, moving in zip(compute[places, held], transfer[places, held], strict=True):
-        computed = free + computing
-        sent = np.maximum(computed, computed[ahead]) + moving
-        free = np.maximum(sent, sent[places - 1])
-    return float(free.max())
+    def _handling(self, dense: Array, wire: Array) -> tuple[Floats, Floats]:
+        layout, (senders, receivers) = self._setting.layout, self._ends
+        return (
+            packing_seconds(self._machine, layout, None, senders, (dense, wire)),
+            unpacking_seconds(self._machine, layout, None, receivers, (dense, wire)),
+        )
+
+    def add_even_turn(self, compute_seconds: float) -> None:
+        """As if all partitions were alike."""
+        form, routes, hop = self._form, self._routes, self._even_hop
+        layout, steps = self._setting.layout, len(self._wire_bytes)
+        packing, unpacking = self._handling(layout.partition_bytes.mean(), self._wire_bytes.mean())
+        coding = steps * (packing + unpacking[np.argsort(self._ends[1])])
+        form.compute_seconds += coding * crowding(self._machine)
+        turn, slowest = repeated(hop, steps, packing, unpacking)[routes.kept], hop.seconds.argmax()
+        count_loads(form, routes, turn)
+        seconds = steps * np.array([hop.latency[slowest], hop.transfer[slowest], 0])
+        seconds[2] = sharing_seconds(form, routes, turn)
+        formulas = ["P α", "M β", SHARING]
+        if layout.slices > 1 and seconds.any():
+            seconds *= 1 - (1 - 1 / steps) * min(1.0, compute_seconds / seconds.sum())
+            formulas = [f"{each}, unless computing hides it" for each in ("P S α", *formulas[1:])]
+        form.terms += [
+            Term("rotation", "latency", formulas[0], seconds[0]),
+            Term("rotation", "bandwidth", formulas[1], seconds[1]),
+            Term("rotation", "bandwidth", formulas[2], seconds[2]),
+            Term("rotation", "compute", "M (encode + decode)", float(coding.mean())),
+        ]
+
+    def turn_seconds(self, affordable_turns: int) -> float:
+        """The mean pace in some stretches of the way round, each after it has got going."""
+        workers, paces = self._setting.workers, []
+        half = max(1, affordable_turns // (2 * _STRETCHES))
+        for middle in midpoints(workers, _STRETCHES):
+            stages = list(self.stages(middle + np.arange(-half, half + 1)))
+            clocks, ends = Clocks(self._machine), []
+            each_turn = max(2, self._setting.layout.slices)
+            for stage in stages[: 1 + 2 * half * each_turn]:
+                stage(clocks)
+                ends.append(clocks.free.max())
+            paces.append((ends[-1] - ends[half * each_turn]) / half)
+        return float(np.mean(paces))
+
+    def stages(self, turns: Ints) -> Iterator[Stage]:
+        """With several slices, one is on its way while the next is computed on."""
+        machine, setting, work = self._machine, self._setting, self._setting.work(0, 1)
+        slices, workers = setting.layout.slices, setting.workers
+        homes = setting.ring[(self._place - turns[:, None, None]) % workers]
+        held = (np.arange(slices)[:, None] * workers + homes).reshape(-1, workers)
+        at = self._ends[0] % len(work.amount), held
+        blocks = long_seconds(machine, work.kernel, work.amount[at], work.rows[at])
+        computations = [
+            working(machine, each, work.kernel != ELAPSED, [machine.jitter]) for each in blocks
+        ]
+        dense, wire = setting.layout.partition_bytes.ravel()[held], self._wire_bytes[held]
+        hops = repeated(message_times(machine, *self._ends, wire), 1, *self._handling(dense, wire))
+        usage = self._routes.usage
+        if not (self._form.follows and can_follow(self._routes)):
+            hops, usage = replace(hops, flight=hops.flight * self._stretch()), Usage.of([])
+        yield computations[0]
+        for step, following in enumerate([*computations[1:], None]):
+            meanwhile = following if slices > 1 else None
+            yield exchanging(machine, self._ends, usage, hops[step], meanwhile)
+            if following and slices == 1:
+                yield following
+
+    def _stretch(self) -> Floats:
+        """How many times longer each hop's flight is, when all hops share the links."""
+        routes, hop = self._routes, self._even_hop[self._routes.kept]
+        usage, flights = routes.usage, hop.flight.copy()
+        loads = routes.weight * usage.loads(hop.carried_bytes)
+        busy = self._form.links.busy_seconds(loads, np.bincount(usage.links))
+        np.maximum.at(flights, usage.flows, busy[usage.links])
+        stretch = np.divide(flights, hop.flight, out=np.ones(len(flights)), where=hop.flight > 0)
+        return np.interp(self._ends[0], routes.kept, stretch)

@@ -2,104 +2,108 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import cast
+
 import numpy as np
 
 from ..program.collectives.catalogue import phases
 from ..program.schedule import NOBODY, Groups
-from ..program.script import Joint, Label, Move, Repeat, Run, Script, Swap
+from ..program.script import Joint, Move, Repeat, Run, Script, Stage, Swap
 from ..spec.results import Term
 from .closed_form import ClosedForm, merged
 from .collectives import add_collective
-from .hockney import brief_seconds, long_seconds, message_times, spread
+from .hockney import brief_seconds, long_seconds
 from .machine import Machine
+from .paths import carrying, in_step
+from .rounds import Routes, add_round, sampled_rounds
+from .sharing import Usage
 
-_ROUNDS, _PAIRS = 32, 256
 
-
-def script_form(script: Script, machine: Machine) -> ClosedForm:
+def script_form(script: Script, machine: Machine, iterations: int = 1) -> ClosedForm:
     form = ClosedForm(machine)
-    _add(form, script, 1.0)
+    for _, group in itertools.groupby(_sampled(script, machine.workers, 1.0), _pairing):
+        stages, times = zip(*group, strict=True)
+        match stage := stages[0]:
+            case Run():
+                _run(form, stage, times[0])
+            case Swap():
+                _swaps(form, cast(Sequence[Swap], stages), sum(times))
+            case Move():
+                add_move(form, stage, times[0])
+            case Joint():
+                everyone = Groups(np.arange(machine.workers)[None, :])
+                listed = phases(stage.call, everyone, machine.node_of)
+                add_collective(form, stage.label.part, listed, times[0])
+            case Repeat():
+                form.follow(in_step(np.arange(machine.workers)[None, :]))
     form.terms = merged(form.terms)
+    form.follow_path(iterations)
+    form.respect_busiest_link()
     return form
 
 
-def _add(form: ClosedForm, script: Script, times: float) -> None:
+def _sampled(script: Script, workers: int, times: float) -> Iterator[tuple[Stage, float]]:
+    """Each stage, and how many it stands for. A repeat comes before those that are its sample."""
     for stage in script:
-        if isinstance(stage, Repeat):
-            sample = spread(len(stage.numbers), _ROUNDS).tolist()
-            for index in sample:
-                each = times * len(stage.numbers) / len(sample)
-                _add(form, stage.body(stage.numbers[index]), each)
-        elif isinstance(stage, Run):
-            _run(form, stage, times)
-        elif isinstance(stage, Swap):
-            _swap(form, stage, times)
-        elif isinstance(stage, Move):
-            _move(form, stage, times)
-        elif isinstance(stage, Joint):
-            _joint(form, stage, times)
+        if not isinstance(stage, Repeat):
+            yield stage, times
+            continue
+        sample, each = sampled_rounds(len(stage.numbers), workers)
+        if each > 1:
+            yield stage, times
+        for index in sample.tolist():
+            yield from _sampled(stage.body(stage.numbers[index]), workers, times * each)
+
+
+def _pairing(counted: tuple[Stage, float]) -> object:
+    """The pieces of one array go between the same workers, and are summed together."""
+    stage = counted[0]
+    return (stage.label, id(stage.to)) if isinstance(stage, Swap) else object()
 
 
 def _run(form: ClosedForm, run: Run, times: float) -> None:
-    seconds = long_seconds(form.machine, run.kernel, run.amount, run.rows)
+    machine = form.machine
+    seconds = long_seconds(machine, run.kernel, run.amount, run.rows)
     seconds = times * seconds * (run.amount + run.rows > 0)
-    form.compute_seconds += seconds
+    form.follow(form.work(seconds, run.kernel.footprint is None, [machine.jitter]))
     form.terms.append(Term(run.label.part, "compute", run.label.formula, float(seconds.max())))
 
 
-def _swap(form: ClosedForm, swap: Swap, times: float) -> None:
-    machine, (part, formula) = form.machine, _words(swap.label)
-    if not len(senders := np.flatnonzero(swap.to != NOBODY)):
-        return
-    receivers, sizes = swap.to[senders], swap.size_bytes[senders]
+def _swaps(form: ClosedForm, pieces: Sequence[Swap], times: float) -> None:
+    machine, swap = form.machine, pieces[0]
+    senders = np.flatnonzero(swap.to != NOBODY)
+    receivers = swap.to[senders]
+    sizes = np.mean([piece.size_bytes[senders] for piece in pieces], axis=0)
     form.bytes_sent[senders] += times * sizes
     form.bytes_received[receivers] += times * sizes
-    if swap.call and machine.library.seconds(swap.call):
-        form.terms += machine.library.terms(part, swap.call, times)
+    if swap.call and (fitted := machine.library.seconds(swap.call)):
+        form.terms += machine.library.terms(swap.label.part, swap.call, times)
+        form.follow(in_step(swap.call.groups.members, times * fitted))
         return
-    packing = brief_seconds(machine, swap.packing, sizes)
-    unpacking = brief_seconds(machine, swap.unpacking, sizes)
-    form.compute_seconds[senders] += times * packing
-    form.compute_seconds[receivers] += times * unpacking
-    pairs = np.append(spread(len(senders), _PAIRS), sizes.argmax())
-    message = message_times(machine, senders[pairs], receivers[pairs], sizes[pairs])
-    slowest = message.seconds.argmax()
-    handling = (packing + unpacking)[pairs[slowest]]
-    form.terms += [
-        Term(part, "latency", "α a message", times * message.latency[slowest]),
-        Term(part, "bandwidth", formula, times * message.transfer[slowest]),
-        Term(part, "compute", "copying and adding", times * handling),
-    ]
+    handling = (
+        brief_seconds(machine, senders, swap.packing, sizes),
+        brief_seconds(machine, receivers, swap.unpacking, sizes),
+    )
+    seconds = add_round(form, Routes(machine, senders, receivers), sizes, handling, times)
+    form.terms += seconds.terms(
+        swap.label.part, "α a message", swap.label.formula, "copying and adding"
+    )
 
 
-def _move(form: ClosedForm, move: Move, times: float) -> None:
+def add_move(form: ClosedForm, move: Move, times: float = 1.0) -> None:
     """Workers that share a disk or a bus share its bandwidth."""
-    machine, sizes = form.machine, move.size_bytes
-    form.moved[move.way] += times * sizes
-    slowest = int(sizes.argmax())
-    if not sizes[slowest]:
+    machine, sizes = form.machine, times * move.size_bytes
+    form.moved[move.way] += sizes
+    if not sizes.any():
         return
-    path = machine.transfer_path(slowest, move.way)
-    seconds = move.calls * path.latency_seconds
-    seconds += sizes[slowest] * path.processor_seconds_a_byte * machine.slowdown[slowest]
-    if path.link is not None:
-        neighbours = np.flatnonzero(machine.node_of == machine.node_of[slowest]).tolist()
-        sharers = [w for w in neighbours if machine.transfer_path(w, move.way).link == path.link]
-        seconds += sizes[sharers].sum() / machine.capacity[path.link]
-    part, formula = _words(move.label)
-    on_disk = move.way in ("read", "write")
-    form.terms.append(Term(part, "disk" if on_disk else "copy", formula, times * seconds))
-
-
-def _joint(form: ClosedForm, joint: Joint, times: float) -> None:
-    machine, once = form.machine, ClosedForm(form.machine)
-    everyone = Groups(np.arange(machine.workers)[None, :])
-    add_collective(once, joint.label.part, phases(joint.call, everyone, machine.node_of))
-    form.terms += [Term(t.part, t.kind, t.formula, times * t.seconds) for t in once.terms]
-    form.compute_seconds += times * once.compute_seconds
-    form.bytes_sent += times * once.bytes_sent
-    form.bytes_received += times * once.bytes_received
-
-
-def _words(label: Label) -> tuple[str, str]:
-    return label.part, label.formula
+    latency, links, a_byte = machine.transfer_paths(move.way)
+    before = (times * move.calls * latency + sizes * a_byte * machine.slowdown) * (sizes > 0)
+    usage = Usage.of(links)
+    form.carry(usage, sizes)
+    form.follow(carrying(usage, sizes, before))
+    seconds = before.copy()
+    seconds[usage.flows] += form.links.busy_seconds(usage.loads(sizes))[usage.links]
+    on_disk, label = move.way in ("read", "write"), move.label
+    form.terms.append(Term(label.part, "disk" if on_disk else "copy", label.formula, seconds.max()))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -29,23 +27,15 @@ from ..workloads.steps.actions import (
 from ..workloads.steps.resolving import Steps
 from .closed_form import ClosedForm
 from .collectives import add_collective
-from .hockney import brief_seconds, long_seconds, message_times, spread
+from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import FOLLOWED_WORKERS, Stage, exchanging, longest_path, working
-from .queues import mean_wait_seconds, queueing
-from .scripts import script_form
+from .paths import Clocks, Stage, in_step, longest_path, passing
+from .queues import ChanceMessages, lock_delays, queueing
+from .requests import Requests, turns
+from .rounds import Routes, add_round
+from .scripts import add_move
 
-_SAMPLED = 64
-_COUNTS = ("compute_seconds", "lock_wait_seconds", "bytes_sent", "bytes_received")
-
-
-def _add(form: ClosedForm, part: ClosedForm, times: float, phase: str | None = None) -> None:
-    for name in _COUNTS:
-        getattr(form, name)[:] += times * getattr(part, name)
-    for way, sizes in part.moved.items():
-        form.moved[way] += times * sizes
-    prefix = f"{phase}: " if phase else ""
-    form.terms += [replace(t, part=prefix + t.part, seconds=times * t.seconds) for t in part.terms]
+_FOLLOWED_STAGES = 2000
 
 
 class StepForms:
@@ -53,7 +43,7 @@ class StepForms:
         self, steps: Steps, machine: Machine, phases: Callable[[Together], Iterable[Phase]]
     ) -> None:
         self._steps, self._machine, self._phases = steps, machine, phases
-        self._of = cache(self._action)
+        self._of, self._as_one = cache(self._action), cache(self._in_one_stage)
 
     def whole(self) -> tuple[ClosedForm, Floats]:
         """With each process's seconds in each named phase of an iteration."""
@@ -61,22 +51,24 @@ class StepForms:
         form, phase_seconds = self._listed(parts["steps"], self._steps.spec.iterations)
         form.load = self._listed(parts["load"], 1)[0].as_phase()
         form.evaluate = self._listed(parts["evaluate"], 1)[0].as_phase()
-        self._of.cache_clear()  # it refers back to this object, and so would stay in memory
+        for cached in (self._of, self._as_one):
+            cached.cache_clear()  # it refers back to this object, and so would stay in memory
         return form, phase_seconds
 
     def _listed(self, entries: Sequence[Entry], iterations: int) -> tuple[ClosedForm, Floats]:
-        form, path = ClosedForm(self._machine), _Path(self._machine.workers, self._steps.phases)
+        form, path = ClosedForm(self._machine), _Path(self._machine, self._steps.phases)
         for entry, count in Counter(entries).items():
             part, compute = self._of(entry.action), form.compute_seconds.copy()
-            _add(form, part, count * (iterations // entry.every) / iterations, entry.phase)
+            form.add(part, count * (iterations // entry.every) / iterations, entry.phase)
             if entry.overlaps:
                 form.compute_seconds = compute
+        too_many = sum(len(self._of(entry.action).stages) for entry in entries) > _FOLLOWED_STAGES
         for entry in entries:
             part, share = self._of(entry.action), (iterations // entry.every) / iterations
-            if part.stages is None or share < 1:
-                path.add(entry, [working(self._padded(np.array([share * part.seconds])))])
-            elif isinstance(entry.action, Locked) and entry.action.rows == 1:
-                path.add(entry, [self._one_lock(entry.action, path)])
+            if not part.follows or share < 1:
+                path.add(entry, [passing(self._padded(np.array([share * part.seconds])))])
+            elif too_many and len(part.stages) > 1:
+                path.add(entry, [self._as_one(entry.action)])
             else:
                 path.add(entry, part.stages)
         form.worker_seconds = path.ends(iterations) / iterations
@@ -85,12 +77,16 @@ class StepForms:
             form.lock_wait_seconds += waits
             queued = min(max(0.0, -slack), waits.max())
             form.terms.append(Term("lock", "lock", "first come, first served", queued))
-            slack += queued
-        if abs(slack) > 1e-9 * form.seconds:
-            hidden = any(entry.overlaps for entry in entries)
-            part_name = "hidden by overlap" if hidden else "overlap of rounds"
-            form.terms.append(Term(part_name, "latency", "longest path − sum", -slack))
+        hidden = any(entry.overlaps for entry in entries)
+        part_name = "hidden by overlap" if hidden else "overlap of rounds"
+        difference = Term(part_name, "latency", "longest path − sum", 0)
+        form.raise_to(float(form.worker_seconds.max()), difference)
+        form.respect_busiest_link()
         return form, path.phase_seconds
+
+    def _in_one_stage(self, action: Action) -> Stage:
+        seconds = longest_path(self._machine, self._of(action).stages, 1).max()
+        return in_step(np.arange(self._steps.workers)[None, :], float(seconds))
 
     def _padded(self, values: Array) -> Floats:
         """Servers that are processes of their own take no steps."""
@@ -100,13 +96,12 @@ class StepForms:
 
     def _action(self, action: Action) -> ClosedForm:
         machine = self._machine
-        form = ClosedForm(machine, stages=[] if machine.workers <= FOLLOWED_WORKERS else None)
+        form = ClosedForm(machine)
         match action:
             case Burn(seconds, jitter):
                 mean = self._padded(seconds * (1 + jitter / 2))
                 seconds = long_seconds(machine, BURN, mean, 0) * self._padded(np.ones(1))
-                form.compute_seconds += seconds
-                form.follow(working(seconds))
+                form.follow(form.work(seconds, True, [jitter, machine.jitter]))
                 formula = "t (1 + jitter/2) / speed"
                 form.terms.append(Term("compute", "compute", formula, seconds.max()))
             case Together(call):
@@ -126,38 +121,21 @@ class StepForms:
         moved = self._padded(disk.size_bytes).astype(np.int64)
         at_once = moved * (np.arange(len(moved)) == moved.argmax()) if alone else moved
         move = Move(Label(disk.way, "bytes / D"), disk.way, at_once, lambda state: None)
-        _add(form, script_form([move], self._machine), 1)
+        add_move(form, move)
         form.moved[disk.way] += moved - at_once
-        form.follow(working(form.seconds * (moved > 0)))
 
     def _pairs(self, form: ClosedForm, pairs: Pairs) -> None:
-        machine, sizes = self._machine, pairs.size_bytes
-        times = message_times(machine, pairs.senders, pairs.receivers, sizes)
-        packing = brief_seconds(machine, BUFFER_COPY, sizes)
-        unpacking = brief_seconds(machine, BUFFER_ADD if pairs.add else BUFFER_COPY, sizes)
-        seconds = times.seconds + packing + unpacking
-        for ends, counted, handling in (
-            (pairs.senders, form.bytes_sent, packing),
-            (pairs.receivers, form.bytes_received, unpacking),
-        ):
-            counted[ends] += sizes
-            form.compute_seconds[ends] += handling
-        within = machine.node_of[pairs.senders] == machine.node_of[pairs.receivers]
-        limit = np.where(within, machine.within_node.eager_limit, machine.between_nodes.eager_limit)
-        form.follow(exchanging(pairs.senders, pairs.receivers, seconds, sizes <= limit))
-        slowest = seconds.argmax()
-        form.terms += [
-            Term("send", "latency", "α", times.latency[slowest]),
-            Term("send", "bandwidth", "n β", times.transfer[slowest]),
-            Term("send", "compute", "copying and adding", (packing + unpacking)[slowest]),
-        ]
-
-    def _to_servers(self, size_bytes: float) -> tuple[Floats, Floats]:
-        """Latency and transfer, for some workers × some of their turns at the servers."""
-        homes, workers = self._steps.homes, spread(self._steps.workers, _SAMPLED)[:, None]
-        servers = homes[(workers + spread(len(homes), _SAMPLED)) % len(homes)]
-        times = message_times(self._machine, workers, servers, size_bytes)
-        return times.latency, times.transfer
+        machine, sizes = self._machine, pairs.size_bytes + np.zeros(len(pairs.senders))
+        form.bytes_sent[pairs.senders] += sizes
+        form.bytes_received[pairs.receivers] += sizes
+        handling = (
+            brief_seconds(machine, pairs.senders, BUFFER_COPY, sizes),
+            brief_seconds(
+                machine, pairs.receivers, BUFFER_ADD if pairs.add else BUFFER_COPY, sizes
+            ),
+        )
+        seconds = add_round(form, Routes(machine, pairs.senders, pairs.receivers), sizes, handling)
+        form.terms += seconds.terms("send", "α", "n β", "copying and adding")
 
     def _count(self, form: ClosedForm, sizes: Floats, shares: Array, way: str) -> None:
         """Each worker moves its size, spread over the servers by their shares."""
@@ -168,25 +146,38 @@ class StepForms:
         form.bytes_received += at_servers if way == "push" else at_workers
 
     def _served(self, form: ClosedForm, served: Served, alone: bool = False) -> None:
-        """In each of S turns, ⌈P/S⌉ workers share a server."""
-        machine, servers, way = self._machine, len(self._steps.homes), served.way
-        crowd = 1 if alone else math.ceil(self._steps.workers / servers)
-        size = served.size_bytes.max() / servers
-        latency, transfer = (float(each.max(axis=0).mean()) for each in self._to_servers(size))
-        taken_in = BUFFER_ADD if way == "push" else BUFFER_COPY
-        handling = sum(float(brief_seconds(machine, k, size)) for k in (BUFFER_COPY, taken_in))
-        serving = served.serving_seconds * float(machine.slowdown[self._steps.homes].max())
-        requests = 1 + (way == "pull")
+        """The holder of the only lock has the servers to itself."""
+        machine, homes, way = self._machine, self._steps.homes, served.way
+        sizes, requests = self._padded(served.size_bytes), Requests(form)
+        serving = served.serving_seconds * (1 + machine.jitter / 2)
+        for turn in turns(self._steps.workers, homes):
+            part = sizes[turn.clients] / len(homes)
+            kernel = BUFFER_ADD if way == "push" else BUFFER_COPY
+            at_client = brief_seconds(machine, turn.clients, BUFFER_COPY, part) * (part > 0)
+            at_server = brief_seconds(machine, turn.servers, kernel, part) * (part > 0)
+            at_server += serving * machine.slowdown[turn.servers]
+            if way == "push":
+                requests.push(turn, part, at_client, at_server)
+            else:
+                requests.fetch(turn, part, at_server, at_client)
+        slowest = (requests.latency + requests.transfer + requests.handling).argmax()
         form.terms += [
-            Term(way, "latency", "2 S α" if way == "pull" else "S α", requests * servers * latency),
-            Term(way, "bandwidth", "⌈P/S⌉ n β", servers * crowd * transfer),
-            Term(way, "compute", "⌈P/S⌉ S · serving", servers * crowd * serving),
-            Term(way, "compute", "copying and adding", servers * handling),
+            Term(way, "latency", "2 S α" if way == "pull" else "S α", requests.latency[slowest]),
+            Term(way, "bandwidth", "n β", requests.transfer[slowest]),
+            Term(way, "compute", "S · serving, copying and adding", requests.handling[slowest]),
+            Term(
+                way,
+                "bandwidth",
+                "the other workers at a server or link",
+                requests.sharing * (not alone),
+            ),
         ]
-        self._count(form, self._padded(served.size_bytes), np.full(servers, 1 / servers), way)
-        form.follow(working(self._padded(np.array([form.seconds]))))
+        self._count(form, sizes, np.full(len(homes), 1 / len(homes)), way)
 
-    def _locked(self, form: ClosedForm, locked: Locked) -> None:
+    def _holds(self, form: ClosedForm, locked: Locked) -> Floats:
+        """Adds the steps that are taken under a lock. Gives each worker's seconds in them."""
+        machine, workers = self._machine, self._steps.workers
+        seconds = np.zeros(workers)
         for action in locked.body:
             if isinstance(action, Served):
                 self._served(held := ClosedForm(self._machine), action, alone=locked.rows == 1)
@@ -194,52 +185,80 @@ class StepForms:
                 self._disk(held := ClosedForm(self._machine), action, alone=True)
             else:
                 held = self._of(action)
-            _add(form, held, 1)
-        latency, transfer = (float(each.mean()) for each in self._to_servers(locked.row_bytes))
-        form.terms += [
-            Term("lock", "latency", "2 α", 2 * latency),
-            Term("lock", "bandwidth", "2 n β", 2 * transfer),
-        ]
-        servers, workers = len(self._steps.homes), self._steps.workers
-        shares = np.bincount(np.arange(locked.rows) % servers, locked.shares, servers)
+            form.add(held, 1)
+            if isinstance(action, Burn):
+                holders = np.minimum(min(locked.rows, workers), machine.neighbours)
+                sharing = np.maximum(1, holders / machine.cores) / crowding(machine)
+                seconds += (held.compute_seconds * sharing)[:workers]
+            else:
+                seconds += held.seconds
+        return seconds
+
+    def _pause_seconds(self) -> float:
+        """For each hold, the time in other steps, unless these bring the workers back in step."""
+        actions = [entry.action for entry in self._steps.parts["steps"]]
+        others = [each for each in actions if not isinstance(each, Locked)]
+        if self._steps.spec.iterations == 1 or any(isinstance(each, Together) for each in others):
+            return 0.0
+        return sum(self._of(each).seconds for each in others) / max(len(actions) - len(others), 1)
+
+    def _locked(self, form: ClosedForm, locked: Locked) -> None:
+        servers, workers, holds = self._steps.homes, self._steps.workers, self._holds(form, locked)
+        shares = np.bincount(np.arange(locked.rows) % len(servers), locked.shares, len(servers))
+        messages, (latency, transfer) = ChanceMessages(form), np.zeros((2, workers))
+        for turn in turns(workers, servers):
+            counts = turn.count * shares[turn.homes]
+            for ends in ((turn.servers, turn.clients), (turn.clients, turn.servers)):
+                times = messages.add(*ends, locked.row_bytes, counts)
+                latency += counts * times.latency
+                transfer += counts * times.transfer
         for way in ("pull", "push"):
             self._count(form, self._padded(np.array([locked.row_bytes])), shares, way)
-        if locked.rows > 1 or form.stages is None:
-            wait = mean_wait_seconds(workers, locked.shares, form.seconds)
-            form.terms.append(Term("lock", "lock", "mean value analysis", wait))
-            form.lock_wait_seconds[:workers] += wait
-        form.follow(working(self._padded(np.array([form.seconds]))))
-
-    def _one_lock(self, locked: Locked, path: _Path) -> Stage:
-        hold_seconds, workers = self._of(locked).seconds, self._steps.workers
-        return queueing(workers, hold_seconds, path.lock_free_at, path.lock_wait_seconds)
+        holds += latency + transfer
+        form.terms += [
+            Term("lock", "latency", "2 α", latency[holds.argmax()]),
+            Term("lock", "bandwidth", "2 n β", transfer[holds.argmax()]),
+        ]
+        if locked.rows == 1 and form.follows:
+            form.follow(queueing(holds))
+            return
+        sharing, waiting = lock_delays(
+            messages, locked.shares, holds, float(transfer.mean()), self._pause_seconds()
+        )
+        form.terms += [
+            Term("lock", "bandwidth", "the other messages on its links", sharing),
+            Term("lock", "lock", "mean value analysis", waiting),
+        ]
+        form.lock_wait_seconds[:workers] += waiting
+        form.follow(passing(self._padded(holds + sharing + waiting)))
 
 
 class _Path:
     """Stages on the workers' clocks, and on those of the streams that overlap with them."""
 
-    def __init__(self, processes: int, phases: list[str]) -> None:
-        self._phases, self._stages, self._passes = phases, list[Stage](), 0
+    def __init__(self, machine: Machine, phases: list[str]) -> None:
+        self._machine, processes = machine, machine.workers
+        self._phases, self._stages, self._passes, self._rounds = phases, list[Stage](), 0, 0
         self._streams: dict[Stream, Floats] = {}
         self._since, self.lock_wait_seconds = np.zeros((2, processes))
         self._phase, self.phase_seconds = 0, np.zeros((len(phases), processes))
-        self.lock_free_at = np.zeros(1)
 
     def add(self, entry: Entry, stages: Sequence[Stage]) -> None:
         name = entry.phase or "other"
         phase = self._phases.index(name) if name in self._phases else None
 
-        def stage(clocks: Floats) -> None:
-            own = clocks.copy() if entry.overlaps else clocks
-            self._join(own, entry.streams)
+        def stage(clocks: Clocks) -> None:
+            own = clocks.beside() if entry.overlaps else clocks
+            self._join(own.free, entry.streams)
             for inner in stages:
                 inner(own)
             if entry.overlaps:
-                self._streams[entry.streams[0]] = own
+                self._streams[entry.streams[0]] = own.free
             self._phase = phase or 0
-            self._charge(clocks)
+            self._charge(clocks.free)
 
         self._stages.append(stage)
+        self._rounds += len(stages)
 
     def _join(self, clocks: Floats, streams: Sequence[Stream]) -> None:
         for stream in streams:
@@ -253,12 +272,12 @@ class _Path:
     def ends(self, iterations: int) -> Floats:
         """When each process ends. The phases and the waits are then those of one iteration."""
 
-        def end(clocks: Floats) -> None:
-            self._join(clocks, ("network", "disk"))
-            self._charge(clocks)
+        def end(clocks: Clocks) -> None:
+            self._join(clocks.free, ("network", "disk"))
+            self._charge(clocks.free)
             self._passes += 1
+            self.lock_wait_seconds = clocks.locked_out / self._passes
 
-        ends = longest_path([*self._stages, end], len(self._since), iterations)
+        ends = longest_path(self._machine, [*self._stages, end], iterations, self._rounds)
         self.phase_seconds /= self._passes
-        self.lock_wait_seconds /= self._passes
         return ends

@@ -177,7 +177,7 @@ class FactorizationJob(Job):
 
     def closed_form(self) -> ClosedForm:
         split, machine = self._programs.split, self.machine
-        form = script_form(split.iteration(), machine)
+        form = script_form(split.iteration(), machine, self.iterations)
         form.load = script_form(loading(split), machine).as_phase()
         once = script_form(metric(split), machine).as_phase()
         form.evaluate = once * self.evaluations(self.iterations)

@@ -1,6 +1,7 @@
-"""Closed forms against the simulator, where no two messages want one link."""
+"""Closed forms against the simulator and against arithmetic, case by case."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 from scenes import cluster, lda, steps, traffic
@@ -8,13 +9,15 @@ from scenes import cluster, lda, steps, traffic
 import simmodel
 from simmodel.spec.collectives import ALGORITHMS
 
+CASES = Path(__file__).parents[1] / "cases" / "predictions"
 FAST = {"bandwidth": "10 Gbit/s", "link_latency": "5 us"}
 NETWORKS = [FAST, FAST | {"kind": "tree", "nodes_per_switch": 4, "uplink": "100 Gbit/s"}]
 SHAPE = {"documents": 1e5, "vocabulary": 20_000, "tokens": 2e7}
 
 
-def assert_agree(scenario, tolerance=0.02):
-    estimated, simulated = simmodel.estimate(scenario), simmodel.simulate(scenario)
+def assert_agree(scenario, tolerance=0.02, **options):
+    estimated = simmodel.estimate(scenario, **options)
+    simulated = simmodel.simulate(scenario, **options)
     assert estimated.seconds == pytest.approx(simulated.seconds, rel=tolerance)
     assert sum(term.seconds for term in estimated.terms) == pytest.approx(estimated.seconds)
     assert estimated.bytes_sent == pytest.approx(simulated.bytes_sent, rel=0.002)
@@ -63,9 +66,51 @@ def test_models_on_kos(shared, model, workers):
 
 
 @pytest.mark.parametrize("workers", [16, 32])
-def test_many_workers_under_d_meet_at_the_servers_which_the_formula_leaves_out(workers):
-    scenario = lda("D", workers, cluster(workers, 4, **FAST), shape=SHAPE, topics=100)
-    assert 0.85 < simmodel.estimate(scenario).seconds / simmodel.simulate(scenario).seconds < 1.001
+def test_many_workers_under_d_meet_at_the_servers(workers):
+    assert_agree(lda("D", workers, cluster(workers, 4, **FAST), shape=SHAPE, topics=100), 0.1)
+
+
+@pytest.mark.parametrize("slices", [2, 8])
+@pytest.mark.parametrize("words", [{}, {"skew": 1, "offset": 0}], ids=["default", "steep"])
+def test_slices_do_not_hide_the_tour_of_a_frequent_word(slices, words):
+    overrides = {f"workload.shape.{key}": value for key, value in words.items()}
+    assert_agree(CASES / "slices.yaml", overrides=overrides | {"strategy.slices": slices})
+
+
+def test_threads_copy_whole_rows_whatever_is_on_the_wire():
+    assert_agree(CASES / "sparse-threads.yaml")
+
+
+def test_an_all_to_all_on_a_tree_takes_as_long_as_its_uplinks_are_busy():
+    """Each of a switch's 8 nodes sends 56 blocks of 1 MB up a link of 1 GB/s."""
+    case = CASES / "alltoall-on-a-tree.yaml"
+    assert simmodel.estimate(case).seconds == pytest.approx(8 * 56 * 1e-3)
+    assert_agree(case)
+    on_a_star = simmodel.estimate(case, overrides={"cluster.network.kind": "star"})
+    assert on_a_star.seconds == pytest.approx(63e-3)
+
+
+@pytest.mark.parametrize(
+    ("network", "blocks"),
+    [({"kind": "tree", "nodes_per_switch": 8}, 8 * 4088), ({"kind": "ring"}, 2048**2)],
+    ids=["tree", "ring"],
+)
+def test_links_are_shared_among_more_workers_than_are_followed(network, blocks):
+    """Round a ring, a round of distance d puts min(d, P − d) blocks on each link."""
+    scenario = steps(cluster(4096, **network), {"alltoall": "4096 MB", "algorithm": "pairwise"})
+    assert simmodel.estimate(scenario).seconds == pytest.approx(0.1 * blocks, rel=0.02)
+
+
+@pytest.mark.parametrize(("rate", "seconds"), [({}, 2), ({"rate": "2 MB/s"}, 1.25)])
+def test_background_traffic_takes_its_share(rate, seconds):
+    on = cluster(2, background=[{"source": "node0", "destination": "node1"} | rate])
+    assert simmodel.estimate(steps(on, {"shift": "10 MB"})).seconds == pytest.approx(seconds)
+
+
+def test_a_barrier_waits_for_the_expected_worst_of_the_jitter():
+    """The largest of nine uniform draws is 0.9 on average."""
+    scenario = steps(cluster(9) | {"jitter": "50%"}, {"compute": "1 s"}, {"barrier": True})
+    assert simmodel.estimate(scenario).seconds == pytest.approx(1.45)
 
 
 @pytest.mark.parametrize(
@@ -95,11 +140,11 @@ def test_traffic():
     )
 
 
-def test_contention_is_left_out_and_the_note_says_so():
-    scenario = traffic(cluster(3), ("node1", "node0", "10 MB"), ("node2", "node0", "10 MB"))
-    result = simmodel.estimate(scenario)
-    assert result.seconds == pytest.approx(1)
-    assert "links to itself" in result.notes[0]
+def test_flows_share_a_link_while_both_are_on_it():
+    """The first has half its bytes left when the second starts."""
+    flows = ("node1", "node0", "10 MB"), ("node2", "node0", "10 MB", "0.5 s")
+    result = simmodel.estimate(traffic(cluster(3), *flows))
+    assert [flow.finish_seconds for flow in result.flows] == pytest.approx([1.5, 2])
 
 
 def test_model_a_shows_all_four_kinds_of_term():

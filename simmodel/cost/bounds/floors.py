@@ -76,16 +76,6 @@ def least_through_ports(machine: Machine, node: int, size_bytes: float) -> float
     return float(size_bytes and size_bytes / efficiency / machine.fabric.node_bandwidth[node])
 
 
-def least_brief(
-    machine: Machine, workers: ArrayLike, kernel: Kernel | None, amount: ArrayLike
-) -> Floats:
-    if kernel is None:
-        return np.zeros(np.shape(amount))
-    rates, at = machine.kernels.rates(kernel), np.asarray(workers)
-    seconds = rates.per_call + rates.per_unit * np.asarray(amount) * rates.stretch(machine.busy[at])
-    return np.asarray(seconds * machine.slowdown[at])
-
-
 def least_long(
     machine: Machine, kernel: Kernel, amount: ArrayLike, rows: ArrayLike, calls: int
 ) -> Floats:

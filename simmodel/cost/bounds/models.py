@@ -17,8 +17,9 @@ from ...program.need import Need
 from ...spec.arrays import Array, Floats, Ints
 from ...strategies.setting import Setting
 from ...strategies.team import side_by_side
+from ..hockney import brief_seconds
 from ..machine import Machine
-from .floors import least_brief, least_call, least_long, least_message, least_through_ports
+from .floors import least_call, least_long, least_message, least_through_ports
 
 _SPANS = 4
 _DRAWN_VISITS = 0.98
@@ -105,9 +106,9 @@ def _pairwise(
         (changed, in_memory, rows.SUBTRACT, rows.ADD, homes[:0]),
     ):
         sent = least_message(machine, own, homes, size[workers])
-        sending = least_brief(machine, own, need.layout.row_kernel(pack), dense[workers])
+        sending = brief_seconds(machine, own, need.layout.row_kernel(pack), dense[workers])
         sending += sent.sending + sent.awaited
-        taking = least_brief(machine, own, need.layout.row_kernel(unpack), dense.T[workers])
+        taking = brief_seconds(machine, own, need.layout.row_kernel(unpack), dense.T[workers])
         taking += least_message(machine, homes, own, size.T[workers]).receiving
         seconds += (sending * ~np.isin(own, relayed) + taking * ~np.isin(homes, relayed)).sum(
             axis=1
@@ -124,10 +125,10 @@ def _served(
     pushed = least_message(machine, own, homes, changed)
     seconds = (
         least_message(machine, own, homes, 0).whole
-        + least_brief(machine, homes, kernel(rows.GATHER), dense)
+        + brief_seconds(machine, homes, kernel(rows.GATHER), dense)
         + least_message(machine, homes, own, fetched).whole
-        + least_brief(machine, own, kernel(rows.STORE), dense)
-        + least_brief(machine, own, kernel(rows.SUBTRACT), dense)
+        + brief_seconds(machine, own, kernel(rows.STORE), dense)
+        + brief_seconds(machine, own, kernel(rows.SUBTRACT), dense)
         + pushed.sending
         + pushed.awaited
     )

@@ -11,8 +11,9 @@ from ...program import operations as op
 from ...program.collectives.library import fitted_seconds
 from ...program.schedule import NOBODY, Schedule
 from ...program.work import BURN, Kernel
+from ..hockney import brief_seconds
 from ..machine import Machine
-from .floors import least_brief, least_call, least_message
+from .floors import least_call, least_message
 
 _EMPTY_REPLY = op.Message(0, (), op.Payload())
 
@@ -46,7 +47,7 @@ def _played(machine: Machine, worker: int, schedule: Schedule) -> float:
     if received:
         peers, sizes = zip(*received, strict=True)
         seconds += float(least_message(machine, peers, worker, sizes).receiving.sum())
-    seconds += sum(float(least_brief(machine, worker, *each).sum()) for each in handled.items())
+    seconds += sum(float(brief_seconds(machine, worker, *each).sum()) for each in handled.items())
     return float(seconds * (schedule.iterations or 1))
 
 

@@ -1,0 +1,172 @@
+"""Workers that each ask servers in turn, at their own pace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..program.schedule import NOBODY
+from ..spec.arrays import Floats, Ints
+from ..spec.results import Term
+from .closed_form import ClosedForm
+from .hockney import MessageTimes, message_times
+from .machine import Machine
+from .paths import Clocks, Stage, passing
+from .rounds import Routes, can_follow, count_loads, repeated, sampled_rounds, sharing_seconds
+from .sharing import on_loops
+
+QUEUES = Term("waits at servers and links", "latency", "longest path − sum", 0)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Each client's request to one server, which stands for `count` of its turns."""
+
+    number: int
+    clients: Ints
+    homes: Ints
+    """The number of each client's server among the servers."""
+    servers: Ints
+    count: float = 1.0
+
+
+def turns(clients: int, servers: Ints) -> list[Turn]:
+    """Each client starts at a server of its own."""
+    every, (numbers, count) = np.arange(clients), sampled_rounds(len(servers), clients)
+    homes = [(every + number) % len(servers) for number in numbers]
+    return [Turn(n, every, each, servers[each], count) for n, each in enumerate(homes)]
+
+
+class Requests:
+    """Adds them to a form, and keeps each client's seconds as if no one were in its way."""
+
+    def __init__(self, form: ClosedForm) -> None:
+        self._form, self._machine = form, form.machine
+        self.latency, self.transfer, self.handling = np.zeros((3, form.machine.workers))
+        self.sharing = 0.0
+        """What the busiest link or server adds, were all clients in step."""
+
+    def fetch(self, turn: Turn, size_bytes: Floats, at_server: Floats, at_client: Floats) -> None:
+        machine, nothing = self._machine, np.zeros(len(turn.clients))
+        routes = Routes(machine, turn.servers, turn.clients)
+        asking = self._add(
+            turn, None, message_times(machine, turn.clients, turn.servers, 0), nothing, nothing
+        )
+        reply = message_times(machine, turn.servers, turn.clients, size_bytes)
+        reply = self._add(turn, routes, reply, at_server, at_client)
+        self._form.compute_seconds[turn.clients] += turn.count * at_client
+        self.handling[turn.clients] += turn.count * (at_server + at_client)
+        self._queue(turn, asking.receiving + reply.sending)
+        self._follow(
+            routes, asking.seconds + reply.seconds, _fetching(machine, turn, routes, asking, reply)
+        )
+
+    def push(self, turn: Turn, size_bytes: Floats, at_client: Floats, at_server: Floats) -> None:
+        machine = self._machine
+        routes = Routes(machine, turn.clients, turn.servers)
+        sent = message_times(machine, turn.clients, turn.servers, size_bytes)
+        sent = self._add(turn, routes, sent, at_client, at_server)
+        self._form.compute_seconds[turn.clients] += turn.count * at_client
+        self.handling[turn.clients] += turn.count * (at_client + at_server)
+        self._queue(turn, sent.receiving)
+        self._follow(routes, sent.seconds, _pushing(machine, turn, routes, sent))
+
+    def _add(
+        self, turn: Turn, routes: Routes | None, plain: MessageTimes, before: Floats, after: Floats
+    ) -> MessageTimes:
+        self.latency[turn.clients] += turn.count * plain.latency
+        self.transfer[turn.clients] += turn.count * plain.transfer
+        times = repeated(plain, turn.count, before, after)
+        if routes:
+            count_loads(self._form, routes, times[routes.kept])
+            self.sharing += sharing_seconds(self._form, routes, times[routes.kept])
+        return times
+
+    def _queue(self, turn: Turn, serving: Floats) -> None:
+        busiest = self._form.links.round_seconds(on_loops(self._machine, turn.servers), serving)
+        self.sharing += max(0.0, busiest - float(serving.max()))
+
+    def _follow(self, routes: Routes, seconds: Floats, stage: Stage) -> None:
+        padded = np.pad(seconds, (0, self._machine.workers - len(seconds)))
+        self._form.follow(stage if can_follow(routes) else passing(padded))
+
+
+def _polling_seconds(
+    machine: Machine, clocks: Clocks, turn: Turn, now: Floats, size_bytes: Floats, wakes: bool
+) -> Floats | float:
+    """A server notices a message late for the share of its time that it spends in long kernels."""
+    if not (machine.polls and (machine.loop.busy_delay or machine.loop.busy_per_megabyte)):
+        return 0.0
+    loop, servers = machine.loop, turn.servers
+    since, until = clocks.memory.setdefault("awake", np.zeros((2, machine.workers)))
+    asleep = wakes & ((now > until[servers]) | (now < since[servers]))
+    delay = loop.busy_per_megabyte * size_bytes / 1e6 + loop.busy_delay * asleep
+    elapsed = np.maximum(np.maximum(now, clocks.free[servers]), 1e-300)
+    delay *= (servers != turn.clients) * np.minimum(1, clocks.computed[servers] / elapsed)
+    since[servers[asleep]], until[servers] = now[asleep], now + delay + loop.busy_delay
+    return np.asarray(delay)
+
+
+def _pending(clocks: Clocks, turn: Turn) -> Floats:
+    """When the server is done with each client's last push, which comes before its next fetch."""
+    return clocks.memory.setdefault(("pushed", turn.number), np.zeros(len(turn.clients)))
+
+
+def _fetching(
+    machine: Machine, turn: Turn, routes: Routes, asking: MessageTimes, reply: MessageTimes
+) -> Stage:
+    clients, servers = on_loops(machine, turn.clients), on_loops(machine, turn.servers)
+
+    def stage(clocks: Clocks) -> None:
+        now = clocks.after_work(clients, turn.clients, clocks.free[turn.clients], asking.sending)
+        now += asking.delay + _polling_seconds(
+            machine, clocks, turn, now, asking.carried_bytes, True
+        )
+        now = np.maximum(now, _pending(clocks, turn))
+        now = clocks.after_work(servers, turn.clients, now, asking.receiving + reply.sending)
+        now += reply.delay + _polling_seconds(
+            machine, clocks, turn, now, reply.carried_bytes, False
+        )
+        now = clocks.traffic.ends(
+            routes.usage, turn.clients, now, reply.carried_bytes, reply.flight
+        )
+        clocks.free[turn.clients] = clocks.after_work(clients, turn.clients, now, reply.receiving)
+        clocks.catch_up()
+
+    return stage
+
+
+def _pushing(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -> Stage:
+    clients, servers = on_loops(machine, turn.clients), on_loops(machine, turn.servers)
+
+    nobody = np.full_like(turn.clients, NOBODY)
+
+    def stage(clocks: Clocks) -> None:
+        pending = _pending(clocks, turn)
+        ready = clocks.after_work(clients, turn.clients, clocks.free[turn.clients], sent.sending)
+        now = np.where(sent.unasked, ready, np.maximum(ready, pending))
+        now += sent.delay + _polling_seconds(machine, clocks, turn, now, sent.carried_bytes, True)
+        arrived = clocks.traffic.ends(
+            routes.usage, turn.clients, now, sent.carried_bytes, sent.flight
+        )
+        clocks.free[turn.clients] = np.where(sent.eager, ready, arrived)
+        pending[:] = clocks.after_work(
+            servers, nobody, np.maximum(arrived, pending), sent.receiving
+        )
+        np.maximum.at(clocks.served, turn.servers, pending)
+        clocks.catch_up()
+
+    return stage
+
+
+def keeping_within(staleness: int, workers: int, round_trip_seconds: Floats) -> Stage:
+    """Begins an iteration, once all workers have ended the one that is `staleness` before."""
+
+    def stage(clocks: Clocks) -> None:
+        free = clocks.free[:workers]
+        ends = clocks.memory["ended"] = np.append(clocks.memory.get("ended", ()), free.max())
+        if len(ends) > 1:
+            free[:] = np.maximum(free, ends[max(len(ends) - 1 - staleness, 0)]) + round_trip_seconds
+
+    return stage

@@ -1,0 +1,136 @@
+"""Rounds of messages, each as long as its slowest message or its busiest link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..spec.arrays import Floats, Ints
+from ..spec.results import Term
+from .closed_form import ClosedForm
+from .hockney import MessageTimes, crowding, message_times, midpoints, spread
+from .machine import Machine
+from .paths import exchanging, in_step
+from .sharing import on_loops, on_routes
+
+SHARING = "the other messages on the busiest link"
+_MOST_ROUNDS, _LEAST_ROUNDS, _SAMPLED_MESSAGES = 32, 4, 2**20
+_PROBED_ROUTES, _MOST_HOPS, _FOLLOWED_HOPS = 64, 2**23, 2**16
+
+
+def sampled_rounds(count: int, workers: int) -> tuple[Ints, float]:
+    """The numbers of some of so many rounds, and how many rounds each stands for."""
+    sample = midpoints(count, max(_LEAST_ROUNDS, min(_MOST_ROUNDS, _SAMPLED_MESSAGES // workers)))
+    return sample, count / max(len(sample), 1)
+
+
+class Routes:
+    """The links between some senders and their receivers.
+
+    Where the routes are very many and long, as round a large ring, some stand for all.
+    """
+
+    def __init__(self, machine: Machine, senders: Ints, receivers: Ints) -> None:
+        count = len(senders)
+        self.senders, self.receivers = senders, receivers
+        self.kept: Ints = np.arange(count)
+        if count > _PROBED_ROUTES:
+            probed = spread(count, _PROBED_ROUTES)
+            hops = len(on_routes(machine, senders[probed], receivers[probed]).links) / len(probed)
+            self.kept = midpoints(count, int(_MOST_HOPS / max(hops, 1)))
+        self.ends = senders[self.kept], receivers[self.kept]
+        self.usage, self.weight = on_routes(machine, *self.ends), count / max(len(self.kept), 1)
+
+
+@dataclass(frozen=True)
+class RoundSeconds:
+    latency: float = 0.0
+    transfer: float = 0.0
+    sharing: float = 0.0
+    """What the busiest link takes beyond the slowest message."""
+    handling: float = 0.0
+
+    def __add__(self, other: RoundSeconds) -> RoundSeconds:
+        return RoundSeconds(*np.add(list(vars(self).values()), list(vars(other).values())))
+
+    @property
+    def total(self) -> float:
+        return self.latency + self.transfer + self.sharing + self.handling
+
+    def terms(self, part: str, latency: str, transfer: str, handling: str) -> list[Term]:
+        """With these formulas."""
+        return [
+            Term(part, "latency", latency, self.latency),
+            Term(part, "bandwidth", transfer, self.transfer),
+            Term(part, "bandwidth", SHARING, self.sharing),
+            Term(part, "compute", handling, self.handling),
+        ]
+
+
+def repeated(
+    times: MessageTimes,
+    count: float,
+    packing: Floats | float = 0.0,
+    unpacking: Floats | float = 0.0,
+) -> MessageTimes:
+    """So many of each message one after another, with the work at their ends."""
+    return replace(
+        times,
+        sending=count * (times.sending + packing),
+        delay=count * times.delay,
+        flight=count * times.flight,
+        receiving=count * (times.receiving + unpacking),
+        fixed=count * times.fixed,
+        carried_bytes=count * times.carried_bytes,
+    )
+
+
+def sharing_seconds(form: ClosedForm, routes: Routes, times: MessageTimes) -> float:
+    """By how much the busiest link outlasts the longest flight."""
+    busiest = form.links.round_seconds(routes.usage, times.carried_bytes) * routes.weight
+    excess = busiest - float(times.flight.max())
+    return excess if excess > 1e-9 * busiest else 0.0
+
+
+def count_loads(form: ClosedForm, routes: Routes, times: MessageTimes) -> None:
+    form.carry(routes.usage, routes.weight * times.carried_bytes)
+    for workers, seconds in zip(routes.ends, (times.sending, times.receiving), strict=True):
+        form.carry(on_loops(form.machine, workers), seconds)
+
+
+def can_follow(routes: Routes) -> bool:
+    return routes.weight == 1 and len(routes.usage.links) <= _FOLLOWED_HOPS
+
+
+def add_round(
+    form: ClosedForm,
+    routes: Routes,
+    size_bytes: Floats,
+    handling: tuple[Floats, Floats],
+    count: float = 1.0,
+) -> RoundSeconds:
+    """`count` rounds alike. `handling` has the seconds to pack each message, and to unpack it."""
+    machine, kept = form.machine, routes.kept
+    if not len(kept):
+        return RoundSeconds()
+    for workers, each in zip((routes.senders, routes.receivers), handling, strict=True):
+        form.compute_seconds[workers] += count * each * crowding(machine)[workers]
+    packing, unpacking = (each[kept] for each in handling)
+    plain = message_times(machine, *routes.ends, size_bytes[kept])
+    times = repeated(plain, count, packing, unpacking)
+    count_loads(form, routes, times)
+    slowest = int(times.seconds.argmax())
+    crowd = float(crowding(machine)[[routes.ends[0][slowest], routes.ends[1][slowest]]].mean())
+    seconds = RoundSeconds(
+        count * plain.latency[slowest],
+        count * plain.transfer[slowest],
+        sharing_seconds(form, routes, times),
+        count * (packing + unpacking)[slowest]
+        + (crowd - 1) * (times.sending + times.receiving)[slowest],
+    )
+    if form.follows and can_follow(routes):
+        form.follow(exchanging(machine, routes.ends, routes.usage, times))
+    elif form.follows:
+        form.follow(in_step(np.union1d(*routes.ends)[None, :], seconds.total))
+    return seconds

@@ -1,0 +1,85 @@
+"""What a model's rows weigh on the wire, and what it takes to put them there and back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..program.layout import Layout
+from ..spec.arrays import Array, Floats
+from ..strategies.setting import Setting
+from .hockney import brief_seconds, spread
+from .machine import Machine
+
+_SPANS, _SAMPLED_ITERATIONS = 3, 100
+
+
+@dataclass(frozen=True)
+class Span:
+    """Iterations in a row. Sparse rows enter at their mean size over them."""
+
+    setting: Setting
+    iterations: range
+
+    def _mean(self, sizes_at: Any) -> Floats:
+        numbers = self.iterations.start + spread(len(self.iterations), _SAMPLED_ITERATIONS)
+        epochs = Counter(map(self.setting.wire.epoch, numbers.tolist()))
+        total = sum(count * np.asarray(sizes_at(epoch), float) for epoch, count in epochs.items())
+        return np.asarray(total / len(numbers))
+
+    def partition_bytes(self) -> Floats:
+        if not self.setting.wire.predicts:
+            return self.setting.layout.partition_bytes.ravel().astype(float)
+        return self._mean(self.setting.wire.partition_bytes)
+
+    def need_bytes(self, number: int) -> Floats:
+        """Of a round's fetch and of its changes, each clients × homes."""
+        need, piece = self.setting.needs[number], number // self.setting.layout.slices
+        return self._mean(lambda epoch: self.setting.wire.need_bytes(need, piece, epoch))
+
+
+def spans(setting: Setting, iterations: int) -> Iterator[Span]:
+    """Sparse rows shrink fastest at first, so the spans grow."""
+    ends = np.geomspace(1, iterations + 1, 1 + (_SPANS if setting.wire.predicts else 1))
+    edges = np.unique(ends.round().astype(int) - 1).tolist()
+    return (Span(setting, each) for each in map(range, edges, edges[1:]))
+
+
+def packing_seconds(
+    machine: Machine,
+    layout: Layout,
+    name: str | None,
+    workers: Array,
+    sizes: tuple[Array, Array],
+    leaves: Array | bool = True,
+) -> Floats:
+    """`sizes` are in memory and on the wire. Only rows that leave their process are encoded."""
+    dense, wire = sizes
+    seconds = brief_seconds(machine, workers, layout.row_kernel(name) if name else None, dense)
+    if codec := layout.codec:
+        counting, encoding = (
+            brief_seconds(machine, workers, each, dense, wire)
+            for each in (codec.count, codec.encode)
+        )
+        seconds = seconds + np.where(wire == dense, counting, encoding) * leaves
+    return seconds
+
+
+def unpacking_seconds(
+    machine: Machine,
+    layout: Layout,
+    name: str | None,
+    workers: Array,
+    sizes: tuple[Array, Array],
+    leaves: Array | bool = True,
+) -> Floats:
+    dense, wire = sizes
+    seconds = brief_seconds(machine, workers, layout.row_kernel(name) if name else None, dense)
+    if codec := layout.codec:
+        decoding = brief_seconds(machine, workers, codec.decode, dense, wire)
+        seconds = seconds + decoding * (wire != dense) * leaves
+    return seconds

@@ -1,0 +1,179 @@
+"""Links that several flows want at once. Each link is shared out fairly, and by itself.
+
+A flow then ends when the slowest of its links is done with it. The simulator also hands on to the
+others what a flow cannot use of a link, because another link holds it back.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..compiled.jit import kernel
+from ..spec.arrays import Array, Floats, Ints
+from .machine import NO_LINK, Machine
+
+_REMEMBERED_STEPS = 4096
+_LINK, _START, _AMOUNT, _END, _FLOW_END, _WAITER = range(6)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Flow number `flows[i]` takes the link `links[i]`."""
+
+    flows: Ints
+    links: Ints
+
+    @classmethod
+    def of(cls, *links: ArrayLike) -> Usage:
+        """From arrays that each have a link, or NO_LINK, for every flow."""
+        table = np.array(links, np.int64)
+        taken = table != NO_LINK
+        return cls(np.nonzero(taken)[1], table[taken])
+
+    def loads(self, amounts: Array) -> Floats:
+        """For each link, up to the last that is taken."""
+        return np.bincount(self.links, amounts[self.flows]).astype(float, copy=False)
+
+
+def on_routes(machine: Machine, senders: Ints, receivers: Ints) -> Usage:
+    here, there = machine.node_of[senders], machine.node_of[receivers]
+    flows, links = machine.fabric.routes(here, there)
+    ports = Usage.of(np.where(here == there, machine.port_link[senders], NO_LINK))
+    return Usage(np.append(flows, ports.flows), np.append(links, ports.links))
+
+
+def on_cores(machine: Machine, workers: Ints) -> Usage:
+    return Usage.of(machine.core_link[workers])
+
+
+def on_loops(machine: Machine, workers: Ints) -> Usage:
+    return Usage.of(machine.loop_link[workers], machine.core_link[workers])
+
+
+class Links:
+    """A machine's links, with what the background flows leave of them."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        routes = [
+            machine.fabric.route(b.source_node, b.destination_node) for b in machine.background
+        ]
+        self._background = [
+            (route, min(flow.bytes_per_second, machine.capacity[route].min()))
+            for flow, route in zip(machine.background, routes, strict=True)
+        ]
+
+    def limits(self, links: Ints) -> Floats:
+        """Rows: the capacity, the most that one flow takes, and the background's flows and rate."""
+        limits, processors = np.zeros((4, len(links))), self._machine.processors
+        limits[0] = self._machine.capacity[links]
+        limits[1] = np.where((processors.start <= links) & (links < processors.stop), 1, np.inf)
+        for route, rate in self._background:
+            limits[2:] += np.outer([1, rate], np.isin(links, route))
+        return limits
+
+    def busy_seconds(self, loads: Floats, flows: Array | float = np.inf) -> Floats:
+        """For each link to carry its load, if so many flows compete with the background."""
+        capacity = self._machine.capacity[: len(loads)]
+        if self._background:
+            _, _, rivals, rate = self.limits(np.arange(len(loads)))
+            capacity = np.maximum(capacity - rate, capacity / (1 + rivals / np.maximum(flows, 1)))
+        return np.asarray(loads / capacity)
+
+    def round_seconds(self, usage: Usage, amounts: Floats) -> float:
+        """Until the busiest link is done with flows that start together."""
+        flows = usage.loads(amounts > 0) if self._background else np.inf
+        return float(self.busy_seconds(usage.loads(amounts), flows).max(initial=0.0))
+
+
+@kernel
+def _share(order: Ints, steps: Floats, limits: Floats, marks: Floats, waiting: Ints) -> None:
+    """Fill in the ends of `steps`, which `order` sorts by link and then by start.
+
+    All flows on a link get the same service, so each ends when that reaches its own mark.
+    """
+    links, starts, amounts, ends = steps[_LINK], steps[_START], steps[_AMOUNT], steps[_END]
+    now = served = 0.0
+    low = high = 0
+    for place in range(len(order) + 1):
+        same = 0 < place < len(order) and links[order[place]] == links[order[place - 1]]
+        until = starts[order[place]] if same else np.inf
+        while low < high:
+            step, flows = waiting[low], high - low
+            capacity, rivals = limits[0, step], limits[2, step]
+            rate = max((capacity - limits[3, step]) / flows, capacity / (flows + rivals))
+            rate = min(rate, limits[1, step])
+            end = now + (marks[low] - served) / rate
+            if end > until:
+                served += (until - now) * rate
+                break
+            ends[step], now, served = end, end, marks[low]
+            low += 1
+        if place == len(order):
+            return
+        if low == high:
+            low, high, served = 0, 0, 0.0
+        step, slot = order[place], high
+        now, mark = starts[step], served + amounts[step]
+        while slot > low and marks[slot - 1] > mark:
+            marks[slot], waiting[slot] = marks[slot - 1], waiting[slot - 1]
+            slot -= 1
+        marks[slot], waiting[slot] = mark, step
+        high += 1
+
+
+class Traffic:
+    """The flows of the last rounds. Those that have not ended slow the next, and are slowed too."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._links = Links(machine)
+        self._slips = np.zeros(machine.workers + 1)
+        """The last is that of NOBODY."""
+        self.horizon = 0.0
+        """No flow will start before this."""
+        self._recent = np.zeros((6, 0))
+        """A column for each link of a flow: the link, the start, the amount, the end on that link,
+        the flow's end, and the worker that waits for it."""
+
+    def ends(
+        self, usage: Usage, waiters: Ints, starts: Floats, amounts: Floats, alone: Floats
+    ) -> Floats:
+        """Of flows that would take `alone` seconds with their links to themselves."""
+        ends, moving = starts + alone, amounts[usage.flows] > 0
+        if not len(flows := usage.flows[moving]):
+            return ends
+        new = np.array(
+            [usage.links[moving], *np.array([starts, amounts, ends, ends, waiters])[:, flows]]
+        )
+        steps = np.concatenate([new, self._remaining(min(self.horizon, new[_START].min()))], axis=1)
+        count, limits = steps.shape[1], self._links.limits(steps[_LINK].astype(np.int64))
+        order = np.lexsort((steps[_START], steps[_LINK]))
+        _share(order, steps, limits, np.empty(count), np.empty(count, np.int64))
+        new, old = steps[:, : len(flows)], steps[:, len(flows) :]
+        np.maximum.at(ends, flows, new[_END])
+        new[_FLOW_END] = ends[flows]
+        if old.size:
+            slipped, owners = np.zeros(len(self._slips)), old[_WAITER].astype(np.int64)
+            np.maximum.at(slipped, owners, old[_END] - old[_FLOW_END])
+            old[_FLOW_END] += slipped[owners]
+            self._slips += slipped
+        self._recent = steps[:, : len(flows) + _REMEMBERED_STEPS]
+        return ends
+
+    def slips(self) -> Floats:
+        """How much later the flows that each worker waited for end, since the last call."""
+        slips, self._slips = self._slips, np.zeros(len(self._slips))
+        return slips[:-1]
+
+    def _remaining(self, now: float) -> Floats:
+        """What has not ended by now, as if it began now."""
+        steps = self._recent[:, self._recent[_END] > now * (1 + 1e-12)]
+        begun = steps[_START] < now
+        steps[_AMOUNT, begun] *= (steps[_END, begun] - now) / (
+            steps[_END, begun] - steps[_START, begun]
+        )
+        steps[_START, begun] = now
+        return steps
