@@ -59,6 +59,8 @@ def incast(flows):
     return {"cluster": steps(51)["cluster"], "workload": {"kind": "traffic", "flows": listed}}
 
 
+TENSOR = {"kind": "ntf", "shape": {"dimensions": [1e5, 1e4, 1e3], "nonzeros": 1e7}, "rank": 16}
+RATINGS = {"kind": "mf", "shape": {"rows": 1e6, "columns": 1e5, "nonzeros": 1e8}, "rank": 32}
 PLAIN = {"simulation": {"solver": "plain"}}
 PAIRS = {"send": "1 MB", "destination": "(worker + round + 1) % workers", "repeat": 400}
 OVERLAPPED = {"steps": [SHIFT | {"overlap": True}, {"compute": "1 us"}], "repeat": 100}
@@ -82,6 +84,7 @@ CASES = {
     "model B": (lda("B", 4000), {}),
     "model B, sparse rows": (lda("B", 500, iterations=10, encoding="sparse"), {}),
     "model C": (lda("C", 1000, syncs_per_iteration=4), {}),
+    "model C, ratings": (scenario(600, RATINGS, {"model": "C"}), {}),
     "model D": (lda("D", 120), {}),
     "model D, few servers": (lda("D", 2500, servers=4), {}),
     "model D, explained": (lda("D", 80), {"explain": True}),
@@ -89,6 +92,7 @@ CASES = {
     "scheme 1": (nmf(1, 600), {}),
     "scheme 2": (nmf(2, 600), {}),
     "scheme 3": (nmf(3, 600), {}),
+    "tensor": (scenario(300, TENSOR, {"scheme": 3}), {}),
     "grid": (nmf("grid", 2500), {}),
     "on disk": (nmf(3, 100, storage="disk", memory_limit="8 MB"), {}),
     "numerics of LDA": (lda("C", 8, SMALL, topics=200), {"numerics": True}),

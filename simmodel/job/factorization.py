@@ -210,7 +210,10 @@ class FactorizationJob(Job):
         plan, grid = self.plan, self.settled_strategy().grid
         rounds = (max(grid) if grid else self.workers) * plan.blocking.slabs
         modes = range(len(plan.rows))
-        steps = sum(rounds * (3 + 2 * plan.chunks(mode)) + 4 * plan.blocks(mode) for mode in modes)
+        inputs = 3 * (len(modes) - 1)
+        steps = sum(
+            rounds * (inputs + 2 * plan.chunks(mode)) + 4 * plan.blocks(mode) for mode in modes
+        )
         apart = self._on_disk or self._on_device
         dealing = self.workers  # in loading, each worker sends data to every other
         numbers = (4 * steps + 3 * dealing) * self.workers

@@ -240,7 +240,7 @@ class TrainingJob(Job):
         epochs = setting.wire.epochs(self.iterations)
         size = SimulationSize(
             operations=setting.workers * pieces * setting.layout.slices,
-            numbers=sum(piece.amount.size for piece in sizes.demand) * (2 + 3 * epochs),
+            numbers=sum(piece.amount.size for piece in sizes.demand) * (4 + 3 * epochs),
             rows=rows * (self.threads > 1 and self._strategy.among_threads == "A"),
         )
         if not self._kind.has_servers:
