@@ -70,6 +70,7 @@ class Job(ABC):
         other.scenario = self.scenario.model_copy(update={"cluster": cluster})
         other.site = replace(self.site, fabric=fabric_of(other.scenario))
         vars(other).pop("machine", None)
+        other.machine.outgrows_cache = self.machine.outgrows_cache
         return other
 
     @abstractmethod

@@ -139,6 +139,12 @@ def test_the_saving_is_half_of_the_resources_time(predict, on, step, resource, w
     assert "would save 40% of the time" in result.bottleneck
 
 
+@pytest.mark.parametrize("predict", [simmodel.simulate, simmodel.estimate])
+def test_files_that_outgrow_the_cache_still_do_so_in_a_what_if(predict):
+    limit = predict(CASES / "large-read.yaml").limit
+    assert (limit.resource, limit.saving) == ("disk", pytest.approx(0.5))
+
+
 def test_a_slow_link_to_the_device_is_told_from_its_kernels():
     def limit(link):
         node = {"count": 2, "accelerator": {"profile": "a100", "link_bandwidth": link}}
