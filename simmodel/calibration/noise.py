@@ -17,6 +17,8 @@ from .probing import Probe, Timings
 from .samples import Samples
 
 ROUNDS, ATTEMPTS = 3, 3
+"""Attempt n has n times the rounds. From three timings alone, Student's interval is so wide that
+one cold round on an idle machine can take it over the limit."""
 
 
 def _figure_of(key: Hashable) -> str | None:
@@ -30,9 +32,11 @@ def _figure_of(key: Hashable) -> str | None:
     return DISK if key in DISK_KEYS else None
 
 
-def _rounds(probes: list[Probe], driver: Executor, progress: Progress) -> list[list[Timings]]:
+def _rounds(
+    probes: list[Probe], rounds: int, driver: Executor, progress: Progress
+) -> list[list[Timings]]:
     """Each probe's timings. Rounds are whole, so that a slow spell touches all probes alike."""
-    timings = [tally.workers[0].returned for tally in driver.execute(probes * ROUNDS, progress)]
+    timings = [tally.workers[0].returned for tally in driver.execute(probes * rounds, progress)]
     return [timings[number :: len(probes)] for number in range(len(probes))]
 
 
@@ -59,8 +63,9 @@ def measured_steadily(
         progress("measuring noisy figures again", done)
 
     due = list(range(len(probes)))
-    for attempt in range(ATTEMPTS):
-        found = _rounds([probes[n] for n in due], driver, again if attempt else progress)
+    for attempt in range(1, ATTEMPTS + 1):
+        told = again if attempt > 1 else progress
+        found = _rounds([probes[n] for n in due], attempt * ROUNDS, driver, told)
         timings.update(zip(due, found, strict=True))
         cluster, due = from_first_rank(fitted)
         if not due:

@@ -13,7 +13,7 @@ from .section import KeyProblem, Name, Section
 from .units import Bytes, Count, Number, Positive, Rate, Seconds, Share
 
 MOST_UNCERTAINTY = 1.0
-"""A figure with more is too noisy. An idle virtual machine's kernels have up to about 0.85."""
+"""A figure with more is too noisy. On an idle virtual machine most have from 0.2 to 0.7."""
 DISK = "the disk"
 _NAMED_FIGURES = 3
 

@@ -15,8 +15,8 @@ from simmodel.calibration.disk_probe import DiskProbe
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_cluster
 
-STEADY, BUSY = (1, 1.05, 0.95), (1, 3, 2)
-"""How much slower each of three rounds is."""
+STEADY, BUSY = (1, 1.05, 0.95), (1, 5, 2)
+"""How much slower each round is, in turn."""
 _recorded = {}
 
 
@@ -76,8 +76,18 @@ def test_a_busy_spell_is_measured_again_and_leaves_no_trace(machine):
     steady = simmodel.calibrate().calibration
     driver = machine(attempts=2)
     found = simmodel.calibrate().calibration
-    assert len(driver.runs) == 3
-    assert found == steady.model_copy(update={"date": found.date})
+    assert [set(run.values()) for run in driver.runs] == [{3}, {6}, {9}]
+    assert (found.loop, found.within_node.ranges) == (steady.loop, steady.within_node.ranges)
+    for name, curve in steady.kernels.items():
+        assert found.kernels[name].points == curve.points
+        assert found.kernels[name].uncertainty <= curve.uncertainty
+
+
+def test_a_cold_first_round_in_every_attempt_is_no_reason_to_refuse(machine, monkeypatch):
+    monkeypatch.setitem(globals(), "BUSY", (2.5, *[1] * 8))
+    driver = machine(attempts=3)
+    assert simmodel.calibrate().calibration.noisy_figures() == {}
+    assert len(driver.runs) > 1
 
 
 def test_steady_kernels_are_not_measured_again(machine):
