@@ -119,9 +119,9 @@ def simulated(monkeypatch):
     """The numbers of workers that this process has simulated."""
     seen, simulate = [], points.simulate_loaded
 
-    def counting(loaded):
+    def counting(loaded, **options):
         seen.append(loaded.scenario.strategy.workers)
-        return simulate(loaded)
+        return simulate(loaded, **options)
 
     monkeypatch.setattr(points, "simulate_loaded", counting)
     return seen
