@@ -21,7 +21,7 @@ from .hockney import brief_seconds
 from .paths import in_step
 from .rounds import RoundSeconds, Routes, add_round, sampled_rounds
 
-_RING_ROUNDS = 16
+_RING_STAGES = 16
 
 _LOG, _ALL_BUT_ONE = "⌈log₂P⌉ α", "(P−1)/P · n β"
 _FORMULAS: dict[Pattern, tuple[str, str]] = {
@@ -76,11 +76,10 @@ def _shifted(moves: Moves, distance: int, unpack: Kernel, times: float) -> _Roun
 def _rounds(form: ClosedForm, phase: Phase) -> list[_Round]:
     """Patterns of about P rounds are sampled. Those of log P are listed."""
     pattern, moves = phase.pattern, phase.moves
-    numbers, times = sampled_rounds(moves.size - 1, form.machine.workers)
     if pattern in _RINGS:
-        count = min(len(numbers), _RING_ROUNDS) if form.follows else 1
-        return [_shifted(moves, 1, _RINGS[pattern], (moves.size - 1) / count)] * count
+        return [_shifted(moves, 1, _RINGS[pattern], moves.size - 1)]
     if pattern in _PAIRWISE:
+        numbers, times = sampled_rounds(moves.size - 1, form.machine.workers)
         return [_shifted(moves, 1 + number, _PAIRWISE[pattern], times) for number in numbers]
     rounds = []
     for exchange in pattern(moves):
@@ -103,7 +102,8 @@ def _round_by_round(form: ClosedForm, phase: Phase, times: float) -> RoundSecond
     machine, members, total = form.machine, phase.groups.members, RoundSeconds()
     rounds = _rounds(form, phase)
     _count_bytes(form, phase, rounds, times)
-    if rounds[0].times > 1:
+    stages = min(phase.moves.size - 1, _RING_STAGES) if phase.pattern in _RINGS else 1
+    if rounds[0].times > stages:
         form.follow(in_step(members))
     for each in rounds:
         routes = Routes(
@@ -114,7 +114,7 @@ def _round_by_round(form: ClosedForm, phase: Phase, times: float) -> RoundSecond
             brief_seconds(machine, routes.senders, BUFFER_COPY, sizes),
             brief_seconds(machine, routes.receivers, each.unpack, sizes),
         )
-        total += add_round(form, routes, sizes, handling, times * each.times)
+        total += add_round(form, routes, sizes, handling, times * each.times, stages)
     return total
 
 

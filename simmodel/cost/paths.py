@@ -45,6 +45,8 @@ class Clocks:
     def catch_up(self) -> None:
         """Ends a stage, whose flows may have slowed earlier ones."""
         for shared in (self.traffic, self._processors):
+            if shared.is_empty:
+                continue
             self.free += shared.slips()
             if not self._overlaps:
                 shared.horizon = self.free.min(where=self.free > 0, initial=np.inf)
@@ -167,11 +169,19 @@ def longest_path(
     """
     affordable = _STAGES_IN_ALL // max(len(stages), rounds, 1)
     passes = min(iterations, max(_LEAST_PASSES, min(affordable, _MOST_PASSES)))
-    clocks, halfway = Clocks(machine), np.zeros(machine.workers)
-    for number in range(passes):
-        if number == passes // 2:
-            halfway = np.maximum(clocks.free, clocks.served)
+    clocks, ends = Clocks(machine), [np.zeros(machine.workers)]
+    while len(ends) <= passes and not _in_stride(ends):
         for stage in stages:
             stage(clocks)
-    ends = np.maximum(clocks.free, clocks.served)
-    return np.asarray(ends + (iterations - passes) * (ends - halfway) / (passes - passes // 2))
+        ends.append(np.maximum(clocks.free, clocks.served))
+    passes = len(ends) - 1
+    pace = (ends[-1] - ends[passes // 2]) / (passes - passes // 2)
+    return np.asarray(ends[-1] + (iterations - passes) * pace)
+
+
+def _in_stride(ends: list[Floats]) -> bool:
+    """Whether the last iteration took all workers as long, and ended as the one before it did."""
+    if len(ends) < 3:
+        return False
+    last, before = ends[-1] - ends[-2], ends[-2].max() - ends[-3].max()
+    return bool(np.abs(last - before).max() <= 1e-9 * before)

@@ -84,10 +84,11 @@ class _Ring:
         ]
 
     def turn_seconds(self, affordable_turns: int) -> float:
-        """The mean pace in some stretches of the way round, each after it has got going."""
+        """The pace in the second half of some turns. Unlike workers take several such stretches."""
         workers, paces = self._setting.workers, []
-        half = max(1, affordable_turns // (2 * _STRETCHES))
-        for middle in midpoints(workers, _STRETCHES):
+        stretches = _STRETCHES if np.ptp(self._machine.slowdown) else 1
+        half = max(1, affordable_turns // (2 * stretches))
+        for middle in midpoints(workers, stretches):
             stages = list(self.stages(middle + np.arange(-half, half + 1)))
             clocks, ends = Clocks(self._machine), []
             each_turn = max(2, self._setting.layout.slices)

@@ -16,7 +16,7 @@ from .sharing import on_loops, on_routes
 
 SHARING = "the other messages on the busiest link"
 _MOST_ROUNDS, _LEAST_ROUNDS, _SAMPLED_MESSAGES = 32, 4, 2**20
-_PROBED_ROUTES, _MOST_HOPS, _FOLLOWED_HOPS = 64, 2**23, 2**16
+_PROBED_ROUTES, _LONG_ROUTE, _MOST_HOPS, _FOLLOWED_HOPS = 64, 256, 2**23, 2**16
 
 
 def sampled_rounds(count: int, workers: int) -> tuple[Ints, float]:
@@ -38,7 +38,7 @@ class Routes:
         if count > _PROBED_ROUTES:
             probed = spread(count, _PROBED_ROUTES)
             hops = len(on_routes(machine, senders[probed], receivers[probed]).links) / len(probed)
-            self.kept = midpoints(count, int(_MOST_HOPS / max(hops, 1)))
+            self.kept = midpoints(count, int(min(_MOST_HOPS, _LONG_ROUTE * count) / max(hops, 1)))
         self.ends = senders[self.kept], receivers[self.kept]
         self.usage, self.weight = on_routes(machine, *self.ends), count / max(len(self.kept), 1)
 
@@ -109,8 +109,12 @@ def add_round(
     size_bytes: Floats,
     handling: tuple[Floats, Floats],
     count: float = 1.0,
+    stages: int = 1,
 ) -> RoundSeconds:
-    """`count` rounds alike. `handling` has the seconds to pack each message, and to unpack it."""
+    """`count` rounds alike, which the longest path takes in so many stages.
+
+    `handling` has the seconds to pack each message, and to unpack it.
+    """
     machine, kept = form.machine, routes.kept
     if not len(kept):
         return RoundSeconds()
@@ -130,7 +134,8 @@ def add_round(
         + (crowd - 1) * (times.sending + times.receiving)[slowest],
     )
     if form.follows and can_follow(routes):
-        form.follow(exchanging(machine, routes.ends, routes.usage, times))
+        part = times if stages == 1 else repeated(times, 1 / stages)
+        form.stages += [exchanging(machine, routes.ends, routes.usage, part)] * stages
     elif form.follows:
         form.follow(in_step(np.union1d(*routes.ends)[None, :], seconds.total))
     return seconds

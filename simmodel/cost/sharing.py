@@ -138,13 +138,18 @@ class Traffic:
         """A column for each link of a flow: the link, the start, the amount, the end on that link,
         the flow's end, and the worker that waits for it."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._recent.size
+
     def ends(
         self, usage: Usage, waiters: Ints, starts: Floats, amounts: Floats, alone: Floats
     ) -> Floats:
         """Of flows that would take `alone` seconds with their links to themselves."""
-        ends, moving = starts + alone, amounts[usage.flows] > 0
-        if not len(flows := usage.flows[moving]):
+        ends = starts + alone
+        if not (len(usage.flows) and (moving := amounts[usage.flows] > 0).any()):
             return ends
+        flows = usage.flows[moving]
         new = np.array(
             [usage.links[moving], *np.array([starts, amounts, ends, ends, waiters])[:, flows]]
         )

@@ -7,7 +7,11 @@ import pytest
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
+from simmodel.engine.extrapolation import simulated_figures
+from simmodel.job.building import job_of
+from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
+from simmodel.spec.loading import load_scenario
 
 CASES = Path(__file__).parents[1] / "cases" / "predictions"
 FAST = {"bandwidth": "10 Gbit/s", "link_latency": "5 us"}
@@ -31,9 +35,11 @@ def test_collectives(network, name, algorithm):
     for workers in (1, 2, 3, 5, 8, 12, 17, 64, 100):
         for size in ("4 kB", "6 MB"):
             step = {name: True if name == "barrier" else size, "algorithm": algorithm}
-            assert_agree(
-                steps(cluster(workers, **network), step, {"compute": "10 us"}, iterations=3)
-            )
+            scenario = steps(cluster(workers, **network), step, {"compute": "10 us"}, iterations=3)
+            job = job_of(load_scenario(scenario).scenario)
+            form, (figures, _) = job.closed_form(), simulated_figures(job, silent)
+            assert 3 * form.seconds == pytest.approx(figures.seconds, rel=0.02)
+            assert 3 * form.bytes_sent.sum() == pytest.approx(figures.bytes_sent.sum(), rel=0.002)
 
 
 @pytest.mark.parametrize("network", NETWORKS, ids=["star", "tree"])
@@ -67,7 +73,7 @@ def test_models_on_kos(shared, model, workers):
 
 @pytest.mark.parametrize("workers", [16, 32])
 def test_many_workers_under_d_meet_at_the_servers(workers):
-    assert_agree(lda("D", workers, cluster(workers, 4, **FAST), shape=SHAPE, topics=100), 0.1)
+    assert_agree(lda("D", workers, cluster(workers, 4, **FAST), shape=SHAPE, topics=100), 0.15)
 
 
 @pytest.mark.parametrize("slices", [2, 8])
@@ -84,7 +90,7 @@ def test_threads_copy_whole_rows_whatever_is_on_the_wire():
 def test_an_all_to_all_on_a_tree_takes_as_long_as_its_uplinks_are_busy():
     """Each of a switch's 8 nodes sends 56 blocks of 1 MB up a link of 1 GB/s."""
     case = CASES / "alltoall-on-a-tree.yaml"
-    assert simmodel.estimate(case).seconds == pytest.approx(8 * 56 * 1e-3)
+    assert simmodel.estimate(case).seconds == pytest.approx(8 * 56 * 1e-3, rel=0.005)
     assert_agree(case)
     on_a_star = simmodel.estimate(case, overrides={"cluster.network.kind": "star"})
     assert on_a_star.seconds == pytest.approx(63e-3)

@@ -85,7 +85,7 @@ def test_a_message_that_stays_dense_is_only_counted(predict):
 
 @BOTH
 def test_jitter_lengthens_the_computing_of_model_a(predict):
-    case, small = CASES / "jitter-under-a.yaml", {"workload.shape.vocabulary": 1000}
+    case, small = CASES / "jitter-under-a.yaml", {"workload.shape.vocabulary": 300}
     noisy, calm = (predict(case, overrides=small | {"cluster.jitter": j}) for j in ("50%", "0%"))
     computing = [np.mean([each.compute_seconds for each in r.workers]) for r in (noisy, calm)]
     assert computing[0] / computing[1] == pytest.approx(1.25, rel=0.02)
