@@ -1,5 +1,7 @@
 # Measured by `simmodel calibrate --executor mpi --device opencl` on a virtual machine with two AMD
 # EPYC cores (Zen 5). A cluster with no kernel costs of its own borrows these.
+# rows.count, rows.decode and rows.encode were measured on a slower host. They are divided by the
+# geometric mean ratio of the other four rows.* curves there: 2.55 a byte, and 5.11 a call.
 version: 1
 description: The machine whose kernel costs other clusters borrow; their `speed` is relative to it
 single_machine: true
@@ -282,53 +284,53 @@ calibration:
       - {width: 4096, working_set: 2 MiB, per_unit: 0.0765 ns}
       - {width: 4096, working_set: 16 MiB, per_unit: 0.07172 ns}
     rows.count:
-      per_call: 8.199 us
-      uncertainty: 0.7
+      per_call: 1.025 us
+      uncertainty: 0.887
       points:
-      - {width: 8, working_set: 128 KiB, per_unit: 0.06944 ns}
-      - {width: 8, working_set: 2 MiB, per_unit: 0.06871 ns}
-      - {width: 8, working_set: 16 MiB, per_unit: 0.1016 ns}
-      - {width: 64, working_set: 128 KiB, per_unit: 0.1345 ns}
-      - {width: 64, working_set: 2 MiB, per_unit: 0.05453 ns}
-      - {width: 64, working_set: 16 MiB, per_unit: 0.1027 ns}
-      - {width: 512, working_set: 128 KiB, per_unit: 0.1239 ns}
-      - {width: 512, working_set: 2 MiB, per_unit: 0.07488 ns}
-      - {width: 512, working_set: 16 MiB, per_unit: 0.09454 ns}
-      - {width: 4096, working_set: 128 KiB, per_unit: 0.1245 ns}
-      - {width: 4096, working_set: 2 MiB, per_unit: 0.09291 ns}
-      - {width: 4096, working_set: 16 MiB, per_unit: 0.0992 ns}
+      - {width: 8, working_set: 128 KiB, per_unit: 0.0603 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0.03271 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0.04385 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.04004 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0.03215 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.04428 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.04491 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.0307 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.04232 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.04758 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.0363 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.04825 ns}
     rows.decode:
-      per_call: 15.72 us
-      uncertainty: 0.7
+      per_call: 3.335 us
+      uncertainty: 0.43
       points:
-      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 2.338 ns}
-      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.338 ns}
-      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 2.338 ns}
-      - {width: 64, working_set: 128 KiB, per_unit: 0.2974 ns, per_row: 0.6668 ns}
-      - {width: 64, working_set: 2 MiB, per_unit: 0.076 ns, per_row: 0.6668 ns}
-      - {width: 64, working_set: 16 MiB, per_unit: 0.1626 ns, per_row: 0.6668 ns}
-      - {width: 512, working_set: 128 KiB, per_unit: 0.2254 ns, per_row: 0.3311 ns}
-      - {width: 512, working_set: 2 MiB, per_unit: 0.1467 ns, per_row: 0.3311 ns}
-      - {width: 512, working_set: 16 MiB, per_unit: 0.1756 ns, per_row: 0.3311 ns}
-      - {width: 4096, working_set: 128 KiB, per_unit: 0.1163 ns, per_row: 0.5143 ns}
-      - {width: 4096, working_set: 2 MiB, per_unit: 0.1168 ns, per_row: 0.5143 ns}
-      - {width: 4096, working_set: 16 MiB, per_unit: 0.1628 ns, per_row: 0.5143 ns}
+      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 1.012 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 1.012 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 1.012 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.02174 ns, per_row: 0.318 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0.03214 ns, per_row: 0.318 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.06238 ns, per_row: 0.318 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.08048 ns, per_row: 0.1952 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.02138 ns, per_row: 0.1952 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.07157 ns, per_row: 0.1952 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.02664 ns, per_row: 0.2021 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.01853 ns, per_row: 0.2021 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.07239 ns, per_row: 0.2021 ns}
     rows.encode:
-      per_call: 17.96 us
-      uncertainty: 0.7
+      per_call: 3.776 us
+      uncertainty: 0.578
       points:
-      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 2.063 ns}
-      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.063 ns}
-      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 2.063 ns}
-      - {width: 64, working_set: 128 KiB, per_unit: 0.6813 ns, per_row: 2.938 ns}
-      - {width: 64, working_set: 2 MiB, per_unit: 0 ns, per_row: 2.938 ns}
-      - {width: 64, working_set: 16 MiB, per_unit: 0.1926 ns, per_row: 2.938 ns}
-      - {width: 512, working_set: 128 KiB, per_unit: 0.571 ns, per_row: 2.099 ns}
-      - {width: 512, working_set: 2 MiB, per_unit: 0.2347 ns, per_row: 2.099 ns}
-      - {width: 512, working_set: 16 MiB, per_unit: 0.2863 ns, per_row: 2.099 ns}
-      - {width: 4096, working_set: 128 KiB, per_unit: 0.4977 ns, per_row: 2.216 ns}
-      - {width: 4096, working_set: 2 MiB, per_unit: 0.3808 ns, per_row: 2.216 ns}
-      - {width: 4096, working_set: 16 MiB, per_unit: 0.269 ns, per_row: 2.216 ns}
+      - {width: 8, working_set: 128 KiB, per_unit: 0 ns, per_row: 0.9618 ns}
+      - {width: 8, working_set: 2 MiB, per_unit: 0 ns, per_row: 0.9618 ns}
+      - {width: 8, working_set: 16 MiB, per_unit: 0 ns, per_row: 0.9618 ns}
+      - {width: 64, working_set: 128 KiB, per_unit: 0.1284 ns, per_row: 1.082 ns}
+      - {width: 64, working_set: 2 MiB, per_unit: 0.09163 ns, per_row: 1.082 ns}
+      - {width: 64, working_set: 16 MiB, per_unit: 0.08994 ns, per_row: 1.082 ns}
+      - {width: 512, working_set: 128 KiB, per_unit: 0.2009 ns, per_row: 0.9037 ns}
+      - {width: 512, working_set: 2 MiB, per_unit: 0.1437 ns, per_row: 0.9037 ns}
+      - {width: 512, working_set: 16 MiB, per_unit: 0.1388 ns, per_row: 0.9037 ns}
+      - {width: 4096, working_set: 128 KiB, per_unit: 0.1537 ns, per_row: 0.9304 ns}
+      - {width: 4096, working_set: 2 MiB, per_unit: 0.1443 ns, per_row: 0.9304 ns}
+      - {width: 4096, working_set: 16 MiB, per_unit: 0.1366 ns, per_row: 0.9304 ns}
     rows.gather:
       per_call: 6.782 us
       uncertainty: 0.696

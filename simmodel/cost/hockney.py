@@ -136,7 +136,7 @@ def long_seconds(
 ) -> Floats:
     """For each worker, of `calls` calls that do this much between them."""
     if kernel == ELAPSED:
-        return np.asarray(amount, float) + np.zeros(machine.workers)
+        return np.asarray(np.add(amount, np.zeros(machine.workers)))
     if kernel.footprint:
         each = np.broadcast_arrays(amount, rows, np.arange(machine.workers))
         return np.array(

@@ -169,7 +169,8 @@ def longest_path(
     """
     affordable = _STAGES_IN_ALL // max(len(stages), rounds, 1)
     passes = min(iterations, max(_LEAST_PASSES, min(affordable, _MOST_PASSES)))
-    clocks, ends = Clocks(machine), [np.zeros(machine.workers)]
+    clocks = Clocks(machine)
+    ends: list[Floats] = [np.zeros(machine.workers)]
     while len(ends) <= passes and not _in_stride(ends):
         for stage in stages:
             stage(clocks)

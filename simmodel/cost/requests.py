@@ -55,8 +55,7 @@ class Requests:
         )
         reply = message_times(machine, turn.servers, turn.clients, size_bytes)
         reply = self._add(turn, routes, reply, at_server, at_client)
-        self._form.compute_seconds[turn.clients] += turn.count * at_client
-        self.handling[turn.clients] += turn.count * (at_server + at_client)
+        self._count_handling(turn, at_client, at_server)
         self._queue(turn, asking.receiving + reply.sending)
         self._follow(
             routes, asking.seconds + reply.seconds, _fetching(machine, turn, routes, asking, reply)
@@ -67,8 +66,7 @@ class Requests:
         routes = Routes(machine, turn.clients, turn.servers)
         sent = message_times(machine, turn.clients, turn.servers, size_bytes)
         sent = self._add(turn, routes, sent, at_client, at_server)
-        self._form.compute_seconds[turn.clients] += turn.count * at_client
-        self.handling[turn.clients] += turn.count * (at_client + at_server)
+        self._count_handling(turn, at_client, at_server)
         self._queue(turn, sent.receiving)
         self._follow(routes, sent.seconds, _pushing(machine, turn, routes, sent))
 
@@ -82,6 +80,13 @@ class Requests:
             count_loads(self._form, routes, times[routes.kept])
             self.sharing += sharing_seconds(self._form, routes, times[routes.kept])
         return times
+
+    def _count_handling(self, turn: Turn, at_client: Floats, at_server: Floats) -> None:
+        """A server's work counts as its computing only in a process of its own."""
+        computing, apart = self._form.compute_seconds, turn.servers >= len(turn.clients)
+        computing[turn.clients] += turn.count * at_client
+        np.add.at(computing, turn.servers, turn.count * at_server * apart)
+        self.handling[turn.clients] += turn.count * (at_client + at_server)
 
     def _queue(self, turn: Turn, serving: Floats) -> None:
         busiest = self._form.links.round_seconds(on_loops(self._machine, turn.servers), serving)

@@ -15,7 +15,7 @@ from ..spec.seeds import derived_seed
 from ..spec.steps import StepsSpec
 
 _ROUNDING = 1e-6
-_TRIAL_ITERATIONS, _TRIAL_ERROR = 4, 0.04
+_TRIAL_ITERATIONS, _TRIAL_ERROR = 4, 0.05
 """An extrapolated simulation plays at least so many, and may be so far below a whole one."""
 _SETTING_UP_SECONDS = 0.02
 

@@ -9,21 +9,40 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...program import rows
+from ...program.layout import Layout
 from ...program.need import Need
 from ...spec.arrays import Array, Floats, Ints
 from ...strategies.setting import Setting
 from ...strategies.team import side_by_side
 from ..hockney import brief_seconds
 from ..machine import Machine
+from ..row_handling import packing_seconds, unpacking_seconds
 from .floors import least_call, least_long, least_message, least_through_ports
 
 _SPANS = 4
 _DRAWN_VISITS = 0.98
 """A shape's visits are drawn word by word, and its demand sums rare words in bins."""
+
+
+@dataclass(frozen=True)
+class _Wire:
+    """The bytes of some messages in the first iteration, and their least in a span."""
+
+    first: Array
+    least: Array
+
+    def __getitem__(self, index: Any) -> _Wire:
+        return _Wire(self.first[index], self.least[index])
+
+    @property
+    def turned(self) -> _Wire:
+        return _Wire(self.first.T, self.least.T)
 
 
 def _spans(setting: Setting, iterations: int) -> Iterator[tuple[int | None, int]]:
@@ -67,6 +86,17 @@ def _on_shared_cores(machine: Machine, setting: Setting, kernels: Floats) -> flo
     return float(np.bincount(machine.node_of[:workers], kernels / machine.cores[:workers]).max())
 
 
+def _coding(
+    machine: Machine, layout: Layout, ends: tuple[Array, Array], dense: Array, wire: _Wire
+) -> tuple[Floats, Floats]:
+    """To encode messages and to decode them, if they are sparse from the first iteration on."""
+    sparse, sizes = (wire.first < dense) & (ends[0] != ends[1]), (dense, wire.least)
+    return (
+        packing_seconds(machine, layout, None, ends[0], sizes, sparse),
+        unpacking_seconds(machine, layout, None, ends[1], sizes, sparse),
+    )
+
+
 def _rotation(machine: Machine, setting: Setting, iterations: int) -> float:
     kernels, ring, work = _kernels(machine, setting, 1), setting.ring, setting.work(0, 1)
     if setting.workers == 1:
@@ -74,14 +104,25 @@ def _rotation(machine: Machine, setting: Setting, iterations: int) -> float:
     ahead, workers = np.roll(ring, -1), _likely(kernels)
     toured = np.unique([0, work.amount.sum(axis=0).argmax()])
     next_of, own, tours = ahead[np.argsort(ring)], np.zeros(len(workers)), np.zeros(len(toured))
+    layout, dense = setting.layout, setting.layout.partition_bytes.ravel()
+    first = setting.wire.partition_bytes(setting.wire.epoch(0))
     for epoch, count in _spans(setting, iterations):
         sparse = setting.wire.partition_bytes(epoch)
-        sizes = (setting.layout.partition_bytes if sparse is None else sparse).ravel()
+        sizes = dense if sparse is None else sparse
+        wire = _Wire(dense if first is None else first, sizes)
         sent = least_message(machine, workers[:, None], next_of[workers, None], sizes)
         handing, awaited = sent.sending.sum(axis=1), sent.awaited.sum(axis=1)
-        together = np.add if setting.layout.slices == 1 else np.maximum
+        handing += _coding(
+            machine, layout, (workers[:, None], next_of[workers, None]), dense, wire
+        )[0].sum(axis=1)
+        handing += _coding(
+            machine, layout, (next_of[workers, None], workers[:, None]), dense, wire
+        )[1].sum(axis=1)
+        together = np.add if layout.slices == 1 else np.maximum
         own += count * (handing + together(kernels[workers], awaited))
-        tours += count * least_message(machine, ring, ahead, sizes[toured, None]).whole.sum(axis=1)
+        hops = least_message(machine, ring, ahead, sizes[toured, None]).whole
+        coding = _coding(machine, layout, (ring, ahead), dense[toured, None], wire[toured, None])
+        tours += count * (hops + coding[0] + coding[1]).sum(axis=1)
     if setting.offloading is None:
         for place, number in enumerate(toured.tolist()):
             visits = least_long(
@@ -91,44 +132,48 @@ def _rotation(machine: Machine, setting: Setting, iterations: int) -> float:
     return float(max(*own, *tours, iterations * _on_shared_cores(machine, setting, kernels)))
 
 
-_Exchanges = Callable[[Machine, Need, Ints, Ints, Array, Array], Floats]
+_Exchanges = Callable[[Machine, Need, Ints, Ints, _Wire, _Wire], Floats]
 """The seconds of some workers in a round, from the homes and the clients × homes bytes of a fetch
 and of a push."""
 
 
 def _pairwise(
-    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: Array, changed: Array
+    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: _Wire, changed: _Wire
 ) -> Floats:
-    own, seconds = workers[:, None], np.zeros(len(workers))
-    in_memory = np.broadcast_to(need.size_bytes, changed.shape)
-    for size, dense, pack, unpack, relayed in (
-        (fetched.T, in_memory.T, rows.GATHER, rows.STORE, need.broadcast_homes),
+    own, seconds, layout = workers[:, None], np.zeros(len(workers)), need.layout
+    in_memory = np.broadcast_to(need.size_bytes, changed.least.shape)
+    for wire, dense, pack, unpack, relayed in (
+        (fetched.turned, in_memory.T, rows.GATHER, rows.STORE, need.broadcast_homes),
         (changed, in_memory, rows.SUBTRACT, rows.ADD, homes[:0]),
     ):
-        sent = least_message(machine, own, homes, size[workers])
-        sending = brief_seconds(machine, own, need.layout.row_kernel(pack), dense[workers])
+        leaving, arriving = wire[workers], wire.turned[workers]
+        sent = least_message(machine, own, homes, leaving.least)
+        sending = brief_seconds(machine, own, layout.row_kernel(pack), dense[workers])
+        sending += _coding(machine, layout, (own, homes), dense[workers], leaving)[0]
         sending += sent.sending + sent.awaited
-        taking = brief_seconds(machine, own, need.layout.row_kernel(unpack), dense.T[workers])
-        taking += least_message(machine, homes, own, size.T[workers]).receiving
-        seconds += (sending * ~np.isin(own, relayed) + taking * ~np.isin(homes, relayed)).sum(
-            axis=1
-        )
+        taking = brief_seconds(machine, own, layout.row_kernel(unpack), dense.T[workers])
+        taking += _coding(machine, layout, (homes, own), dense.T[workers], arriving)[1]
+        taking += least_message(machine, homes, own, arriving.least).receiving
+        each = sending * ~np.isin(own, relayed) + taking * ~np.isin(homes, relayed)
+        seconds += each.sum(axis=1)
     return seconds
 
 
 def _served(
-    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: Array, changed: Array
+    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: _Wire, changed: _Wire
 ) -> Floats:
-    own, kernel = workers[:, None], need.layout.row_kernel
-    dense = np.broadcast_to(need.size_bytes, changed.shape)[workers]
+    own, layout, kernel = workers[:, None], need.layout, need.layout.row_kernel
+    dense = np.broadcast_to(need.size_bytes, changed.least.shape)[workers]
     fetched, changed = fetched[workers], changed[workers]
-    pushed = least_message(machine, own, homes, changed)
+    pushed = least_message(machine, own, homes, changed.least)
     seconds = (
         least_message(machine, own, homes, 0).whole
         + brief_seconds(machine, homes, kernel(rows.GATHER), dense)
-        + least_message(machine, homes, own, fetched).whole
+        + np.add(*_coding(machine, layout, (homes, own), dense, fetched))
+        + least_message(machine, homes, own, fetched.least).whole
         + brief_seconds(machine, own, kernel(rows.STORE), dense)
         + brief_seconds(machine, own, kernel(rows.SUBTRACT), dense)
+        + _coding(machine, layout, (own, homes), dense, changed)[0]
         + pushed.sending
         + pushed.awaited
     )
@@ -150,11 +195,17 @@ def _on_copies(machine: Machine, setting: Setting, iterations: int, served: bool
     workers, shape = _likely(kernels), (setting.workers, len(homes))
     nodes = np.unique(machine.node_of[[0, homes[0]]]).tolist()
     own, crossing = iterations * kernels[workers], np.zeros((len(nodes), 2))
+    slices, start = setting.layout.slices, setting.wire.epoch(0)
+    firsts = [
+        [np.broadcast_to(each, shape) for each in setting.wire.need_bytes(need, n // slices, start)]
+        for n, need in enumerate(setting.needs)
+    ]
     for epoch, count in _spans(setting, iterations):
         for number, need in enumerate(setting.needs):
-            sizes = setting.wire.need_bytes(need, number // setting.layout.slices, epoch)
+            sizes = setting.wire.need_bytes(need, number // slices, epoch)
             fetched, changed = (np.broadcast_to(each, shape) for each in sizes)
-            own += count * exchanges(machine, need, workers, homes, fetched, changed)
+            wires = _Wire(firsts[number][0], fetched), _Wire(firsts[number][1], changed)
+            own += count * exchanges(machine, need, workers, homes, *wires)
             if not served and len(need.broadcast_homes):
                 fetched = fetched * ~np.isin(homes, need.broadcast_homes)
             for place, node in enumerate(nodes):
