@@ -68,7 +68,7 @@ def test_uci_counts_from_1_and_lda_c_from_0(read, text, saved):
         (LDA_C.replace("2 3:1", "3 3:1"), ":3: the line declares 3 entries, and has 2"),
         ("", ":1: the file holds no corpus"),
         ("1\n1\n0\n", ":1: the corpus has no tokens"),
-        (gzip.compress(UCI.encode())[:-9], "damaged or cut short"),
+        (gzip.compress(UCI.encode(), mtime=0)[:-9], "damaged or cut short"),
     ],
 )
 def test_a_malformed_corpus_is_refused_with_its_line(read, content, message):
