@@ -72,6 +72,7 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/failures.py
 	$(BIN)/python benchmarks/watching.py
 	$(BIN)/python benchmarks/what_ifs.py
+	$(BIN)/python benchmarks/agreement.py
 	$(BIN)/python benchmarks/kills.py
 	$(BIN)/python benchmarks/nmf_paper.py $(KOS) docs/convergence.svg
 	$(BIN)/python benchmarks/simgrid.py

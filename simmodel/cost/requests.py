@@ -50,9 +50,8 @@ class Requests:
     def fetch(self, turn: Turn, size_bytes: Floats, at_server: Floats, at_client: Floats) -> None:
         machine, nothing = self._machine, np.zeros(len(turn.clients))
         routes = Routes(machine, turn.servers, turn.clients)
-        asking = self._add(
-            turn, None, message_times(machine, turn.clients, turn.servers, 0), nothing, nothing
-        )
+        asking = message_times(machine, turn.clients, turn.servers, 0)
+        asking = self._add(turn, None, asking, nothing, nothing)
         reply = message_times(machine, turn.servers, turn.clients, size_bytes)
         reply = self._add(turn, routes, reply, at_server, at_client)
         self._count_handling(turn, at_client, at_server)
@@ -97,20 +96,24 @@ class Requests:
         self._form.follow(stage if can_follow(routes) else passing(padded))
 
 
-def _polling_seconds(
-    machine: Machine, clocks: Clocks, turn: Turn, now: Floats, size_bytes: Floats, wakes: bool
-) -> Floats | float:
-    """A server notices a message late for the share of its time that it spends in long kernels."""
-    if not (machine.polls and (machine.loop.busy_delay or machine.loop.busy_per_megabyte)):
-        return 0.0
+def _heard(
+    machine: Machine, clocks: Clocks, turn: Turn, now: Floats, times: MessageTimes, wakes: bool
+) -> Floats:
+    """When messages that are sent now begin to flow.
+
+    A server notices them late for the share of its time that it spends in long kernels. A request
+    `wakes` it, and it then stays awake for a while.
+    """
     loop, servers = machine.loop, turn.servers
+    if not (machine.polls and (loop.busy_delay or loop.busy_per_megabyte)):
+        return now + times.delay
     since, until = clocks.memory.setdefault("awake", np.zeros((2, machine.workers)))
     asleep = wakes & ((now > until[servers]) | (now < since[servers]))
-    delay = loop.busy_per_megabyte * size_bytes / 1e6 + loop.busy_delay * asleep
-    elapsed = np.maximum(np.maximum(now, clocks.free[servers]), 1e-300)
-    delay *= (servers != turn.clients) * np.minimum(1, clocks.computed[servers] / elapsed)
-    since[servers[asleep]], until[servers] = now[asleep], now + delay + loop.busy_delay
-    return np.asarray(delay)
+    late = loop.busy_per_megabyte * times.carried_bytes / 1e6 + loop.busy_delay * asleep
+    elapsed = np.maximum(np.maximum(now, clocks.free[servers]), np.finfo(float).tiny)
+    late *= (servers != turn.clients) * np.minimum(elapsed, clocks.computed[servers]) / elapsed
+    since[servers[asleep]], until[servers] = now[asleep], now + late + loop.busy_delay
+    return np.asarray(now + late + times.delay)
 
 
 def _pending(clocks: Clocks, turn: Turn) -> Floats:
@@ -121,44 +124,33 @@ def _pending(clocks: Clocks, turn: Turn) -> Floats:
 def _fetching(
     machine: Machine, turn: Turn, routes: Routes, asking: MessageTimes, reply: MessageTimes
 ) -> Stage:
-    clients, servers = on_loops(machine, turn.clients), on_loops(machine, turn.servers)
+    clients = turn.clients
+    at_clients, at_servers = on_loops(machine, clients), on_loops(machine, turn.servers)
 
     def stage(clocks: Clocks) -> None:
-        now = clocks.after_work(clients, turn.clients, clocks.free[turn.clients], asking.sending)
-        now += asking.delay + _polling_seconds(
-            machine, clocks, turn, now, asking.carried_bytes, True
-        )
-        now = np.maximum(now, _pending(clocks, turn))
-        now = clocks.after_work(servers, turn.clients, now, asking.receiving + reply.sending)
-        now += reply.delay + _polling_seconds(
-            machine, clocks, turn, now, reply.carried_bytes, False
-        )
-        now = clocks.traffic.ends(
-            routes.usage, turn.clients, now, reply.carried_bytes, reply.flight
-        )
-        clocks.free[turn.clients] = clocks.after_work(clients, turn.clients, now, reply.receiving)
+        now = clocks.after_work(at_clients, clients, clocks.free[clients], asking.sending)
+        now = np.maximum(_heard(machine, clocks, turn, now, asking, True), _pending(clocks, turn))
+        now = clocks.after_work(at_servers, clients, now, asking.receiving + reply.sending)
+        now = _heard(machine, clocks, turn, now, reply, False)
+        now = clocks.traffic.ends(routes.usage, clients, now, reply.carried_bytes, reply.flight)
+        clocks.free[clients] = clocks.after_work(at_clients, clients, now, reply.receiving)
         clocks.catch_up()
 
     return stage
 
 
 def _pushing(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -> Stage:
-    clients, servers = on_loops(machine, turn.clients), on_loops(machine, turn.servers)
-
-    nobody = np.full_like(turn.clients, NOBODY)
+    clients, nobody = turn.clients, np.full_like(turn.clients, NOBODY)
+    at_clients, at_servers = on_loops(machine, clients), on_loops(machine, turn.servers)
 
     def stage(clocks: Clocks) -> None:
         pending = _pending(clocks, turn)
-        ready = clocks.after_work(clients, turn.clients, clocks.free[turn.clients], sent.sending)
+        ready = clocks.after_work(at_clients, clients, clocks.free[clients], sent.sending)
         now = np.where(sent.unasked, ready, np.maximum(ready, pending))
-        now += sent.delay + _polling_seconds(machine, clocks, turn, now, sent.carried_bytes, True)
-        arrived = clocks.traffic.ends(
-            routes.usage, turn.clients, now, sent.carried_bytes, sent.flight
-        )
-        clocks.free[turn.clients] = np.where(sent.eager, ready, arrived)
-        pending[:] = clocks.after_work(
-            servers, nobody, np.maximum(arrived, pending), sent.receiving
-        )
+        now = _heard(machine, clocks, turn, now, sent, True)
+        now = clocks.traffic.ends(routes.usage, clients, now, sent.carried_bytes, sent.flight)
+        clocks.free[clients] = np.where(sent.eager, ready, now)
+        pending[:] = clocks.after_work(at_servers, nobody, np.maximum(now, pending), sent.receiving)
         np.maximum.at(clocks.served, turn.servers, pending)
         clocks.catch_up()
 

@@ -21,7 +21,6 @@ from ..workloads.steps.actions import (
     Locked,
     Pairs,
     Served,
-    Stream,
     Together,
 )
 from ..workloads.steps.resolving import Steps
@@ -29,11 +28,12 @@ from .closed_form import ClosedForm
 from .collectives import add_collective
 from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import Clocks, Stage, in_step, longest_path, passing
+from .paths import Stage, in_step, longest_path, passing
 from .queues import ChanceMessages, lock_delays, queueing
 from .requests import Requests, turns
 from .rounds import Routes, add_round
 from .scripts import add_move
+from .step_paths import StepPath
 
 _FOLLOWED_STAGES = 2000
 
@@ -56,7 +56,7 @@ class StepForms:
         return form, phase_seconds
 
     def _listed(self, entries: Sequence[Entry], iterations: int) -> tuple[ClosedForm, Floats]:
-        form, path = ClosedForm(self._machine), _Path(self._machine, self._steps.phases)
+        form, path = ClosedForm(self._machine), StepPath(self._machine, self._steps.phases)
         for entry, count in Counter(entries).items():
             part, compute = self._of(entry.action), form.compute_seconds.copy()
             form.add(part, count * (iterations // entry.every) / iterations, entry.phase)
@@ -128,11 +128,10 @@ class StepForms:
         machine, sizes = self._machine, pairs.size_bytes + np.zeros(len(pairs.senders))
         form.bytes_sent[pairs.senders] += sizes
         form.bytes_received[pairs.receivers] += sizes
+        unpack = BUFFER_ADD if pairs.add else BUFFER_COPY
         handling = (
             brief_seconds(machine, pairs.senders, BUFFER_COPY, sizes),
-            brief_seconds(
-                machine, pairs.receivers, BUFFER_ADD if pairs.add else BUFFER_COPY, sizes
-            ),
+            brief_seconds(machine, pairs.receivers, unpack, sizes),
         )
         seconds = add_round(form, Routes(machine, pairs.senders, pairs.receivers), sizes, handling)
         form.terms += seconds.terms("send", "α", "n β", "copying and adding")
@@ -165,13 +164,11 @@ class StepForms:
             Term(way, "latency", "2 S α" if way == "pull" else "S α", requests.latency[slowest]),
             Term(way, "bandwidth", "n β", requests.transfer[slowest]),
             Term(way, "compute", "S · serving, copying and adding", requests.handling[slowest]),
-            Term(
-                way,
-                "bandwidth",
-                "the other workers at a server or link",
-                requests.sharing * (not alone),
-            ),
         ]
+        if not alone:
+            form.terms.append(
+                Term(way, "bandwidth", "others at a server", requests.sharing)
+            )
         self._count(form, sizes, np.full(len(homes), 1 / len(homes)), way)
 
     def _holds(self, form: ClosedForm, locked: Locked) -> Floats:
@@ -231,53 +228,3 @@ class StepForms:
         ]
         form.lock_wait_seconds[:workers] += waiting
         form.follow(passing(self._padded(holds + sharing + waiting)))
-
-
-class _Path:
-    """Stages on the workers' clocks, and on those of the streams that overlap with them."""
-
-    def __init__(self, machine: Machine, phases: list[str]) -> None:
-        self._machine, processes = machine, machine.workers
-        self._phases, self._stages, self._passes, self._rounds = phases, list[Stage](), 0, 0
-        self._streams: dict[Stream, Floats] = {}
-        self._since, self.lock_wait_seconds = np.zeros((2, processes))
-        self._phase, self.phase_seconds = 0, np.zeros((len(phases), processes))
-
-    def add(self, entry: Entry, stages: Sequence[Stage]) -> None:
-        name = entry.phase or "other"
-        phase = self._phases.index(name) if name in self._phases else None
-
-        def stage(clocks: Clocks) -> None:
-            own = clocks.beside() if entry.overlaps else clocks
-            self._join(own.free, entry.streams)
-            for inner in stages:
-                inner(own)
-            if entry.overlaps:
-                self._streams[entry.streams[0]] = own.free
-            self._phase = phase or 0
-            self._charge(clocks.free)
-
-        self._stages.append(stage)
-        self._rounds += len(stages)
-
-    def _join(self, clocks: Floats, streams: Sequence[Stream]) -> None:
-        for stream in streams:
-            np.maximum(clocks, self._streams.pop(stream, 0.0), out=clocks)
-
-    def _charge(self, clocks: Floats) -> None:
-        if self._phases:
-            self.phase_seconds[self._phase] += clocks - self._since
-            self._since[:] = clocks
-
-    def ends(self, iterations: int) -> Floats:
-        """When each process ends. The phases and the waits are then those of one iteration."""
-
-        def end(clocks: Clocks) -> None:
-            self._join(clocks.free, ("network", "disk"))
-            self._charge(clocks.free)
-            self._passes += 1
-            self.lock_wait_seconds = clocks.locked_out / self._passes
-
-        ends = longest_path(self._machine, [*self._stages, end], iterations, self._rounds)
-        self.phase_seconds /= self._passes
-        return ends
