@@ -85,7 +85,9 @@ class ChanceMessages:
         return times
 
     def busiest_seconds(self) -> float:
-        return float(self._form.links.busy_seconds(self._form.link_loads).max())
+        """Of the links that these messages cross."""
+        busy = self._form.links.busy_seconds(self._form.link_loads)
+        return max(float(busy[usage.links].max(initial=0.0)) for usage, _ in self._flights)
 
     def waits(self, workers: int, at_once: int) -> Callable[[float], float]:
         """A worker's mean loss, by the seconds in which all these messages are sent."""
