@@ -10,7 +10,7 @@ import numpy as np
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from random_scenarios import JOBS, estimate_error, meets_by_chance, scenario
 
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 
 
 def judged(seed):

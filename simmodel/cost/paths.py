@@ -113,7 +113,7 @@ def exchanging(
         ready = clocks.after_work(at_senders, senders, clocks.free[senders], times.sending)
         left = np.where(times.unasked, ready, np.maximum(ready, clocks.free[receivers]))
         arrived = clocks.traffic.ends(
-            routes, receivers, left + times.delay, times.carried_bytes, times.flight
+            routes, receivers, left + times.delay, times.carried_bytes, times.flight, ~times.eager
         )
         clocks.free[senders] = ready
         if meanwhile:

@@ -143,9 +143,19 @@ class Traffic:
         return not self._recent.size
 
     def ends(
-        self, usage: Usage, waiters: Ints, starts: Floats, amounts: Floats, alone: Floats
+        self,
+        usage: Usage,
+        waiters: Ints,
+        starts: Floats,
+        amounts: Floats,
+        alone: Floats,
+        in_turn: Array | bool = False,
     ) -> Floats:
-        """Of flows that would take `alone` seconds with their links to themselves."""
+        """Of flows that would take `alone` seconds with their links to themselves.
+
+        A flow that goes `in_turn` would have begun later, had its waiter's last one been known to
+        slip. What it lost to others meanwhile is then part of that slip, and counts once.
+        """
         ends = starts + alone
         if not (len(usage.flows) and (moving := amounts[usage.flows] > 0).any()):
             return ends
@@ -164,6 +174,7 @@ class Traffic:
             slipped, owners = np.zeros(len(self._slips)), old[_WAITER].astype(np.int64)
             np.maximum.at(slipped, owners, old[_END] - old[_FLOW_END])
             old[_FLOW_END] += slipped[owners]
+            slipped[waiters] -= np.minimum(slipped[waiters], (ends - starts - alone) * in_turn)
             self._slips += slipped
         self._recent = steps[:, : len(flows) + _REMEMBERED_STEPS]
         return ends

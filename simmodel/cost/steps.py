@@ -166,9 +166,7 @@ class StepForms:
             Term(way, "compute", "S · serving, copying and adding", requests.handling[slowest]),
         ]
         if not alone:
-            form.terms.append(
-                Term(way, "bandwidth", "others at a server", requests.sharing)
-            )
+            form.terms.append(Term(way, "bandwidth", "others at a server", requests.sharing))
         self._count(form, sizes, np.full(len(homes), 1 / len(homes)), way)
 
     def _holds(self, form: ClosedForm, locked: Locked) -> Floats:

@@ -107,6 +107,13 @@ def test_links_are_shared_among_more_workers_than_are_followed(network, blocks):
     assert simmodel.estimate(scenario).seconds == pytest.approx(0.1 * blocks, rel=0.02)
 
 
+def test_a_delay_counts_once_where_workers_run_ahead_into_the_next_reduce():
+    strategy = {"workers": 8, "workers_per_node": 4, "placement": "scatter"}
+    reduce = {"reduce": "80 MB", "algorithm": "rabenseifner"}
+    on = cluster(2, cores=8, bandwidth="100 Gbit/s")
+    assert_agree(steps(on, reduce, iterations=20, strategy=strategy), tolerance=0.15)
+
+
 @pytest.mark.parametrize(("rate", "seconds"), [({}, 2), ({"rate": "2 MB/s"}, 1.25)])
 def test_background_traffic_takes_its_share(rate, seconds):
     on = cluster(2, background=[{"source": "node0", "destination": "node1"} | rate])
