@@ -22,10 +22,11 @@ from .hockney import long_seconds, message_times
 from .locking import add_locking
 from .machine import Machine
 from .paths import in_step
-from .requests import QUEUES, Requests, Turn, keeping_within, turns
+from .requests import Requests, Turn, keeping_within, turns
 from .rotation import UNEVEN_BLOCKS, add_rotation
 from .rounds import RoundSeconds, Routes, add_round, sampled_rounds
 from .row_handling import Span, packing_seconds, spans, unpacking_seconds
+from .teams import update_formula
 
 _HANDLING = "s L (pack + unpack)"
 
@@ -131,7 +132,9 @@ def _synchronous(form: ClosedForm, span: Span) -> None:
         for home in need.broadcast_homes:
             _relay(form, need, home, fetched[0, home])
         slowest = float(_compute(form, setting, number).max())
-        form.terms.append(Term("update", "compute", "W c / P, on the slowest worker", slowest))
+        form.terms.append(
+            Term("update", "compute", f"{update_formula(setting)}, at the slowest", slowest)
+        )
         _pairwise(form, "merge", need, changed, fetching=False)
         if setting.sizes.totals and need.slice == need.layout.slices - 1:
             _add_totals(form, setting)
@@ -177,18 +180,18 @@ def _parameter_server(form: ClosedForm, span: Span) -> None:
         if totals_bytes:
             requests.push(keeper, totals, nothing, nothing)
     own_pace = compute + requests.latency + requests.transfer + requests.handling
-    slowest = own_pace.argmax()
+    slowest, in_step_waits = own_pace.argmax(), requests.at_links + requests.at_servers
     form.terms += [
         Term("fetch and push", "latency", "3 s S α", requests.latency[slowest]),
         Term("fetch and push", "bandwidth", "2 s L β", requests.transfer[slowest]),
         Term("fetch and push", "compute", _HANDLING, requests.handling[slowest]),
-        Term("update", "compute", "W c / P", compute[slowest]),
+        Term("update", "compute", update_formula(setting), compute[slowest]),
     ]
-    form.worker_seconds = np.where(own_pace, own_pace, own_pace.max()) + requests.sharing
+    form.worker_seconds = np.where(own_pace, own_pace, own_pace.max()) + in_step_waits
     if form.follows:
-        form.follow_path(len(span.iterations), QUEUES)
+        form.follow_path(len(span.iterations), requests.waits)
     else:
-        form.raise_to(form.seconds + requests.sharing, QUEUES)
+        form.raise_to(form.seconds + in_step_waits, requests.waits)
 
 
 _FORMS: dict[str, Callable[[ClosedForm, Span], None]] = {

@@ -16,8 +16,6 @@ from .paths import Clocks, Stage, passing
 from .rounds import Routes, can_follow, count_loads, repeated, sampled_rounds, sharing_seconds
 from .sharing import on_loops
 
-QUEUES = Term("waits at servers and links", "latency", "longest path − sum", 0)
-
 
 @dataclass(frozen=True)
 class Turn:
@@ -44,8 +42,16 @@ class Requests:
     def __init__(self, form: ClosedForm) -> None:
         self._form, self._machine = form, form.machine
         self.latency, self.transfer, self.handling = np.zeros((3, form.machine.workers))
-        self.sharing = 0.0
-        """What the busiest link or server adds, were all clients in step."""
+        self.at_links = self.at_servers = 0.0
+        """What the busiest link and the busiest server add, were all clients in step."""
+
+    @property
+    def waits(self) -> Term:
+        """For what the longest path adds. It is of the kind that the clients compete for most."""
+        moving = self.at_links + self.transfer.max()
+        on_processors = self.at_servers + self.handling.max() > moving
+        part = "waits for the servers' processors" if on_processors else "waits for links"
+        return Term(part, "compute" if on_processors else "bandwidth", "longest path − sum", 0)
 
     def fetch(self, turn: Turn, size_bytes: Floats, at_server: Floats, at_client: Floats) -> None:
         machine, nothing = self._machine, np.zeros(len(turn.clients))
@@ -77,7 +83,7 @@ class Requests:
         times = repeated(plain, turn.count, before, after)
         if routes:
             count_loads(self._form, routes, times[routes.kept])
-            self.sharing += sharing_seconds(self._form, routes, times[routes.kept])
+            self.at_links += sharing_seconds(self._form, routes, times[routes.kept])
         return times
 
     def _count_handling(self, turn: Turn, at_client: Floats, at_server: Floats) -> None:
@@ -89,7 +95,7 @@ class Requests:
 
     def _queue(self, turn: Turn, serving: Floats) -> None:
         busiest = self._form.links.round_seconds(on_loops(self._machine, turn.servers), serving)
-        self.sharing += max(0.0, busiest - float(serving.max()))
+        self.at_servers += max(0.0, busiest - float(serving.max()))
 
     def _follow(self, routes: Routes, seconds: Floats, stage: Stage) -> None:
         padded = np.pad(seconds, (0, self._machine.workers - len(seconds)))

@@ -17,8 +17,9 @@ from .paths import Clocks, Stage, exchanging, passing, working
 from .rounds import SHARING, Routes, can_follow, count_loads, repeated, sharing_seconds
 from .row_handling import packing_seconds, unpacking_seconds
 from .sharing import Usage
+from .teams import update_formula
 
-UNEVEN_BLOCKS = Term("uneven blocks", "compute", "longest path − even turn", 0)
+UNEVEN_BLOCKS = Term("uneven blocks", "compute", "longest path − sum", 0)
 _FOLLOWED_STEPS, _FOLLOWED_BLOCKS, _STRETCHES = 384, 2**17, 4
 
 
@@ -28,7 +29,7 @@ def add_rotation(form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None
     totals = work.amount.sum(axis=1), work.rows.sum(axis=1)
     compute = long_seconds(form.machine, work.kernel, *totals, calls=steps)
     computing = form.work(compute, work.kernel != ELAPSED)
-    form.terms.append(Term("update", "compute", "W c / P", float(compute.mean())))
+    form.terms.append(Term("update", "compute", update_formula(setting), float(compute.mean())))
     if workers == 1:
         form.follow(computing)
         return

@@ -31,7 +31,7 @@ from .machine import Machine
 from .paths import Stage, in_step, longest_path, passing
 from .queues import ChanceMessages, lock_delays, queueing
 from .requests import Requests, turns
-from .rounds import Routes, add_round
+from .rounds import SHARING, Routes, add_round
 from .scripts import add_move
 from .step_paths import StepPath
 
@@ -79,7 +79,8 @@ class StepForms:
             form.terms.append(Term("lock", "lock", "first come, first served", queued))
         hidden = any(entry.overlaps for entry in entries)
         part_name = "hidden by overlap" if hidden else "overlap of rounds"
-        difference = Term(part_name, "latency", "longest path − sum", 0)
+        kind = max(form.terms, key=lambda term: term.seconds).kind if form.terms else "latency"
+        difference = Term(part_name if slack > 0 else "waits", kind, "longest path − sum", 0)
         form.raise_to(float(form.worker_seconds.max()), difference)
         form.respect_busiest_link()
         return form, path.phase_seconds
@@ -166,7 +167,10 @@ class StepForms:
             Term(way, "compute", "S · serving, copying and adding", requests.handling[slowest]),
         ]
         if not alone:
-            form.terms.append(Term(way, "bandwidth", "others at a server", requests.sharing))
+            form.terms += [
+                Term(way, "bandwidth", SHARING, requests.at_links),
+                Term(way, "compute", "the others' requests at a server", requests.at_servers),
+            ]
         self._count(form, sizes, np.full(len(homes), 1 / len(homes)), way)
 
     def _holds(self, form: ClosedForm, locked: Locked) -> Floats:

@@ -17,6 +17,11 @@ from .reference import reference_calibration
 from .replay import replay
 
 
+def update_formula(setting: Setting) -> str:
+    """For a closed form's term."""
+    return "the time of a worker's threads" if setting.spec.thread_count > 1 else "W c / P"
+
+
 class TeamCosts:
     def __init__(self, machine: Machine, every_lock: bool) -> None:
         self._machine, self._every_lock = machine, every_lock

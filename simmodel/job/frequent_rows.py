@@ -15,7 +15,8 @@ from .figures import Figures
 from .training import TrainingJob
 
 _OVER_A_FAIR_SHARE = 1.15
-_LONG_LOCK_WAIT = 0.25
+_LONG = 0.25
+"""A share of the job's time."""
 _NAMES = {
     "lda": ("frequent word", "tokens"),
     "cvb": ("frequent word", "pairs of a document and a word"),
@@ -47,7 +48,7 @@ def limiting_row(job: Job, figures: Figures, resource: Resource) -> FrequentRow 
         in_sequence = len(figures.iteration_seconds) * amount / workers * share * rivals[0] * each
     else:
         in_sequence = float(figures.compute_seconds[:workers].mean()) * share * rivals[0]
-    computes = resource in ("compute", "accelerator") and 2 * in_sequence > figures.seconds
+    computes = resource in ("compute", "accelerator") and in_sequence > _LONG * figures.seconds
     if not (computes or _has_most_lock_waits(figures, workers)):
         return None
     return FrequentRow(share, _sentence(job, share, rivals))
@@ -55,7 +56,7 @@ def limiting_row(job: Job, figures: Figures, resource: Resource) -> FrequentRow 
 
 def _has_most_lock_waits(figures: Figures, workers: int) -> bool:
     """Whether those waits are long, and mostly for one row. An estimate has no other row's."""
-    if figures.lock_wait_seconds[:workers].mean() < _LONG_LOCK_WAIT * figures.seconds:
+    if figures.lock_wait_seconds[:workers].mean() < _LONG * figures.seconds:
         return False
     waits = figures.locks[:, 2]
     return not len(waits) or bool(2 * waits.max() > waits.sum())

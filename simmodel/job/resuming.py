@@ -103,7 +103,7 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
             problem = f"it was made with {key} as {then}, and this run has {now}; {START_ANEW}"
             raise InputError(problem, where=where)
     if found.iteration >= job.iterations:
-        problem = f"the checkpoint is already at iteration {found.iteration}"
+        problem = f"the checkpoint is already at iteration {found.iteration}; {START_ANEW}"
         raise InputError(problem, key=("workload", "iterations"))
     return found
 

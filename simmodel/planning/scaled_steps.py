@@ -43,7 +43,7 @@ def _dependents(spec: StepsSpec) -> set[str]:
 
 def shared_out(spec: StepsSpec, planned: int, workers: int) -> StepsSpec:
     """For strong scaling. A job whose computation depends on the number of workers says itself how
-    it divides. In any other, the workers share out what the planned number compute."""
+    it divides. In any other, the workers share out what the planned number compute and read."""
     fields, dependents = _fields(spec), _dependents(spec)
     steps = [step for part in _PARTS for step in _all_steps(fields.get(part, []))]
     computes = [_compute_of(step) for step in steps]
@@ -55,6 +55,9 @@ def shared_out(spec: StepsSpec, planned: int, workers: int) -> StepsSpec:
         return spec
     for compute in computes:
         _scale(compute, lambda text: f"({text}) * {planned} / {workers}")
+    for step in steps:
+        if "read" in step and not parse_formula(str(step["read"])).names & dependents:
+            step["read"] = f"({step['read']}) * {planned} / {workers}"
     return StepsSpec.model_validate(fields)
 
 

@@ -137,7 +137,7 @@ def _details(result: Result) -> Iterator[Table]:
         yield from _critical_path(result.critical_path)
     if result.terms:
         terms = ((t.part, t.kind, t.formula, show_seconds(t.seconds)) for t in result.terms)
-        yield table(("part", "term", "formula, an iteration", "in all"), terms, left=3)
+        yield table(("part", "term", "formula for one iteration", "all iterations"), terms, left=3)
     if result.named_phases:
         named = (
             (each.name, show_seconds(each.seconds), show_seconds(each.longest_seconds))

@@ -171,3 +171,12 @@ def test_the_holder_of_the_only_lock_has_the_disk_to_itself():
     result = simmodel.estimate(job)
     assert result.seconds == pytest.approx(4, rel=1e-3)
     assert [worker.disk_bytes_read for worker in result.workers] == [10**8] * 4
+
+
+@pytest.mark.parametrize(
+    ("push", "kind"),
+    [({"push": "1 kB", "serving": "20 ms"}, "compute"), ({"push": "20 MB"}, "bandwidth")],
+)
+def test_a_queue_at_the_servers_is_put_down_to_what_they_lack(push, kind):
+    scenario = steps(cluster(19, 8, **FAST), push, strategy={"workers": 16, "servers": 3})
+    assert max(simmodel.estimate(scenario).terms, key=lambda term: term.seconds).kind == kind

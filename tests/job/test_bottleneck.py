@@ -193,6 +193,15 @@ def test_one_frequent_word_is_named_with_its_share(predict, model, workers, stra
     assert flat.limit.reason != "frequent_row"
 
 
+@pytest.mark.parametrize(("model", "slices"), [("B", 1), ("B", 4), ("B+D", 1)])
+def test_a_word_of_real_text_holds_up_many_threads_that_rotate(model, slices):
+    """Its 0.33% of the tokens are more than the share of one of 512 threads."""
+    shape = {"documents": 8e6, "vocabulary": 200_000, "tokens": 2e9}
+    strategy = {"threads": 16, "slices": slices}
+    scenario = lda(model, 32, "ethernet-tree", strategy, shape=shape, topics=1000)
+    assert (simmodel.simulate(scenario).limit.reason == "frequent_row") == (model == "B")
+
+
 @pytest.mark.parametrize(("model", "bandwidth"), [("C", "100 Gbit/s"), ("B", "1 kB/s")])
 def test_a_frequent_word_that_holds_nobody_up_is_not_blamed(model, bandwidth):
     result = simmodel.simulate(lda(model, 8, cluster(8, bandwidth=bandwidth), **_zipf(60, 1.5)))

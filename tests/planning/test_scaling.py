@@ -154,3 +154,10 @@ def test_weak_scaling_keeps_all_that_a_worker_does_in_steps(described, each):
 def test_strong_scaling_shares_out_steps_unless_they_say_how_they_divide(listed, times):
     strong = simmodel.plan(steps(cluster(8), *listed), {WORKERS: [4]}, jobs=1).scaling.strong
     assert [point.total_seconds for point in strong] == pytest.approx(times)
+
+
+@pytest.mark.parametrize("read", ["10 MB", {"total": "40 MB"}])
+def test_strong_scaling_shares_out_what_steps_read_too(read):
+    on = cluster(8) | {"nodes": [{"count": 8, "disk": {"bandwidth": "10 MB/s"}}]}
+    plan = simmodel.plan(steps(on, {"compute": "1 s"}, {"read": read}), {WORKERS: [4]}, jobs=1)
+    assert [point.speedup for point in plan.scaling.strong] == pytest.approx([1, 2, 4, 8])

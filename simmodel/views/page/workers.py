@@ -204,7 +204,7 @@ def terms_panel(result: Result) -> Iterator[Panel]:
             [_CAUSE_COLOURS[term.kind] for term in terms],
         )
         rows = [(term.part, term.formula, seconds_cell(term.seconds)) for term in terms]
-        table = Table(("part", "formula, an iteration", "in all"), rows)
+        table = Table(("part", "formula for one iteration", "all iterations"), rows)
         caption = "The terms of the closed form, which add up to the time."
         yield Panel("terms", "Why it takes this long", caption, [chart, table])
 
