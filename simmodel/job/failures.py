@@ -47,17 +47,18 @@ def _checkpoint_seconds(job: Job, sizes: Floats) -> float:
     if (given := job.scenario.checkpoint) and given.takes is not None:
         return given.takes
     machine, node_of = job.machine, job.site.node_of
+    measured = machine.calibration.disk
+    assert measured  # a machine without one borrows the reference's
     on_node, seconds = np.bincount(node_of, sizes)[node_of], 0.0
     groups = job.site.fabric.nodes.group_of[node_of]
     for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
         worker = int(members[on_node[members].argmax()])
         path = machine.transfer_path(worker, "write")
-        if path.link is None and (disk := machine.calibration.disk):
-            seconds = max(seconds, disk.latency + on_node[worker] / disk.write)
-            continue
-        writing = sizes[members].max() * path.processor_seconds_a_byte
-        writing += 0 if path.link is None else on_node[worker] / machine.capacity[path.link]
-        seconds = max(seconds, path.latency_seconds + float(writing))
+        if path.link is None:  # a checkpoint is synced, so it never stays in the file cache
+            latency, rate = measured.latency, measured.write
+        else:
+            latency, rate = path.latency_seconds, machine.capacity[path.link]
+        seconds = max(seconds, latency + float(on_node[worker] / rate))
     return seconds
 
 
