@@ -97,10 +97,11 @@ class ClosedForm:
         """Adds, as this term, what the longest path through the stages has more than the sum."""
         if self.follows:
             self.worker_seconds = longest_path(self.machine, self.stages, iterations) / iterations
-            self.raise_to(float(self.worker_seconds.max()), term)
+            self.adjust_to(float(self.worker_seconds.max()), term)
         self.stages = []
 
-    def raise_to(self, seconds: float, term: Term) -> None:
+    def adjust_to(self, seconds: float, term: Term) -> None:
+        """Adds the difference from the sum so far, of either sign, as this term."""
         if abs(difference := seconds - self.seconds) > _ROUNDING * seconds:
             self.terms.append(replace(term, seconds=difference))
 
@@ -113,6 +114,6 @@ class ClosedForm:
             term = Term("busiest processor", "compute", "all its work, beyond the rest", 0)
         else:
             term = Term("busiest link", "bandwidth", "all its bytes × β, beyond the rest", 0)
-        self.raise_to(float(busy.max()), term)
+        self.adjust_to(float(busy.max()), term)
         if self.worker_seconds is not None:
             self.worker_seconds = self.worker_seconds + excess

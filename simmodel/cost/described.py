@@ -32,7 +32,7 @@ def traffic_form(flows: Sequence[Flow], machine: Machine) -> ClosedForm:
         Term(f"flow {last}", "bandwidth", "n β", times.transfer[last]),
     ]
     shared = Term(f"flow {last}", "bandwidth", "the other flows on its busiest link", 0)
-    form.raise_to(float(ends[last]), shared)
+    form.adjust_to(float(ends[last]), shared)
     form.flow_ends, form.worker_seconds = ends.tolist(), np.zeros(machine.workers)
     np.maximum.at(form.worker_seconds, np.append(sources, destinations), np.tile(ends, 2))
     np.add.at(form.bytes_sent, sources, sizes)

@@ -25,10 +25,11 @@ from .paths import in_step
 from .requests import Requests, Turn, keeping_within, turns
 from .rotation import UNEVEN_BLOCKS, add_rotation
 from .rounds import RoundSeconds, Routes, add_round, sampled_rounds
-from .row_handling import Span, packing_seconds, spans, unpacking_seconds
+from .row_handling import Span, handling_seconds, spans
 from .teams import update_formula
 
 _HANDLING = "s L (pack + unpack)"
+_FETCHING, _MERGING = (rows.GATHER, rows.STORE), (rows.SUBTRACT, rows.ADD)
 
 
 def _add_totals(form: ClosedForm, setting: Setting) -> None:
@@ -85,19 +86,15 @@ def _rows_round(
     sizes: tuple[Array, Array],
     count: float = 1.0,
 ) -> RoundSeconds:
-    machine, leaves = form.machine, ends[0] != ends[1]
-    handling = (
-        packing_seconds(machine, need.layout, kernels[0], ends[0], sizes, leaves),
-        unpacking_seconds(machine, need.layout, kernels[1], ends[1], sizes, leaves),
-    )
-    return add_round(form, Routes(machine, *ends), sizes[1], handling, count)
+    handling = handling_seconds(form.machine, need.layout, ends, sizes, kernels)
+    return add_round(form, Routes(form.machine, *ends), sizes[1], handling, count)
 
 
 def _pairwise(form: ClosedForm, part: str, need: Need, wire_bytes: Floats, fetching: bool) -> None:
     """P rounds, the first with oneself."""
     workers, total = form.machine.workers, RoundSeconds()
     every, (numbers, count) = np.arange(workers), sampled_rounds(workers - 1, workers)
-    kernels = (rows.GATHER, rows.STORE) if fetching else (rows.SUBTRACT, rows.ADD)
+    kernels = _FETCHING if fetching else _MERGING
     for distance in (0, *(1 + numbers)):
         senders = np.delete(every, need.broadcast_homes) if fetching and distance else every
         ends = senders, (senders + distance) % workers
@@ -146,14 +143,10 @@ def _ask_for_rows(
 ) -> None:
     leaves, dense = turn.clients != turn.servers, _at(need.size_bytes, turn.clients, turn.homes)
     sizes = dense, np.where(leaves, _at(wire_bytes, turn.clients, turn.homes), dense)
-    pack, unpack = (rows.GATHER, rows.STORE) if fetching else (rows.SUBTRACT, rows.ADD)
-    source, target = (turn.servers, turn.clients) if fetching else (turn.clients, turn.servers)
-    (requests.fetch if fetching else requests.push)(
-        turn,
-        sizes[1],
-        packing_seconds(machine, need.layout, pack, source, sizes, leaves),
-        unpacking_seconds(machine, need.layout, unpack, target, sizes, leaves),
-    )
+    ends = (turn.servers, turn.clients) if fetching else (turn.clients, turn.servers)
+    kernels = _FETCHING if fetching else _MERGING
+    handling = handling_seconds(machine, need.layout, ends, sizes, kernels)
+    (requests.fetch if fetching else requests.push)(turn, sizes[1], *handling)
 
 
 def _parameter_server(form: ClosedForm, span: Span) -> None:
@@ -191,7 +184,7 @@ def _parameter_server(form: ClosedForm, span: Span) -> None:
     if form.follows:
         form.follow_path(len(span.iterations), requests.waits)
     else:
-        form.raise_to(form.seconds + in_step_waits, requests.waits)
+        form.adjust_to(form.seconds + in_step_waits, requests.waits)
 
 
 _FORMS: dict[str, Callable[[ClosedForm, Span], None]] = {

@@ -15,7 +15,7 @@ from .closed_form import ClosedForm
 from .hockney import crowding, long_seconds, message_times, midpoints
 from .paths import Clocks, Stage, exchanging, passing, working
 from .rounds import SHARING, Routes, can_follow, count_loads, repeated, sharing_seconds
-from .row_handling import packing_seconds, unpacking_seconds
+from .row_handling import handling_seconds
 from .sharing import Usage
 from .teams import update_formula
 
@@ -41,7 +41,7 @@ def add_rotation(form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None
     if workers <= affordable:
         form.stages += ring.stages(np.arange(workers))
     else:
-        form.raise_to(workers * ring.turn_seconds(affordable), UNEVEN_BLOCKS)
+        form.adjust_to(workers * ring.turn_seconds(affordable), UNEVEN_BLOCKS)
         form.follow(passing(np.full(workers, form.seconds)))
 
 
@@ -56,11 +56,7 @@ class _Ring:
         self._even_hop = message_times(form.machine, *self._ends, wire_bytes.mean())
 
     def _handling(self, dense: Array, wire: Array) -> tuple[Floats, Floats]:
-        layout, (senders, receivers) = self._setting.layout, self._ends
-        return (
-            packing_seconds(self._machine, layout, None, senders, (dense, wire)),
-            unpacking_seconds(self._machine, layout, None, receivers, (dense, wire)),
-        )
+        return handling_seconds(self._machine, self._setting.layout, self._ends, (dense, wire))
 
     def add_even_turn(self, compute_seconds: float) -> None:
         """As if all partitions were alike."""

@@ -49,37 +49,29 @@ def spans(setting: Setting, iterations: int) -> Iterator[Span]:
     return (Span(setting, each) for each in map(range, edges, edges[1:]))
 
 
-def packing_seconds(
+def handling_seconds(
     machine: Machine,
     layout: Layout,
-    name: str | None,
-    workers: Array,
+    ends: tuple[Array, Array],
     sizes: tuple[Array, Array],
-    leaves: Array | bool = True,
-) -> Floats:
-    """`sizes` are in memory and on the wire. Only rows that leave their process are encoded."""
-    dense, wire = sizes
-    seconds = brief_seconds(machine, workers, layout.row_kernel(name) if name else None, dense)
-    if codec := layout.codec:
-        counting, encoding = (
-            brief_seconds(machine, workers, each, dense, wire)
-            for each in (codec.count, codec.encode)
-        )
-        seconds = seconds + np.where(wire == dense, counting, encoding) * leaves
-    return seconds
+    kernels: tuple[str, str] | None = None,
+) -> tuple[Floats, Floats]:
+    """At the senders of some rows and at their receivers, which are the two `ends`.
 
-
-def unpacking_seconds(
-    machine: Machine,
-    layout: Layout,
-    name: str | None,
-    workers: Array,
-    sizes: tuple[Array, Array],
-    leaves: Array | bool = True,
-) -> Floats:
-    dense, wire = sizes
-    seconds = brief_seconds(machine, workers, layout.row_kernel(name) if name else None, dense)
-    if codec := layout.codec:
-        decoding = brief_seconds(machine, workers, codec.decode, dense, wire)
-        seconds = seconds + decoding * (wire != dense) * leaves
-    return seconds
+    `sizes` are in memory and on the wire. `kernels` take the rows out of a table and put them in.
+    Only rows that leave their process are encoded.
+    """
+    (senders, receivers), (dense, wire) = ends, sizes
+    pack, unpack = map(layout.row_kernel, kernels) if kernels else (None, None)
+    packing = brief_seconds(machine, senders, pack, dense)
+    unpacking = brief_seconds(machine, receivers, unpack, dense)
+    if (codec := layout.codec) is None:
+        return packing, unpacking
+    leaves, stays_dense = senders != receivers, wire == dense
+    counting = brief_seconds(machine, senders, codec.count, dense, wire)
+    encoding = brief_seconds(machine, senders, codec.encode, dense, wire)
+    decoding = brief_seconds(machine, receivers, codec.decode, dense, wire)
+    return (
+        packing + np.where(stays_dense, counting, encoding) * leaves,
+        unpacking + decoding * ~stays_dense * leaves,
+    )

@@ -81,7 +81,7 @@ class StepForms:
         part_name = "hidden by overlap" if hidden else "overlap of rounds"
         kind = max(form.terms, key=lambda term: term.seconds).kind if form.terms else "latency"
         difference = Term(part_name if slack > 0 else "waits", kind, "longest path − sum", 0)
-        form.raise_to(float(form.worker_seconds.max()), difference)
+        form.adjust_to(float(form.worker_seconds.max()), difference)
         form.respect_busiest_link()
         return form, path.phase_seconds
 

@@ -22,7 +22,7 @@ from ...strategies.setting import Setting
 from ...strategies.team import side_by_side
 from ..hockney import brief_seconds
 from ..machine import Machine
-from ..row_handling import packing_seconds, unpacking_seconds
+from ..row_handling import handling_seconds
 from .floors import least_call, least_long, least_message, least_through_ports
 
 _SPANS = 4
@@ -90,11 +90,9 @@ def _coding(
     machine: Machine, layout: Layout, ends: tuple[Array, Array], dense: Array, wire: _Wire
 ) -> tuple[Floats, Floats]:
     """To encode messages and to decode them, if they are sparse from the first iteration on."""
-    sparse, sizes = (wire.first < dense) & (ends[0] != ends[1]), (dense, wire.least)
-    return (
-        packing_seconds(machine, layout, None, ends[0], sizes, sparse),
-        unpacking_seconds(machine, layout, None, ends[1], sizes, sparse),
-    )
+    encoding, decoding = handling_seconds(machine, layout, ends, (dense, wire.least))
+    is_sparse = wire.first < dense
+    return encoding * is_sparse, decoding * is_sparse
 
 
 def _rotation(machine: Machine, setting: Setting, iterations: int) -> float:
