@@ -70,14 +70,17 @@ def _gap(what: str, metavar: str) -> Any:
 
 @app.command("import-cluster")
 def import_cluster(
-    file: Annotated[
-        Path, Argument(metavar="FILE", help="The site's own description.", show_default=False)
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE...", help="The site's own files, in any order.", show_default=False),
     ],
     out: options.OutFile,
     file_format: Annotated[
         str | None,
         Option(
-            "--format", metavar="NAME", help="slurm, hostfile, simgrid, ibnetdiscover or graphml."
+            "--format",
+            metavar="NAME",
+            help="slurm, slurm-yaml, hostfile, simgrid, ibnetdiscover or graphml.",
         ),
     ] = None,
     bandwidth: Annotated[str | None, _gap("Of a node's link", "RATE")] = None,
@@ -89,11 +92,11 @@ def import_cluster(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a cluster file from Slurm, SimGrid, ibnetdiscover, GraphML or a host file."""
+    """Write a cluster file from Slurm, SimGrid, ibnetdiscover, GraphML or host files."""
     from ..cluster.nodes import Nodes
 
     cluster = simmodel.import_cluster(
-        file,
+        *files,
         format=file_format,
         bandwidth=bandwidth,
         uplink=uplink,
