@@ -15,6 +15,8 @@ from .figures import Figures, mean_of
 
 _LEEWAY = 2
 """Within this factor of what was measured, a size gets no note."""
+_WIDEST = math.log(100)
+"""A calibration widens an interval a hundredfold at most, whatever uncertainty it states."""
 
 
 def interval_of(job: Job, source: Source, runs: Sequence[Figures]) -> Interval | None:
@@ -26,7 +28,7 @@ def interval_of(job: Job, source: Source, runs: Sequence[Figures]) -> Interval |
 
         spread = np.std(samples, ddof=1) / math.sqrt(len(samples))
         drawn = float(stdtrit(len(samples) - 1, 0.975) * spread)
-    share = 0.0 if source == "measured" else _uncertainty(job, mean_of(runs))
+    share = 0.0 if source == "measured" else min(_uncertainty(job, mean_of(runs)), _WIDEST)
     if len(samples) == 1 and not share:
         return None
     low = mean - math.hypot(drawn, mean * -math.expm1(-share))
