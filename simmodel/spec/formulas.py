@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .errors import suggestion
-from .units import parse_bytes, parse_rate, parse_seconds
+from .units import parse_bytes, parse_rate, parse_seconds, refuse_thousands_point
 
 Dimension = tuple[float, float]
 """The powers of bytes and of seconds."""
@@ -82,6 +82,8 @@ class Formula:
                 return self.literals[name]
             case ast.Name(name) if name in names:
                 return names[name]
+            case ast.Name(name) if name.lower() in names:  # a file's keys are read in lower case
+                return names[name.lower()]
             case ast.Name(name):
                 raise ValueError(f"'{name}' has no value here; {suggestion(name, names)}")
             case ast.UnaryOp(ast.USub(), operand):
@@ -90,7 +92,7 @@ class Formula:
             case ast.BinOp(left, operator, right):
                 return self._combined(self._value(left, names), operator, self._value(right, names))
             case ast.Call(ast.Name(name), arguments, []):
-                return self._called(name, [self._value(each, names) for each in arguments])
+                return self._called(name.lower(), [self._value(each, names) for each in arguments])
         raise ValueError(f"'{self.text}' may hold numbers, names, + - * / // % ^ and functions")
 
     def _combined(self, left: Quantity, operator: ast.operator, right: Quantity) -> Quantity:
@@ -132,7 +134,9 @@ class Formula:
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name))
+        """Those that it may use: each as it is written, and in lower case."""
+        written = [node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)]
+        return frozenset([*written, *map(str.lower, written)])
 
 
 @functools.lru_cache(maxsize=4096)
@@ -146,6 +150,8 @@ def parse_formula(text: str) -> Formula:
 
     def named(match: re.Match[str]) -> str:
         literals[name := f"_{len(literals)}"] = _literal(match[1], match[2])
+        if literals[name].dimension != TIME:
+            refuse_thousands_point(match[0])
         return f" {name} "
 
     source = _LITERAL.sub(named, text).replace("^", "**").replace("×", "*")
@@ -158,7 +164,11 @@ def parse_formula(text: str) -> Formula:
 
 def with_names(text: str, replacements: Mapping[str, str]) -> str:
     """A formula's text with some names replaced. A unit that is spelled like one stays."""
-    return re.sub(rf"{_LITERAL.pattern}|\w+", lambda m: replacements.get(m[0], m[0]), text)
+
+    def replaced(word: re.Match[str]) -> str:
+        return replacements.get(word[0]) or replacements.get(word[0].lower(), word[0])
+
+    return re.sub(rf"{_LITERAL.pattern}|\w+", replaced, text)
 
 
 def or_formula(parse: Callable[[object], Any]) -> Callable[[object], Any]:

@@ -201,8 +201,8 @@ class StepSpec(Section):
     @model_validator(mode="before")
     @classmethod
     def _accept_other_spellings(cls, value: Any) -> Any:
-        if value in ("barrier", "wait"):
-            return {value: True}
+        if isinstance(value, str) and value.lower() in ("barrier", "wait"):
+            return {value.lower(): True}
         if not isinstance(value, dict):
             return value
         value = dict(value)

@@ -61,6 +61,12 @@ def _with_unit(value: object, example: str) -> tuple[Decimal, str]:
     return number, unit
 
 
+def refuse_thousands_point(value: object) -> None:
+    """Refuse a number such as 50.000, which is fifty thousand to many people."""
+    if match := re.match(r"\s*([1-9]\d{0,2})\.000(?![\deE])", str(value)):
+        raise ValueError(f"the point in '{value}' is ambiguous; write {match[1]} or {match[1]}000")
+
+
 def _data(value: object, *, per_second: bool) -> Decimal:
     example = "'10 Gbit/s' or '70 MB/s'" if per_second else "'10 MB' or '4 GiB'"
     number, unit = _with_unit(value, example)
@@ -68,9 +74,7 @@ def _data(value: object, *, per_second: bool) -> Decimal:
     if not match or bool(match[3]) != per_second:
         what = "rate" if per_second else "size"
         raise ValueError(f"'{unit}' is not a unit of {what}; write it like {example}")
-    if re.match(r"\s*[1-9]\d{0,2}\.000(?![\deE])", str(value)):
-        plain = f"{number:.0f}"
-        raise ValueError(f"the point in '{value}' is ambiguous; write {plain} or {plain}000")
+    refuse_thousands_point(value)
     prefix, base = match[1] or "", match[2]
     # A small b is bits in "Gbps" and "Gb/s". In "Gb", "gb/s" and "GBPS" people mean either.
     is_clear = per_second and (match[3].lower() == "ps" or prefix[:1].isupper())
@@ -123,10 +127,7 @@ def parse_count(value: object) -> int:
     number, unit = split_quantity(value, "16 or 1e6")
     if unit or number != number.to_integral_value():
         raise ValueError(f"found {value!r}, expected a whole number")
-    if re.fullmatch(r"[1-9]\d{0,2}\.000", str(value)):
-        raise ValueError(
-            f"the point in '{value}' is ambiguous; write {number:.0f} or {number:.0f}000"
-        )
+    refuse_thousands_point(value)
     if number >= 2**63:
         raise ValueError(f"{value} is too large")
     return int(number)

@@ -4,7 +4,7 @@ from scenes import cluster, steps
 
 import simmodel
 from simmodel import InputError
-from simmodel.spec.formulas import PLAIN, RATE, SIZE, TIME, Quantity, parse_formula
+from simmodel.spec.formulas import PLAIN, RATE, SIZE, TIME, Quantity, parse_formula, with_names
 
 NAMES = {"workers": Quantity(8.0), "model": Quantity(4e6, SIZE)}
 
@@ -17,6 +17,8 @@ NAMES = {"workers": Quantity(8.0), "model": Quantity(4e6, SIZE)}
         ("model / 2 GB/s + 1 ms", 0.003, TIME),
         ("model / (8 Gbit/s)", 0.004, TIME),
         ("model / 2 s", 2e6, RATE),
+        ("MAX(Model / Workers, 1 kB)", 5e5, SIZE),
+        ("2.000 s * workers", 16, TIME),
         ("ceil(model / 3 MB) * log2(workers)", 6, PLAIN),
         ("max(1 KiB, model / 1e4, 8 bit)", 1024, SIZE),
         ("-2^2 + 17 // 3 + 17 % workers + sqrt(floor(9.5))", 5, PLAIN),
@@ -45,6 +47,8 @@ def test_a_formula_of_the_worker_has_a_value_for_each():
         ({"shift": "2 workers * 1 B"}, "write 2 \\* workers"),
         ({"shift": "1 Gb / workers"}, "may mean bits or bytes"),
         ({"shift": "1 B * max(1,000, workers)"}, "the comma .* is ambiguous"),
+        ({"shift": "15.000 kB * workers"}, "point in '15.000 kB' is ambiguous; write 15 or 15000"),
+        ({"shift": "4 B * 25.000"}, "the point in '25.000' is ambiguous"),
         ({"shift": "1 MB * (workers"}, "cannot read"),
         ({"shift": "open('x') * 1 B"}, "may hold numbers, names"),
         ({"shift": "workers.real * 1 B"}, "may hold numbers, names"),
@@ -72,3 +76,23 @@ def test_a_bad_formula_is_blamed_on_its_line(tmp_path):
     path.write_text("workload:\n  kind: steps\n  let:\n    a: b\n    b: 1\n  steps: [barrier]\n")
     with pytest.raises(InputError, match=r"job.yaml:4: workload.let.a: 'b' has no value"):
         simmodel.simulate(path)
+
+
+def test_names_and_steps_in_a_file_may_have_capitals(tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text("workload: {kind: steps, let: {N: 3}, steps: [{compute: N * 2 s}, Barrier]}")
+    result = simmodel.estimate(path, cluster=cluster(1))
+    assert result.seconds == pytest.approx(6)
+    assert not [note for note in result.notes if "workload.let" in note]
+
+
+def test_a_name_as_it_is_written_wins_over_its_lower_case():
+    assert parse_formula("N - n").of({"N": Quantity(5.0), "n": Quantity(2.0)}).value == 3
+    assert with_names("N * K * 1 B", {"N": "x", "n": "y", "k": "z", "b": "w"}) == "x * z * 1 B"
+
+
+def test_a_named_number_with_a_thousands_point_is_refused_at_its_line(tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text("workload:\n  kind: steps\n  let: {rows: 25.000}\n  steps: [barrier]\n")
+    with pytest.raises(InputError, match=r"job.yaml:3: workload.let.rows: .* write 25 or 25000"):
+        simmodel.estimate(path)
