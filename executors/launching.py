@@ -75,7 +75,7 @@ def launch_ranks(
         status, output = _follow(start(find_mpiexec(), ranks, program), progress)
         failures = [path for path in folder.glob(f"{FAILURE_PREFIX}*") if path.stat().st_size]
         if failures:
-            raise RunError(min(failures, key=lambda path: path.stat().st_mtime).read_text())
+            raise RunError(min(failures, key=lambda path: path.stat().st_mtime).read_text("utf-8"))
         if status or not (folder / TALLIES_FILE).exists():
             raise RunError(_unexplained(status, output))
         with (folder / TALLIES_FILE).open("rb") as stream:

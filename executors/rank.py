@@ -129,7 +129,7 @@ def everyone(tasks: Sequence[Task], tallies: list[Tally]) -> list[Tally]:
 def main(folder: Path) -> None:
     def report(message: str) -> None:
         try:
-            (folder / f"{FAILURE_PREFIX}{os.getpid()}").write_text(message)
+            (folder / f"{FAILURE_PREFIX}{os.getpid()}").write_text(message, "utf-8", "replace")
         except OSError:
             print(message, flush=True)
 

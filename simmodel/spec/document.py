@@ -36,6 +36,11 @@ class Origins:
         parents = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[parent] for parent in parents if parent in self.places), None)
 
+    def replaced(self, key: Key, part: Origins) -> Origins:
+        """These places, after the value at `key` was replaced by one that comes from `part`."""
+        kept = {old: at for old, at in self.places.items() if old[: len(key)] != key}
+        return Origins(kept | {key + new: at for new, at in part.places.items()})
+
     @contextmanager
     def locating(self) -> Iterator[None]:
         try:
@@ -74,9 +79,7 @@ class Document:
                 holder[slot] = {}
                 self.origins.places[tuple(path)] = str(place)
             holder = holder[slot]
-        prefix = tuple(path)
-        kept = {old: at for old, at in self.origins.places.items() if old[: len(prefix)] != prefix}
-        self.origins.places = kept | {prefix + new: at for new, at in part.origins.places.items()}
+        self.origins = self.origins.replaced(tuple(path), part.origins)
 
 
 def _slot(holder: object, name: str | int, path: Key, place: str | None) -> str | int:

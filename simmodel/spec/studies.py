@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field
 from .bundled import find_file
 from .checking import checked
 from .choices import Objective
-from .document import Document, read_document, to_yaml
+from .document import Document, Origins, read_document, to_yaml
 from .errors import InputError
 from .loading import LoadedScenario, Overrides, Source, load_scenario
 from .section import FORMAT_VERSION, Section, Version
@@ -27,6 +27,7 @@ T = TypeVar("T")
 Variations = Mapping[str, Any]
 _PATH_KEYS = {"cluster", *(f"workload.{key}" for key in FILE_KEYS)}
 _NO_OPTION = ("none", "base")
+_CLUSTER_FLAG = Origins({(): "--cluster"})
 
 
 def _objective(value: object) -> object:
@@ -86,6 +87,8 @@ class Study:
     file: Path | None = None
     places: dict[str, str] = field(default_factory=dict)
     """Where the keys that come from the file are written in it."""
+    origins: Origins = field(default_factory=Origins)
+    """Where the file's own `scenario` and `cluster`, and the keys inside them, are written."""
 
     @cached_property
     def name(self) -> str:
@@ -119,7 +122,10 @@ class Study:
             raise self.placed(error) from None
 
     def placed(self, error: InputError) -> InputError:
-        """The loader takes every change for a `--set`."""
+        """The loader takes every change for a `--set`, and the cluster for `--cluster`."""
+        written = {"scenario": ("scenario", *error.key), "--cluster": error.key or ("cluster",)}
+        if error.where in written and (place := self.origins.of(written[error.where])):
+            return InputError(error.problem, where=place, key=error.key)
         key = (error.where or "").removeprefix("--set ")
         if key == error.where or not (key in self.places or key in self.vary):
             return error
@@ -177,6 +183,7 @@ def _written(source: Source) -> Study:
         Goal.model_construct(None, **{key: vars(written)[key] for key in Goal.model_fields}),
         path,
         places,
+        document.origins if path else Origins(),
     )
 
 
@@ -217,4 +224,7 @@ def load_study(
         vary=kept(study.vary) | varied,
         goal=_goal(study.goal, goal),
         places=kept(study.places),
+        origins=study.origins
+        if cluster is None
+        else study.origins.replaced(("cluster",), _CLUSTER_FLAG),
     )
