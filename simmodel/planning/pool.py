@@ -52,8 +52,9 @@ def _serve(context: object, pipe: Connection, parent: int) -> None:
 class Pool(Generic[C]):
     """Each task is a function of the context and an item. With one process, all run in this one.
 
-    Unlike the standard library's pools, it stops a task that is under way when it is left, and it
-    outlives a process that the system kills.
+    It stops a task that is under way when it is left, and it outlives a process that the system
+    kills, because each process has a pipe of its own. In `concurrent.futures`, loky and Pebble the
+    processes share a locked queue, so one that is killed can break or block all the others.
     """
 
     def __init__(self, context: C, size: int, warm_up: Callable[[], object]) -> None:

@@ -180,6 +180,10 @@ def test_a_changed_scenario_is_not_resumed_and_another_study_needs_force(tmp_pat
     assert simmodel.load_rows(out) == wider
 
 
+def _process_id(context, item):
+    return os.getpid()
+
+
 def _dies_at_two(context, item):
     if item == 2:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -190,6 +194,14 @@ def test_a_process_that_is_killed_costs_only_its_own_task():
     with Pool(10, 2, lambda: None) as pool:
         results = dict(pool.map(_dies_at_two, range(6), lambda item: "killed"))
     assert [results[number] for number in range(6)] == [0, 10, "killed", 30, 40, 50]
+
+
+def test_a_process_that_is_killed_while_idle_costs_one_task_at_most():
+    with Pool(10, 2, lambda: None) as pool:
+        idle = psutil.Process(dict(pool.map(_process_id, range(2)))[0])
+        idle.kill()
+        results = dict(pool.map(_dies_at_two, range(3, 9), lambda item: "killed"))
+    assert sum(results[number] == 10 * (number + 3) for number in range(6)) >= 5
 
 
 @pytest.mark.parametrize(
