@@ -32,6 +32,9 @@ class Disk(Section):
 
 
 def _host_list(value: object) -> object:
+    """The names may also come as a list, or one on each line."""
+    if isinstance(value, str) and "\n" in value:
+        value = [names for line in value.split("\n") if (names := line.strip(" ,"))]
     return ",".join(map(str, value)) if isinstance(value, list) else value
 
 

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from scenes import BIN
 
 from simmodel import InputError
+from simmodel.cluster.nodes import Nodes
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.studies import load_study
 from simmodel.spec.yaml_reading import parse_yaml
@@ -146,6 +147,26 @@ def test_a_fault_in_a_studys_own_cluster_or_scenario_has_its_line(tmp_path, text
     (path := tmp_path / "study.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_study(path, cluster=flag).load({})
+
+
+@pytest.fixture
+def hosts(load):
+    def names(written):
+        cluster = f"cluster:\n  network: {{bandwidth: 1 GB/s}}\n  nodes:\n    hosts: {written}\n"
+        return Nodes(load(cluster + CLEAN.partition("\n")[2]).cluster.nodes).names
+
+    return names
+
+
+@pytest.mark.parametrize("lines", [["n[1-2]", "login"], ["n1,", "", "n2", "login"]])
+def test_hosts_may_stand_on_lines_of_their_own(hosts, lines):
+    assert hosts("\n      ".join(["|", *lines])) == ["n1", "n2", "login"]
+
+
+@pytest.mark.parametrize("written", ["a;b", "n[1-2]; login", "a，b", "n{1..4}"])
+def test_hosts_in_another_notation_are_not_taken_for_one_name(hosts, written):
+    with pytest.raises(InputError, match="write a host list such as"):
+        hosts(written)
 
 
 def test_a_scenario_with_accents_gives_its_result_in_an_ascii_locale(tmp_path):
