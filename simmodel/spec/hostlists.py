@@ -1,4 +1,4 @@
-"""Host lists in Slurm's notation, such as gpu[01-16],login1."""
+"""Host lists such as gpu[01-16],login1. python-hostlist expands them, but bounds no total."""
 
 from __future__ import annotations
 
@@ -34,10 +34,13 @@ def expand_hosts(expression: str, *, key: Key = (), where: str | None = None) ->
 def count_hosts(expression: str, *, key: Key = (), where: str | None = None) -> int:
     """With repeats, and without expanding, since a few characters can stand for billions."""
     total = 0
-    for name in re.finditer(r"(?:[^,\[]|\[[^\]]*+\]?)++", expression):
-        if len(_BRACKETS.sub("0", name[0])) > MAX_NAME_LENGTH:
+    for name in re.finditer(r"(?:[^,\[]++|\[[^\]]*+\]?)++", expression):
+        bare, ranges = name[0], []
+        if "[" in bare:
+            bare, ranges = _BRACKETS.sub("0", bare), _BRACKETS.findall(bare)
+        if len(bare) > MAX_NAME_LENGTH:
             raise _refusal(expression, f"a name has over {MAX_NAME_LENGTH} characters", key, where)
-        total += math.prod(map(_count_numbers, _BRACKETS.findall(name[0])))
+        total += math.prod(map(_count_numbers, ranges))
         if total > MAX_NODES:
             raise _refusal(expression, f"more than {MAX_NODES:,} names", key, where)
     return total

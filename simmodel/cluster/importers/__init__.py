@@ -6,42 +6,43 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from ...spec.cluster import Cluster
 from ...spec.errors import InputError, suggestion
-from ...spec.files import read_text
 from ...spec.outputs import check_new
-from .assembly import assemble
-from .flags import Flags
+from ...spec.units import parse_rate, parse_seconds
+from .assembly import Flags, assemble
+from .combining import combine
 from .graphml import read_graphml
 from .hostfile import read_hostfile
 from .ibnetdiscover import read_ibnetdiscover
+from .names import plain_name
+from .records import read_source
 from .simgrid import read_simgrid
-from .site import Site
+from .site import Site, parse_cores, parse_memory
 from .slurm import read_slurm
+from .slurm_yaml import read_slurm_yaml
 
-_MAX_FILE_BYTES, _MAX_LINES = 50 * 10**6, 2**20
+T = TypeVar("T")
 
-FORMATS: dict[str, Callable[[str, Path], Site]] = {
-    "slurm": read_slurm,
-    "hostfile": read_hostfile,
-    "simgrid": read_simgrid,
-    "ibnetdiscover": read_ibnetdiscover,
-    "graphml": read_graphml,
-}
-
-# The first that matches wins. The SimGrid reader names the root of any other XML in its error.
-_SIGNS = {
-    "graphml": r"<(\w+:)?graphml[\s>]",
-    "simgrid": r"\A\s*<|<platform[\s>]",
-    "slurm": r"(?im)^[ \t]*(SwitchName|BlockName)[ \t]*=",
-    "ibnetdiscover": r'(?m)^[ \t]*(vendid=|(Switch|Ca|Rt)[ \t]+\d+[ \t]+")',
+# Each reader, with the sign of its format. The first sign that a file has decides.
+FORMATS: dict[str, tuple[Callable[[str, Path], Site], str]] = {
+    "graphml": (read_graphml, r"<(\w+:)?graphml[\s>]"),
+    "simgrid": (read_simgrid, r"\A\s*<|<platform[\s>]"),
+    "slurm": (
+        read_slurm,
+        r"(?im)^[ \t]*((Switch|Block|Ring|Node|Cluster)Name[ \t]*=|Include[ \t])",
+    ),
+    "slurm-yaml": (read_slurm_yaml, r"(?im)^[-\[{ \t\"']*+(topology|cluster_default)[\"' \t]*:\s"),
+    "ibnetdiscover": (read_ibnetdiscover, r'(?m)^[ \t]*(vendid=|(Switch|Ca|Rt)[ \t]+\d+[ \t]+")'),
+    "hostfile": (read_hostfile, ""),
 }
 
 
 def import_cluster(
     path: str | Path,
-    *,
+    *more_paths: str | Path,
     format: str | None = None,
     bandwidth: str | None = None,
     uplink: str | None = None,
@@ -52,28 +53,51 @@ def import_cluster(
     out: str | Path | None = None,
     force: bool = False,
 ) -> Cluster:
-    """The cluster that a file describes. The keywords fill its gaps, and never overrule it."""
-    flags = Flags.parse(bandwidth, uplink, link_latency, cores, memory, root_switch)
+    """The cluster that the files describe. The keywords fill gaps, and never overrule a file."""
+    flags = Flags(
+        _flag(bandwidth, parse_rate, "--bandwidth"),
+        _flag(uplink, parse_rate, "--uplink"),
+        _flag(link_latency, parse_seconds, "--link-latency"),
+        _flag(cores, parse_cores, "--cores"),
+        _flag(memory, parse_memory, "--memory"),
+        _flag(root_switch, _parse_name, "--root-switch"),
+    )
     if format is not None and format.lower() not in FORMATS:
         raise InputError(f"found '{format}'; {suggestion(format, FORMATS)}", where="--format")
-    path = Path(path)
-    if out is not None and os.path.realpath(out) == os.path.realpath(path):
-        raise InputError(f"this would overwrite {path}, the file to import", where="--out")
+    paths = sorted(set(map(Path, (path, *more_paths))), key=lambda each: (each.name, each))
+    if out is not None and os.path.realpath(out) in map(os.path.realpath, paths):
+        raise InputError(f"this would overwrite {out}, a file to import", where="--out")
     check_new(out, force)
-    text = read_text(path, _MAX_FILE_BYTES).replace("\N{NO-BREAK SPACE}", " ")
-    if text.count("\n") > _MAX_LINES:
-        raise InputError(f"a file to import may have {_MAX_LINES:,} lines at most", where=str(path))
-    if not text.strip():
-        raise InputError("the file is empty", where=f"{path}:1")
-    chosen = format.lower() if format else _detect(text)
-    site = FORMATS[chosen](text, path)
-    if not site.hosts:
-        raise InputError(f"read as {chosen}, the file names no node", where=f"{path}:1")
-    cluster = assemble(site, flags, f"Imported from {path.name} ({chosen})")
+    sites, sources = {}, []
+    for each in paths:
+        if not (text := read_source(each)).strip():
+            raise InputError("the file is empty", where=f"{each}:1")
+        chosen = format.lower() if format else _detect(text)
+        sites[each] = FORMATS[chosen][0](text, each)
+        sources.append(f"{each.name} ({chosen})")
+        if not sites[each].hosts and chosen != "slurm-yaml":
+            raise InputError(f"read as {chosen}, the file names no node", where=f"{each}:1")
+    if not (site := combine(sites)).hosts:
+        problem = "this topology names no node; import it together with slurm.conf"
+        raise InputError(problem, where=f"{paths[0]}:1")
+    cluster = assemble(site, flags, f"Imported from {', '.join(sources)}")
     if out is not None:
         cluster.save(out, force=force)
     return cluster
 
 
 def _detect(text: str) -> str:
-    return next((name for name, sign in _SIGNS.items() if re.search(sign, text)), "hostfile")
+    return next(name for name, (_, sign) in FORMATS.items() if re.search(sign, text))
+
+
+def _flag(value: object, parse: Callable[[object], T], flag: str) -> T | None:
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise InputError(str(error), where=flag) from None
+
+
+def _parse_name(value: object) -> str:
+    if value != plain_name(str(value)):
+        raise ValueError(f"found {value!r}, expected one name with no space, comma or bracket")
+    return str(value)

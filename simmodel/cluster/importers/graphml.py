@@ -1,15 +1,21 @@
-"""GraphML, as NetworkX writes it: vertices are nodes or switches, and edges are cables."""
+"""GraphML, through NetworkX: vertices are nodes or switches, and edges are cables."""
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from ...spec.units import parse_rate, parse_seconds, write_rate
+import networkx as nx
+from lxml import etree
+
+from ...spec.units import parse_rate, parse_seconds
 from .elements import Element, read_xml
-from .flags import parse_cores, parse_memory
-from .names import few, plain_name, unused_name
-from .site import UNLIMITED, Backplane, Cable, Host, Site
+from .names import plain_name, unused_name
+from .records import Record
+from .site import UNLIMITED, Backplane, Cable, Host, Site, parse_cores, parse_memory
 
 _KIND_KEYS = ("kind", "type", "role")
 _NAME_KEYS = ("name", "label")
@@ -21,133 +27,135 @@ _LINK_KEYS = ("bandwidth", "latency")
 
 def read_graphml(text: str, path: Path) -> Site:
     root = read_xml(text, path, "graphml")
-    graphs = [element for element in root.descendants() if element.tag in ("graph", "hyperedge")]
-    if len(graphs) != 1:
+    if len(graphs := root.descendants("graph", "hyperedge")) != 1 or not root.children("graph"):
         problem = "expected one <graph>, with no nested graph and no hyperedge"
-        raise (graphs[1] if graphs else root).error(problem)
-    graph, keys = graphs[0], {key["id"]: key for key in root.named("key")}
-    vertices: dict[str, Element] = {}
-    for vertex in graph.named("node"):
-        if vertex["id"] in vertices:
-            raise vertex.error(f"two vertices have the id '{vertex['id']}'")
-        vertices[vertex["id"]] = _data(vertex, keys)
+        raise (graphs[1] if graphs[1:] else root).error(problem)
+    nodes, edges = graphs[0].children("node"), graphs[0].children("edge")
+    graph = load_graph(root)
+    vertices: dict[str, Record] = {}
+    defaults = _defaults(root, "node")
+    for node in nodes:
+        vertex = _record(defaults | graph.nodes[node["id"]], node)
+        node.define(node["id"], vertex, vertices, "vertices")
     site = Site()
     names = _add_vertices(vertices, site)
-    _add_edges(graph, keys, names, site)
+    defaults = _defaults(root, "edge")
+    data = {number: defaults | values for *_, number, values in graph.edges(keys=True, data=True)}
+    links = [(edge, _record(data[number], edge)) for number, edge in enumerate(edges)]
+    _add_edges(links, graphs[0].get("edgedefault") == "directed", names, site)
     return site
 
 
-def _data(element: Element, keys: dict[str, Element]) -> Element:
-    """The element with its <data>, over the keys' defaults, as its attributes."""
-    values = {
-        key["id"]: default.text
-        for key in keys.values()
-        if key.get("for", "all") in (element.tag, "all")
-        for default in key.named("default")
-    }
-    for data in element.named("data"):
-        if data["key"] not in keys:
-            raise data.error(f"no <key> has the id '{data['key']}'")
-        values[data["key"]] = data.text
-    named = {keys[key].get("attr.name", key).lower(): text.strip() for key, text in values.items()}
-    return Element(element.tag, named, element.where)
+def load_graph(root: Element) -> Any:
+    """A multigraph whose attributes are text, and whose edges have their position as their key.
+
+    As the file stands, NetworkX would merge edges with one id, and refuse mixed directions.
+    """
+    for key in root.children("key"):
+        key.node.attrib.update({"attr.type": "string", "attr.name": _attribute(key)})
+    for number, edge in enumerate(root.node.iterfind("{*}graph/{*}edge")):
+        edge.set("id", str(number))
+    etree.strip_attributes(root.node, "directed", "yfiles.foldertype")
+    reader = nx.GraphMLReader(force_multigraph=True)
+    reader.NS_GRAPHML = "*"  # files come with several namespaces, or with none
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return next(reader(string=etree.tostring(root.node)))
+    except nx.NetworkXError as error:
+        keys = {key["id"] for key in root.children("key")}
+        unknown = (data for data in root.descendants("data") if data["key"] not in keys)
+        raise next(unknown, root).error(f"not valid GraphML: {error!s:.200}") from None
 
 
-def _note_unread(site: Site, what: str, elements: list[Element], *known: str) -> None:
-    if unread := [key for element in elements for key in element.attributes if key not in known]:
-        site.note(f"These attributes of {what} are dropped: {few(unread)}.")
+def _attribute(key: Element) -> str:
+    return key.get("attr.name", key["id"]).lower()
 
 
-def _is_host(vertex: Element) -> bool | None:
-    key = next((key for key in _KIND_KEYS if vertex.get(key)), None)
-    if key is None:
+def _defaults(root: Element, tag: str) -> dict[str, str]:
+    """NetworkX leaves out the default of a key that is for all elements."""
+    keys = [key for key in root.children("key") if key.get("for", "all") in (tag, "all")]
+    return {_attribute(key): each.node.text for key in keys for each in key.children("default")}
+
+
+def _record(values: dict[str, str | None], element: Element) -> Record:
+    return Record({key: (text or "").strip() for key, text in values.items()}, element.where)
+
+
+def _note_unread(site: Site, what: str, records: Iterable[Record], *known: str) -> None:
+    unread = (key for record in records for key in record.values if key not in known)
+    site.note_list(f"These attributes of {what} are dropped", unread)
+
+
+def _is_host(vertex: Record) -> bool | None:
+    if not (key := next(filter(vertex.get, _KIND_KEYS), None)):
         return None
     if (kind := vertex[key].lower()) not in _HOST_KINDS + _SWITCH_KINDS:
         raise vertex.error(f"{key}: found '{vertex[key]}', expected host or switch")
     return kind in _HOST_KINDS
 
 
-def _hosts(vertices: dict[str, Element], site: Site) -> list[str]:
-    kinds = {name: _is_host(vertex) for name, vertex in vertices.items()}
-    unmarked = sum(kind is None for kind in kinds.values())
-    are_hosts = True not in kinds.values()
-    if unmarked:
-        taken = "nodes" if are_hosts else "switches"
-        site.note(f"Vertices with no `kind` ({unmarked:,}) are taken as {taken}.")
-    return [name for name, kind in kinds.items() if (are_hosts if kind is None else kind)]
-
-
-def _names(vertices: dict[str, Element], site: Site) -> dict[str, str]:
+def _names(vertices: dict[str, Record], site: Site) -> dict[str, str]:
     """Editors number the ids, and keep what a person typed in an attribute."""
     written = {name: name for name in vertices}
     for key in _NAME_KEYS:
         if len({vertex.get(key) for vertex in vertices.values()} - {""}) == len(vertices):
             written = {name: vertex[key] for name, vertex in vertices.items()}
             break
-    names: dict[str, str] = {}
-    taken: set[str] = set()
+    vertex_of: dict[str, str] = {}
     for vertex, name in written.items():
-        names[vertex] = unused_name(plain_name(name), taken)
-        taken.add(names[vertex])
-    if changed := [names[vertex] for vertex in names if names[vertex] != written[vertex]]:
-        site.note(f"Spaces, commas and brackets in names are replaced: {few(changed)}.")
-    return names
+        vertex_of[unused_name(plain_name(name), vertex_of)] = vertex
+    changed = (name for name, vertex in vertex_of.items() if name != written[vertex])
+    site.note_list("Spaces, commas and brackets in names are replaced", changed)
+    return {vertex: name for name, vertex in vertex_of.items()}
 
 
 def _speed(text: str) -> float:
-    try:
-        if 1e-30 < (speed := float(text)) < 1e30:
-            return speed
-    except ValueError:
-        pass
-    raise ValueError(f"found '{text}', expected a number above 0, such as 1.5")
+    if not 1e-30 < (speed := float(text)) < 1e30:
+        raise ValueError(f"found '{text}', expected a number above 0, such as 1.5")
+    return speed
 
 
-def _add_vertices(vertices: dict[str, Element], site: Site) -> dict[str, str]:
+def _add_vertices(vertices: dict[str, Record], site: Site) -> dict[str, str]:
     names = _names(vertices, site)
-    hosts = {name: vertices[name] for name in _hosts(vertices, site)}
+    kinds = {name: _is_host(vertex) for name, vertex in vertices.items()}
+    are_hosts = True not in kinds.values()
+    if unmarked := sum(kind is None for kind in kinds.values()):
+        taken = "nodes" if are_hosts else "switches"
+        site.note(f"Vertices with no `kind` ({unmarked:,}) are taken as {taken}.")
+    hosts = {n: vertices[n] for n, kind in kinds.items() if (are_hosts if kind is None else kind)}
     switches = {name: vertex for name, vertex in vertices.items() if name not in hosts}
     for name, vertex in hosts.items():
-        host = Host(
-            vertex.parsed("cores", parse_cores) if vertex.get("cores") else None,
-            vertex.parsed("memory", parse_memory) if vertex.get("memory") else None,
-            vertex.parsed("speed", _speed, "1"),
-        )
-        site.add_host(names[name], host, vertex.where)
+        figures = vertex.optional("cores", parse_cores), vertex.optional("memory", parse_memory)
+        site.add_host(names[name], Host(*figures, vertex.optional("speed", _speed)), vertex.where)
     for name, vertex in switches.items():
-        limit = None
-        if vertex.get("bandwidth") or vertex.get("latency"):
-            bandwidth = vertex.parsed("bandwidth", parse_rate, write_rate(UNLIMITED))
-            limit = Backplane(bandwidth, vertex.parsed("latency", parse_seconds, "0 s"))
-        names[name] = site.add_switch(names[name], limit)
-    _note_unread(site, "nodes", list(hosts.values()), *_KIND_KEYS, *_NAME_KEYS, *_HOST_KEYS)
-    _note_unread(site, "switches", list(switches.values()), *_KIND_KEYS, *_NAME_KEYS, *_LINK_KEYS)
+        bandwidth = vertex.optional("bandwidth", parse_rate) or UNLIMITED
+        limit = Backplane(bandwidth, vertex.parsed("latency", parse_seconds, "0 s"))
+        site.add_switch(names[name], limit if any(map(vertex.get, _LINK_KEYS)) else None)
+    _note_unread(site, "nodes", hosts.values(), *_KIND_KEYS, *_NAME_KEYS, *_HOST_KEYS)
+    _note_unread(site, "switches", switches.values(), *_KIND_KEYS, *_NAME_KEYS, *_LINK_KEYS)
     return names
 
 
-def _add_edges(graph: Element, keys: dict[str, Element], names: dict[str, str], site: Site) -> None:
-    edges = [(edge, _data(edge, keys)) for edge in graph.named("edge")]
-    directed = "true" if graph.get("edgedefault") == "directed" else "false"
+def _add_edges(
+    edges: list[tuple[Element, Record]], directed: bool, names: dict[str, str], site: Site
+) -> None:
     unanswered: Counter[Cable] = Counter()
     for edge, data in edges:
-        for end in (edge["source"], edge["target"]):
-            if end not in names:
-                raise edge.error(f"no vertex has the id '{end}'")
         cable = Cable(
-            names[edge["source"]],
-            names[edge["target"]],
-            data.parsed("bandwidth", parse_rate) if data.get("bandwidth") else None,
-            data.parsed("latency", parse_seconds) if data.get("latency") else None,
+            edge.look_up(edge["source"], names, "vertex"),
+            edge.look_up(edge["target"], names, "vertex"),
+            data.optional("bandwidth", parse_rate),
+            data.optional("latency", parse_seconds),
             data.one_of("duplex", "FULL", "HALF") == "HALF",
         )
         if cable.tail == cable.head:
             site.note("Edges from a vertex to itself are dropped.")
             continue
-        if edge.get("directed", directed) == "true":
+        if edge.get("directed", str(directed)).lower() in ("true", "1"):
             site.note("A directed edge, or two alike in opposite directions, is one two-way link.")
             if unanswered[back := cable._replace(tail=cable.head, head=cable.tail)]:
                 unanswered[back] -= 1
                 continue
             unanswered[cable] += 1
         site.cables.append(cable)
-    _note_unread(site, "edges", [data for _, data in edges], *_LINK_KEYS, "duplex")
+    _note_unread(site, "edges", (data for _, data in edges), *_LINK_KEYS, "duplex")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...spec.errors import InputError
-from .names import few, natural_key, plain_name
+from .names import natural_key, plain_name
 from .site import Cable, Host, Site
 
 # Data rates of a lane, after line coding: 8b/10b up to QDR, and 64b/66b for FDR's 14.0625 Gbaud.
@@ -91,8 +91,7 @@ def _devices(text: str, path: Path, site: Site) -> dict[str, _Device]:
             system = f"H-{found[1]:0>16}"
         elif line and not _HEADING.match(line):
             skipped.append(str(number))
-    if skipped:
-        site.note(f"Lines that are no part of a topology are skipped: {few(skipped)}.")
+    site.note_list("Lines that are no part of a topology are skipped", skipped)
     return devices
 
 

@@ -1,7 +1,8 @@
-"""The shortest way to write a site's cables: a star, a tree, or a graph of host lists."""
+"""The shortest way to write a site's cables: a star, a tree, a ring, or a graph of host lists."""
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -22,7 +23,7 @@ def network_of(site: Site, *, keep_switch_names: bool) -> Network:
         for c in site.cables
     ]
     cables.sort(key=lambda cable: (order[cable.tail], order[cable.head]))
-    regular = None if keep_switch_names else _star_or_tree(site, cables)
+    regular = None if keep_switch_names else _ring(site, cables) or _star_or_tree(site, cables)
     return Network.model_validate(regular or _graph(site, cables))
 
 
@@ -32,6 +33,20 @@ def _rate(cable: Cable) -> str:
 
 def _latency(cable: Cable) -> str:
     return write_seconds(cable.latency_seconds or 0.0)
+
+
+def link_keys(cable: Cable) -> _Keys:
+    """The keys of a network whose cables are like this one."""
+    return {"bandwidth": _rate(cable), "link_latency": _latency(cable)}
+
+
+def _ring(site: Site, cables: list[Cable]) -> _Keys | None:
+    if not 2 < len(names := list(site.hosts)) == len(cables):
+        return None
+    ends = [(names[0], names[-1]), *itertools.pairwise(names)]
+    if Counter(cables) != Counter(Cable(*e, *cables[0][2:4]) for e in ends):
+        return None
+    return link_keys(cables[0]) | {"kind": "ring"}
 
 
 def _star_or_tree(site: Site, cables: list[Cable]) -> _Keys | None:
@@ -45,8 +60,7 @@ def _star_or_tree(site: Site, cables: list[Cable]) -> _Keys | None:
         or any(len({cable.bandwidth for cable in level}) > 1 for level in (access, uplinks))
     ):
         return None
-    keys: _Keys = {"bandwidth": _rate(access[0]), "link_latency": _latency(access[0])}
-    sizes = Counter(cable.head for cable in access)
+    keys, sizes = link_keys(access[0]), Counter(cable.head for cable in access)
     if len(sizes) == 1 and not uplinks:
         return keys | {"kind": "star"}
     leaves, size = list(sizes), sizes[access[0].head]
@@ -82,8 +96,7 @@ def _graph(site: Site, cables: list[Cable]) -> _Keys:
         for name, limit in site.switches.items()
         if limit and name in cabled
     ]
-    keys: _Keys = {"kind": "graph", "bandwidth": _rate(usual), "link_latency": _latency(usual)}
-    return keys | {"links": links, "switches": switches}
+    return link_keys(usual) | {"kind": "graph", "links": links, "switches": switches}
 
 
 def _bundles(cables: list[Cable]) -> Iterator[Cable]:

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...spec.errors import suggestion
 from ...spec.hostlists import MAX_NAME_LENGTH
 from ...spec.network import WithinNode
 from ...spec.units import parse_count, write_rate, write_seconds
 from .elements import Element, read_xml
-from .flags import parse_cores
-from .names import few, plain_name
+from .names import plain_name
 from .simgrid_clusters import FATPIPE_NOTE, ClusterWiring
 from .simgrid_routes import Link, Route, wire_routes
 from .simgrid_units import flops, radical, rate, seconds
-from .site import Backplane, Cable, Host, Site, require_nodes
+from .site import Backplane, Cable, Host, Site, parse_cores, require_nodes
 
 _ZONES = ("zone", "AS")
 _ROUTES = ("route", "zoneRoute", "ASroute")
@@ -39,7 +37,7 @@ def read_simgrid(text: str, path: Path) -> Site:
 class _Platform:
     def __init__(self, root: Element) -> None:
         self.root = root
-        self.elements = list(root.descendants())
+        self.elements = root.descendants("*")
         self.site = Site()
         self.points: dict[str, str] = {}
         """The vertex of each host and router."""
@@ -72,22 +70,16 @@ class _Platform:
         dropped += [
             name
             for element in self._all(*_READ)
-            for name in element.attributes
+            for name in element.values
             if name.endswith("_file") or name == "coordinates"
         ]
-        if dropped:
-            self.site.note(f"These parts of the platform are dropped: {few(dropped)}.")
+        self.site.note_list("These parts of the platform are dropped", dropped)
 
     def _add_point(self, name: str, vertex: str, element: Element) -> None:
-        if name in self.points:
-            raise element.error(f"two hosts or routers are called {name}")
-        self.points[name] = vertex
+        element.define(name, vertex, self.points, "hosts or routers")
 
     def _point(self, element: Element, attribute: str) -> str:
-        if (name := element[attribute]) not in self.points:
-            hint = suggestion(name, self.points)
-            raise element.error(f"{attribute}: there is no host or router '{name}'; {hint}")
-        return self.points[name]
+        return element.look_up(element[attribute], self.points, "host or router")
 
     @staticmethod
     def _host_names(element: Element) -> list[str]:
@@ -111,14 +103,12 @@ class _Platform:
         elements = self._all(*_WITH_HOSTS)
         count = 0
         for element in elements:
-            count += (
-                1 if element.tag == "host" else sum(map(len, element.parsed("radical", radical)))
-            )
-            require_nodes(count, element.where)
+            spans = [range(1)] if element.tag == "host" else element.parsed("radical", radical)
+            require_nodes(count := count + sum(map(len, spans)), element.where)
         speeds = [self._flops(element) for element in elements]
         fastest, clusters = max(speeds, default=1.0), []
         for element, speed in zip(elements, speeds, strict=True):
-            cores = element.parsed("core", parse_cores) if element.get("core") else None
+            cores = element.parsed("core", parse_cores, "1")  # the default of SimGrid's DTD
             host = Host(cores, speed=float(f"{speed / fastest:.6g}"))
             names = []
             for written in self._host_names(element):
@@ -147,44 +137,40 @@ class _Platform:
             self.site.note("Loopback links are dropped, since they are not alike on all hosts.")
 
     def _add_link(self, element: Element) -> None:
-        if (name := element["id"]) in self.links:
-            raise element.error(f"two links are called {name}")
         policy = element.one_of("sharing_policy", "SHARED", "SPLITDUPLEX", "FULLDUPLEX", "FATPIPE")
         bandwidth = element.parsed("bandwidth", rate)
         latency = element.parsed("latency", seconds, "0")
-        self.links[name] = Link(name, bandwidth, latency, half_duplex=policy == "SHARED")
+        link = Link(element["id"], bandwidth, latency, half_duplex=policy == "SHARED")
+        element.define(link.name, link, self.links, "links")
         if policy == "FATPIPE":
             self.site.note(FATPIPE_NOTE)
 
     def _link(self, element: Element, attribute: str) -> Link:
         """The two ways of a split link go by its name with _UP and _DOWN."""
-        name = element[attribute]
-        for written in (name, name.removesuffix("_UP"), name.removesuffix("_DOWN")):
-            if written in self.links:
-                return self.links[written]
-        hint = suggestion(name, self.links)
-        raise element.error(f"there is no link '{name}'; {hint}")
+        if (name := element[attribute]) not in self.links:
+            name = name.removesuffix("_UP").removesuffix("_DOWN")
+        return element.look_up(name, self.links, "link")
 
     def _wire_zone(self, zone: Element) -> None:
         """In a zone with Cluster routing, the hosts and routers meet at one switch."""
         if zone.one_of("routing", *_ROUTINGS) != "CLUSTER":
-            for element in zone.named("cabinet", "host_link", "backbone"):
+            for element in zone.children("cabinet", "host_link", "backbone"):
                 raise element.error(f'<{element.tag}> needs a zone with routing="Cluster"')
-            for router in zone.named("router"):
+            for router in zone.children("router"):
                 self._add_point(router["id"], self.site.add_switch(router["id"]), router)
             return
         backbone = None
-        for element in zone.named("backbone"):
+        for element in zone.children("backbone"):
             link = self._link(element, "id")
             backbone = Backplane(link.bandwidth, link.latency_seconds)
         switch = self.site.add_switch(zone["id"], backbone)
-        for router in zone.named("router"):
+        for router in zone.children("router"):
             self._add_point(router["id"], switch, router)
-        for cabinet in zone.named("cabinet"):
+        for cabinet in zone.children("cabinet"):
             figures = cabinet.parsed("bw", rate), cabinet.parsed("lat", seconds)
             hosts = self._host_names(cabinet)
             self.site.cables += [Cable(self.points[host], switch, *figures) for host in hosts]
-        for element in zone.named("host_link"):
+        for element in zone.children("host_link"):
             up, down = self._link(element, "up"), self._link(element, "down")
             figures = up.bandwidth, up.latency_seconds
             if figures != (down.bandwidth, down.latency_seconds):
@@ -198,7 +184,7 @@ class _Platform:
         for element in self._all(*_ROUTES):
             ends = ("src", "dst") if element.tag == "route" else ("gw_src", "gw_dst")
             source, target = (self._point(element, end) for end in ends)
-            links = tuple(self._link(step, "id") for step in element.named("link_ctn"))
+            links = tuple(self._link(step, "id") for step in element.children("link_ctn"))
             if source == target:
                 self.site.note("Routes from a host to itself are dropped.")
                 continue

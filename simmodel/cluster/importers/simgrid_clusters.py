@@ -6,9 +6,10 @@ import itertools
 import math
 
 from ...spec.network import Network
-from ...spec.units import write_rate, write_seconds
+from ...spec.units import write_rate
 from ..wiring import MAX_LISTED_CABLES
 from .elements import Element
+from .networks import link_keys
 from .simgrid_units import counts, rate, seconds
 from .site import UNLIMITED, Backplane, Cable, Site
 
@@ -23,9 +24,7 @@ class ClusterWiring:
         self.latency_seconds = element.parsed("lat", seconds)
         policy = element.one_of("sharing_policy", "SPLITDUPLEX", "FULLDUPLEX", "SHARED", "FATPIPE")
         self.half_duplex = policy == "SHARED"
-        self.limiter = None
-        if element.get("limiter_link"):
-            self.limiter = Backplane(element.parsed("limiter_link", rate))
+        self.limiter = element.optional("limiter_link", lambda text: Backplane(rate(text)))
         if policy == "FATPIPE":
             site.note(FATPIPE_NOTE)
 
@@ -88,25 +87,19 @@ class ClusterWiring:
             raise self.element.error(f"this cluster needs more than {MAX_LISTED_CABLES:,} cables")
 
     def _regular(self, **keys: object) -> None:
-        rates = {
-            "bandwidth": write_rate(self.bandwidth),
-            "link_latency": write_seconds(self.latency_seconds),
-        }
-        self.site.regular = Network.model_validate(rates | keys)
+        usual = Cable("", "", self.bandwidth, self.latency_seconds)
+        self.site.regular = Network.model_validate(link_keys(usual) | keys)
 
     def _flat(self) -> str:
-        element, backbone = self.element, None
-        latency = element.parsed("bb_lat", seconds, "0")
-        if element.get("bb_bw") or latency:
-            bandwidth = element.parsed("bb_bw", rate) if element.get("bb_bw") else UNLIMITED
-            if element.one_of("bb_sharing_policy", "SHARED", "FATPIPE") == "FATPIPE":
-                if bandwidth >= self.bandwidth:  # no single flow can fill it
-                    bandwidth = UNLIMITED
-                else:
-                    self.site.note(FATPIPE_NOTE)
-            if bandwidth != UNLIMITED or latency:
-                backbone = Backplane(bandwidth, latency)
-        switch = self.site.add_switch(element["id"], backbone)
+        bandwidth = self.element.optional("bb_bw", rate) or UNLIMITED
+        backbone = Backplane(bandwidth, self.element.parsed("bb_lat", seconds, "0"))
+        if self.element.one_of("bb_sharing_policy", "SHARED", "FATPIPE") == "FATPIPE":
+            if bandwidth >= self.bandwidth:  # no single flow can fill it
+                backbone = backbone._replace(bandwidth=UNLIMITED)
+            else:
+                self.site.note(FATPIPE_NOTE)
+        is_limit = backbone != Backplane(UNLIMITED)
+        switch = self.site.add_switch(self.element["id"], backbone if is_limit else None)
         for port in self._ports():
             self._cable(port, switch)
         return switch

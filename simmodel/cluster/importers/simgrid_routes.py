@@ -92,15 +92,8 @@ def _sides(routes: list[Route]) -> _Sides:
     sides: _Sides = {}
     for link, pairs in passages.items():
         neighbours = nx.from_edgelist(pairs)
-        if link in neighbours or nx.number_of_selfloops(neighbours):
-            continue
-        side: dict[_Stop, int] = {}
-        for before, _ in pairs:
-            if before not in side:
-                hops = nx.single_source_shortest_path_length(neighbours, before)
-                side |= {stop: count % 2 for stop, count in hops.items()}
-        if all(side[before] != side[after] for before, after in pairs):
-            sides[link] = side
+        if link not in neighbours and nx.is_bipartite(neighbours):
+            sides[link] = {stop: 1 - side for stop, side in nx.bipartite.color(neighbours).items()}
     return sides
 
 

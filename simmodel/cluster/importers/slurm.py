@@ -1,130 +1,128 @@
-"""Slurm's topology.conf, for the tree and block plugins."""
+"""Slurm's topology.conf, and the syntax that it shares with slurm.conf."""
 
 from __future__ import annotations
 
 import graphlib
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...spec.cluster import MAX_NODES
-from ...spec.errors import InputError, suggestion
-from ...spec.hostlists import count_hosts, expand_hosts
+from ...spec.errors import InputError
+from ...spec.hostlists import count_hosts
 from .names import few
+from .records import Record, parse_pairs, read_source
 from .site import Cable, Host, Site
+from .slurm_nodes import add_nodes, listed_names
 
-_KEYS = ("switchname", "switches", "nodes", "linkspeed", "blockname", "blocksizes")
-_PAIR = re.compile(r'\s*(\w+)\s*=\s*(?:"([^"\s]*)"|([^\s"=]+))(?=\s|$)')
-_DROPPED = {
+_NAME_KEYS = ("switchname", "blockname", "ringname")
+_KEYS = (*_NAME_KEYS, "switches", "nodes", "linkspeed", "blocksizes")
+_NOTES = {
     "linkspeed": "LinkSpeed is dropped, since Slurm gives it no unit (--bandwidth, --uplink).",
     "blockname": "Each block is taken as one switch.",
     "blocksizes": "BlockSizes is dropped: it guides the scheduler, and describes no cable.",
+    "ringname": "Each node of a ring is cabled to its two neighbours, and to no switch of its own.",
 }
 
 
-@dataclass(frozen=True)
-class _Switch:
-    nodes: list[str]
-    children: list[str]
-    where: str
-
-
 def read_slurm(text: str, path: Path) -> Site:
+    """A file with a NodeName or a ClusterName is a slurm.conf. Any other is a topology.conf."""
+    lines = list(_lines(text, path, {os.path.realpath(path)}, {}))
     site = Site()
-    switches: dict[str, _Switch] = {}
-    repeated = []
-    lines = [(_pairs(line, where), where) for line, where in _lines(text, path)]
-    for key in ("nodes", "switches"):
-        listed = 0
-        for pairs, where in lines:
-            listed += count_hosts(pairs.get(key, ""), where=where)
-            if listed > MAX_NODES:
-                raise InputError(f"a file may list {MAX_NODES:,} {key} at most", where=where)
-    for pairs, where in lines:
-        for key in _DROPPED:
-            if key in pairs:
-                site.note(_DROPPED[key])
-        if pairs.keys() == {"blocksizes"}:
-            continue
-        name = _new_name(pairs, switches, where)
-        nodes = _expanded(pairs.get("nodes"), where)
-        own = [node for node in nodes if node not in site.hosts]
-        repeated += [node for node in nodes if node in site.hosts]
-        for node in own:
-            site.add_host(node, Host(), where)
-        switches[name] = _Switch(own, _expanded(pairs.get("switches"), where), where)
-    _check_levels(switches)
-
-    names = {name: site.add_switch(name) for name in switches}
-    for name, switch in switches.items():
-        below = switch.nodes + [names[child] for child in switch.children]
-        site.cables += [Cable(end, names[name]) for end in below]
-    children = {child for switch in switches.values() for child in switch.children}
-    site.tops = {names[name] for name in switches if name not in children}
-    if repeated:
-        site.note(f"A node listed under several switches stays on the first: {few(repeated)}.")
+    if any(line.values.keys() & {"nodename", "clustername"} for line in lines):
+        _refuse_too_many(lines, "nodename")
+        add_nodes(lines, site)
+        lines = [line for line in lines if line.values.keys() & {*_NAME_KEYS, "blocksizes"}]
+    add_topology(lines, site)
     return site
 
 
-def _lines(text: str, path: Path) -> Iterator[tuple[str, str]]:
-    """Without comments, and joined where a line ends in a backslash."""
+def _lines(text: str, path: Path, seen: set[str], settings: dict[str, str]) -> Iterator[Record]:
+    """Without comments, joined where a line ends in a backslash, and with the included files."""
     joined, first = "", 1
     for number, line in enumerate([*text.split("\n"), ""], start=1):
-        joined += line.partition("#")[0].rstrip()
+        joined += re.sub(r"(?<!\\)#.*", "", line).rstrip()
         if joined.endswith("\\"):
             joined = joined[:-1]
             continue
-        if joined:
-            yield joined, f"{path}:{first}"
+        where = f"{path}:{first}"
+        if include := re.fullmatch(r"(?i)\s*include\s+(.+)", joined):
+            other = path.parent / include[1].replace("%c", settings.get("clustername", "%c"))
+            yield from _lines(_included(other, seen, where), other, seen, settings)
+        elif joined:
+            yield (record := parse_pairs(joined, where, "pairs such as Nodes=n[0-15]"))
+            settings |= record.values
         joined, first = "", number + 1
 
 
-def _pairs(line: str, where: str) -> dict[str, str]:
-    if line.lower().split()[:1] == ["include"]:
-        raise InputError("Include is not followed; paste that file's lines here", where=where)
-    pairs: dict[str, str] = {}
-    position = 0
-    while rest := line[position:].strip():
-        if not (pair := _PAIR.match(line, position)):
-            problem = f"found {rest[:40]!r}, expected pairs such as SwitchName=s0 Nodes=n[0-15]"
-            raise InputError(problem, where=where)
-        key, position = pair[1].lower(), pair.end()
-        if key not in _KEYS:
-            raise InputError(f"unknown key {pair[1]}; {suggestion(key, _KEYS)}", where=where)
-        if key in pairs:
-            raise InputError(f"{pair[1]} stands twice on this line", where=where)
-        pairs[key] = pair[2] or pair[3] or ""
-    return pairs
-
-
-def _new_name(pairs: dict[str, str], switches: dict[str, _Switch], where: str) -> str:
-    if not (name := pairs.get("switchname") or pairs.get("blockname")):
-        raise InputError("this line needs a SwitchName or a BlockName", where=where)
-    if name in switches:
-        raise InputError(f"{name} is already defined at {switches[name].where}", where=where)
-    if "switchname" in pairs and not pairs.keys() & {"nodes", "switches"}:
-        raise InputError(f"switch {name} needs Nodes= or Switches=", where=where)
-    return name
-
-
-def _expanded(hosts: str | None, where: str) -> list[str]:
-    names = expand_hosts(hosts, where=where) if hosts else []
-    if odd := next((name for name in names if not re.fullmatch(r"[\w.:+@/-]+", name)), None):
-        problem = f"found {odd[:40]!r}, expected a name or a host list such as node[0-15]"
-        raise InputError(problem, where=where)
-    return names
-
-
-def _check_levels(switches: dict[str, _Switch]) -> None:
-    for switch in switches.values():
-        for child in switch.children:
-            if child not in switches:
-                problem = f"no line defines the switch '{child}'; {suggestion(child, switches)}"
-                raise InputError(problem, where=switch.where)
+def _included(path: Path, seen: set[str], where: str) -> str:
     try:
-        graphlib.TopologicalSorter({n: s.children for n, s in switches.items()}).prepare()
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{path} is already part of this configuration")
+        seen.add(real)
+        return read_source(path)
+    except InputError as error:
+        raise InputError(f"Include: {error}", where=where) from None
+
+
+def _refuse_too_many(lines: list[Record], key: str) -> None:
+    listed = 0
+    for line in lines:
+        if (listed := listed + count_hosts(line.get(key), where=line.where)) > MAX_NODES:
+            raise line.error(f"a file may list {MAX_NODES:,} names under {key} at most")
+
+
+def add_topology(lines: list[Record], site: Site) -> None:
+    """Add the switches, blocks and rings that these lines of a topology.conf define."""
+    _refuse_too_many(lines, "nodes")
+    _refuse_too_many(lines, "switches")
+    groups: dict[str, Record] = {}
+    for line in lines:
+        line.allow_only(_KEYS)
+        for key in line.values:
+            if key in _NOTES:
+                site.note(_NOTES[key])
+        if line.values.keys() != {"blocksizes"}:
+            line.define(_name(line), line, groups, "switches, blocks or rings")
+
+    switch_of: dict[str, str] = {}
+    repeated = []
+    for name, line in groups.items():
+        for node in (nodes := listed_names(line, "nodes")):
+            if node not in site.hosts:
+                site.add_host(node, Host(), line.where)
+            if not line.get("ringname") and switch_of.setdefault(node, name) != name:
+                repeated.append(node)
+        if line.get("ringname"):
+            ring = nodes + nodes[:1] if len(nodes) > 2 else nodes
+            site.cables += map(Cable, ring, ring[1:])
+    site.note_list("A node listed under several switches stays on the first", repeated)
+    switches = {name: line for name, line in groups.items() if not line.get("ringname")}
+    _add_switches(switches, switch_of, site)
+    site.has_network = bool(groups)
+
+
+def _name(line: Record) -> str:
+    if len(names := [line[key] for key in _NAME_KEYS if line.get(key)]) != 1:
+        raise line.error("this line needs a SwitchName, a BlockName or a RingName")
+    if line.get("switchname") and not line.values.keys() & {"nodes", "switches"}:
+        raise line.error(f"switch {names[0]} needs nodes or child switches")
+    return names[0]
+
+
+def _add_switches(switches: dict[str, Record], switch_of: dict[str, str], site: Site) -> None:
+    names = {name: site.add_switch(name) for name in switches}
+    children = {name: listed_names(line, "switches") for name, line in switches.items()}
+    site.cables += [Cable(node, names[switch]) for node, switch in switch_of.items()]
+    site.tops = set(names.values())
+    for name, line in switches.items():
+        below = [line.look_up(child, names, "switch") for child in children[name]]
+        site.cables += [Cable(child, names[name]) for child in below]
+        site.tops.difference_update(below)
+    try:
+        graphlib.TopologicalSorter(children).prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1]
         problem = f"switches are below each other in a cycle: {few(cycle)}"
-        raise InputError(problem, where=switches[cycle[0]].where) from None
+        raise switches[cycle[0]].error(problem) from None

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +32,11 @@ class Built:
 
 
 @pytest.fixture(scope="session")
+def cases():
+    return Path(__file__).parents[2] / "cases" / "clusters"
+
+
+@pytest.fixture(scope="session")
 def built():
     return Built
 
@@ -40,11 +46,11 @@ def imported(tmp_path_factory):
     """Imports a text or a file, and checks that the cluster survives saving and loading."""
     folder = tmp_path_factory.mktemp("imported")
 
-    def run(source, **flags):
+    def run(source, *more, **flags):
         if isinstance(source, str):
             (folder / "site").write_text(source, encoding="utf-8")
             source = folder / "site"
-        cluster = import_cluster(source, **flags)
+        cluster = import_cluster(source, *more, **flags)
         cluster.save(folder / "cluster.yaml", force=True)
         assert load_cluster(str(folder / "cluster.yaml"))[0] == cluster
         return Built(cluster)

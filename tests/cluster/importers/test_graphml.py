@@ -62,11 +62,13 @@ def test_every_edge_of_a_multigraph_becomes_one_cable(imported, draws):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('<edge source="a" target="x"/>', "no vertex has the id 'x'"),
+        ('<edge source="a" target="x"/>', "there is no vertex 'x'"),
         ('<edge source="a"/>', "needs the attribute target"),
-        ('<node id="a"/>', "two vertices have the id 'a'"),
+        ('<node id="a"/>', "two vertices are called a"),
         ('<edge source="a" target="b"><data key="w">1e9</data></edge>', "1e9 needs a unit"),
-        ('<node id="c"><data key="x">1</data></node>', "no <key> has the id 'x'"),
+        ('<node id="c"><data key="x">1</data></node>', "no key x"),
+        ("<node/>", "needs the attribute id"),
+        ('<hyperedge><endpoint node="a"/></hyperedge>', "no hyperedge"),
         ('<node id="c"><data key="k">printer</data></node>', "expected host or switch"),
         ('<node id="c"><graph/></node>', "no nested graph"),
         ("<node id=c/>", "not valid XML"),
@@ -77,3 +79,31 @@ def test_a_bad_element_is_refused(refusal, line, message):
     found = refusal(f'<graphml>{keys}<graph><node id="a"/><node id="b"/>\n{line}</graph></graphml>')
     assert found.startswith("site:2: ")
     assert message in found
+
+
+@pytest.mark.parametrize("namespace", ["xmlns", "xmlns/graphml"])
+def test_any_namespace_is_read(imported, namespace):
+    text = written(nx.path_graph("ab")).replace("org/xmlns", f"org/{namespace}")
+    assert imported(text).path("a", "b") == (1, 10)
+
+
+def test_what_networkx_alone_would_lose_or_refuse(imported):
+    """A default for all elements, edges with one id, mixed directions, and a unit in a `double`."""
+    site = imported("""<graphml version="1">
+        <key id="Bandwidth" attr.type="double"><default>2 Gbit/s</default></key>
+        <graph edgedefault="undirected"><node id="a"/><node id="b"/>
+        <edge id="e" source="a" target="b"/><edge id="e" source="a" target="b"/>
+        <edge source="a" target="b" directed="true"/><edge source="b" target="a" directed="true"/>
+        </graph></graphml>""")
+    assert list(site.fabric.bandwidth * 8) == [2e9] * 2 * 3
+
+
+def test_labels_typed_in_yed_name_the_vertices(imported):
+    shape = "<y:ShapeNode><y:NodeLabel>{}</y:NodeLabel></y:ShapeNode>"
+    site = imported(f"""<graphml xmlns="http://graphml.graphdrawing.org/xmlns"
+        xmlns:y="http://www.yworks.com/xml/graphml">
+        <key id="d0" for="node" yfiles.type="nodegraphics"/><graph edgedefault="undirected">
+        <node id="n0"><data key="d0">{shape.format("left")}</data></node>
+        <node id="n1"><data key="d0">{shape.format("right")}</data></node>
+        <edge source="n0" target="n1"/></graph></graphml>""")
+    assert site.path("left", "right") == (1, 10)

@@ -9,6 +9,7 @@ import pytest
         "b\na\nb\nb",
         "b:2\na:1\nb:1",
         "b max-slots=3\na count=1",
+        "b 2\na\t1\nb  1 port=22",
     ],
 )
 def test_slots_are_cores_in_every_dialect(imported, text):
@@ -16,6 +17,11 @@ def test_slots_are_cores_in_every_dialect(imported, text):
     assert site.nodes.names == ["b", "a"]
     assert list(site.nodes.cores) == [3, 1]
     assert site.path("a", "b") == (2, 10)
+
+
+def test_a_name_and_a_count(imported, cases):
+    site = imported(cases / "name-count.hostfile")
+    assert (site.nodes.names, list(site.nodes.cores)) == (["n01", "n02"], [4, 8])
 
 
 def test_a_host_without_slots_gets_the_flags_cores(imported):
@@ -37,12 +43,17 @@ def test_one_host_needs_no_network(imported):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("b slots=0", "found '0', expected 1 or more slots"),
+        ("b slots=0", "found '0', expected a whole number from 1"),
         ("b:many", "found 'many'"),
         ("b slots=", "found ''"),
         ("b:2 slots=2", "gives slots twice"),
         ("b slot=2", "did you mean 'slots'?"),
-        ("b 4", "expected a host"),
+        ("b 4 slots=4", "gives slots twice"),
+        ("b 4 8", "found '8', expected a host"),
+        ("b 2.5", "expected a whole number"),
+        ("b 10.0.0.1", "found '10.0.0.1'"),
+        ("b slots=99999999", "from 1 to 1,048,576"),
+        ("b:1000000\nb:1000000", "1,048,576 cores at most"),
         ("b,4", "expected a host"),
         ("42", "expected a host"),
         ("version: 1", "the other formats are"),

@@ -18,7 +18,10 @@ SAMPLES = [
     '<route src="h" dst="n0"><link_ctn id="l"/></route></zone></platform>',
     '<graphml><key id="k" attr.name="bandwidth"/><graph><node id="a"/><node id="b"/>'
     '<edge source="a" target="b"><data key="k">1 Gbit/s</data></edge></graph></graphml>',
+    "- topology: t\n  ring:\n    rings:\n      - ring: r\n        nodes: n[1-3]\n",
 ]
+NODE_LINES = "NodeName=DEFAULT Sockets=2 RealMemory=9\nNodeName=n[0-1] CPUs=8 Gres=gpu:a100:2\n"
+FORMATS = ["slurm", "hostfile", "ibnetdiscover", "simgrid", "graphml", "slurm-yaml"]
 
 
 def test_each_gap_is_an_assumption_that_names_its_flag(imported):
@@ -56,7 +59,7 @@ def test_a_flag_with_nothing_to_fill_says_so(imported):
         ({"bandwidth": "10"}, "--bandwidth: 10 needs a unit"),
         ({"uplink": "0 Gbit/s"}, "--uplink: '0 Gbit/s' carries nothing"),
         ({"link_latency": "5 GB"}, "--link-latency: 'GB' is not a unit of time"),
-        ({"cores": 0}, "--cores: a node needs at least 1"),
+        ({"cores": 0}, "--cores: found '0', expected a whole number from 1"),
         ({"memory": "0 GB"}, "--memory: a node needs more"),
         ({"root_switch": "s[0-1]"}, "--root-switch: found 's[0-1]'"),
         ({"root_switch": "n0"}, "--root-switch: n0 is a node"),
@@ -67,12 +70,12 @@ def test_a_bad_flag_is_named(refusal, flags, message):
     assert refusal(RACKS, **flags).startswith(message)
 
 
-@pytest.mark.parametrize("name", ["slurm", "hostfile", "ibnetdiscover", "simgrid", "graphml"])
+@pytest.mark.parametrize("name", FORMATS)
 def test_a_format_reads_its_own_files_and_refuses_the_others(imported, refusal, name):
-    own = ["slurm", "hostfile", "ibnetdiscover", "simgrid", "graphml"].index(name)
+    own = FORMATS.index(name)
     assert imported(SAMPLES[own]).cluster.description == f"Imported from site ({name})"
     for text in SAMPLES[:own] + SAMPLES[own + 1 :]:
-        assert refusal(text, format=name).startswith("site:1: ")
+        assert refusal(text, format=name).startswith(("site:1: ", "site:2: not valid YAML"))
 
 
 def test_a_file_with_nothing_in_it_is_refused(refusal):
@@ -80,14 +83,14 @@ def test_a_file_with_nothing_in_it_is_refused(refusal):
     assert "names no node" in refusal("# nothing yet\n")
 
 
-@pytest.mark.parametrize("text", SAMPLES)
+@pytest.mark.parametrize("text", [*SAMPLES, NODE_LINES])
 def test_encoding_and_compression_change_nothing(imported, tmp_path, text):
     path = tmp_path / "site"
     path.write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-16")))
     assert import_cluster(path) == imported(text).cluster
 
 
-@pytest.mark.parametrize("text", SAMPLES)
+@pytest.mark.parametrize("text", [*SAMPLES, NODE_LINES])
 @given(data=st.data())
 def test_a_damaged_file_imports_or_is_refused_with_its_line(imported, text, data):
     start = data.draw(st.integers(0, len(text)))

@@ -52,6 +52,18 @@ def test_a_flat_cluster_is_a_star(imported):
     assert "--bandwidth has no effect" in site.notes
 
 
+def test_a_host_without_a_core_count_has_one_core_whatever_the_flag(imported):
+    cabinet = '<cabinet id="c" prefix="k" suffix="" radical="1" speed="1Gf" bw="1Gbps" lat="0"/>'
+    parts = hosts("a"), cluster(radical="0"), cabinet, '<host id="b" speed="1Gf" core="4"/>'
+    site = imported(platform(*parts, routing="Cluster"), cores=64)
+    assert list(site.nodes.cores) == [1, 1, 1, 4]
+    assert "--cores has no effect" in site.notes
+
+
+def test_elements_may_be_nested_100_deep(imported):
+    assert imported(platform("<zone>" * 97, hosts("a"), "</zone>" * 97)).nodes.names == ["a"]
+
+
 def test_all_flows_share_a_backbone(imported):
     site = imported(platform(cluster(bb_bw="500Mbps", bb_lat="100us")))
     assert site.path("n0", "n1") == (120, 0.5)
@@ -194,7 +206,10 @@ def test_what_is_dropped_or_approximated_is_noted(imported):
         ('<host id="a"/>', "needs the attribute speed"),
         ('<include file="more.xml"/>', "is not followed"),
         ('<zone id="v" routing="Vivaldi"/>', "found 'Vivaldi'"),
-        ("<zone>" * 200, "nested more than"),
+        ("<zone>" * 99 + "</zone>" * 99, "nested more than 100 deep"),
+        ("<zone>" * 1000, "nested more than 100 deep"),
+        ('<host id="a&b;" speed="1Gf"/>', "Entity 'b' not defined"),
+        (cluster(core="0"), "core: found '0'"),
         ("<host", "not valid XML"),
     ],
 )

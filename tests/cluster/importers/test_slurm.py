@@ -59,6 +59,26 @@ def test_blocks_are_switches(imported):
     assert (site.path("n0", "n1"), site.path("n0", "n2")) == ((2, 10), (4, 10))
 
 
+def test_a_ring_is_wired_in_the_order_written(imported):
+    site = imported("RingName=r Nodes=n[1-3],n9,n5", bandwidth="100 Gbit/s")
+    assert (site.network.kind, site.nodes.names) == ("ring", ["n1", "n2", "n3", "n9", "n5"])
+    assert [len(site.links("n1", name)) for name in site.nodes.names[1:]] == [1, 2, 2, 1]
+    assert site.path("n1", "n9") == (2, 100)
+
+
+def test_several_rings_meet_at_an_added_switch(imported):
+    site = imported("RingName=a Nodes=n[1-4]\nRingName=b Nodes=n[5-6]\nringname=c nodes=n7")
+    assert len(site.fabric.bandwidth) == 2 * (4 + 1 + 0 + 3)
+    assert [len(site.links("n4", f"n{n}")) for n in (1, 2, 3, 5, 6, 7)] == [1, 2, 1, 3, 4, 3]
+    assert "'root' joins n1, n5, n7" in site.notes
+
+
+def test_rings_that_share_a_node_are_joined_by_it(imported):
+    site = imported("RingName=a Nodes=n[1-3]\nRingName=b Nodes=n[3-5]")
+    assert len(site.links("n1", "n5")) == 2
+    assert "root" not in site.notes
+
+
 @given(st.lists(st.integers(1, 3), min_size=2, max_size=5))
 def test_nodes_are_two_links_apart_on_a_leaf_and_four_between_leaves(imported, sizes):
     lines = [f"SwitchName=s{leaf} Nodes=r{leaf}n[1-{size}]" for leaf, size in enumerate(sizes)]
@@ -71,19 +91,21 @@ def test_nodes_are_two_links_apart_on_a_leaf_and_four_between_leaves(imported, s
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("SwitchName=b Switches=a,c", "no line defines the switch 'c'"),
+        ("SwitchName=b Switches=a,c", "there is no switch 'c'"),
         ("SwitchName=b Switches=c\nSwitchName=c Switches=b", "in a cycle: b, c"),
         ("SwitchName=b Switches=b", "in a cycle: b"),
-        ("SwitchName=a Nodes=m", "a is already defined at"),
-        ("SwitchName=b", "needs Nodes= or Switches="),
+        ("SwitchName=a Nodes=m", "two switches, blocks or rings are called a"),
+        ("SwitchName=b", "needs nodes or child switches"),
         ("Nodes=m", "needs a SwitchName"),
         ("SwitchName=b Node=m", "did you mean 'nodes'?"),
-        ("SwitchName=b Nodes=m Nodes=k", "stands twice"),
+        ("SwitchName=b Nodes=m Nodes=k", "gives Nodes twice"),
         ("SwitchName=b Nodes=m[1-", "unbalanced brackets"),
         ("SwitchName=b Nodes=m1, m2", "found 'm2'"),
         ("SwitchName=b Nodes=m1;m2", "found 'm1;m2'"),
         ("SwitchName=b Nodes=m[0-99999999999]", "more than 1,048,576 names"),
-        ("Include more.conf", "Include is not followed"),
+        ("SwitchName=b RingName=c Nodes=m", "needs a SwitchName"),
+        ("Include site", "is already part of this configuration"),
+        ("Include more.conf", "Include: there is no file"),
     ],
 )
 def test_a_bad_line_is_refused(refusal, line, message):
