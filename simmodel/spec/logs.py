@@ -8,10 +8,12 @@ from pydantic import Field, model_validator
 
 from .collectives import Collective
 from .section import KeyProblem, Section
-from .units import Bytes, Count, Rate, Seconds, Share
+from .units import Bytes, Count, Index, Rate, Seconds, Share
 
 LibraryName = Literal["mpi", "nccl"]
 Evidence = Literal["log", "name", "flag", "assumed"]
+TOLERANCE = 0.05
+"""A row is reproduced if its prediction is within this share of it."""
 
 
 class TimeCurve(Section):
@@ -80,7 +82,26 @@ class LoggedBenchmark(Section):
     runs: Count = 1
     """How often it was repeated."""
     use: str
-    """What it was fitted to, or why it was not."""
+    """What it was fitted to, or `unused`."""
+
+
+class UnreproducedRows(Section):
+    """The rows of one benchmark that the cluster misses for one cause."""
+
+    benchmark: str
+    """The suite and the benchmark."""
+    why: str
+    """The cause."""
+    rows: Count
+    """How many. A run or a file with no rows counts as one."""
+    lines: tuple[str, ...]
+    """For each file, its name and the lines, such as `job.out:4-6,9`."""
+    smallest: Bytes | None = None
+    """The least size among them; None for rows that were not predicted."""
+    largest: Bytes | None = None
+    """The greatest size among them; None for rows that were not predicted."""
+    worst_error: float | None = None
+    """Predicted over measured time, less 1; None for rows that were not predicted."""
 
 
 class LogFits(Section):
@@ -96,3 +117,7 @@ class LogFits(Section):
     """`network.link_latency` as it stood; a change in that key moves the fits."""
     collectives: tuple[CollectiveFit, ...] = ()
     """They price every collective whose algorithm is `auto` or `native`."""
+    reproduced: Index = 0
+    """How many rows of the latest logs the cluster predicts within 5%, for the record."""
+    unreproduced: tuple[UnreproducedRows, ...] = ()
+    """All their other rows, for the record."""

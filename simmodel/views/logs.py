@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from ..spec.calibration import Channel
 from ..spec.cluster import Cluster
-from ..spec.logs import CollectiveFit, LogFits
+from ..spec.logs import TOLERANCE, CollectiveFit, LogFits, UnreproducedRows
 from ..spec.units import show_bytes, show_rate, show_seconds
 from .printing import facts, plain, show, table
+
+_LONGEST_PLACE = 90
 
 
 def _spread(uncertainty: float) -> str:
@@ -44,6 +47,32 @@ def _collective(fit: CollectiveFit) -> list[str]:
     ]
 
 
+def _missed(missed: UnreproducedRows) -> str:
+    first, *others = missed.lines
+    places = (
+        first if len(first) < _LONGEST_PLACE else first[:_LONGEST_PLACE].rpartition(",")[0] + ",…"
+    )
+    text = f"{missed.benchmark}: {missed.rows:,} at {places}"
+    if others:
+        text += f" and in {len(others)} more file{'s' if others[1:] else ''}"
+    if missed.worst_error is not None:
+        sizes = dict.fromkeys(show_bytes(size or 0) for size in (missed.smallest, missed.largest))
+        text += f"; {' to '.join(sizes)}, off by up to {missed.worst_error:+.0%}"
+    return text
+
+
+def _replay(logs: LogFits) -> Iterator[tuple[str, str]]:
+    total = logs.reproduced + sum(each.rows for each in logs.unreproduced)
+    yield "reproduced", f"{logs.reproduced:,} of {total:,} rows, within {TOLERANCE:.0%}"
+    for why, group in itertools.groupby(logs.unreproduced, lambda each: each.why):
+        alike = list(group)
+        yield (
+            "left out" if alike[0].worst_error is None else "missed",
+            f"{why[0].upper()}{why[1:]}.",
+        )
+        yield from (("", f"- {_missed(each)}") for each in alike)
+
+
 def show_log_fits(cluster: Cluster, saved: str, had_counts: bool = False) -> None:
     if cluster.calibration is None or (logs := cluster.calibration.logs) is None:
         return
@@ -58,6 +87,7 @@ def show_log_fits(cluster: Cluster, saved: str, had_counts: bool = False) -> Non
     if logs.collectives:
         headings = "collective", "nodes × ranks", "smallest", "largest", "spread", "held out"
         parts.append(table(headings, map(_collective, logs.collectives)))
+    parts.append(facts(_replay(logs)))
     closing = plain(f"Saved {saved}. Predict with it by --cluster {saved}.")
     notes = ["The collectives' times are on the most nodes."] * bool(logs.collectives)
     if had_counts and not any(each.counted_by in ("flag", "assumed") for each in logs.benchmarks):

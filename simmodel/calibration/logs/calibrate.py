@@ -10,22 +10,22 @@ from pathlib import Path
 
 from ...cluster.nodes import Nodes
 from ...cluster.placement import shares_one_machine
-from ...spec.calibration import Calibration
+from ...spec.calibration import MOST_UNCERTAINTY, Calibration
 from ...spec.cluster import MAX_NODES, Cluster
+from ...spec.collectives import COLLECTIVES
 from ...spec.document import Origins
 from ...spec.errors import InputError
 from ...spec.loading import Overrides, Source, load_cluster, load_scenario
 from ...spec.logs import LogFits, LoggedBenchmark
 from ...spec.units import write_rate, write_seconds
 from . import inventory
-from .channels import chosen_runs, measured
+from .channels import chosen_runs, measured, peak_rate
 from .collectives import Jobs, Kind, Links, fit_collectives, implied_network, jobs_of
 from .network import NetworkFit
 from .reading import read_logs
 from .repeats import written_rate, written_seconds
+from .replay import replayed
 from .runs import JobShape, PlacedRun
-
-_DISAGREEING = 1.0
 
 
 def calibrate_from_logs(
@@ -40,7 +40,8 @@ def calibrate_from_logs(
     """The cluster of `scenario` or `cluster`, by default a star, with the costs that logs show.
 
     `logs` are files or folders. `nodes` and `ranks_per_node` speak for logs that do not say: one
-    number for all, or one for each of `logs`.
+    number for all, or one for each of `logs`. The result's `calibration.logs.unreproduced` has
+    every row that it does not reproduce.
     """
     runs = _read([logs] if isinstance(logs, str | Path) else logs, nodes, ranks_per_node)
     described, origins = _described(inventory.usable(runs), scenario, cluster, overrides)
@@ -109,6 +110,8 @@ def _calibrated(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
     apart, together = chosen_runs(usable, within_node=False), chosen_runs(usable, within_node=True)
     logged = jobs_of(usable)
     between, implied = measured(apart), implied_network(logged)
+    if not (implied and implied.peak):
+        implied = implied_network(logged, rooted=True)
     if implied and not (between and between.peak) and fit.route()[1] is None:
         fit.fit_between_nodes(replace(between or implied, peak=implied.peak))
         fit.notes.append(
@@ -119,22 +122,24 @@ def _calibrated(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
         fit.fit_between_nodes(between)
     if within := measured(together):
         fit.fit_within_node(within)
-    if between and between.uncertainty > _DISAGREEING:
+    elif rings := [r for r in usable if r.run.measures == "shift" and r.ranks_per_node > 1]:
+        fit.widen_within_node(max(peak_rate(each.rows) for each in rings))
+    if between and between.uncertainty >= MOST_UNCERTAINTY:
         fit.notes.append("The logs disagree by more than twofold. Are they all of one machine?")
-    benchmarks = inventory.benchmarks(runs, {"between nodes": apart, "within a node": together})
+    uses = {each: str(each.run.measures) for each in usable if each.run.measures in COLLECTIVES}
+    uses |= dict.fromkeys(apart, "between nodes") | dict.fromkeys(together, "within a node")
     one_way: dict[str, dict[int, float]] = (
         {apart[0].run.library: between.one_way} if between else {}
     )
     costs = {"between_nodes": fit.between_nodes, "within_node": fit.within_node}
     origin = {"executor": "logs", "date": datetime.date.today().isoformat()}
-    calibration = stored.model_copy(
-        update=costs
-        | {"logs": _log_fits(fit, logged, one_way, benchmarks, stored.logs)}
-        | ({} if stored.kernels else origin)
-    )
+    logs = _log_fits(fit, logged, one_way, inventory.benchmarks(runs, uses), stored.logs)
+    calibration = stored.model_copy(update=costs | ({} if stored.kernels else origin))
     notes = (*cluster.assumptions, *inventory.assumptions(runs), *fit.notes)
     changes = {"network": fit.network, "assumptions": tuple(dict.fromkeys(notes))}
-    return cluster.model_copy(update=changes | {"calibration": calibration})
+    return replayed(
+        cluster.model_copy(update=changes | {"calibration": calibration}), logs, runs, uses
+    )
 
 
 def _log_fits(

@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...spec.calibration import Channel, MessageRange
+from ...spec.collectives import COLLECTIVES
+from ...spec.logs import TOLERANCE
 from ...spec.units import write_bytes
 from .repeats import repeated, uncertainty, written_seconds, written_share
-from .runs import PlacedRun
+from .runs import PlacedRun, Row
 
 _CLOSE_ENOUGH = 0.01
 _LARGE_BYTES, _MOSTLY_TRANSFER = 2**20, 4.0
@@ -40,30 +42,51 @@ class Measured:
 
 
 def chosen_runs(runs: Sequence[PlacedRun], within_node: bool) -> list[PlacedRun]:
-    """Of the best library that was measured. An exchange serves only for want of a ping-pong."""
-    kinds = {"ping-pong", "exchange", "stream", *(() if within_node else ("streams",))}
-    runs = [r for r in runs if r.run.measures in kinds and (r.nodes == 1) == within_node]
+    """Of the best library: its streams, and the runs that are nearest to one message alone."""
+
+    def crowd(each: PlacedRun) -> tuple[int, int, bool]:
+        return each.ranks_per_node, each.ranks, each.run.measures == "shift"
+
+    runs = [r for r in runs if r.run.measures not in COLLECTIVES and (r.nodes == 1) == within_node]
     for library in ("mpi", "nccl", "tcp"):
         if own := [each for each in runs if each.run.library == library]:
-            alone = any(each.run.measures == "ping-pong" for each in own)
-            return [each for each in own if not (alone and each.run.measures == "exchange")]
+            least = min((crowd(r) for r in own if r.run.measures != "stream"), default=None)
+            return [each for each in own if each.run.measures == "stream" or crowd(each) == least]
     return []
+
+
+def peak_rate(rows: Iterable[Row]) -> float:
+    return max(row.size_bytes / row.seconds for row in rows)
+
+
+def _sent_alone(each: PlacedRun) -> list[Row]:
+    """What the messages of a run with many senders would have taken with no others.
+
+    The pairs of a node share its link. In a ring only one of a node's messages leaves it, but the
+    ranks compete for its memory, and that makes the rate fall at large sizes. A message alone
+    keeps at least the rate of the quickest rank.
+    """
+    if each.ranks == 2 or not (peak := peak_rate(each.rows)):
+        return each.rows
+    latency = Measured(repeated(each.rows).seconds, peak).latency_seconds or 0.0
+    if each.run.measures == "ping-pong" and each.nodes > 1:
+        sharers = each.ranks_per_node
+        return [Row(line, n, latency + (t - latency) / sharers) for line, n, t in each.rows]
+    best = max(each.rows, key=lambda row: row.size_bytes / row.seconds).size_bytes
+    rate = max(peak, each.run.quickest_rate)
+    return [Row(at, n, min(t, latency + n / rate) if n > best else t) for at, n, t in each.rows]
 
 
 def measured(runs: Sequence[PlacedRun]) -> Measured | None:
     if not runs:
         return None
-    singles, streams = [], defaultdict[str, list[dict[int, float]]](list)
+    singles, streams = [], defaultdict[str, list[Row]](list)
     for each in runs:
-        if each.run.library == "tcp" and each.run.measures == "stream":
-            # Its one size is what it happened to move, so repeats meet at a common one.
-            streams["tcp"] += [{1: seconds / size} for size, seconds in each.seconds.items()]
-        elif each.run.measures in ("stream", "streams"):
-            senders = each.nodes // 2 if each.run.measures == "streams" else 1
-            streams[each.run.name].append({n: senders * t for n, t in each.seconds.items()})
+        if each.run.measures == "stream":
+            streams[each.run.name] += each.rows
         else:
-            singles.append(each.seconds)
-    one_way, flowing = repeated(singles), [repeated(curves) for curves in streams.values()]
+            singles += _sent_alone(each)
+    one_way, flowing = repeated(singles), [repeated(rows) for rows in streams.values()]
     times = one_way.seconds.values()
     large = max(one_way.seconds, default=0) >= _LARGE_BYTES
     if large or max(times, default=0) > _MOSTLY_TRANSFER * min(times, default=0):
@@ -73,8 +96,8 @@ def measured(runs: Sequence[PlacedRun]) -> Measured | None:
     return Measured(
         one_way.seconds,
         max(rates, default=0.0),
-        max(max(each.seconds) for each in runs),
-        max(uncertainty(deviations), *(each.run.spread for each in runs)),
+        max(row.size_bytes for each in runs for row in each.rows),
+        max(uncertainty(deviations), *(uncertainty([each.run.spread]) for each in runs)),
     )
 
 
@@ -84,12 +107,17 @@ def _lines(
     """From which size on, the delay, and the seconds a byte. Each passes through its own point."""
     points, lines = list(one_way.items()), list[tuple[int, float, float]]()
     slopes = [(t1 - t0) / (n1 - n0) for (n0, t0), (n1, t1) in itertools.pairwise(points)]
+    # The peak counts the latency as transfer, which matters where a log ends at small sizes.
+    net_slopes = [(t - latency) / n for n, t in points if n and t > 2 * latency]
     for at, (size, seconds) in enumerate(points):
         if at < len(slopes):
             slope = min(slopes[at], 1 / (_LEAST_SHARE_OF_PEAK * peak))
         else:
             slope = slopes[-1] if slopes else 0.0
-        slope = max(min(slope, (seconds - latency) / size if size else math.inf), 1 / peak)
+        steepest = (seconds - latency) / size if size else math.inf
+        slope = max(min(slope, steepest), 1 / peak)
+        if latency + slope * size > (1 + TOLERANCE / 2) * seconds:
+            slope = max(steepest, min(net_slopes, default=slope))
         if lines and all(
             math.isclose(lines[-1][1] + lines[-1][2] * n, t, rel_tol=_CLOSE_ENOUGH)
             for n, t in ((size, seconds), (2 * size, seconds + slope * size))

@@ -14,7 +14,7 @@ from ...spec.collectives import COLLECTIVES, Collective
 from ...spec.logs import CollectiveFit, MeasuredJob
 from .channels import Measured
 from .repeats import Repeated, repeated, uncertainty, written_curve, written_share
-from .runs import PlacedRun
+from .runs import PlacedRun, Row
 
 Kind = tuple[Collective, str, int]
 """The collective, the library, and the ranks a node."""
@@ -34,22 +34,25 @@ class Links:
 
 
 def jobs_of(runs: Sequence[PlacedRun]) -> dict[Kind, Jobs]:
-    curves = defaultdict[Kind, dict[int, list[dict[int, float]]]](dict)
+    curves = defaultdict[Kind, dict[int, list[Row]]](dict)
     for each in sorted(runs, key=lambda each: each.nodes):
         if each.run.measures in COLLECTIVES:
             kind = each.run.measures, each.run.library, each.ranks_per_node
-            curves[kind].setdefault(each.nodes, []).append(each.seconds)
+            curves[kind].setdefault(each.nodes, []).extend(each.rows)
     return {
         kind: {nodes: repeated(alike) for nodes, alike in jobs.items()}
         for kind, jobs in sorted(curves.items())
     }
 
 
-def implied_network(logged: Mapping[Kind, Jobs]) -> Measured | None:
-    """The slowest links on which the collectives could have been as quick as they were."""
+def implied_network(logged: Mapping[Kind, Jobs], rooted: bool = False) -> Measured | None:
+    """The slowest links on which the collectives could have been as quick as they were.
+
+    The mean time of a broadcast or a reduce is no strict bound, so they count only if `rooted`.
+    """
     rates, rounds, deviations, largest = [], [], [], 0
     for (name, _, per_node), jobs in logged.items():
-        if name in ("broadcast", "reduce"):  # their mean over the ranks is no bound
+        if name in ("broadcast", "reduce") and not rooted:
             continue
         for nodes, job in jobs.items():
             if nodes > 1:

@@ -9,45 +9,42 @@ from pathlib import Path
 from ...spec.collectives import COLLECTIVES
 from ...spec.errors import InputError
 from ...spec.logs import LoggedBenchmark
+from .reading import OTHER_OUTPUT
 from .runs import PlacedRun
 
 _ASK = "give --nodes and --ranks-per-node"
-_NO_SHAPE = "unused: nodes unknown"
+_NO_SHAPE = f"the log does not say on how many nodes it ran; {_ASK}"
 
 
 def why_unusable(each: PlacedRun) -> str | None:
-    if each.run.measures is None:
-        return "unused: not modelled"
-    if not each.run.seconds:
-        return "unused: no results"
+    if each.run.unused or each.run.measures is None:
+        return each.run.unused or "this benchmark is not modelled"
+    if not each.run.rows:
+        return "it has no results that can be read"
     if not each.nodes:
         return _NO_SHAPE
-    return "unused: one rank" if each.ranks == 1 else None
+    return "it ran on one rank" if each.ranks == 1 else None
 
 
 def usable(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
     if found := [each for each in runs if not why_unusable(each)]:
         return found
-    first = next((each for each in runs if why_unusable(each) == _NO_SHAPE), runs[0])
-    problem = f"nothing here can be fitted; {first.run.name} is {why_unusable(first)}"
+    first = min(runs, key=lambda r: (why_unusable(r) != _NO_SHAPE, r.run.name == OTHER_OUTPUT))
+    problem = f"nothing here can be fitted; {first.run.name} is unused: {why_unusable(first)}"
     if why_unusable(first) == _NO_SHAPE:
-        problem = f"{first.run.name} does not say on how many nodes it ran; {_ASK}"
-    raise InputError(problem, where=first.where)
+        problem = _NO_SHAPE.replace("the log", first.run.name)
+    raise InputError(problem, where=f"{first.file}:{first.line}")
 
 
 def benchmarks(
-    runs: Sequence[PlacedRun], channels: Mapping[str, Sequence[PlacedRun]]
+    runs: Sequence[PlacedRun], uses: Mapping[PlacedRun, str]
 ) -> tuple[LoggedBenchmark, ...]:
-    """`channels` has the runs that each was fitted to."""
-    uses = {id(each): name for name, chosen in channels.items() for each in chosen}
-
-    def use(each: PlacedRun) -> str:
-        other = (
-            each.run.measures if each.run.measures in COLLECTIVES else "unused: another is better"
-        )
-        return why_unusable(each) or uses.get(id(each), other)
-
-    counts = Counter((r.run.name, r.nodes, r.ranks, use(r), r.evidence or "") for r in runs)
+    """`uses` has what each run was fitted to."""
+    counts = Counter(
+        (each.run.name, each.nodes, each.ranks, uses.get(each, "unused"), each.evidence or "")
+        for each in runs
+        if each.run.name != OTHER_OUTPUT
+    )
     return tuple(
         LoggedBenchmark(
             name=name,
@@ -62,7 +59,7 @@ def benchmarks(
 
 
 def _files(runs: Sequence[PlacedRun]) -> str:
-    first, *others = dict.fromkeys(Path(each.where.rpartition(":")[0]).name for each in runs)
+    first, *others = dict.fromkeys(Path(each.file).name for each in runs)
     return first + f" and {len(others)} more" * bool(others)
 
 

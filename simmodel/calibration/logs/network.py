@@ -87,6 +87,15 @@ class NetworkFit:
             f"{show_seconds(stated)} of its route as described; {outcome}."
         )
 
+    def widen_within_node(self, rate: float) -> None:
+        """For a channel that is neither described nor measured alone, yet carried this rate."""
+        if self.network.within_node is None and rate > WithinNode().bandwidth:
+            self._change(within_node=WithinNode(bandwidth=written_rate(rate)))
+            self.notes.append(
+                f"Assumed: {show_rate(rate)} within a node, the least that the logs' ring of "
+                "messages allows (network.within_node)."
+            )
+
     def fit_within_node(self, found: Measured) -> None:
         port = self.network.within_node or WithinNode()
         if self.network.within_node is None and found.peak:

@@ -1,22 +1,22 @@
-"""The OSU Micro-Benchmarks."""
+"""The OSU Micro-Benchmarks, for MPI, NCCL and RCCL."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from ...spec.collectives import Collective
-from ...spec.logs import LibraryName
-from .runs import JobShape, Run, Traffic
-from .tables import Table, microseconds
+from .runs import JobShape, Row, Run, Traffic
+from .tables import Table, without_empty_rows
 
-TITLE = re.compile(r"(?:# *)?OSU (\S+) (.*?) ?Test\b")
+TITLE = re.compile(r"(?:# *)?OSU (?:(MPI|[NR]CCL)(-\w+)? )?(.*?) ?Test\b")
 
 _MEASURES: dict[str, Collective | Traffic] = {
     "Latency": "ping-pong",
-    "Multi Latency": "exchange",
+    "Multi Latency": "ping-pong",
     "Bandwidth": "stream",
     "Bi-Directional Bandwidth": "stream",
-    "Multiple Bandwidth / Message Rate": "streams",
+    "Multiple Bandwidth / Message Rate": "stream",
     "Allreduce Latency": "allreduce",
     "Broadcast Latency": "broadcast",
     "Reduce Latency": "reduce",
@@ -26,32 +26,37 @@ _MEASURES: dict[str, Collective | Traffic] = {
     "Barrier Latency": "barrier",
 }
 _HEADING = r"(?:# *)?(Size\s.*|Avg Latency.*)"
-_COLUMN = re.compile(r"(?:\w+ )*?(?:Latency|Lat|Bandwidth) ?\(.*?\)|\S+")
+_COLUMN = re.compile(r"(?:(?:Avg|Min|Max|P\d+ Tail) )?[A-Za-z]+ ?\([^()]*\)|\S+")
 
 
 def read(table: Table) -> Run:
     title = TITLE.match(table.lines[0])
     assert title is not None
-    interface, benchmark = title.groups()
-    name = f"OSU {interface.removeprefix('MPI').lstrip('-_')} {benchmark}".replace("  ", " ")
-    two_sided = re.fullmatch(r"MPI(-\w+)?|NCCL", interface)
-    measures = _MEASURES.get(benchmark) if two_sided else None
-    if measures is None or (heading := table.find(_HEADING)) is None:
-        return Run(name, measures, {}, JobShape())
-    sized = heading[1][1].startswith("Size")
-    columns = ["Size"] * sized + _COLUMN.findall(heading[1][1].removeprefix("Size"))
-    # A rooted collective lets most ranks go early, so their mean says little.
-    slowest = [at for at, column in enumerate(columns) if column.startswith("Max")]
-    wanted = slowest[0] if slowest and measures in ("broadcast", "reduce") else int(sized)
-    values = table.column(heading[0], len(columns), wanted, sized)
-    if measures in ("stream", "streams"):
-        ways = 2 if benchmark.startswith("Bi-") else 1
-        seconds = {size: ways * size / (rate * 1e6) for size, rate in values.items() if size}
-    else:
-        seconds = microseconds(values)
-    ranks = 2 if measures in ("ping-pong", "stream") else None
+    interface, device, benchmark = title.groups("")
+    variant = (interface + device).removeprefix("MPI").lstrip("-")
+    name, measures = f"OSU {variant} {benchmark}".replace("  ", " "), _MEASURES.get(benchmark)
+    ranks = 2 if measures in ("ping-pong", "stream") and "Multi" not in benchmark else None
     if pairs := table.find(r"# *\[ pairs: ([1-9]\d{0,8}) \]"):
         ranks = 2 * int(pairs[1][1])
-    library: LibraryName = "nccl" if interface == "NCCL" else "mpi"
-    per_rank = measures in ("allgather", "alltoall")
-    return Run(name, measures, seconds, JobShape(ranks=ranks), library, per_rank)
+    run = Run(name, measures, job=JobShape(ranks=ranks))
+    if measures is None or (heading := table.find(_HEADING)) is None:
+        return run
+    if "Transmit Size" in heading[1][1]:
+        return replace(run, unused="its derived data type sends fewer bytes than the size")
+    columns = _COLUMN.findall(heading[1][1])
+    # A rooted collective lets most ranks go early, so their mean says little.
+    slowest = [at for at, column in enumerate(columns) if column.startswith("Max")]
+    wanted = slowest[0] if slowest and measures in ("broadcast", "reduce") else "Size" in columns
+    tails = sum("Tail" in column for column in columns)  # multi_lat prints only their headings
+    rows, skipped = table.column(heading[0], columns, wanted, tails)
+    if measures == "stream":  # its column has MB/s, which are bytes per microsecond
+        ways = 2 if benchmark.startswith("Bi-") else 1
+        rows = [Row(line, size, ways * size / value * 1e-12) for line, size, value in rows]
+        rows, skipped = without_empty_rows(rows, skipped)
+    return replace(
+        run,
+        rows=rows,
+        skipped=skipped,
+        library="nccl" if interface.endswith("CCL") else "mpi",
+        sizes_are_per_rank=measures in ("allgather", "alltoall"),
+    )

@@ -89,7 +89,7 @@ def _whole(shape: JobShape) -> tuple[int, int] | None:
     return (nodes, nodes * per_node) if nodes and per_node else None
 
 
-def placed(run: Run, where: str, launch: JobShape, others: Sequence[Source]) -> PlacedRun:
+def placed(run: Run, file: str, line: int, launch: JobShape, others: Sequence[Source]) -> PlacedRun:
     """`others` are from the best down, and speak of a whole job, in which a pair is a part."""
     known = _merged(run.job, launch)
     evidence: Evidence = "log"
@@ -104,8 +104,9 @@ def placed(run: Run, where: str, launch: JobShape, others: Sequence[Source]) -> 
     if not _whole(known) and (known.ranks == 2 or (known.nodes or 0) > 1):
         known, evidence = _merged(known, JobShape(ranks_per_node=1)), "assumed"
     if (whole := _whole(known)) is None:
-        return PlacedRun(run, where)
+        return PlacedRun(run, file, line)
     nodes, ranks = whole
-    if (active := run.active_ranks or ranks) < ranks:  # ranks fill the nodes in order
-        nodes = -(-active // -(-ranks // nodes))
-    return PlacedRun(run, where, nodes, active, evidence)
+    if 0 < len(active := run.active_ranks) < ranks:  # ranks fill the nodes in order
+        per_node = -(-ranks // nodes)
+        nodes, ranks = len({rank // per_node for rank in active}), len(active)
+    return PlacedRun(run, file, line, nodes, ranks, evidence)

@@ -2,58 +2,76 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...spec.errors import InputError
 from ...spec.files import read_text
 from . import imb, iperf, nccl, osu
 from .placing import Source, allocated, launched, named, placed
-from .runs import JobShape, PlacedRun
+from .runs import JobShape, PlacedRun, Run
 from .tables import Table, unlabelled
 
-SUITES = "OSU, Intel MPI Benchmarks, nccl-tests or iperf3"
-_READERS = {osu.TITLE: osu.read, imb.TITLE: imb.read, nccl.TITLE: nccl.read}
-_READERS |= {iperf.TITLE: iperf.read}
+OTHER_OUTPUT = "other output"
+"""The name of a run that stands for what belongs to no benchmark."""
+_NO_LOG = "found no output of OSU, Intel MPI Benchmarks, nccl-tests or iperf3 here"
+_READERS = {suite.TITLE: suite.read for suite in (osu, imb, nccl, iperf)}
 _LARGEST_BYTES = 50 * 10**6
 
 
-def _runs_in(text: str, file: str, outside: Sequence[Source]) -> Iterator[PlacedRun]:
+def _runs_in(lines: list[str], file: str, outside: Sequence[Source]) -> Iterator[PlacedRun]:
     """One file may hold many benchmarks, of several suites."""
-    lines = unlabelled(text)
     titles = [
         (index, read)
         for index, line in enumerate(lines)
-        if not line[:1].isdigit()
+        if not line[:1].isdigit() or ", port " in line
         for title, read in _READERS.items()
         if title.match(line)
     ]
-    edges, allocation = [0, *(index for index, _ in titles), len(lines)], JobShape()
+    edges, allocation, version = [0, *(index for index, _ in titles), len(lines)], JobShape(), None
     for (start, read), earlier, end in zip(titles, edges, edges[2:], strict=False):
-        table = Table(file, start + 1, lines[start:end], end == len(lines), lines[earlier:start])
-        allocation = allocated(table.before, allocation)
+        before = lines[earlier:start]
+        allocation, version = allocated(before, allocation), imb.version(before, version)
+        table = Table(file, start + 1, lines[start:end], end == len(lines), before, version)
+        run = read(table)
+        others = set(table.lines_of_numbers()) - {row.line for row in run.rows}
+        skipped = dict.fromkeys(others, "it is outside the benchmark's table") | {**run.skipped}
         sources: list[Source] = [("log", allocation), *outside]
-        yield placed(read(table), table.where(), launched(table.before), sources)
-    for run, where in iperf.read_json(text, file):
-        yield placed(run, where, JobShape(), outside)
+        yield placed(replace(run, skipped=skipped), file, start + 1, launched(before), sources)
+    for run, line in iperf.read_json("\n".join(lines), file):
+        yield placed(run, file, line, JobShape(), outside)
+    if titles and (untitled := Table(file, 1, lines[: edges[1]]).lines_of_numbers()):
+        why = "no benchmark's title stands above it"
+        run = Run(OTHER_OUTPUT, skipped=dict.fromkeys(untitled, why), unused=why)
+        yield PlacedRun(run, file, untitled[0])
 
 
-def _text(file: Path) -> str:
-    """A job that runs out of time leaves a torn log, whose whole rows still count."""
-    return read_text(file, _LARGEST_BYTES, may_be_cut=True)
+def _why_no_log(text: str) -> str:
+    if not re.search("# OSU |# Benchmarking |# nThread|Connecting to host ", text):
+        return _NO_LOG
+    if re.match(r'\s*[\[{]\s*["{]', text):
+        return "this log is wrapped in JSON; unwrap it first, as with jq -r '.. | strings'"
+    return "a benchmark's title has other text around it; save the lines as they were printed"
 
 
-def _text_if_a_log(file: Path) -> str:
+def _read_file(file: Path, sources: Sequence[Source], in_folder: bool) -> list[PlacedRun]:
     try:
-        return _text(file) if file.stat().st_size <= _LARGEST_BYTES else ""
+        text = read_text(file, _LARGEST_BYTES)
     except InputError as error:
-        if "not a text file" in error.problem:
-            return ""
-        raise
+        if not in_folder:
+            raise
+        why = error.problem
+    else:
+        if runs := list(_runs_in(unlabelled(text), str(file), sources)):
+            return runs
+        why = _why_no_log(text)
+    return [PlacedRun(Run(OTHER_OUTPUT, unused=why), str(file), 1)]
 
 
 def read_logs(path: Path, flags: JobShape, seen: set[Path]) -> list[PlacedRun]:
-    """A file that is in `seen` is not read again. In a folder, what is no log is passed over.
+    """A file that is in `seen` is not read again. In a folder, what is no log is only listed.
 
     A flag outranks the name of the one file that it is given for, but not the names in a folder.
     """
@@ -71,9 +89,9 @@ def read_logs(path: Path, flags: JobShape, seen: set[Path]) -> list[PlacedRun]:
         seen.add(file.resolve())
         parts = file.relative_to(path.parent).parts[::-1] if in_folder else (file.name,)
         names: list[Source] = [("name", named(part)) for part in parts]
-        sources = names + by_flags if in_folder else by_flags + names
-        text = _text_if_a_log(file) if in_folder else _text(file)
-        runs += _runs_in(text, str(file), sources)
-    if not runs and not repeated:
-        raise InputError(f"found no output of {SUITES} here", where=str(path))
+        runs += _read_file(file, names + by_flags if in_folder else by_flags + names, in_folder)
+    if not repeated and all(each.run.name == OTHER_OUTPUT for each in runs):
+        causes = ((each.run.unused, each.file) for each in runs if each.run.unused != _NO_LOG)
+        problem, where = next(causes, (None, str(path)))
+        raise InputError(problem or _NO_LOG, where=where)
     return runs

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...spec.calibration import MOST_UNCERTAINTY
 from ...spec.units import write_bytes, write_rate, write_seconds
+from .runs import Row
 
+_STALLED = 2
 _NEAR = 16
 """Between sizes further apart, the curve need not be straight."""
 
@@ -22,14 +26,19 @@ class Repeated:
     """Shares by which one more measurement might differ."""
 
 
-def repeated(curves: Iterable[Mapping[int, float]]) -> Repeated:
+def _median(samples: Sequence[float]) -> float:
+    """A stall only ever adds time, so of two middle samples far apart the quicker counts."""
+    low, high = statistics.median_low(samples), statistics.median_high(samples)
+    return low if high > _STALLED * low else (low + high) / 2
+
+
+def repeated(rows: Iterable[Row]) -> Repeated:
     """A size that was measured once has no spread, so its neighbours' line stands in for it."""
     samples = defaultdict[int, list[float]](list)
-    for curve in curves:
-        for size, seconds in curve.items():
-            samples[size].append(seconds)
+    for row in rows:
+        samples[row.size_bytes].append(row.seconds)
     sizes = sorted(samples)
-    medians = [float(np.median(samples[size])) for size in sizes]
+    medians = [_median(samples[size]) for size in sizes]
     deviations = []
     for at, size in enumerate(sizes):
         if (count := len(samples[size])) > 1:
@@ -47,7 +56,8 @@ def written_share(share: float) -> str:
 
 
 def uncertainty(deviations: Iterable[float]) -> float:
-    return float(np.percentile(list(deviations) or [0.0], 95))
+    """A stalled repeat counts as one that is twice as slow, however long it stalled."""
+    return float(np.percentile(np.minimum(list(deviations) or [0.0], MOST_UNCERTAINTY), 95))
 
 
 def written_seconds(seconds: float) -> str:

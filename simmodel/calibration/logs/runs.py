@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from ...spec.collectives import Collective
 from ...spec.logs import Evidence
 
-Traffic = Literal["ping-pong", "exchange", "stream", "streams"]
-"""One message alone; one among others; one of many in a row; that, summed over all pairs."""
+Traffic = Literal["ping-pong", "shift", "stream"]
+"""Each rank of the first half sends a message to one of the second; each rank sends one to the
+next; each rank of the first half has many in flight, and the time is that of one among all."""
+
+
+class Row(NamedTuple):
+    line: int
+    size_bytes: int
+    seconds: float
+    """For one message or call."""
 
 
 @dataclass(frozen=True)
@@ -25,26 +34,32 @@ class JobShape:
 @dataclass(frozen=True)
 class Run:
     name: str
-    measures: Collective | Traffic | None
+    measures: Collective | Traffic | None = None
     """None for a benchmark that simmodel has no use for."""
-    seconds: Mapping[int, float]
-    """For one message or call, by its size in bytes."""
-    job: JobShape
+    rows: Sequence[Row] = ()
+    skipped: Mapping[int, str] = field(default_factory=dict)
+    """By line: why what looks like a row is not among `rows`."""
+    job: JobShape = JobShape()
     library: Literal["mpi", "nccl", "tcp"] = "mpi"
+    unused: str | None = None
+    """Why it cannot be fitted, if the log itself shows that."""
     sizes_are_per_rank: bool = False
     """The whole buffer is that many times larger as there are ranks."""
-    active_ranks: int | None = None
-    """Where only the job's first ranks took part."""
+    active_ranks: Sequence[int] = ()
+    """Where only some of the job's ranks took part."""
     spread: float = 0.0
     """How far the parts of the run lay from their mean, 19 times in 20."""
+    quickest_rate: float = 0.0
+    """The most bytes per second of any one rank at any size, where the log has that."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PlacedRun:
     """With the nodes and ranks that took part, where anything says how many."""
 
     run: Run
-    where: str
+    file: str
+    line: int
     nodes: int = 0
     ranks: int = 0
     evidence: Evidence | None = None
@@ -53,8 +68,10 @@ class PlacedRun:
     def ranks_per_node(self) -> int:
         return -(-self.ranks // self.nodes)
 
-    @property
-    def seconds(self) -> dict[int, float]:
-        """By the size of the whole buffer."""
-        times = self.ranks if self.run.sizes_are_per_rank else 1
-        return {size * times: seconds for size, seconds in self.run.seconds.items()}
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Sizes are of the whole buffer, and a stream's times are of one sending node or rank."""
+        blocks = self.ranks if self.run.sizes_are_per_rank else 1
+        ends = self.nodes if self.nodes > 1 else self.ranks
+        senders = ends // 2 if self.run.measures == "stream" else 1
+        return [Row(line, size * blocks, time * senders) for line, size, time in self.run.rows]

@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -202,10 +203,13 @@ def test_a_stored_fit_still_predicts():
 
 
 def test_the_command_shows_what_it_read_and_saves_it(tmp_path):
-    (tmp_path / "job.out").write_text(osu_latency() + osu("Allreduce Latency", hockney))
+    (tmp_path / "job.out").write_text(osu_latency() + osu("Allreduce Latency", hockney) + "8 1.0\n")
     flags = "--logs", "job.out", "--nodes", "4", "--ranks-per-node", "2", "--out", "site.yaml"
     done = invoke("calibrate", *flags, cwd=tmp_path)
     assert "4 × 2" in done.stdout
+    assert "21 of 22 rows, within 5%" in done.stdout
+    assert re.search(r"left out +It follows the end of the table", done.stdout)
+    assert "OSU Allreduce Latency: 1 at job.out:30" in done.stdout
     assert load_cluster(tmp_path / "site.yaml")[0].nodes[0].count == 4
 
 

@@ -1,0 +1,158 @@
+"""Predicts each row of the logs on the calibrated cluster, and says why any is not reproduced."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...cluster.nodes import Nodes
+from ...job.building import job_of
+from ...spec.cluster import MAX_NODES, Cluster
+from ...spec.collectives import COLLECTIVES
+from ...spec.errors import InputError
+from ...spec.logs import TOLERANCE, LogFits, UnreproducedRows
+from ...spec.scenario import Scenario
+from ...spec.units import write_bytes
+from .inventory import usable, why_unusable
+from .repeats import repeated
+from .runs import PlacedRun, Row
+
+_WINDOW = 64
+"""The messages that OSU's bandwidth tests keep in flight."""
+_REPEATS = "the repeats differ, and the cluster gives their median"
+_NOT_FITTED = "messages are fitted to another benchmark, which is nearer to a single MPI message"
+_CROWDED = "many ranks sent at once and slowed each other; messages are fitted as if sent alone"
+_STREAM = "a stream of messages sets only the peak bandwidth, and this size has another rate"
+_LINKS = "the latency and bandwidth of the cluster's links, with its other costs, do not allow it"
+
+
+class Experiment(NamedTuple):
+    """Runs that agree in these are repeats of each other."""
+
+    measures: str
+    library: str
+    nodes: int
+    ranks: int
+
+
+class _Miss(NamedTuple):
+    file: str
+    line: int
+    size_bytes: int | None = None
+    error: float | None = None
+
+
+def _experiment(each: PlacedRun) -> Experiment:
+    return Experiment(str(each.run.measures), each.run.library, each.nodes, each.ranks)
+
+
+def _with_logs(cluster: Cluster, logs: LogFits, **changes: object) -> Cluster:
+    assert cluster.calibration is not None
+    calibration = cluster.calibration.model_copy(update={"logs": logs.model_copy(update=changes)})
+    return cluster.model_copy(update={"calibration": calibration})
+
+
+def _estimated_seconds(
+    cluster: Cluster, logs: LogFits, experiment: Experiment, size_bytes: int
+) -> float:
+    """What `estimate` gives for a scenario that does what the benchmark did."""
+    (measures, library, nodes, ranks), count = experiment, 1
+    size = write_bytes(size_bytes // ranks if measures == "allgather" else size_bytes)
+    step: Any = measures if measures == "barrier" else {measures: size}
+    if measures in ("ping-pong", "stream"):
+        step = {"send": size, "destination": "worker + workers // 2"}
+    workload = {"kind": "steps", "iterations": 1, "steps": [step]}
+    if measures == "stream" and nodes > 1:
+        names, count = Nodes(cluster.nodes).names, _WINDOW
+        flow = {"source": names[0], "destination": names[1], "size": size}
+        workload = {"kind": "traffic", "flows": [flow] * count}
+    strategy = {"workers": ranks, "workers_per_node": -(-ranks // nodes)}
+    # `steps` has no device, so only the lack of MPI's fit makes it take NCCL's.
+    own = tuple(fit for fit in logs.collectives if fit.library == library)
+    cluster = _with_logs(cluster, logs, collectives=own)
+    keys = {"cluster": cluster, "workload": workload, "strategy": strategy}
+    return job_of(Scenario.model_validate(keys)).closed_form().seconds / count
+
+
+def _why_missed(each: PlacedRun, is_fitted: bool, median_error: float) -> str:
+    if not is_fitted:
+        return _NOT_FITTED
+    if abs(median_error) <= TOLERANCE:
+        return _REPEATS
+    if each.run.measures == "stream":
+        return _STREAM
+    return _CROWDED if each.ranks > 2 and each.run.measures not in COLLECTIVES else _LINKS
+
+
+def _misses(
+    cluster: Cluster, logs: LogFits, runs: Sequence[PlacedRun], fitted: Collection[PlacedRun]
+) -> Iterator[tuple[PlacedRun, str, _Miss]]:
+    estimate = functools.cache(functools.partial(_estimated_seconds, cluster, logs))
+    repeats = defaultdict[Experiment, list[Row]](list)
+    for each in usable(runs):
+        repeats[_experiment(each)].extend(each.rows)
+    medians = {key: repeated(alike).seconds for key, alike in repeats.items()}
+    available = Nodes(cluster.nodes).count
+    for each in runs:
+        unused, is_read = why_unusable(each), each.run.measures and not each.run.unused
+        for line, why in each.run.skipped.items():
+            yield each, why if is_read else unused or why, _Miss(each.file, line)
+        if not unused and (each.nodes > available or each.ranks > MAX_NODES):
+            unused = f"the cluster has no room for {each.ranks:,} ranks on {each.nodes:,} nodes"
+        if unused:
+            lines = [row.line for row in each.run.rows] or [each.line] * (not each.run.skipped)
+            yield from ((each, unused, _Miss(each.file, line)) for line in lines)
+            continue
+        for line, size, seconds in each.rows:
+            try:
+                predicted = estimate(_experiment(each), size)
+            except InputError as error:
+                yield each, f"the cluster cannot run it: {error.problem}", _Miss(each.file, line)
+                continue
+            if abs(predicted / seconds - 1) > TOLERANCE:
+                median = medians[_experiment(each)][size]
+                why = _why_missed(each, each in fitted, predicted / median - 1)
+                yield each, why, _Miss(each.file, line, size, predicted / seconds - 1)
+
+
+def _spans(lines: Sequence[int]) -> str:
+    """Such as 4-6,9."""
+    known = set(lines)
+    firsts = sorted(line for line in known if line - 1 not in known)
+    lasts = sorted(line for line in known if line + 1 not in known)
+    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+
+
+def _summary(name: str, why: str, misses: Sequence[_Miss], folder: str) -> UnreproducedRows:
+    lines = defaultdict[str, list[int]](list)
+    for miss in misses:
+        lines[miss.file].append(miss.line)
+    sizes = [miss.size_bytes for miss in misses if miss.size_bytes is not None]
+    errors = [round(miss.error, 3) for miss in misses if miss.error is not None]
+    return UnreproducedRows(
+        benchmark=name,
+        why=why,
+        rows=len(misses),
+        lines=[f"{os.path.relpath(file, folder)}:{_spans(at)}" for file, at in lines.items()],
+        smallest=write_bytes(min(sizes)) if sizes else None,
+        largest=write_bytes(max(sizes)) if sizes else None,
+        worst_error=max(errors, key=abs, default=None),
+    )
+
+
+def replayed(
+    cluster: Cluster, logs: LogFits, runs: Sequence[PlacedRun], fitted: Collection[PlacedRun]
+) -> Cluster:
+    """The cluster with these fits, and with an entry for each benchmark and cause of a miss."""
+    groups = defaultdict[tuple[str, str], list[_Miss]](list)
+    for each, why, miss in _misses(cluster, logs, runs, fitted):
+        groups[why, each.run.name].append(miss)
+    rows = sum(len(each.run.rows) + len(each.run.skipped) or 1 for each in runs)
+    count = rows - sum(map(len, groups.values()))
+    folder = os.path.commonpath([Path(each.file).absolute().parent for each in runs])
+    missed = tuple(_summary(name, why, groups[why, name], folder) for why, name in sorted(groups))
+    return _with_logs(cluster, logs, reproduced=count, unreproduced=missed)
