@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from simmodel.data import shares
-from simmodel.data.arrays import read_ratings
 from simmodel.data.corpus import read_corpus
 from simmodel.data.partition import balance_ranges
+from simmodel.data.reading import Purpose, read_data
 from simmodel.data.shaping import fitted_law
 from simmodel.data.sparse_rows import SparseRows
 from simmodel.data.zipf import word_shares
@@ -50,7 +50,7 @@ def main(folder, ratings_file):
         counted = np.bincount(corpus.words).max() / corpus.tokens
         expected = word_shares(CorpusShape(**sizes))[0]
         print(f"{name}: the top word has {counted:.2%} of the tokens; by default, {expected:.2%}")
-    entries = read_ratings(ratings_file)
+    entries = read_data(ratings_file, Purpose.RATINGS).entries
     ratings = SparseRows.of(entries.dimensions, *entries.indices, entries.values).pattern
     for name, data in (("TEXT_BREADTH", corpora.values()), ("RATINGS_BREADTH", [ratings])):
         fitted = np.median([breadth_variance(each, n) for each in data for n in (8, 16, 32)])

@@ -18,7 +18,7 @@ from tensorly.decomposition import non_negative_parafac, non_negative_parafac_ha
 from threadpoolctl import threadpool_limits
 
 import simmodel
-from simmodel.data.arrays import read_matrix, read_tensor
+from simmodel.data.reading import Purpose, read_data
 
 CORPORA = {"KOS": "docword.kos.txt.gz", "AP": "ap.dat", "NIPS": "docword.nips-filtered.txt.gz"}
 ITERATIONS, SHORT, REPEATS = 100, 10, 3
@@ -53,7 +53,7 @@ def alternating(mine, peers):
 
 
 def nmf_row(name, path, rank):
-    entries = read_matrix(path)
+    entries = read_data(path, Purpose.MATRIX).array
     values = entries.values.astype(np.float32)
     matrix = sparse.csr_array((values, tuple(entries.indices)), entries.dimensions)
     speed = alternating(
@@ -72,7 +72,7 @@ def nmf_row(name, path, rank):
 
 def fullest_slice(path, side):
     """Mode by mode, the rows with most entries among those that are left."""
-    entries = read_tensor(path)
+    entries = read_data(path, Purpose.TENSOR).entries
     at, values = entries.indices.copy(), entries.values
     for mode in np.argsort(entries.dimensions):
         fullest = np.argsort(-np.bincount(at[mode], minlength=side), kind="stable")[:side]

@@ -15,8 +15,8 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 import simmodel
-from simmodel.data.arrays import read_signed
 from simmodel.data.entries import Entries
+from simmodel.data.reading import Purpose, read_data
 
 FILES = {
     "heart_scale": ("matrices/heart_scale.libsvm", 8),
@@ -29,7 +29,7 @@ SEEDS, ITERATIONS, SHORT, REPEATS = 10, 40, 6, 3
 
 
 def matrix_of(path):
-    data = read_signed(path)
+    data = read_data(path, Purpose.POINTS).array
     if isinstance(data, Entries):
         return sparse.csr_array((data.values, tuple(data.indices)), data.dimensions)
     return data

@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 import simmodel
-from simmodel.data.arrays import read_matrix, read_ratings
+from simmodel.data.reading import Purpose, read_data
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from linear_optimum import objective, optimum
@@ -117,7 +117,7 @@ def mf_quality(folder):
     pairings = [("sgd", model) for model in "BCD"] + [("ccd", model) for model in "CD"]
     print("\n| seed | biases alone |", " | ".join(f"`{s}`, {m}" for s, m in pairings), "|")
     print("|--:" * (2 + len(pairings)) + "|")
-    ratings = read_ratings(path := folder / RATINGS)
+    ratings = read_data(path := folder / RATINGS, Purpose.RATINGS).entries
     for seed in range(3):
         runs = [ours("mf", path, m, seed=seed, solver=s, rank=32, holdout=0.1) for s, m in pairings]
         base = biases_alone(ratings, runs[0].model["held_out"])
@@ -165,7 +165,7 @@ def race(name, counterpart, workload, estimator, data, iterations, theirs=None):
 
 def speed(folder):
     print("\n| workload | counterpart | an iteration | its | ratio |\n|---|---|--:|--:|--:|")
-    entries = read_matrix(folder / KOS)
+    entries = read_data(folder / KOS, Purpose.MATRIX).array
     counts = sparse.csr_array((entries.values, tuple(entries.indices)), entries.dimensions)
     for topics in (16, 128):
         race(
@@ -177,7 +177,7 @@ def speed(folder):
             20,
             theirs=1,
         )
-    entries = read_ratings(folder / RATINGS)
+    entries = read_data(folder / RATINGS, Purpose.RATINGS).entries
     ratings = sparse.csr_array((entries.values.astype("f4"), tuple(entries.indices)))
     for solver in ("sgd", "ccd"):
         race(

@@ -251,13 +251,12 @@ def kilobytes(field):
 
 def reader_of(kind):
     from simmodel import import_cluster
-    from simmodel.data.arrays import read_matrix, read_tensor
     from simmodel.data.corpus import read_corpus
-    from simmodel.data.points import read_points
+    from simmodel.data.reading import Purpose, read_data
     from simmodel.spec.loading import load_scenario
 
-    data = {"corpus": read_corpus, "matrix": read_matrix, "tensor": read_tensor}
-    return (data | {"points": read_points, "scenario": load_scenario, "site": import_cluster})[kind]
+    others = {"corpus": read_corpus, "scenario": load_scenario, "site": import_cluster}
+    return others.get(kind) or (lambda path: read_data(path, Purpose[kind.upper()]))
 
 
 def cost(kind, path):

@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 import benchmark_logs as logs
 import numpy as np
+from data_files import read, read_matrix, read_ratings, read_tensor
 from scipy import sparse
 
 import simmodel
 from simmodel.calibration.logs.calibrate import calibrate_from_logs
 from simmodel.cluster.fabric import Fabric
 from simmodel.cluster.nodes import Nodes
-from simmodel.data.arrays import read_matrix, read_ratings, read_tensor
 from simmodel.data.corpus import read_corpus
 from simmodel.data.entries import Entries, entries_of
-from simmodel.data.labelled import read_labelled
-from simmodel.data.points import read_points
+from simmodel.data.reading import read_points
 from simmodel.data.vocabulary import read_vocabulary
 from simmodel.spec.archives import read_arrays
 from simmodel.spec.checkpoints import MANIFEST_FILE, read_manifest
@@ -61,9 +60,9 @@ def corpus(path):
     return found.vocabulary, found.starts.tobytes(), found.words.tobytes()
 
 
-def entries(read, least):
+def entries(reader, least):
     def checked(path):
-        found = read(path)
+        found = reader(path)
         found = found if isinstance(found, Entries) else entries_of(found)
         assert ((found.indices.T >= 0) & (found.dimensions > found.indices.T)).all()
         assert ((found.values > least) & np.isfinite(found.values)).all()
@@ -77,9 +76,9 @@ def model(path):
 
 
 def labelled(path):
-    features, labels = read_labelled(path).split(first=False)
-    assert features.shape[0] == len(labels)
-    return features.shape, features.columns.tobytes(), features.values.tobytes(), labels.tobytes()
+    found = read(path, "linear")
+    assert found.dimensions[0] == len(found.labels)
+    return found.entries.indices.tobytes(), found.entries.values.tobytes(), found.labels.tolist()
 
 
 def study(path):

@@ -57,6 +57,11 @@ def test_help_loads_no_heavy_library():
     loaded = loaded_by("sys.argv[1:] = ['--help']; from simmodel.cli import main; main()")
     assert "typer" in loaded
     assert not loaded & {"numba", "numpy", "pandas", "plotly", "mpi4py", "pydantic"}
+    assert not loaded & {"charset_normalizer", "jinja2", "lxml", "pyarrow", "scipy", "xopen"}
+
+
+def test_a_scenario_with_no_data_file_loads_no_library_for_tables():
+    assert not loaded_by("import simmodel; simmodel.estimate('lda')") & {"pandas", "pyarrow"}
 
 
 def test_simulation_and_threads_work_with_no_mpi_opencl_or_cuda_at_all():

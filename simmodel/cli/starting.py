@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -116,10 +117,41 @@ def shape(
     file: Annotated[
         Path, Argument(metavar="FILE", help="A corpus, matrix or tensor.", show_default=False)
     ],
+    kind: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Read it as this workload does, such as lda, mf or kmeans."),
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(metavar="NAME", help="triplets, dense, uci, lda-c, svmlight, matrix-market or tns."),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        Option(metavar="KEY=COLUMN,…", help="Such as row=user,column=item,value=3 or value=none."),
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of labels, for linear.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN,…", help="Columns to leave out, by name or position from 1."),
+    ] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a table has a header.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fit a shape to a data file, ready to paste into a scenario and scale up."""
-    emit(simmodel.shape(file), as_json, terminal().show_shape)
+    """Show how a data file is read, and its shape, ready to paste into a scenario."""
+    from ..spec.errors import InputError
+    from .data_flags import read_flags, with_flags
+
+    try:
+        keys = read_flags(columns, label, ignore)
+        found = simmodel.shape(file, kind, format=format, header=header, **keys)
+    except InputError as error:
+        raise with_flags(error) from None
+    terminal().show_reading(found.notes, sys.stderr if as_json else sys.stdout)
+    emit(found, as_json, terminal().show_shape)
 
 
 @app.command()

@@ -1,18 +1,21 @@
-"""A bag-of-words corpus, and its readers: UCI and LDA-C, told apart by their content."""
+"""A bag-of-words corpus, and its reader."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..spec.arrays import Ints
-from ..spec.errors import InputError
 from ..spec.machine import require_memory
-from .scanning import NumberLines, scan_file
+from .formats.contents import Cells, require_dimensions
+from .formats.coordinates import uci_cells
+from .formats.pairs import pair_cells
+from .formats.source import DataFile, Purpose, Source, opened
+from .reading import read_source, refuse_keys_of_tables
 
 BATCH_TOKENS = 2**20
 """Whatever needs temporaries for each token takes so many at a time."""
@@ -26,6 +29,8 @@ class Corpus:
     vocabulary: int
     starts: Ints
     words: Ints
+    notes: tuple[str, ...] = ()
+    """What the reader of its file assumed."""
 
     @property
     def documents(self) -> int:
@@ -61,105 +66,50 @@ class Corpus:
             inside = slice(*np.searchsorted(self.starts, (first, first + len(words))))
             held_starts[inside] = low + np.searchsorted(chosen, self.starts[inside] - first)
         return (
-            Corpus(self.vocabulary, self.starts - held_starts, rest),
+            Corpus(self.vocabulary, self.starts - held_starts, rest, self.notes),
             Corpus(self.vocabulary, held_starts, held),
         )
 
 
-@dataclass(frozen=True)
-class _Entries:
-    """Some of a file's, with the sizes that are known so far."""
-
-    documents: int
-    vocabulary: int
-    document: Ints
-    word: Ints
-    count: Ints
+def read_corpus(file: DataFile | Path) -> Corpus:
+    with opened(file, Purpose.CORPUS) as source:
+        return corpus_in(source)
 
 
-def read_corpus(path: Path) -> Corpus:
-    pieces = scan_file(path)
-    if (head := next(pieces, None)) is None:
-        raise InputError("the file holds no corpus", where=f"{path}:1")
-    entries = _lda_c(itertools.chain([head], pieces)) if head.colons.any() else _uci(head, pieces)
-    corpus = _gathered(entries, path)
-    if not corpus.tokens:
-        raise head.fault(0, "the corpus has no tokens")
-    return corpus
+def corpus_in(source: Source) -> Corpus:
+    """UCI and LDA-C are read in pieces. Any other matrix of counts is read whole."""
+    pieces: Iterable[Cells]
+    if source.format in ("uci", "lda-c"):
+        refuse_keys_of_tables(source)
+        is_uci = source.format == "uci"
+        pieces = uci_cells(source) if is_uci else (cells for cells, _ in pair_cells(source))
+    else:
+        entries = read_source(source).entries
+        pieces = [Cells(entries.dimensions, list(entries.indices), entries.values)]
+    return replace(_gathered(pieces, source), notes=tuple(source.notes))
 
 
-def _uci(head: NumberLines, pieces: Iterable[NumberLines]) -> Iterator[_Entries]:
-    """Three numbers (documents, words, entries), then `document word count`, counted from 1."""
-    header = 1 if head.numbers[0] == 3 else 3
-    if header == 1 and head.values[:2].tolist() == [1, 1] and len(head.numbers) > 1:
-        raise head.fault(0, "the header is missing: documents, words, and entries, a line each")
-    if header == 3 and list(head.numbers[:3]) != [1, 1, 1]:
-        line = int(np.append(head.numbers[:3] != 1, True).argmax())
-        problem = "a UCI file starts with three lines: documents, words, and entries"
-        raise head.fault(min(line, len(head.numbers) - 1), problem)
-    (documents, vocabulary, declared), found, surplus = head.values[:3].tolist(), 0, None
-    _require_room(documents, vocabulary, declared, f"{head.path}:{head.line_numbers[0]}")
-    for piece in itertools.chain([head], pieces):
-        lines = piece.after(header) if piece is head else piece
-        lines.refuse(lines.numbers != 3, "expected three numbers: document word count")
-        document, word, count = lines.values.reshape(-1, 3).T
-        if found + len(count) > declared:
-            surplus = surplus or (lines, declared - found)
-        found += len(count)
-        if surplus:
-            continue
-        for name, ids, size in (("document", document, documents), ("word", word, vocabulary)):
-            if (outside := (ids < 1) | (ids > size)).any():
-                problem = f"{name} {ids[outside][0]} is outside 1 to {size}"
-                raise lines.fault(int(outside.argmax()), problem + ", which the header declares")
-        yield _Entries(documents, vocabulary, document - 1, word - 1, count)
-    problem = f"the header declares {declared:,} entries, and the file has {found:,}"
-    if surplus:
-        raise surplus[0].fault(surplus[1], problem)
-    if found < declared:
-        raise piece.fault(-1, problem + "; it may be cut short")
-
-
-def _lda_c(pieces: Iterable[NumberLines]) -> Iterator[_Entries]:
-    """A line for each document: `entries word:count …`, with words counted from 0."""
-    documents = vocabulary = 0
-    for lines in pieces:
-        expected = "expected: entries word:count word:count …"
-        lines.refuse(lines.numbers != 2 * lines.colons + 1, expected)
-        firsts = np.cumsum(lines.numbers) - lines.numbers
-        declared = lines.values[firsts]
-        if (wrong := declared != lines.colons).any():
-            line = int(wrong.argmax())
-            problem = f"the line declares {declared[line]} entries, and has {lines.colons[line]}"
-            raise lines.fault(line, problem)
-        word, count = np.delete(lines.values, firsts).reshape(-1, 2).T
-        document = np.repeat(np.arange(documents, documents + len(firsts)), lines.colons)
-        documents += len(firsts)
-        vocabulary = max(vocabulary, int(word.max(initial=0)) + 1)
-        yield _Entries(documents, vocabulary, document, word, count)
-
-
-def _require_room(documents: int, vocabulary: int, tokens: int, where: str) -> None:
-    require_memory(
-        _BYTES_A_TOKEN * tokens + _BYTES_AN_ID * (documents + vocabulary),
-        f"a corpus of {documents:,} documents, {vocabulary:,} words and {tokens:,} tokens or more",
-        where=where,
-    )
-
-
-def _gathered(pieces: Iterable[_Entries], path: Path) -> Corpus:
+def _gathered(pieces: Iterable[Cells], source: Source) -> Corpus:
     """In one order for every spelling of the same corpus, so that a seed gives one result."""
     words, tokens, runs = bytearray(), 0, []  # a bytearray grows in place
     in_order, last_key = True, 0
-    for entries in pieces:
-        documents, vocabulary = entries.documents, entries.vocabulary
-        tokens += int(entries.count.sum(dtype=np.int64))
-        _require_room(documents, vocabulary, tokens, str(path))
-        keys = np.append(last_key, entries.document.astype(np.int64) << 31 | entries.word)
+    for cells in pieces:
+        (documents, vocabulary), counts = cells.dimensions, cells.values.astype(np.int64)
+        tokens += int(counts.sum())
+        require_dimensions(cells.dimensions, source)
+        require_memory(
+            _BYTES_A_TOKEN * tokens + _BYTES_AN_ID * (documents + vocabulary),
+            f"a corpus of {documents:,} documents, {vocabulary:,} words and {tokens:,} tokens",
+            where=str(source.path),
+        )
+        document, word = (along.astype(np.int32) for along in cells.indices)
+        keys = np.append(last_key, document.astype(np.int64) << 31 | word)
         in_order, last_key = in_order and not (keys[1:] < keys[:-1]).any(), keys[-1]
-        words += np.repeat(entries.word, entries.count).data
-        firsts = np.flatnonzero(np.diff(entries.document, prepend=-1))
-        runs.append((entries.document[firsts], np.add.reduceat(entries.count, firsts, dtype=int)))
+        words += np.repeat(word, counts).data
+        firsts = np.flatnonzero(np.diff(document, prepend=-1))
+        runs.append((document[firsts], np.add.reduceat(counts, firsts)))
+    if not tokens:
+        raise source.fault("the corpus has no tokens")
     document, length = map(np.concatenate, zip(*runs, strict=True))
     lengths = np.bincount(document, weights=length, minlength=documents).astype(np.int64)
     listed = np.frombuffer(words, np.int32)

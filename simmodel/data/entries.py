@@ -20,8 +20,6 @@ class Entries:
     """Float64, all finite. Only points and ratings may be negative."""
     ids: tuple[Array | None, ...] = ()
     """For each mode, the file's own label of each index, where labels were renumbered."""
-    notes: tuple[str, ...] = ()
-    """What the reader assumed, a sentence each."""
 
 
 def entries_of(dense: Array) -> Entries:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -13,18 +14,19 @@ T = TypeVar("T")
 
 
 @functools.lru_cache(maxsize=2)
-def _read(reader: Callable[[Path], object], path: Path, stamp: tuple[int, ...]) -> object:
-    return reader(path)
+def _read(stamp: tuple[int, ...], reader: Callable[..., object], *arguments: Hashable) -> object:
+    return reader(*arguments)
 
 
-def remembered(reader: Callable[[Path], T], path: Path, key: Key) -> T:
+def remembered(reader: Callable[..., T], file: os.PathLike[str], *how: Hashable, key: Key) -> T:
     """A fault that has no line in the data file is blamed on the scenario's `key`."""
     try:
         try:
-            status = path.stat()
+            status = Path(file).stat()
         except OSError:
-            return reader(path)
-        return cast(T, _read(reader, path, (status.st_ino, status.st_size, status.st_mtime_ns)))
+            return reader(file, *how)
+        stamp = status.st_ino, status.st_size, status.st_mtime_ns
+        return cast(T, _read(stamp, reader, file, *how))
     except InputError as error:
         error.key = error.key or (() if error.where else key)
         raise

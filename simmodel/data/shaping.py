@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,21 +12,28 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
 from ..spec.arrays import Floats, Ints
-from ..spec.errors import InputError
-from ..spec.files import read_bytes
-from .arrays.formats import dimensions_of, is_corpus, read_array, read_signed
-from .corpus import Corpus, read_corpus
+from ..spec.checking import checked
+from ..spec.data_keys import READING_KEYS, Column, DataKeys
+from ..spec.document import Document
+from ..spec.errors import InputError, suggestion
+from .corpus import Corpus, corpus_in
 from .entries import Entries
+from .formats.source import FORMAT_NAMES, DataFile, Purpose, Source, opened
 from .partition import balance_ranges
+from .reading import read_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _WORKERS = (2, 4, 16, 64)
+_PURPOSES = {purpose.value: purpose for purpose in Purpose} | {"cvb": Purpose.CORPUS}
 
 
 class Shape:
-    """Its fields are the keys of a scenario's `shape`."""
+    """Its fields are the keys of a scenario's `shape`. Its `notes` say how the file was read."""
+
+    __slots__ = ("notes",)
+    notes: tuple[str, ...]
 
     def to_json(self) -> str:
         return json.dumps(vars(self), indent=1)
@@ -55,7 +60,8 @@ class ShapeOfCorpus(Shape):
 class ShapeOfMatrix(Shape):
     rows: int
     columns: int
-    nonzeros: int
+    nonzeros: int | None
+    """None where the workload keeps the matrix dense."""
 
 
 @dataclass(frozen=True)
@@ -65,41 +71,59 @@ class ShapeOfTensor(Shape):
     nonzeros: int
 
 
-def shape(path: str | Path) -> ShapeOfCorpus | ShapeOfMatrix | ShapeOfTensor:
-    """The sizes of a matrix or a tensor, or the sizes and word law of a corpus."""
-    if os.path.exists(path) and Path(path).is_fifo():  # it is read more than once
-        with tempfile.TemporaryDirectory(prefix="simmodel-") as folder:
-            (copy := Path(folder, Path(path).name)).write_bytes(read_bytes(Path(path)))
-            return shape(copy)
-    if is_corpus(Path(path)):
-        return _fitted(read_corpus(Path(path)))
-    return _counted(_array(Path(path)))
+FileShape = ShapeOfCorpus | ShapeOfMatrix | ShapeOfTensor
 
 
-def shape_keys(path: Path) -> dict[str, Any]:
-    """As `shape`, for a prediction: a dense table stays dense."""
-    if is_corpus(path):
-        return dict(vars(_fitted(read_corpus(path))))
-    keys = dict(vars(_counted(array := _array(path))))
-    return keys if isinstance(array, Entries) else keys | {"nonzeros": None}
+class _Keys(DataKeys):
+    label: Column | None = None
 
 
-def _array(path: Path) -> Entries | Floats:
-    try:
-        return read_array(path)
-    except InputError as refusal:
-        try:
-            return read_signed(path)
-        except InputError:
-            raise refusal from None
+def shape(
+    path: str | Path,
+    kind: str | None = None,
+    *,
+    format: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+    label: str | int | None = None,
+    ignore: Sequence[str | int] | None = None,
+    header: bool | None = None,
+) -> FileShape:
+    """The sizes of a matrix or a tensor, or the sizes and word law of a corpus.
+
+    The file is read as a workload of this `kind` reads it, and the other arguments are its keys.
+    """
+    given = dict(zip(READING_KEYS, (format, columns, label, ignore, header), strict=True))
+    keys = checked(_Keys, Document.given({"data": str(path), **given}, ""))
+    kind = kind.lower() if kind else "linear" if label else None
+    if kind not in _PURPOSES:
+        problem = f"found {kind!r:.40}; {suggestion(str(kind), filter(None, _PURPOSES))}"
+        raise InputError(problem, key=("kind",))
+    if label and kind != "linear":
+        raise InputError(f"only linear has labels, and the kind is {kind}", key=("label",))
+    return shape_of(DataFile.of(keys), kind)
 
 
-def _counted(array: Entries | Floats) -> ShapeOfMatrix | ShapeOfTensor:
-    dimensions = dimensions_of(array)
+def shape_of(file: DataFile, kind: str | None) -> FileShape:
+    with opened(file, _PURPOSES[kind]) as source:
+        if kind is None and source.format in ("uci", "lda-c"):
+            source.purpose = Purpose.CORPUS
+        found = _fitted(corpus_in(source)) if source.purpose is Purpose.CORPUS else _counted(source)
+        notes = (f"The file's format is {FORMAT_NAMES[source.format]}.", *source.notes)
+    object.__setattr__(found, "notes", notes)
+    return found
+
+
+def _counted(source: Source) -> ShapeOfMatrix | ShapeOfTensor:
+    data = read_source(source)
+    array, dimensions = data.array, data.dimensions
     nonzeros = len(array.values) if isinstance(array, Entries) else int(np.count_nonzero(array))
-    if len(dimensions) == 2:
-        return ShapeOfMatrix(dimensions[0], dimensions[1], nonzeros)
-    return ShapeOfTensor(list(dimensions), nonzeros)
+    if len(dimensions) > 2:
+        return ShapeOfTensor(list(dimensions), nonzeros)
+    stays_dense = not isinstance(array, Entries) and source.purpose in (
+        Purpose.MATRIX,
+        Purpose.POINTS,
+    )
+    return ShapeOfMatrix(dimensions[0], dimensions[1], None if stays_dense else nonzeros)
 
 
 def _fitted(corpus: Corpus) -> ShapeOfCorpus:

@@ -36,6 +36,7 @@ _FREE_TO_CHANGE = {
     *("iterations", "target", "tolerance", "evaluate_every", "sample", "vocabulary"),
     *("workers_per_node", "placement", "ring_order", "staleness", "encoding", "storage"),
 }
+_READING = "format, columns and header"
 
 
 def identity(job: Job) -> dict[str, str]:
@@ -52,6 +53,11 @@ def identity(job: Job) -> dict[str, str]:
             problem = f"cannot read {workload[key]}: {error.strerror}"
             raise InputError(problem, key=("workload", key)) from None
         workload[key] = f"a file whose SHA-256 begins {digest[:16]}"
+    if "data" in workload:
+        reading = {
+            key: workload.pop(key) for key in ("format", "columns", "header") if key in workload
+        }
+        workload[_READING] = json.dumps(reading) if reading else "the default"
     strategy = job.settled_strategy().model_dump(mode="json", exclude_defaults=True)
     strategy = {key: strategy[key] for key in job.strategy_keys() if key in strategy}
     fields = {
@@ -95,6 +101,10 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
     if (found := read_manifest(folder)) is None:
         return None
     own, where = identity(job), str(folder / MANIFEST_FILE)
+    if (
+        f"workload.{_READING}" not in found.job
+    ):  # its file was read by a guess, and may need them now
+        own.pop(f"workload.{_READING}", None)
     for key in own | found.job:
         if own.get(key) != found.job.get(key):
             if not found.iteration:

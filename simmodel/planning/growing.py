@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.corpus import Corpus, read_corpus
+from ..data.reading import DataFile
 from ..data.remembered import remembered
 from ..data.spill import using_disk
 from ..spec.arrays import Floats, Ints
@@ -72,8 +73,8 @@ def _unusualness(sample: Corpus, whole: Corpus) -> float:
 
 def grown(spec: TopicModelSpec, measure: str, seed: int, train: Trainer) -> Grown:
     read = functools.partial(remembered, read_corpus)
-    sample = read(Path(str(spec.sample)), key=("workload", "sample"))
-    whole = spec.shape or read(Path(str(spec.data)), key=("workload", "data"))
+    sample = read(DataFile.of(spec, spec.sample), key=("workload", "sample"))
+    whole = spec.shape or read(DataFile.of(spec), key=("workload", "data"))
     filled = np.flatnonzero(np.diff(sample.starts))
     if len(filled) < _LEAST_DOCUMENTS or sample.tokens > whole.tokens:
         problem = f"it has {len(filled):,} documents and {sample.tokens:,} tokens; a sample needs "

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..job.building import job_of
 from ..spec.arrays import Floats
+from ..spec.data_keys import READING_KEYS
 from ..spec.scenario import Scenario
 from ..spec.training import TopicModelSpec
 from .curves import evaluated_every, trained_curve, workload_key
@@ -36,6 +37,8 @@ def _crossing(iterations: Floats, loss: Floats, bound: float) -> float:
 
 def _losses(scenario: Scenario, measure: str, length: int, path: Path, seed: int) -> _Curve:
     cleared = dict.fromkeys(("shape", "target", "vocabulary", "samples", "burn_in"))
+    if path != Path(str(workload_key(scenario, "sample"))):  # a half, which is in our own format
+        cleared |= dict.fromkeys(READING_KEYS)
     run = {"data": str(path), "iterations": length, "evaluate_every": -(-length // _EVALUATIONS)}
     iterations, values = trained_curve(
         scenario.model_copy(update={"seed": seed}), measure, **cleared, **run

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
+from ..data.reading import DataFile
 from ..job.site import site_of
 from ..job.steps import own_servers
+from ..spec.data_keys import READING_KEYS, DataKeys
 from ..spec.errors import InputError
 from ..spec.scenario import Scenario
 from ..spec.section import Section
@@ -34,16 +35,15 @@ def doublings(most: int, also: int) -> list[int]:
 
 def _shape_of(workload: Section) -> Section | None:
     """Its own, or one fitted to its data."""
-    from ..data.shaping import shape_keys  # SciPy is slow to import
+    from ..data.shaping import shape_of  # SciPy is slow to import
 
     if given := getattr(workload, "shape", None):
         return given if isinstance(given, Section) else None
-    field, data = type(workload).model_fields.get("shape"), getattr(workload, "data", None)
-    if field is None or data is None:
+    if not isinstance(workload, DataKeys):
         return None
-    kind = get_args(field.annotation)[0]
+    kind = get_args(type(workload).model_fields["shape"].annotation)[0]
     try:
-        sizes = shape_keys(Path(data))
+        sizes = vars(shape_of(DataFile.of(workload), getattr(workload, "kind", None)))
         fitted: Section = kind(**{key: sizes[key] for key in sizes.keys() & kind.model_fields})
     except (InputError, ValidationError):
         return None
@@ -112,6 +112,6 @@ class Growth:
         if self._shape is None:
             return None
         sizes = _grown_sizes(spec, self._shape, workers / self._workers)
-        files = {"data", "vocabulary", "start"}
+        files = {"data", "vocabulary", "start", *READING_KEYS}
         fields = spec.model_dump(mode="json", exclude_unset=True, exclude=files) | {"shape": sizes}
         return self._with(lambda: type(spec).model_validate(fields), workers)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
-from ..data.points import read_points
+from ..data.reading import DataFile, Purpose, read_data
 from ..data.remembered import remembered
 from ..job.base import Job
 from ..job.factorization import FactorizationJob
@@ -76,9 +75,7 @@ def _on_a_sample(scenario: Scenario, measure: str, bound: float) -> Needed:
         "Extrapolated: the whole is taken to need the sample's iterations",
     )
     if isinstance(spec, KmeansSpec):
-        share = _rows(str(spec.sample), "sample") / (
-            spec.shape.rows if spec.shape else _rows(str(spec.data), "data")
-        )
+        share = _rows(spec, "sample") / (spec.shape.rows if spec.shape else _rows(spec, "data"))
         bound, note = (
             bound * share,
             f"{note} for {share:.3g} of the objective, its share of the rows",
@@ -87,8 +84,9 @@ def _on_a_sample(scenario: Scenario, measure: str, bound: float) -> Needed:
     return _stopped(scenario, measure, bound, f"{note}. More data may need more.", **sample)
 
 
-def _rows(name: str, key: str) -> int:
-    return len(remembered(read_points, Path(name), key=("workload", key)))
+def _rows(spec: KmeansSpec, key: str) -> int:
+    file = DataFile.of(spec, getattr(spec, key))
+    return remembered(read_data, file, Purpose.POINTS, key=("workload", key)).dimensions[0]
 
 
 def iterations_needed(loaded: LoadedScenario) -> Needed:

@@ -17,48 +17,37 @@ from .errors import InputError
 from .files import read_bytes
 from .machine import require_memory
 
-NPY_START, ZIP_STARTS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
 _PIECE_BYTES = 2**19
 
 
 @contextmanager
-def _refusing(problem: str, path: Path) -> Iterator[None]:
+def refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # NumPy parses a header as Python, and each unpacker has its own
-        raise InputError(f"{problem} ({error!s:.200})", where=str(path)) from None
+        problem = f"this is not a whole .npy or .npz file; it may be cut short ({error!s:.200})"
+        raise InputError(problem, where=str(path)) from None
 
 
-def _array_in(stream: IO[bytes]) -> Array:
-    """Reading to the end also makes a zip archive verify its checksum."""
-    array = np.lib.format.read_array(stream, allow_pickle=False)
-    if stream.read(1):
-        raise ValueError("it holds more than its header declares")
-    return array
-
-
-def load_npy(content: bytes, path: Path) -> Array:
-    with _refusing("not a whole .npy file", path):
-        return _array_in(io.BytesIO(content))
-
-
-def load_npz(content: bytes, path: Path) -> dict[str, Array]:
-    problem = "the .npz file is damaged or cut short"
-    with _refusing(problem, path), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = archive.infolist()
+def load_arrays(content: bytes, path: Path) -> dict[str, Array]:
+    """The one array of an .npy file has an empty name."""
+    with refusing_damage(path):
+        if isinstance(loaded := np.load(io.BytesIO(content), allow_pickle=False), np.ndarray):
+            return {"": loaded}
+        members = loaded.zip.infolist()
         if not all(member.filename.endswith(".npy") for member in members):
             problem = "this is a zip archive, and no .npz file; unpack it, or save it as CSV"
             raise InputError(problem, where=str(path))
         require_memory(sum(m.file_size for m in members), "unpacking this file", where=str(path))
-        return {m.filename.removesuffix(".npy"): _array_in(archive.open(m)) for m in members}
+        return {name: np.asarray(array) for name, array in loaded.items()}
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    if not (content := read_bytes(path)).startswith(ZIP_STARTS):
+    if not (content := read_bytes(path)).startswith(b"PK"):
         raise InputError("this is not a whole .npz file", where=str(path))
-    return load_npz(content, path)
+    return load_arrays(content, path)
 
 
 def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:

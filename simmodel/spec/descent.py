@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .section import KeyProblem, Name
+from .data_keys import Column, DataKeys
+from .section import KeyProblem
 from .shapes import SkewedShape
 from .training import TrainingSpec
 from .units import Count, Iterations, Number, Positive, Share
@@ -14,13 +15,11 @@ from .units import Count, Iterations, Number, Positive, Share
 Penalty = Annotated[Number, Field(le=1e12)]
 
 
-class _Descent(TrainingSpec):
+class _Descent(DataKeys, TrainingSpec):
     default_step: ClassVar[float]
     last_step: ClassVar[float]
     """By default, as a share of the first."""
 
-    data: Name | None = None
-    """A data file, by its path from this file."""
     shape: SkewedShape | None = None
     """The data's dimensions, in place of `data`. A real run generates such data."""
     solver: str
@@ -67,13 +66,17 @@ class LinearSpec(_Descent):
     """The weight of the penalty against the mean loss; by default 1 / the training rows."""
     intercept: bool = True
     """Whether the model has a constant term."""
+    label: Column | None = None
+    """The column of labels, by name or by position from 1: numbers, or two classes of text."""
     label_column: Literal["first", "last"] | None = None
-    """Where a table has its labels; by default where its header says, or else last."""
+    """In place of `label`. By default the header shows the labels, or else they are last."""
     iterations: Iterations = 300
     """Passes over the data; a cap, when there is a target."""
 
     @model_validator(mode="after")
-    def _has_an_rmse(self) -> Self:
+    def _has_one_label_and_an_rmse(self) -> Self:
+        if self.label is not None:
+            self.require_one_of("label", "label_column")
         if self.target and self.target.rmse is not None and self.loss != "lasso":
             raise KeyProblem("target", f"{self.loss} has only an objective")
         return self

@@ -2,165 +2,134 @@
 
 from __future__ import annotations
 
-import bz2
-import codecs
-import gzip
 import io
-import itertools
 import json
-import lzma
 import os
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import charset_normalizer
+from xopen import xopen
 
 from .errors import InputError, RunError
 from .machine import require_memory
 from .units import show_bytes
 
-_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-_READ_BYTES, _DISK_BLOCK_BYTES = 2**20, 4096
+BLOCK_BYTES = 2**20
 _MAX_EXPANSION, _FREE_EXPANSION_BYTES = 200, 100 * 10**6
 _MAX_LINE_BYTES = 100 * 10**6
 
 
-def _unpacked(path: Path, size: int, whole: bool) -> Iterator[bytes]:
-    """The file's content, decompressed if its first bytes say so. `whole` says that all is kept."""
-    try:
-        with path.open("rb") as stream:
-            start = stream.peek()
-            if whole:
-                require_memory(os.fstat(stream.fileno()).st_size, "this file", where=str(path))
-            magic = next((magic for magic in _DECOMPRESSORS if start.startswith(magic)), None)
-            if magic is None:
-                yield from iter(lambda: stream.read(size), b"")
-                return
-            try:
-                with _DECOMPRESSORS[magic](stream) as content:
-                    while block := content.read(size):
-                        if stream.seekable():
-                            _check_expansion(content.tell(), stream.tell(), path)
-                        if whole:
-                            require_memory(content.tell(), "unpacking this", where=str(path))
-                        yield block
-            except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
-                problem = f"the compressed file is damaged or cut short ({error})"
-                raise InputError(problem, where=str(path)) from None
-    except (FileNotFoundError, ValueError):  # a name that no file can have is a ValueError
-        raise InputError(f"there is no file {path}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+class _WithinLimits(io.RawIOBase):
+    """Unpacked content, which is refused as soon as it passes a limit."""
+
+    def __init__(self, path: Path, packed: BinaryIO, content: BinaryIO) -> None:
+        self._path, self._packed, self._content = path, packed, content
+        self._size, self._line_size, self._is_text = 0, 0, True
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            block = self._content.read(min(len(buffer), BLOCK_BYTES))
+        except Exception as error:  # each decompressor has its own
+            raise self._refusal(f"the file is damaged or cut short ({error})") from None
+        self._size += len(block)
+        self._is_text &= b"\0" not in block
+        self._line_size = 0 if b"\n" in block or b"\r" in block else self._line_size + len(block)
+        if self._is_text and self._line_size > _MAX_LINE_BYTES:
+            raise self._refusal(f"a line may hold {show_bytes(_MAX_LINE_BYTES)} at most")
+        packed_size = self._packed.tell() if self._packed.seekable() else self._size
+        if self._size > max(_FREE_EXPANSION_BYTES, _MAX_EXPANSION * packed_size):
+            problem = f"this unpacks to over {_MAX_EXPANSION} times its size"
+            raise self._refusal(f"{problem}; unpack it first if that is meant")
+        buffer[: len(block)] = block
+        return len(block)
+
+    def _refusal(self, problem: str) -> InputError:
+        return InputError(problem, where=str(self._path))
 
 
-def _blocks(path: Path, size: int, whole: bool = False) -> Iterator[bytes]:
-    """Text with an endless line is refused before all of it is in memory."""
-    unbroken, is_text = 0, True
-    for block in _unpacked(path, size, whole):
-        is_text = is_text and b"\0" not in block
-        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-        if is_text and unbroken > _MAX_LINE_BYTES:
-            problem = f"a line may hold {show_bytes(_MAX_LINE_BYTES)} at most"
-            raise InputError(problem, where=str(path))
-        yield block
+@contextmanager
+def unpacked(path: Path) -> Iterator[io.BufferedReader]:
+    """A stream of the file's content. Its `peek` shows the first block, even of a pipe."""
+    with ExitStack() as stack:
+        try:
+            # Given a name, xopen would trust its ending more than the content.
+            packed = os.fdopen(stack.enter_context(path.open("rb")).fileno(), "rb", closefd=False)
+            content = stack.enter_context(xopen(packed, "rb", threads=0))
+        except (FileNotFoundError, ValueError):  # a name that no file can have is a ValueError
+            raise InputError(f"there is no file {path}") from None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        yield io.BufferedReader(_WithinLimits(path, packed, content), BLOCK_BYTES)
 
 
-def _check_expansion(unpacked: int, packed: int, path: Path) -> None:
-    if unpacked > max(_FREE_EXPANSION_BYTES, _MAX_EXPANSION * packed):
-        problem = f"this unpacks to over {_MAX_EXPANSION} times its size; unpack it first if meant"
-        raise InputError(problem, where=str(path))
-
-
-def read_bytes(path: Path, limit_bytes: int | None = None) -> bytes:
-    """With no limit, as much as the memory holds."""
-    content = io.BytesIO()  # it grows in place, and gives up its buffer without a copy
-    for block in _blocks(path, _READ_BYTES, whole=limit_bytes is None):
+def rest_of(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
+    """All that is left in the stream of `path`. With no limit, as much as the memory holds."""
+    content, allowed = io.BytesIO(), 0  # it grows in place, and gives up its buffer without a copy
+    while block := stream.read(BLOCK_BYTES):
         content.write(block)
         if limit_bytes is not None and content.tell() > limit_bytes:
             problem = f"a file of this kind may hold {show_bytes(limit_bytes)} at most"
             raise InputError(problem, where=str(path))
+        if limit_bytes is None and content.tell() > allowed:
+            allowed = max(path.stat().st_size, content.tell() * 9 // 8)
+            require_memory(allowed, "this file", where=str(path))
     return content.getvalue()
 
 
-def text_pieces(path: Path, size: int) -> Iterator[bytes]:
-    """Of about this many bytes, as `as_utf8` gives them, and each with a line end last."""
-    blocks = _blocks(path, size)
-    blocks = itertools.chain([first := next(blocks, b"")], blocks)
-    if first.startswith(_UTF16_MARKS):
-        blocks = _from_utf16(blocks, path)
-    rest, total, line = bytearray(), 0, 1
-    for block in blocks:
-        # A carriage return at the very end may be the first half of a line end.
-        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-        if end or b"\0" in block:
-            piece = _plain_lines(bytes(rest) + block[: end or None], path, line)
-            yield piece
-            rest, line = bytearray(), line + piece.count(b"\n")
-        rest += block[end:]
-        total += len(block)
-    _check_ending(total, last := bytes(rest), path)
-    if last:
-        yield _plain_lines(last, path, line).removesuffix(b"\n") + b"\n"
+def read_bytes(path: Path, limit_bytes: int | None = None) -> bytes:
+    with unpacked(path) as stream:
+        return rest_of(stream, path, limit_bytes)
 
 
-def _from_utf16(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
-    try:
-        yield from (text.encode() for text in codecs.iterdecode(blocks, "utf-16"))
-    except UnicodeError:
-        raise InputError("the UTF-16 text is damaged or cut short", where=str(path)) from None
+def _recognized(content: bytes) -> charset_normalizer.CharsetMatch:
+    """Judged by one character, all encodings look alike, so the first valid one is taken.
+
+    Judged by more, a lone × in UTF-8 passes for two letters of Windows-1252.
+    """
+    return charset_normalizer.from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"],
+        steps=1,
+        chunk_size=1,
+        threshold=1e9,
+        preemptive_behaviour=False,
+    )[0]
 
 
-def _plain_lines(content: bytes, path: Path, first_line: int) -> bytes:
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if (zero := content.find(b"\0")) >= 0:
-        line = first_line + content.count(b"\n", 0, zero)
-        problem = "this is not a text file; unpack an archive, or export a workbook as CSV"
-        if all(2 <= content[at : at + 4].count(0) < 4 for at in (0, 4)):
-            problem += "; if it is UTF-32, or UTF-16 with no byte-order mark, save it as UTF-8"
-        if line > 1 and not content[zero:].strip(b"\0"):
-            problem = "the text ends in zero bytes, so the file is damaged or cut short"
+def require_text(text: str, path: Path, first_line: int = 1) -> str:
+    """Parsers take a zero byte for the end of a number or a line, so none may reach them."""
+    if (zero := text.find("\0")) >= 0:
+        problem = "found a zero byte, so the file is damaged, cut short or not a text file; unpack "
+        problem += "an archive, export a workbook as CSV, and save text as UTF-8"
+        line = first_line + text.count("\n", 0, zero)
         raise InputError(problem, where=f"{path}:{line}")
-    return content
+    return text
 
 
-def _check_ending(size: int, last: bytes, path: Path) -> None:
-    """A full disk, a killed writer and a broken copy all leave whole blocks."""
-    if last and not last.endswith((b"\n", b"\r")) and size % _DISK_BLOCK_BYTES == 0:
-        problem = f"the file stops within a line after exactly {size // 1024:,} KiB, "
-        problem += "so it seems cut short; if it is whole, add a line end"
-        raise InputError(problem, where=str(path))
+def as_text(content: bytes, path: Path) -> str:
+    """With no byte-order mark, and with plain line ends."""
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    return require_text(line_ends.decode(str(_recognized(content)), final=True), path)
 
 
-def as_utf8(content: bytes, path: Path, may_be_cut: bool = False) -> bytes:
-    """Text with no byte-order mark, and with plain line ends."""
-    size = len(content)
-    if content.startswith(_UTF16_MARKS):
-        content = b"".join(_from_utf16(iter([content]), path))
-    content = _plain_lines(content, path, 1)
-    if not may_be_cut:
-        _check_ending(size, content, path)
-    return content
+def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[int, str]]:
+    """Whole lines of about so many characters, each piece with the number of its first line."""
+    start = _recognized(stream.peek())
+    encoding = "utf_8_sig" if start.encoding in ("ascii", "utf_8") else start.encoding
+    text, line = io.TextIOWrapper(stream, encoding, errors="backslashreplace"), 1
+    while piece := text.read(size) + text.readline():
+        yield line, require_text(piece, path, line)
+        line += piece.count("\n")
 
 
-def decoded(content: bytes) -> str:
-    """What is not UTF-8 is taken to come from Windows."""
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
-def read_text(path: Path, limit_bytes: int | None = None, *, may_be_cut: bool = False) -> str:
-    """`may_be_cut` is for a reader that itself passes over a torn last line."""
-    return decoded(as_utf8(read_bytes(path, limit_bytes), path, may_be_cut))
+def read_text(path: Path, limit_bytes: int | None = None) -> str:
+    return as_text(read_bytes(path, limit_bytes), path)
 
 
 def read_json(path: Path) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -210,5 +211,12 @@ def show_bundled(bundled: Bundled) -> None:
     )
 
 
+def show_reading(notes: Sequence[str], stream: TextIO) -> None:
+    """As comments, so that the output can still be pasted into a scenario."""
+    for note in notes:
+        print(f"# {plain(note)}", file=stream)
+
+
 def show_shape(shape: object) -> None:
-    print("shape:", *(f"  {key}: {value}" for key, value in vars(shape).items()), sep="\n")
+    keys = {key: value for key, value in vars(shape).items() if value is not None}
+    print("shape:", *(f"  {key}: {value}" for key, value in keys.items()), sep="\n")

@@ -7,17 +7,18 @@ import json
 import lzma
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
+from data_files import read, read_matrix, read_tensor
 from ruamel.yaml import YAML
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import simmodel
-from simmodel.data.arrays import read_matrix, read_tensor
 from simmodel.data.corpus import read_corpus
 from simmodel.data.entries import Entries, entries_of
-from simmodel.data.points import read_points
+from simmodel.data.reading import read_points
 from simmodel.views.terminal import show_shape
 
 BANNER = "%%MatrixMarket matrix "
@@ -42,7 +43,7 @@ SPELLINGS = [
     ("a.svm", "1 2:2.5\n2 1:1 3:4\n"),
     ("lda-c", "1 1:2.5\n2 0:1 2:4\n"),
     ("uci", "2\n3\n3\n1 2 2.5\n2 1 1\n2 3 4\n"),
-    ("sized", "2 3 3\n1 2 2.5\n2 1 1\n2 3 4\n"),
+    ("docword.txt", "2 3 3\n1 2 2.5\n2 1 1\n2 3 4\n"),
     ("a.tns", "# two modes\n1 2 2.5\n2 1 1\n2\t3  4 # last\n"),
 ]
 SAVED = [
@@ -104,7 +105,6 @@ def test_a_random_matrix_comes_back_exactly_from_every_format(file, seed):
     matrix, first = sparse.csr_array(dense), seed % 2
     contents = [
         "row,col,value\n" + coordinate_lines(dense, draws, ",", first),
-        coordinate_lines(dense, draws, "\t", first),
         written(lambda to: scipy.io.mmwrite(to, matrix, precision=17)),
         written(lambda to: scipy.io.mmwrite(to, dense, precision=17)),
         written(lambda to: np.save(to, np.asfortranarray(dense))),
@@ -115,6 +115,8 @@ def test_a_random_matrix_comes_back_exactly_from_every_format(file, seed):
         contents.append(written(lambda to, a=layout: sparse.save_npz(to, matrix.asformat(a))))
     for content in contents:
         assert_same(read_matrix(file(content)), dense)
+    bare = file(coordinate_lines(dense, draws, "\t", first))
+    assert_same(read_matrix(bare, format="triplets"), dense)
     labels = -np.ones(len(dense))
     path = file(written(lambda to: dump_svmlight_file(dense, labels, to, zero_based=not first)))
     assert_same(read_matrix(path), load_svmlight_file(path)[0])
@@ -143,7 +145,8 @@ def test_a_random_tensor_comes_back_exactly_from_every_format(file, seed):
 
 @pytest.mark.parametrize("size", [2**10, 2**20, 2**22])
 def test_entries_are_sorted_even_where_the_cells_outnumber_64_bits(file, size):
-    entries = read_tensor(file(f"{size} {size} {size} 1\n1 2 1 2\n1 1 2 3\n" * 4, "a.tns"))
+    path = file(f"{size} {size} {size} 1\n1 2 1 2\n1 1 2 3\n" * 4, "a.tns")
+    entries = read_tensor(path, columns={"value": 4})
     assert entries.indices.T.tolist() == [[0, 0, 1], [0, 1, 0], [size - 1] * 3]
     assert entries.values.tolist() == [12, 8, 4]
 
@@ -163,10 +166,11 @@ def test_decimals_are_rounded_as_python_rounds_them(file):
     [
         ("coordinate pattern symmetric\n2 2 2\n1 1\n2 1\n", [[1, 1], [1, 0]]),
         ("coordinate integer symmetric\n2 2 2\n1 2 3\n2 2 4\n", [[0, 3], [3, 4]]),
+        ("coordinate integer general\n1 2 2\n1 1 1e5\n1 2 2,5\n", [[1e5, 2.5]]),
         ("array real symmetric\n3 3\n1\n2\n3\n4\n5\n6\n", [[1, 2, 3], [2, 4, 5], [3, 5, 6]]),
     ],
 )
-def test_a_symmetric_matrix_is_mirrored_and_its_diagonal_counted_once(file, body, expected):
+def test_matrix_market_keeps_each_number_and_mirrors_all_but_the_diagonal(file, body, expected):
     assert_same(read_matrix(file(BANNER + body)), np.array(expected))
 
 
@@ -182,32 +186,18 @@ def test_a_symmetric_matrix_is_mirrored_and_its_diagonal_counted_once(file, body
     ],
 )
 def test_ids_are_positions_if_they_use_half_of_their_range(file, rows, indices, labels):
-    entries = read_matrix(file("row,col,value\n" + "".join(f"{row},1,2\n" for row in rows)))
+    found = read(file("row,col,value\n" + "".join(f"{row},1,2\n" for row in rows)))
+    entries = found.entries
     assert entries.indices[0].tolist() == indices
     assert [ids if ids is None else ids.tolist() for ids in entries.ids] == (
         [labels, None] if labels else []
     )
-    assert any("renumbered" in note for note in entries.notes) == bool(labels)
+    assert any("renumbered" in note for note in found.notes) == bool(labels)
 
 
 def test_many_text_labels_each_keep_their_value(file):
     entries = read_matrix(file("".join(f"u{n},x,{n}\n" for n in range(1, 20_000))))
     assert entries.ids[0].tolist() == [f"u{value:.0f}" for value in entries.values]
-
-
-@pytest.mark.parametrize(
-    ("text", "dimensions", "note"),
-    [
-        ("1,1,5\n2,2,7\n", (2, 2), "read as row, column and value"),
-        ("1,1,5,3\n2,2,7,3\n", (2, 4), "read as dense"),
-        ("1,1\n2,2\n", (2, 2), "read as dense"),
-        ("1,1,5\n" * 200 + "1.5,1,1\n", (201, 3), ":201: column 1 is '1.5'"),
-    ],
-)
-def test_a_table_that_could_be_triplets_or_dense_gets_a_note(file, text, dimensions, note):
-    entries = read_matrix(file(text))
-    assert entries.dimensions == dimensions
-    assert note in entries.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -231,7 +221,6 @@ def test_a_dense_array_keeps_single_precision(file, saved, read):
         ("a.csv", "0,2.5,0\n1,0,4\n", {"rows": 2, "columns": 3, "nonzeros": 3}),
         ("a.svm", "1 2:2\n2 1:1 3:4\n", {"rows": 2, "columns": 3, "nonzeros": 3}),
         ("a.tns.gz", "1 1 1 1\n2 3 4 1\n", {"dimensions": [2, 3, 4], "nonzeros": 2}),
-        ("a.txt", "1 1 1 1.5\n2 3 4 1\n", {"dimensions": [2, 3, 4], "nonzeros": 2}),
         ("a.csv", "i,j,k,value\n1,1,1,1\n2,3,4,1\n", {"dimensions": [2, 3, 4], "nonzeros": 2}),
     ],
 )
@@ -243,10 +232,11 @@ def test_a_shape_prints_as_yaml_json_and_a_frame(file, capsys, name, text, expec
 
 
 @pytest.mark.parametrize(
-    "text", ["2\n3\n2\n1 2 2\n2 3 4\n", "2 3 2\n1 2 2\n2 3 4\n", "1 1:2\n1 2:4"]
+    ("text", "kind"),
+    [("2\n3\n2\n1 2 2\n2 3 4\n", None), ("2 3 2\n1 2 2\n2 3 4\n", "lda"), ("1 1:2\n1 2:4", None)],
 )
-def test_the_shape_of_a_corpus_counts_its_tokens(file, text):
-    assert simmodel.shape(file(text)).tokens == 6
+def test_the_shape_of_a_corpus_counts_its_tokens(file, text, kind):
+    assert simmodel.shape(file(text), kind).tokens == 6
 
 
 def test_public_matrices_are_what_scipy_and_scikit_learn_read(shared):
@@ -254,6 +244,30 @@ def test_public_matrices_are_what_scipy_and_scikit_learn_read(shared):
         assert_same(read_matrix(path), scipy.io.mmread(path))
     for path in shared.glob("corpora/**/*.svmlight"):
         assert_same(read_matrix(path), load_svmlight_file(path)[0])
+
+
+def test_public_labelled_rows_are_what_scikit_learn_reads(shared):
+    for name in ("matrices/heart_scale.libsvm", "corpora/sofia_demo.train.svmlight"):
+        found, (features, labels) = read(shared / name, "linear"), load_svmlight_file(shared / name)
+        assert_same(found.array, features)
+        assert np.array_equal(found.labels, labels)
+
+
+@pytest.mark.parametrize("name", ["docword.kos.txt.gz", "docword.nips-filtered.txt.gz"])
+def test_a_public_uci_corpus_is_what_numpy_reads(shared, name):
+    document, word, count = np.loadtxt(shared / "corpora" / name, int, skiprows=3).T
+    corpus, order = read_corpus(shared / "corpora" / name), np.lexsort((word, document))
+    assert np.array_equal(corpus.words + 1, word[order].repeat(count[order]))
+    assert np.array_equal(corpus.document_of_tokens() + 1, document[order].repeat(count[order]))
+
+
+def test_a_public_lda_c_corpus_is_what_scikit_learn_reads_once_it_is_sorted(shared):
+    lines = [line.split() for line in (shared / "corpora/ap.dat").read_text().splitlines()]
+    ordered = ([n, *sorted(pairs, key=lambda x: int(x.split(":")[0]))] for n, *pairs in lines)
+    text = io.BytesIO("\n".join(map(" ".join, ordered)).encode())
+    assert_same(
+        read_matrix(shared / "corpora/ap.dat"), load_svmlight_file(text, zero_based=True)[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -276,6 +290,10 @@ def test_public_tensors_are_what_numpy_reads(shared):
 def test_movielens_has_its_published_sizes_and_heart_scale_is_refused(shared):
     ratings = read_matrix(shared / "matrices/ml-latest-small/ratings.csv")
     assert (ratings.dimensions, len(ratings.values)) == ((671, 9066), 100_004)
+    frame = pd.read_csv(shared / "matrices/ml-latest-small/ratings.csv")
+    assert np.array_equal(ratings.indices[0] + 1, frame.userId)
+    assert np.array_equal(ratings.ids[1][ratings.indices[1]], frame.movieId)
+    assert np.array_equal(ratings.values, frame.rating)
     assert (ratings.ids[0], ratings.ids[1][ratings.indices[1, 0]]) == (None, 31)
-    with pytest.raises(simmodel.InputError, match=r":1: .* row 1, column 4 is -0.320755"):
+    with pytest.raises(simmodel.InputError, match=r":1: the value is -0.320755"):
         read_matrix(shared / "matrices/heart_scale.libsvm")

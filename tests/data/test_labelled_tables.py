@@ -1,19 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from data_files import dense, read_matrix
 
 from simmodel import InputError
-from simmodel.data.arrays import read_matrix
 
 CELLS = np.arange(1.5, 21).reshape(4, 5)
-
-
-def dense(found):
-    if isinstance(found, np.ndarray):
-        return found
-    array = np.zeros(found.dimensions)
-    array[tuple(found.indices)] = found.values
-    return array
 
 
 @pytest.mark.parametrize(

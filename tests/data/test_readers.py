@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from simmodel import InputError
 from simmodel.data.corpus import Corpus, read_corpus
-from simmodel.data.points import read_points
+from simmodel.data.reading import read_points
 
 UCI = "3\n4\n3\n1 2 2\n3 4 1\n3 1 1\n"
 LDA_C = "1 1:2\n0\n2 3:1 0:1\n"
@@ -38,7 +38,7 @@ def read(tmp_path_factory):
 
 @pytest.fixture(params=[2**20, 7], ids=["whole", "in pieces"])
 def pieces(request, monkeypatch):
-    monkeypatch.setattr("simmodel.data.scanning.PIECE_BYTES", request.param)
+    monkeypatch.setattr("simmodel.data.formats.source.PIECE_CHARACTERS", request.param)
 
 
 @pytest.mark.usefixtures("pieces")
@@ -57,17 +57,18 @@ def test_uci_counts_from_1_and_lda_c_from_0(read, text, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (UCI[:-6], ":5: the header declares 3 entries, and the file has 2; it may be cut short"),
+        (UCI[:-6], ":3: the header declares 3 entries, and the file has 2; it may be cut short"),
         (UCI + "1 1 1\n", ":7: the header declares 3 entries"),
-        (UCI.replace("3 4 1", "3 5 1"), ":5: word 5 is outside 1 to 4"),
-        (UCI.replace("1 2 2", "0 2 2"), ":4: document 0 is outside"),
-        (UCI.replace("3 4 1", "3 4"), ":5: expected three numbers"),
-        (UCI.replace("3 4 1", "3 4 -1"), ":5: found '-1'"),
-        (UCI.replace("3 4 1", "3 4 0.5"), ":5: found '0.5'"),
-        (UCI.replace("3 4 1", "3 4 99999999999"), ":5: found '99999999999'"),
+        (UCI.replace("3 4 1", "3 5 1"), ":5: the word is 5, expected a whole number from 1 to 4"),
+        (UCI.replace("1 2 2", "0 2 2"), ":4: the document is 0"),
+        (UCI.replace("3 4 1", "3 4"), ":5: found '3 4', expected 3 cells"),
+        (UCI.replace("3 4 1", "3 4 -1"), ":5: the count is -1"),
+        (UCI.replace("3 4 1", "3 4 0.5"), ":5: the count is 0.5"),
+        (UCI.replace("3 4 1", "3 4 99999999999"), ":5: the count is 1e"),
         (LDA_C.replace("2 3:1", "3 3:1"), ":3: the line declares 3 entries, and has 2"),
-        ("", ":1: the file holds no corpus"),
-        ("1\n1\n0\n", ":1: the corpus has no tokens"),
+        ("", "the file holds no entries"),
+        ("1\n1\n0\n", "the corpus has no tokens"),
+        ("1 1 2\n2 3 1\n3 1 1\n", "if line 1 is an entry, set `format: triplets`"),
         (gzip.compress(UCI.encode(), mtime=0)[:-9], "damaged or cut short"),
     ],
 )
@@ -82,7 +83,7 @@ def test_a_corpus_that_would_not_fit_is_refused_before_it_is_made(read):
 
 
 def test_entries_in_any_order_give_one_corpus(read, monkeypatch):
-    monkeypatch.setattr("simmodel.data.scanning.PIECE_BYTES", 50)
+    monkeypatch.setattr("simmodel.data.formats.source.PIECE_CHARACTERS", 50)
     monkeypatch.setattr("simmodel.data.corpus.BATCH_TOKENS", 20)
     draws = np.random.default_rng(0)
     counts = draws.integers(3, size=(12, 9))
@@ -121,14 +122,14 @@ def test_points_as_spreadsheets_save_them(read, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1,2\n3\n", ":2: found 1 columns"),
-        ("1,2\n3,nan\n", ":2: the value at column 2 is nan"),
-        ("x,y\n1,2\n#DIV/0!,4\n", ":3: column 1 is '#DIV/0!'"),
+        ("1,2\n3\n", ":2: found '3', expected 2 cells"),
+        ("1,2\n3,nan\n", ":2: column 2 is 'nan'"),
+        ("x,y\n1,2\n#DIV/0!,4\n", ":3: column 1 .x. is '#DIV/0!'"),
         ("NA,NA\n1,2\n", ":1: column 1"),
-        ("kind,x\nspam,1\n", ":2: column 1 is 'spam'"),
+        ("kind,x\nspam,1\n", ":2: column 1 .kind. is 'spam'.*`ignore: .1.`"),
         ("x;y\n1.200;3\n", ":2: the point in '1.200' is ambiguous"),
-        ("x,y,z\n1,2\n", ":2: found 2 columns, expected 3"),
-        ("1;2\n1,234;5\n", ":2: the comma in"),
+        ("x,y,z\n1,2\n", ":2: found '1,2', expected 3 cells"),
+        ("1;2\n1,234;5\n", ":2: column 1 is '1,234', which is ambiguous"),
     ],
 )
 def test_malformed_points_are_refused_with_their_line(read, text, message):

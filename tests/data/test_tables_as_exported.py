@@ -5,9 +5,9 @@ import threading
 
 import numpy as np
 import pytest
+from data_files import read_matrix
 
 import simmodel
-from simmodel.data.arrays import read_matrix
 from simmodel.data.vocabulary import read_vocabulary
 
 
@@ -60,7 +60,7 @@ def trained(path, **keys):
 def test_a_first_column_that_is_named_as_the_labels_is_taken_for_them(saved, header):
     result = trained(saved(f"{header}\n2,1,0\n3,0,1\n-2,-1,0\n-3,0,-1\n"))
     assert result.model["weights"] == pytest.approx(np.array([2, 3]), abs=1e-3)
-    assert any("The labels are column 1" in note for note in result.notes)
+    assert any("whose labels are column 1" in note for note in result.notes)
 
 
 def test_a_corpus_has_no_labels(corpus):

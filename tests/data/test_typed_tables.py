@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from data_files import read, read_matrix, read_signed
 
 from simmodel import InputError
-from simmodel.data.arrays import read_matrix, read_ratings, read_signed
 from simmodel.data.corpus import read_corpus
 from simmodel.data.entries import Entries
-from simmodel.data.points import read_points
+from simmodel.data.reading import read_points
 
 CELLS = [[1.5, 0, 2], [0, 1000, 0.25]]
 LAYOUTS = [
@@ -52,12 +52,13 @@ def test_a_row_whose_label_is_a_word_is_no_title(file):
 
 
 def test_ratings_keep_zeros_and_the_last_of_a_pair(file):
-    ratings = read_ratings(file("user,item,rating\n1,1,5\n1,2,0\n2,1,-3\n1,1,2\n"))
+    found = read(file("user,item,rating\n1,1,5\n1,2,0\n2,1,-3\n1,1,2\n"), "mf")
+    ratings = found.entries
     assert (ratings.indices.T.tolist(), ratings.values.tolist()) == (
         [[0, 0], [0, 1], [1, 0]],
         [2, 0, -3],
     )
-    assert "replace the earlier ones (1 in all)" in ratings.notes[0]
+    assert "replace the earlier ones (1 in all)" in found.notes[-1]
 
 
 @pytest.mark.parametrize("number", ['"1,250.5"', "1.250,5", "1\N{NO-BREAK SPACE}250", "1'250"])
@@ -67,15 +68,15 @@ def test_thousands_separators_are_named(file, number):
 
 
 def test_a_last_line_with_no_end_gets_a_note(file):
-    assert not read_matrix(file("-1 1:1\n1 2:25\n")).notes
-    assert "cut short" in read_matrix(file("-1 1:1\n1 2:2")).notes[0]
+    assert not read(file("-1 1:1\n1 2:25\n")).notes
+    assert "cut short" in read(file("-1 1:1\n1 2:2")).notes[0]
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "KOS blog, 2004\n\n2\n1e+05\n2\n1 1e+05 2\n2 1_000 1\n",
-        '"2"\n"100000"\n"2"\n1.000e+00 1.000e+05 2.000e+00\n"2","1000","1"\n',
+        '"2"\n"100000"\n"2"\n1.000e+00,1.000e+05,2.000e+00\n"2","1000","1"\n',
         "Corpus\n1 99999:2\n1 999:1\n",
     ],
 )

@@ -1,11 +1,13 @@
 import gzip
 import os
+import random
 
 import pytest
+from xopen import xopen
 
 from simmodel import InputError
 from simmodel.spec import files
-from simmodel.spec.files import read_bytes, read_json, read_text, text_pieces, write_text
+from simmodel.spec.files import read_bytes, read_json, read_text, text_pieces, unpacked, write_text
 
 
 @pytest.fixture
@@ -13,35 +15,61 @@ def path(tmp_path):
     return tmp_path / "file"
 
 
+def pieces_of(path, size):
+    with unpacked(path) as stream:
+        return list(text_pieces(stream, path, size))
+
+
 def in_pieces(path):
-    return b"".join(text_pieces(path, 1024)).decode()
+    return "".join(piece for _, piece in pieces_of(path, 1024))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_pieces_are_whole_lines_wherever_the_blocks_end(path, encoding, end):
-    lines = ["1 2", "", "𝑥 é", "last"]
+    lines = ["1 2", "", "𝑥 é", "last", ""]
     path.write_bytes(end.join(lines).encode(encoding))
     for size in range(2, 9):
-        pieces = list(text_pieces(path, size))
-        assert all(piece.endswith(b"\n") for piece in pieces)
-        assert b"".join(pieces).decode() == "\n".join(lines) + "\n"
+        pieces = pieces_of(path, size)
+        assert "".join(piece for _, piece in pieces) == "\n".join(lines)
+        assert all(piece.split("\n")[0] == lines[line - 1] for line, piece in pieces)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_text_comes_back_from_each_encoding(path, encoding):
+    draws = random.Random(0)
+    texts = [
+        "".join(draws.choices("ab1 ,\n:éµ×üß—“\xa0€", k=draws.randint(1, 30))) for _ in range(300)
+    ]
+    for text in ["×", "€5", "5 µs", *texts]:
+        path.write_bytes(content := text.encode(encoding))
+        is_also_utf8 = content.decode(errors="ignore").encode() == content
+        assert read_text(path) == (content.decode("utf-8-sig") if is_also_utf8 else text)
+
+
+@pytest.mark.parametrize("read", [read_text, in_pieces])
+@pytest.mark.parametrize("packing", ["gz", "bz2", "xz", "zst", None])
+def test_the_content_shows_the_compression_whatever_the_name(path, read, packing):
+    with xopen(path, "w", format=packing, threads=0) as stream:
+        stream.write("1 2\n")
+    assert read(path.rename(path.with_suffix(".bz2"))) == "1 2\n"
+
+
+@pytest.mark.parametrize("read", [read_text, in_pieces])
+def test_a_file_of_4_kib_with_no_last_line_end_is_read(path, read):
+    path.write_text(text := ("1 2 34\n" * 1000)[:4096])
+    assert read(path) == text
 
 
 @pytest.mark.parametrize("read", [read_text, in_pieces])
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ((b"1 2 34\n" * 1000)[:4096], "exactly 4 KiB, so it seems cut short"),
-        (b"1 2\n" * 2000 + bytes(96), ":2001: the text ends in zero bytes"),
-        (b"PK\x03\x04\x14\x00\x06", ":1: this is not a text file; unpack"),
-        ("1 2\n".encode("utf-16")[:-1], "UTF-16 text is damaged or cut short"),
-    ],
-    ids=["blocks", "zeros", "workbook", "utf-16"],
+    ("content", "line"),
+    [(b"1 2\n" * 2000 + bytes(96), 2001), (b"PK\3\4\x14\0\6", 1), ("1 2".encode("utf-16")[:-1], 1)],
+    ids=["zeros", "workbook", "utf-16"],
 )
-def test_what_a_crash_leaves_is_not_read_as_whole(path, read, content, message):
+def test_what_a_crash_leaves_is_not_read_as_whole(path, read, content, line):
     path.write_bytes(content)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=f":{line}: .* damaged, cut short or not a text file"):
         read(path)
 
 
@@ -63,7 +91,7 @@ def test_a_file_that_unpacks_beyond_reason_is_refused(path, read, monkeypatch):
 
 def test_a_line_with_no_end_is_refused_as_it_grows(path, monkeypatch):
     monkeypatch.setattr(files, "_MAX_LINE_BYTES", 5000)
-    path.write_bytes(b"1\n" + b"2 " * 4000)
+    path.write_bytes(b"1\n" + b"2 " * 2**20)
     with pytest.raises(InputError, match="a line may hold 5 kB"):
         in_pieces(path)
 

@@ -3,6 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import tensorly
+from data_files import read_tensor
 from factor_scenes import assert_same_model, nmf, ntf, write_tns
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,6 @@ from tensorly.decomposition import non_negative_parafac, non_negative_parafac_ha
 
 import simmodel
 from simmodel import InputError
-from simmodel.data.arrays import read_tensor
 from simmodel.spec.seeds import generator
 from simmodel.workloads.factors import products, updates
 from simmodel.workloads.factors.generating import generate_sparse

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from data_files import read_signed
 from scipy import sparse
 from sklearn.cluster import KMeans
 
 import simmodel
-from simmodel.data.arrays import read_signed
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from data_files import dense, read
 from sklearn.linear_model import Lasso, LogisticRegression
 from sklearn.svm import LinearSVC
 
 import simmodel
-from simmodel.data.labelled import read_labelled
 from simmodel.spec.errors import InputError
 
 ROWS, STRENGTH = 240, 0.02
@@ -134,22 +134,21 @@ def test_a_third_class_is_refused(tmp_path):
 )
 def test_labelled_rows_are_the_same_in_each_format(tmp_path, name, text, first):
     (path := tmp_path / name).write_text(text)
-    features, labels = read_labelled(path).split(first)
-    dense = np.column_stack([features.times(unit) for unit in np.eye(3)])
-    assert dense.tolist() == [[0.5, 0, -2], [0, 0, 0], [0, 4, 1]]
-    assert labels.tolist() == [1, -1.5, 0]
+    found = read(path, "linear", label_column="first" if first else None)
+    assert dense(found.array).tolist() == [[0.5, 0, -2], [0, 0, 0], [0, 4, 1]]
+    assert found.labels.tolist() == [1, -1.5, 0]
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1 1:1\n1,2 2:1\n", r":2: found '1,2', expected one number"),
-        ("-1 1:1\n\n2:1 3:1\n", r":3: found '2:1', expected one number"),
-        ("-1 1:1\nnan 2:1\n", r":2: .* must be finite"),
-        ("1 4:1\n2 1:1 2:3\n", r":1: .* a corpus with no labels"),
+        ("1 1:1\n1,2 2:1\n", r":2: the label is '1,2', which is not a number"),
+        ("-1 1:1\n\n2:1 3:1\n", r":3: the label is empty"),
+        ("-1 1:1\nnan 2:1\n", r":2: the label is 'nan'"),
+        ("1 4:1\n2 1:1 2:3\n", r"a corpus with no labels"),
     ],
 )
 def test_a_bad_label_is_refused_with_its_line(tmp_path, text, message):
     (path := tmp_path / "rows.txt").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_labelled(path)
+        read(path, "linear")

@@ -73,7 +73,7 @@ class CvbNumerics(PartedNumerics):
         self._step = -1 if cut.shares_documents else 1
         draws = generator(seed, "first topics")
         self._first_topics = draws.integers(spec.topics, size=len(pairs.values), dtype=np.int32)
-        self.sizes = _sizes(spec.topics, cut, self._data.documents, self._data.use)
+        self.sizes = _sizes(spec.topics, cut, self._data.documents, self._data.use, *training.notes)
 
     def initial_rows(self, first: int, last: int) -> Array:
         positions = self._data.position_of[self._pairs.columns]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.arrays import read_matrix, read_tensor
 from ...data.entries import Entries, entries_of
 from ...data.holdings import record_type
+from ...data.reading import Data, DataFile, Purpose, read_data
 from ...data.remembered import remembered
 from ...data.tiles import Loose, Tile, Transposed, compressed
 from ...program.factors import Problem
@@ -37,10 +37,14 @@ class Factorization:
         self._is_matrix = isinstance(spec, NmfSpec)
 
     @cached_property
+    def _read(self) -> Data:
+        purpose = Purpose.MATRIX if self._is_matrix else Purpose.TENSOR
+        return remembered(read_data, DataFile.of(self.spec), purpose, key=("workload", "data"))
+
+    @cached_property
     def _given(self) -> Entries | Floats:
         if (shape := self.spec.shape) is None:
-            reader = read_matrix if self._is_matrix else read_tensor
-            return remembered(reader, Path(str(self.spec.data)), key=("workload", "data"))
+            return self._read.array if self._is_matrix else self._read.entries
         draws = generator(self._seed, "entries")
         if self.came_dense:
             return generate_dense(shape.dimensions[0], shape.dimensions[1], draws)
@@ -89,7 +93,7 @@ class Factorization:
 
     @property
     def notes(self) -> Sequence[str]:
-        return () if self.spec.shape else getattr(self._given, "notes", ())
+        return () if self.spec.shape else self._read.notes
 
     @property
     def loading_bytes(self) -> float:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...data.arrays import read_signed
 from ...data.entries import Entries, entries_of
 from ...data.partition import even_cuts
-from ...data.points import generate_points, read_points
+from ...data.points import generate_points
+from ...data.reading import Data, DataFile, Purpose, read_data, read_points
 from ...data.remembered import remembered
 from ...program import rows as row_kernels
 from ...program.guard import Guard
@@ -177,13 +177,15 @@ class Kmeans:
         self._spec, self._seed = spec, seed
 
     @cached_property
-    def _read(self) -> Entries | Floats:
-        return remembered(read_signed, Path(str(self._spec.data)), key=("workload", "data"))
+    def _read(self) -> Data:
+        return remembered(
+            read_data, DataFile.of(self._spec), Purpose.POINTS, key=("workload", "data")
+        )
 
     @cached_property
     def _points(self) -> Points:
         if (shape := self._spec.shape) is None:
-            return points_of(self._read)
+            return points_of(self._read.array)
         draws = generator(self._seed, "points")
         if shape.nonzeros is None:
             return points_of(generate_points(shape.rows, shape.columns, self._spec.clusters, draws))
@@ -193,10 +195,9 @@ class Kmeans:
     def _extent(self) -> _Extent:
         if shape := self._spec.shape:
             return _Extent(shape.rows, shape.columns, shape.nonzeros)
-        if isinstance(data := self._read, Entries):
-            extent = _Extent(data.dimensions[0], data.dimensions[1], len(data.values), data.notes)
-        else:
-            extent = _Extent(len(data), data.shape[1], None)
+        data = self._read
+        nonzeros = len(data.array.values) if isinstance(data.array, Entries) else None
+        extent = _Extent(data.dimensions[0], data.dimensions[1], nonzeros, data.notes)
         if self._spec.clusters > extent.points:
             problem = f"there are only {extent.points} rows to cluster"
             raise InputError(problem, key=("workload", "clusters"))
@@ -223,7 +224,7 @@ class Kmeans:
         return self._extent.sizes(self._spec.clusters, cut)
 
     def numerics(self, cut: Cut) -> KmeansNumerics:
-        sizes, data = self.sizes(cut), None if self._spec.shape else self._read
+        sizes, data = self.sizes(cut), None if self._spec.shape else self._read.array
         labels = data.ids if isinstance(data, Entries) else ()
         named = zip(("row_ids", "column_ids"), labels, strict=False)
         ids = {n: a.astype(str) if a.dtype == object else a for n, a in named if a is not None}

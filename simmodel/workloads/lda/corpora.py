@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data.corpus import Corpus, read_corpus
+from ...data.reading import DataFile
 from ...data.remembered import remembered
 from ...data.vocabulary import read_vocabulary
 from ...data.zipf import generate_corpus
@@ -21,7 +22,7 @@ _TOP_WORDS = 10
 def corpus_of(spec: TopicModelSpec, seed: int) -> Corpus:
     if spec.shape:
         return generate_corpus(spec.shape, generator(seed, "corpus"))
-    corpus = remembered(read_corpus, Path(str(spec.data)), key=("workload", "data"))
+    corpus = remembered(read_corpus, DataFile.of(spec), key=("workload", "data"))
     _vocabulary(spec, corpus.vocabulary)  # a wrong one is refused before the training
     return corpus
 

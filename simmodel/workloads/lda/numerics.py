@@ -88,7 +88,7 @@ class LdaNumerics:
     ) -> None:
         self._spec, self._held_out, self._cut, self._seed = spec, held_out, cut, seed
         self._corpus = corpus = training.transposed() if cut.shares_documents else training
-        self._data = CutCorpus(corpus, cut)
+        self._data, self._notes = CutCorpus(corpus, cut), training.notes
         self._topic_seed = derived_seed(seed, "first topics")
         self._narrow = is_narrow(spec.topics, np.diff(corpus.starts).max())
 
@@ -110,7 +110,7 @@ class LdaNumerics:
     @functools.cached_property
     def sizes(self) -> Sizes:
         lengths = np.diff(self._corpus.starts).astype(float)
-        return sizes_from(
+        sizes = sizes_from(
             self._spec,
             self._cut,
             self._data.documents,
@@ -118,6 +118,7 @@ class LdaNumerics:
             fill=self._fill,
             **self._data.use,
         )
+        return replace(sizes, notes=self._notes)
 
     def initial_rows(self, first: int, last: int) -> Array:
         rows, words = np.zeros((last - first, self._spec.topics), np.int32), self._corpus.words

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from ...data.labelled import read_labelled
+from ...data.reading import DataFile, Purpose, read_data
 from ...data.remembered import remembered
 from ...data.skewed import generate_cells
 from ...data.sparse_rows import SparseRows
@@ -32,28 +31,29 @@ def _generated(shape: SkewedShape, draws: np.random.Generator) -> tuple[SparseRo
     return features, signal + _NOISE * draws.standard_normal(shape.rows)
 
 
-def _read(spec: LinearSpec) -> tuple[SparseRows, Floats, tuple[str, ...]]:
-    found = remembered(read_labelled, Path(str(spec.data)), key=("workload", "data"))
-    notes, first = found.notes, spec.label_column == "first"
-    if found.labels is not None:
-        if spec.label_column:
-            notes += ("workload.label_column has no effect: each line starts with its label.",)
-    elif found.titles:
-        first = first or (found.names_first and not spec.label_column)
-        notes += (f"The labels are {found.titles[not first]}; see workload.label_column.",)
-    elif not spec.label_column:
-        problem = "this is a sparse matrix or a corpus, with no labels; if its first or last "
-        problem += "column holds them, say so in workload.label_column"
-        raise InputError(problem, key=("workload", "data"))
-    return *found.split(first), notes
+def _read(spec: LinearSpec) -> tuple[SparseRows, Array, tuple[str, ...]]:
+    data = remembered(read_data, DataFile.of(spec), Purpose.LABELLED, key=("workload", "data"))
+    entries, labels = data.entries, np.asarray(data.labels)
+    if spec.loss == "lasso" and labels.dtype == object:
+        problem = f"lasso fits numbers, and the labels are text ({_shown(np.unique(labels))}); "
+        problem += "use hinge or logistic, or set `label` to another column"
+        raise InputError(problem, key=("workload", "loss"))
+    rows, columns = entries.indices
+    return SparseRows.of(entries.dimensions, rows, columns, entries.values), labels, data.notes
 
 
-def _two_classes(spec: LinearSpec, labels: Floats) -> Floats:
+def _shown(classes: Array) -> str:
+    first = (f"{each!r:.30}" if isinstance(each, str) else f"{each:g}" for each in classes[:4])
+    return ", ".join(first) + (", …" if len(classes) > 4 else "")
+
+
+def _two_classes(spec: LinearSpec, labels: Array) -> Array:
+    """In sorted order."""
     if len(classes := np.unique(labels)) != 2:
-        shown = ", ".join(f"{each:g}" for each in classes[:4]) + ", …" * (len(classes) > 4)
-        problem = f"{spec.loss} parts two classes, and the labels have {len(classes):,} ({shown})"
-        raise InputError(problem + "; lasso fits any numbers", key=("workload", "loss"))
-    return classes
+        problem = f"{spec.loss} parts two classes, and the labels have {len(classes):,} "
+        advice = "" if labels.dtype == object else "; lasso fits any numbers"
+        raise InputError(f"{problem}({_shown(classes)}){advice}", key=("workload", "loss"))
+    return classes.astype(str) if labels.dtype == object else classes
 
 
 def _best_stretch(margins: Floats, curvature: float) -> float:
@@ -104,10 +104,12 @@ class Examples:
         held.sort()
         arrays: dict[str, Array] = {"held_out": held}
         offset = float(labels[kept].mean()) if spec.loss == "lasso" and spec.intercept else 0.0
-        targets = labels - offset
-        if spec.loss != "lasso":
+        if spec.loss == "lasso":
+            targets = labels - offset
+        else:
             arrays["classes"] = np.array([-1.0, 1.0]) if spec.shape else _two_classes(spec, labels)
-            targets = np.where(labels > arrays["classes"].mean(), 1.0, -1.0)
+            is_second = labels > 0 if spec.shape else labels == arrays["classes"][1]
+            targets = np.where(is_second, 1.0, -1.0)
         features = features.with_ones() if spec.intercept else features
         training, held_out = ((features.taken(rows), targets[rows]) for rows in (kept, held))
         return cls(spec, *training, offset, *held_out, arrays, notes)

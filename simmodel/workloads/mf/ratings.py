@@ -9,12 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ...compiled.jit import lean
-from ...data.arrays import read_ratings
+from ...data.reading import DataFile, Purpose, read_data
 from ...data.remembered import remembered
 from ...data.skewed import generate_cells
 from ...data.sparse_rows import SparseRows
@@ -74,8 +73,11 @@ class Ratings:
         if spec.shape:
             given = _generated(spec.shape, generator(seed, "ratings"))
         else:
-            entries = remembered(read_ratings, Path(str(spec.data)), key=("workload", "data"))
-            (rows, columns), notes = entries.indices, entries.notes
+            data = remembered(
+                read_data, DataFile.of(spec), Purpose.RATINGS, key=("workload", "data")
+            )
+            entries, notes = data.entries, data.notes
+            rows, columns = entries.indices
             given = SparseRows.of(entries.dimensions, rows, columns, entries.values)
             for name, labels in zip(("user_ids", "item_ids"), entries.ids, strict=False):
                 if labels is not None:

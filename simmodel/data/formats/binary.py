@@ -1,0 +1,64 @@
+"""NumPy's .npy and .npz files, and the sparse arrays of `scipy.sparse.save_npz`."""
+
+from __future__ import annotations
+
+import io
+import warnings
+
+import numpy as np
+
+from ...spec.archives import load_arrays, refusing_damage
+from ...spec.arrays import Array, Floats
+from ..entries import Entries
+from .contents import (
+    Cells,
+    canonical,
+    first_bad,
+    require_dimensions,
+    require_nonzero,
+    value_problem,
+)
+from .source import Source
+
+
+def read_numpy(source: Source) -> Entries | Floats:
+    arrays = load_arrays(content := source.content(), source.path)
+    if len(arrays) == 1:
+        return _dense(arrays.popitem()[1], source)
+    if "format" not in arrays:
+        found = ", ".join(list(arrays)[:8]) or "nothing"
+        raise source.fault(
+            f"expected one array or what scipy.sparse.save_npz writes, found {found}"
+        )
+    from scipy import sparse  # slow to import
+
+    with refusing_damage(source.path), warnings.catch_warnings(action="ignore"):
+        require_dimensions(arrays["shape"].tolist(), source)
+        matrix = sparse.load_npz(io.BytesIO(content))
+        if "indptr" in arrays:  # SciPy trusts the indices, and bad ones can end the process
+            if (np.diff(matrix.indptr) < 0).any():
+                raise ValueError("indptr does not rise from 0 to the number of entries")
+            matrix.check_format(full_check=True)
+        listed = matrix.tocoo()
+    _require_values(listed.data, source, listed.coords)
+    return canonical(source, [Cells(listed.shape, listed.coords, listed.data)])
+
+
+def _require_values(values: Array, source: Source, indices: tuple[Array, ...] = ()) -> None:
+    if values.dtype.kind not in "biuf":
+        raise source.fault(f"expected real numbers, found {values.dtype}")
+    if (place := first_bad(values, source.purpose)) is not None:
+        at = [each[place] for each in indices] or np.unravel_index(place, values.shape)
+        name = f"the value at {list(map(int, at))}"
+        raise source.fault(value_problem(name, float(values.flat[place])))
+    require_nonzero(values, source)
+
+
+def _dense(array: Array, source: Source) -> Floats:
+    """As float32 if it was saved so, and otherwise as float64."""
+    if array.ndim < 2:
+        raise source.fault(f"expected two or more dimensions, found the shape {array.shape}")
+    require_dimensions(array.shape, source)
+    _require_values(array, source)
+    is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return np.ascontiguousarray(array, np.float32 if is_single else np.float64)

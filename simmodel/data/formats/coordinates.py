@@ -1,0 +1,190 @@
+"""Formats with a line of coordinates for each entry: UCI, Matrix Market and .tns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...spec.arrays import Floats
+from ...spec.errors import InputError, suggestion
+from ..entries import Entries
+from .columns import TableReader
+from .contents import Cells, canonical, require_dimensions, require_nonzero
+from .layout import Line, cells_of, separator_of, without_comments
+from .source import BANNER, Purpose, Source
+from .table import Table, column_titles, parse
+
+_BANNER_WORDS = (
+    ("matrix",),
+    ("coordinate", "array"),
+    ("real", "double", "integer", "unsigned-integer", "pattern"),
+    ("general", "symmetric", "hermitian"),
+)
+
+
+def _rows_below(source: Source, line: int) -> tuple[str, int]:
+    """The separator of the lines below one, and the number of cells in the first of them."""
+    if not (lines := [each for each in source.head if each.number > line]):
+        return " ", 0
+    separator = separator_of(lines).replace("\t", " ")
+    return separator, len(cells_of(lines[0], separator))
+
+
+def _table(source: Source, line: int, text: str, separator: str, titles: Sequence[str]) -> Table:
+    text = without_comments(text, separator)
+    return parse(source, text, separator, titles, lambda above: line + above)
+
+
+def _counted(source: Source, header: Line, titles: Sequence[str], count: int) -> Iterator[Table]:
+    """The rows below a header that declares their number, piece by piece."""
+    separator, found = _rows_below(source, header.number)[0], 0
+    declared = f"the header declares {count:,} entries, and the file has"
+    for line, text in source.pieces(header.number + 1):
+        table = _table(source, line, text, separator, titles)
+        if found + len(table) > count:
+            raise table.fault(count - found, f"{declared} more")
+        found += len(table)
+        yield table
+    if found < count:
+        raise source.fault(f"{declared} {found:,}; it may be cut short", header.number)
+
+
+def _cells(table: Table, sizes: Sequence[int], has_values: bool = True) -> Cells:
+    indices = [table.whole_numbers(mode, 1, size) - 1 for mode, size in enumerate(sizes)]
+    values = table.values([2], table.source.purpose)[:, 0] if has_values else np.ones(len(table))
+    return Cells(sizes, indices, values)
+
+
+def uci_cells(source: Source) -> Iterator[Cells]:
+    """Three sizes (documents, words, entries), then `document word count`, counted from 1."""
+    lines = source.skip_titles()
+    header = lines[:1] if len(lines[0].sizes) == 3 else lines[:3]
+    if len(sizes := [size for line in header for size in line.sizes]) != 3:
+        problem = "a UCI file starts with three lines: documents, words, and entries"
+        raise source.fault(problem, header[0].number)
+    if len(header) == 1:
+        source.notes.append(f"Line {header[0].number} is read as documents, words and entries.")
+    require_dimensions(sizes[:2], source, header[0].number)
+    titles = "the document", "the word", "the count"
+    try:
+        yield from (
+            _cells(rows, sizes[:2]) for rows in _counted(source, header[-1], titles, sizes[2])
+        )
+    except InputError as error:
+        if len(header) == 1 and not source.keys.format:
+            error.problem += f"; if line {header[0].number} is an entry, set `format: triplets`"
+        raise
+
+
+def _banner(source: Source) -> list[str]:
+    found = BANNER.search(source.start)
+    line = source.start.count("\n", 0, found.end()) + 1 if found else 1
+    if len(words := found[1].lower().split() if found else []) != len(_BANNER_WORDS):
+        example = "%%MatrixMarket matrix coordinate real general"
+        raise source.fault(f"expected a banner such as '{example}'", line)
+    for word, choices in zip(words, _BANNER_WORDS, strict=True):
+        if word in ("complex", "skew-symmetric"):
+            raise source.fault(f"a {word} matrix is not read; save it as real and general", line)
+        if word not in choices:
+            raise source.fault(f"the banner says {word[:30]!r}; {suggestion(word, choices)}", line)
+    return words
+
+
+def read_matrix_market(source: Source) -> Entries | Floats:
+    """SciPy's own reader takes 2,5 for 2, and an integer 1e5 for 1. A cut file can crash it."""
+    _, layout, field, symmetry = _banner(source)
+    header, is_array, is_symmetric = (
+        source.skip_titles()[0],
+        layout == "array",
+        symmetry != "general",
+    )
+    if len(header.sizes) != 3 - is_array:
+        expected = "rows and columns" if is_array else "rows, columns and entries"
+        raise source.fault(f"found {header.text[:40]!r}, expected {expected}", header.number)
+    rows, columns = sizes = header.sizes[:2]
+    require_dimensions(sizes, source, header.number)
+    if is_symmetric and rows != columns:
+        problem = f"a symmetric matrix is square, and this is {rows:,} × {columns:,}"
+        raise source.fault(problem, header.number)
+    if is_array:
+        return _dense_matrix(source, header, is_symmetric)
+    width = 3
+    if field == "pattern" and (width := max(2, _rows_below(source, header.number)[1])) > 2:
+        source.notes.append("The banner says pattern, so each entry is 1, whatever its line says.")
+    titles = ("the row", "the column", "the value")[:width]
+    tables = _counted(source, header, titles, header.sizes[2])
+    pieces = [_cells(table, sizes, field != "pattern") for table in tables]
+    return _mirrored(source, pieces) if is_symmetric else canonical(source, pieces)
+
+
+def _mirrored(source: Source, pieces: list[Cells]) -> Entries:
+    given = canonical(source, pieces)
+    (row, column), size = given.indices.astype(np.int64), given.dimensions[0]
+    off = row != column
+    if (both := off & np.isin(column * size + row, row * size + column)).any():
+        i, j = given.indices[:, both.argmax()] + 1
+        problem = f"({i}, {j}) and ({j}, {i}) are both given; keep one, or write 'general'"
+        raise source.fault(f"{problem} in the banner")
+    mirror = Cells(given.dimensions, [column[off], row[off]], given.values[off])
+    return canonical(source, [Cells(given.dimensions, [row, column], given.values), mirror])
+
+
+def _dense_matrix(source: Source, header: Line, is_symmetric: bool) -> Floats:
+    """Column by column, and from the diagonal down if it is symmetric."""
+    rows, columns = header.sizes
+    count = rows * (rows + 1) // 2 if is_symmetric else rows * columns
+    tables = _counted(source, header, ["the value"], count)
+    values = np.concatenate([table.values([0], source.purpose)[:, 0] for table in tables])
+    require_nonzero(values, source)
+    if not is_symmetric:
+        return np.ascontiguousarray(values.reshape(columns, rows).T)
+    matrix, upper = np.empty((rows, rows)), ~np.tri(rows, k=-1, dtype=bool)
+    matrix[upper] = matrix.T[upper] = values
+    return matrix
+
+
+def _tns_header(source: Source) -> tuple[int, list[int], int | None]:
+    """Its last line, the dimensions, and the number of entries, as far as the file gives them.
+
+    The dimensions are a line with one number fewer than an entry has. The number of modes may
+    stand above it, and the number of entries beside that or, in the Tensor Toolbox, below.
+    """
+    lines = source.skip_titles()
+    first, second, third = ([line.sizes for line in lines[:3]] + [[], []])[:3]
+    if source.head[0].words == ["sptensor"] and len(second) > 1 == len(third):
+        return lines[2].number, second, third[0]
+    if 0 < len(first) <= 2 <= first[0] == len(second) < _rows_below(source, lines[1].number)[1]:
+        return lines[1].number, second, first[1] if len(first) == 2 else None
+    if 2 <= len(first) == _rows_below(source, lines[0].number)[1] - 1:
+        source.notes.append(f"Line {lines[0].number} is one number short, so it is the dimensions.")
+        return lines[0].number, first, None
+    return lines[0].number - 1, [], None
+
+
+def read_tns(source: Source) -> Entries:
+    """Indices are positions, whatever their gaps."""
+    line, sizes, count = _tns_header(source)
+    separator, width = _rows_below(source, line)
+    if width < 3:
+        raise source.fault("expected two or more coordinates and a value", line + 1)
+    text = source.text().split("\n", line)[-1]
+    table = _table(source, line + 1, text, separator, column_titles((), width))
+    if count not in (None, len(table)):
+        problem = f"the header declares {count:,} entries, and the file has {len(table):,}"
+        raise source.fault(problem + "; it may be cut short" * (len(table) < (count or 0)), line)
+    reader = TableReader(table)
+    ids, value = reader.roles(
+        is_tensor=source.purpose in (Purpose.TENSOR, Purpose.ANY) or width > 3
+    )
+    reader.note_roles(ids, value)
+    indices = [table.whole_numbers(column) for column in ids]
+    if not (first := int(all(each.all() for each in indices))):
+        source.notes.append("Indices are counted from 0, since a 0 occurs.")
+    dimensions = [int(each.max()) + 1 - first for each in indices]
+    for mode, column in enumerate(ids):
+        if column < len(sizes):
+            dimensions[mode] = sizes[column]
+            table.whole_numbers(column, first, sizes[column] - 1 + first)
+    cells = Cells(dimensions, [each - first for each in indices], reader.values(value))
+    return reader.entries(cells, value)

@@ -1,0 +1,185 @@
+"""Where a table stands in its text: the separator, the titles and the header.
+
+The sniffers of `csv`, pandas and DuckDB take decimal commas for separators, or skip the first rows
+that do not fit the later ones. These rules never skip a line that looks like a row.
+"""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
+SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
+MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
+VALUE_NAME = re.compile(
+    r"(?i)(.*[ _.-])?(val(ue)?|rating|star|count|weight|score|data|play|freq)s?"
+)
+_HEAD_LINES = 100
+_CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|{SPREADSHEET_ERROR})')
+_NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
+_COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
+_UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def words(self) -> list[str]:
+        return re.findall(r'[^\s,;"]+', re.split(r"\s[#%]", self.text, maxsplit=1)[0])
+
+    @property
+    def sizes(self) -> list[int]:
+        """Its whole numbers, if it holds nothing else. R writes 100000 as 1e+05."""
+        words = self.words
+        if all(re.fullmatch(r"\d{1,40}(_\d{3})*|\d(\.\d+)?[eE]\+?\d\d?", word) for word in words):
+            return [int(word) if word.isdecimal() else round(float(word)) for word in words]
+        return []
+
+
+def content_lines(text: str) -> list[Line]:
+    """The first that are neither blank nor comments."""
+    lines = (
+        Line(n, found[0].rstrip("\n")) for n, found in enumerate(re.finditer(".*\n?", text), 1)
+    )
+    return list(itertools.islice((x for x in lines if _CONTENT.match(x.text)), _HEAD_LINES))
+
+
+def is_word(cell: str) -> bool:
+    """Neither a number nor a sign for a missing one."""
+    return not _NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
+
+
+def is_title(line: Line) -> bool:
+    """Whether it starts with a word, as no line of numbers does."""
+    return bool(re.match(r'[\s,;"]*+[^\W\d]', line.text)) and is_word(line.words[0])
+
+
+def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
+    """Lines keep their numbers. Where ids are text, a line such as `#python,ann,3` is a row."""
+    if "#" not in text and "%" not in text:
+        return text
+    row = rf"|.(?!\s)(?=.*\d)(?:.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
+    text = re.sub(rf"\n[ \t]*+(?!{SPREADSHEET_ERROR}{row})[#%].*", "\n", "\n" + text)[1:]
+    late = r"[#%]" if separator == " " else "# "
+    return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
+
+
+def records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row that is not blank, and the lines above it. This is slow."""
+    lines = (found[0] for found in re.finditer(".*\n|.+", text))
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 0
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                yield above, cells
+            above = reader.line_num
+    except csv.Error:
+        yield above, []
+
+
+def filled(cells: list[str]) -> list[str]:
+    """Without the empty ones at the end."""
+    return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
+
+
+def cells_of(line: Line, separator: str) -> list[str]:
+    return filled(next(records(without_comments(line.text, separator), separator), (0, []))[1])
+
+
+def separator_of(head: list[Line]) -> str:
+    """Of those that part half of the later lines, the one that leaves the most numbers whole."""
+    lines = [re.sub(r'"[^"]*"', "0", x.text.partition(" # ")[0]) for x in head[len(head) // 2 :]]
+
+    def share_of_numbers(mark: str) -> float:
+        cells = [cell.strip() for line in lines for cell in line.split(mark, 100)]
+        return sum(bool(re.fullmatch(r"[-+]?\d*+[.,]?\d*+", cell)) for cell in cells) / len(cells)
+
+    marks = ";\t|" if all(map(_COMMA_NUMBERS.fullmatch, lines)) else ";\t,|"
+    inner = [line.strip() for line in lines]
+    if found := [mark for mark in marks if 2 * sum(mark in line for line in inner) >= len(lines)]:
+        return max(found, key=share_of_numbers)
+    is_cut_short = all(len(line.text.split()) == 1 for line in head)
+    return next((mark for mark in ";," if is_cut_short and mark in head[0].text), " ")
+
+
+@dataclass(frozen=True)
+class Layout:
+    titles: list[Line]
+    header: list[str]
+    header_line: int
+    """Or 0, where there is no header."""
+    first_line: int
+    """The one below the titles and the header."""
+    width: int
+    has_text_ids: bool
+
+
+def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layout:
+    rows = [cells_of(line, separator) for line in head]
+    later = rows[len(rows) // 2 :] if len(rows) > 4 else rows
+    _, width = max((n, width) for width, n in Counter(map(len, later)).items())
+    words = [is_word(cell) for cell in next(row for row in later[::-1] if len(row) == width)]
+    if len(rows) > 1 and head[0].text[0] == head[1].text[0] == '"':
+        is_from_r = len(rows[0]) == width - 1 > 1  # which gives its column of row names no name
+        rows[0] = ["", *rows[0]] if is_from_r else rows[0]
+    at = None if has_header is False else _header_at(rows, words, separator)
+    if at is None:
+        alone = (len(row) == 1 < width or separator == " " for row in rows)
+        are_titles = [
+            each and _may_be_title(row, words) for each, row in zip(alone, rows, strict=True)
+        ]
+        at = are_titles.index(False) if not all(are_titles) else 0
+        if not (has_header or (has_header is None and _numbers_its_columns(rows[at:], separator))):
+            return Layout(
+                head[:at], [], 0, head[at - 1].number + 1 if at else 1, width, any(words[:1])
+            )
+    has_units = at + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[at + 1]))
+    last = head[at + has_units]
+    titles, width = head[:at] + [last] * has_units, max(width, len(rows[at]))
+    return Layout(titles, rows[at], head[at].number, last.number + 1, width, any(words[:1]))
+
+
+def _may_be_title(row: list[str], words: list[bool]) -> bool:
+    """If it starts with a word, and does not have words and numbers where the later rows do."""
+    has_letters = re.search(r"[^\W\d_eE]", "".join(row[:2])) and any(map(is_word, row[:2]))
+    return bool(has_letters) and [is_word(cell) for cell in row] != words
+
+
+def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int | None:
+    """The last line of words above the first row, or the first one that names the values."""
+    found = None
+    for n, row in enumerate(rows):
+        fits = len(row) == len(words) or (len(row) > len(words) and separator != " ")
+        if fits and all(is_word(cell) or not cell for cell in row):
+            if found is not None and all(map(_UNIT.fullmatch, row)):
+                break
+            found = n
+            if all(words) or (separator != " " and any(map(VALUE_NAME.fullmatch, row))):
+                break
+        elif found is not None or not _may_be_title(row, words):
+            break
+    return found
+
+
+def _numbers_its_columns(rows: list[list[str]], separator: str) -> bool:
+    """Whether the first row is 0, 1, 2, … as pandas writes it, or years that follow each other."""
+    if len(rows) < 2 or not rows[0]:
+        return False
+    names = rows[0][not rows[0][0].isdecimal() :]
+    first = int(names[0]) if names and _YEAR.fullmatch(names[0]) else 0
+    if not names or names != [str(first + n) for n in range(len(names))]:
+        return False
+    if first:
+        return len(names) > 2 and not any(map(_YEAR.fullmatch, rows[1]))
+    return separator != " " and (not rows[0][0] or all("." in cell for cell in rows[1]))

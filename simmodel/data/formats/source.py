@@ -1,0 +1,180 @@
+"""A data file, what it is read for, and the format that its start shows."""
+
+from __future__ import annotations
+
+import enum
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from ...spec.data_keys import Column, DataKeys
+from ...spec.errors import InputError
+from ...spec.files import BLOCK_BYTES, as_text, rest_of, text_pieces, unpacked
+from .layout import Line, content_lines, is_title, separator_of
+
+PIECE_CHARACTERS = BLOCK_BYTES
+BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")
+FORMAT_NAMES = {
+    "table": "delimited text",
+    "parquet": "Parquet",
+    "numpy": "NumPy's",
+    "matrix-market": "Matrix Market",
+    "uci": "UCI bag of words, counted from 1",
+    "lda-c": "LDA-C, counted from 0",
+    "svmlight": "svmlight",
+    "tns": "FROSTT's .tns",
+}
+_BINARY_STARTS = {b"\x93NUMPY": "numpy", b"PK\3\4": "numpy", b"PK\5\6": "numpy", b"PAR1": "parquet"}
+_PAIRS = re.compile(r"\s*+([^\s:]++\s++)?(qid:\S++\s++)?-?\d++:[^\s:;]*+(\s++-?\d++:|\s*+(#|$))")
+_BY_ENDING = {
+    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), "svmlight"),
+    **dict.fromkeys((".ldac", ".lda-c", ".blei"), "lda-c"),
+}
+
+
+class Purpose(enum.Enum):
+    """What the data is read as. Each value names a workload that reads it so."""
+
+    CORPUS = "lda"
+    MATRIX = "nmf"
+    TENSOR = "ntf"
+    POINTS = "kmeans"
+    LABELLED = "linear"
+    RATINGS = "mf"
+    ANY = None
+
+    @property
+    def is_signed(self) -> bool:
+        return self not in (Purpose.CORPUS, Purpose.MATRIX, Purpose.TENSOR)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    keys: DataKeys = field(default_factory=DataKeys)
+    label: Column | None = None
+    label_column: str | None = None
+
+    @classmethod
+    def of(cls, keys: DataKeys, name: str | None = None) -> DataFile:
+        """A workload's data, or another file that is read in the same way."""
+        path = Path(str(name or keys.data))
+        fields = {key: getattr(keys, key) for key in DataKeys.model_fields}
+        labels = (getattr(keys, key, None) for key in ("label", "label_column"))
+        return cls(path, DataKeys(**fields | {"data": str(path)}), *labels)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@contextmanager
+def opened(file: DataFile | Path, purpose: Purpose) -> Iterator[Source]:
+    file = file if isinstance(file, DataFile) else DataFile(file)
+    with unpacked(file.path) as stream:
+        yield Source(file, purpose, stream)
+
+
+class Source:
+    """An open data file. It is read once, so it may be a pipe."""
+
+    def __init__(self, file: DataFile, purpose: Purpose, stream: io.BufferedReader) -> None:
+        self.file, self.path, self.keys, self.purpose = file, file.path, file.keys, purpose
+        self.notes: list[str] = []
+        """What the reader assumed or left out, a sentence each."""
+        self._stream, self._start = stream, stream.peek()
+        self._name = re.sub(r"\.(gz|bz2|xz|zst)$", "", self.path.name.lower())
+
+    def fault(self, problem: str, line: int | None = None) -> InputError:
+        return InputError(problem, where=f"{self.path}:{line}" if line else str(self.path))
+
+    def content(self) -> bytes:
+        return rest_of(self._stream, self.path)
+
+    def text(self) -> str:
+        return self._ended(as_text(self.content(), self.path))
+
+    def pieces(self, first_line: int) -> Iterator[tuple[int, str]]:
+        """The text from a line on, each piece with the number of its first line."""
+        for line, piece in text_pieces(self._stream, self.path, PIECE_CHARACTERS):
+            *above, rest = self._ended(piece).split("\n", max(0, first_line - line))
+            if rest:
+                yield line + len(above), rest
+
+    def _ended(self, text: str) -> str:
+        if text.endswith("\n"):
+            return text
+        self.notes.append("The data's last line has no line end; check that it is not cut short.")
+        return text + "\n"
+
+    @cached_property
+    def start(self) -> str:
+        """The whole lines of the first block."""
+        text = as_text(self._start, self.path)
+        return text if len(self._start) < BLOCK_BYTES else text[: text.rfind("\n") + 1 or None]
+
+    @cached_property
+    def head(self) -> list[Line]:
+        """The first lines that are neither blank nor comments."""
+        if not (head := content_lines(self.start)):
+            raise self.fault("the file holds no entries", self.start.count("\n"))
+        return head
+
+    @cached_property
+    def below_titles(self) -> list[Line]:
+        """The head of a format that has no header of words."""
+        lines = itertools.dropwhile(lambda x: is_title(x) and not _PAIRS.match(x.text), self.head)
+        return list(lines) or self.head
+
+    def skip_titles(self) -> list[Line]:
+        self.note_titles(self.head[: -len(self.below_titles)])
+        return self.below_titles
+
+    def note_titles(self, titles: list[Line]) -> None:
+        self.notes += [f"Line {x.number}, {x.text[:40]!r}, is left out as a title." for x in titles]
+
+    @cached_property
+    def format(self) -> str:
+        """A value of the key `format`, but for `table`, `numpy` and `parquet`."""
+        given = self.keys.format
+        binary = next((f for mark, f in _BINARY_STARTS.items() if self._start.startswith(mark)), "")
+        if given in ("triplets", "dense"):
+            return binary or ("matrix-market" if BANNER.search(self.start) else "table")
+        if binary and given:
+            raise self.fault(f"this is a {binary} file, so `format: {given}` does not fit it")
+        return binary or given or self._text_format()
+
+    def _text_format(self) -> str:
+        if BANNER.search(self.start):
+            return "matrix-market"
+        lines, ending = self.below_titles, Path(self._name).suffix
+        sizes, is_named = [len(line.sizes) for line in lines[:4]], ending in _BY_ENDING
+        if any(_PAIRS.match(line.text) for line in lines) or (is_named and sizes[0] == 1):
+            return _BY_ENDING.get(ending) or ("lda-c" if _count_pairs(lines) else "svmlight")
+        if ending in (".mtx", ".mm") and sizes[0] > 1:
+            return "matrix-market"
+        is_named = ending == ".uci" or self._name.startswith("docword")
+        has_three_sizes = sizes[:3] == [1, 1, 1] and len(lines[-1].words) > 1
+        starts_with_sizes = sizes[0] == 1 or (sizes[0] == 3 and lines == self.head)
+        is_corpus = self.purpose is Purpose.CORPUS and starts_with_sizes and not self.keys.columns
+        if has_three_sizes or is_corpus or (is_named and sizes[0]):
+            return "uci"
+        titles = self.head[: -len(lines)]
+        has_header = bool(titles) and len(titles[-1].words) == len(lines[-1].words)
+        is_tensor = ending == ".tns" or (self.purpose is Purpose.TENSOR and not titles)
+        is_plain = separator_of(lines) in " \t" and not any(map(is_title, lines))
+        if self.head[0].words == ["sptensor"] or (is_tensor and is_plain and not has_header):
+            return "tns"
+        return "tns" if sizes[0] in (1, 2) and sizes[1:2] == lines[0].sizes[:1] > [2] else "table"
+
+
+def _count_pairs(lines: list[Line]) -> bool:
+    """Whether lines start with their number of pairs, as in LDA-C. A few that do not are faults."""
+    words = [line.text.partition("#")[0].split() for line in lines]
+    counts = [each[0] for each in words if each[:1] == [str(len(each) - 1)]]
+    wrong = len(lines) - len(counts)
+    return not wrong or (wrong <= max(1, len(lines) // 10) and len(set(counts)) > 1)

@@ -1,0 +1,280 @@
+"""A table as pandas parses it, and its columns as numbers or ids. A fault names its line."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.data_keys import Column
+from ...spec.errors import InputError, suggestion
+from ...spec.machine import require_memory
+from .contents import first_bad, value_problem
+from .layout import SEPARATORS, filled, is_word, layout_of, records, separator_of, without_comments
+from .source import Purpose, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_COLUMNS = 200_000
+_SAMPLE_ROWS, _BYTES_A_CELL = 100, 24
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s,.'’])\d{3}(\1\d{3})*([.,]\d+)?")
+_NO_ID = ("", "NA", "N/A", "#N/A")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: Source
+    frame: pd.DataFrame
+    titles: Sequence[str]
+    """What a message calls each column."""
+    line_of: Callable[[int], int | None] = lambda _: None
+    header: Sequence[str] = ()
+    decimal: str = "."
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def width(self) -> int:
+        return len(self.titles)
+
+    def fault(self, row: int, problem: str) -> InputError:
+        line = self.line_of(row)
+        return self.source.fault(problem if line else f"in row {row + 1}, {problem}", line)
+
+    def find(self, column: Column, key: str) -> int:
+        """The place from 0 of a column that a key gives by its name, or by its position from 1."""
+        if isinstance(column, int) and column <= self.width:
+            return column - 1
+        named = [n for n, name in enumerate(self.header) if name == str(column)]
+        alike = [n for n, name in enumerate(self.header) if name.lower() == str(column).lower()]
+        if len(found := named or alike) == 1:
+            return found[0]
+        hint = f"give a position from 1 to {self.width}"
+        if self.header and not found and isinstance(column, str):
+            hint = suggestion(column, [name[:30] for name in self.header])
+        problem = f"{self.source.path.name} has {'more than one' if found else 'no'} column {column!r:.60}"
+        raise InputError(f"{problem}; {hint}", key=("workload", key))
+
+    def sample(self, column: int) -> list[str]:
+        """The first cells that are not empty."""
+        return [str(cell).strip() for cell in self.frame[column][:_SAMPLE_ROWS].dropna()]
+
+    def holds_text(self, column: int) -> bool:
+        sample = [] if self.holds_numbers(column) else self.sample(column)
+        return 2 * sum(map(is_word, sample)) >= len(sample) > 0
+
+    def holds_numbers(self, column: int) -> bool:
+        return self.frame[column].dtype.kind in "biuf"
+
+    def numbers(self, column: int, advice: str = "") -> Array:
+        """Whole numbers stay whole."""
+        cells = self.frame[column]
+        if not self.holds_numbers(column):  # pandas leaves 1_000 as text, and any faulty cell
+            codes, words = cells.astype(str).factorize()
+            parsed = [_number(word, self.decimal) for word in words]
+            numbers = np.array([*parsed, np.nan])[codes]
+        else:
+            numbers = cells.to_numpy()
+        if numbers.dtype.kind == "f" and (faulty := np.isnan(numbers)).any():
+            cell = cells.iloc[row := int(faulty.argmax())]
+            word = "" if cells.isna().iloc[row] else str(cell).strip()
+            raise self.fault(row, f"{self.titles[column]} is {_cell_problem(word, advice)}")
+        return np.asarray(numbers)
+
+    def values(self, columns: Sequence[int], purpose: Purpose, advice: str = "") -> Floats:
+        """A row for each line, and in the range that the workload takes."""
+        frame = self.frame[list(columns)]
+        if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+            values = np.ascontiguousarray(frame.to_numpy(float))
+            if first_bad(values, purpose) is None:
+                return values
+        values = np.column_stack([self.numbers(n, advice) for n in columns]).astype(float)
+        if (place := first_bad(values, purpose)) is not None:
+            row, at = divmod(place, len(columns))
+            raise self.fault(row, value_problem(self.titles[columns[at]], values[row, at]))
+        return values
+
+    def whole_numbers(self, column: int, least: int = 0, most: int | None = None) -> Ints:
+        """`most` is what the file's header declares, if it has one."""
+        numbers = self.numbers(column)
+        faulty = (numbers < least) | (numbers > (most or np.inf))
+        if numbers.dtype.kind not in "iu":  # past 2⁵³, a float may stand for two ids
+            faulty |= (np.floor(numbers, dtype=float) != numbers) | (numbers >= 2**53)
+        if faulty.any():
+            span = f"to {most:,}, as the header declares" if most else "up"
+            found = f"{self.titles[column]} is {numbers[row := int(faulty.argmax())]:.15g}"
+            raise self.fault(row, f"{found}, expected a whole number from {least} {span}")
+        return numbers if numbers.dtype.kind in "iu" else numbers.astype(np.int64)
+
+    def labels(self, column: int) -> tuple[Ints, Array] | None:
+        """Each row's place among the sorted labels, and those. None if the column has no word."""
+        if self.holds_numbers(column):
+            return None
+        codes, found = self.frame[column].astype(str).fillna("").factorize()
+        if not any(is_word(word.strip()) for word in found):
+            return None
+        ranks, labels = found.str.strip().str.normalize("NFC").factorize(sort=True)
+        if (missing := labels.isin(_NO_ID)[ranks]).any():
+            row = int(missing[codes].argmax())
+            raise self.fault(row, f"{self.titles[column]} is missing")
+        return ranks[codes], labels.to_numpy(object)
+
+    def targets(self, column: int) -> Array:
+        """The label of each row, as text or as numbers."""
+        classes = self.labels(column)
+        return classes[1][classes[0]] if classes else self.values([column], Purpose.LABELLED)[:, 0]
+
+
+def _number(word: str, decimal: str) -> float:
+    try:
+        return float(word.replace(decimal, ".").replace("D", "e"))  # Fortran writes 1D+03
+    except ValueError:
+        return np.nan
+
+
+def _cell_problem(word: str, advice: str) -> str:
+    if _THOUSANDS.fullmatch(word):
+        return f"{word!r}, which is ambiguous; save numbers without thousands separators"
+    return f"{word[:30]!r}, which is not a number{advice * is_word(word)}" if word else "empty"
+
+
+def _shows_decimal(mark: str, text: str) -> bool:
+    """In 1,234 the mark may part thousands. In 1,5 or 0,234 it cannot, and a date shows nothing."""
+    fraction = r"(?<=\d.)(?<!\.\d.)(?<!\.\d\d.)(?:\d\d?|\d{4,}|(?<!\d\d.)(?<=0.)\d+|\d+(?=[eE]))"
+    return bool(re.search(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]', text))
+
+
+def _decimal_mark(text: str, separator: str, fault: Callable[[str, int], InputError]) -> str:
+    if separator == ",":
+        quoted = '"' in text and re.search(r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"', text)
+        return "," if quoted else "."
+    mark = "," if "," in text and _shows_decimal(",", text) else "."
+    may_group = (mark == "," or separator == ";") and "." in text and not _shows_decimal(".", text)
+    if may_group and (found := re.search(r'(?<![^;|\s"])-?[1-9]\d{0,2}\.\d{3}["\s;|]', text)):
+        problem = f"the point in {found[0][:-1]!r} is ambiguous; leave it out or use a comma"
+        raise fault(problem, text.count("\n", 0, found.start()))
+    return mark
+
+
+def parse(
+    source: Source,
+    text: str,
+    separator: str,
+    titles: Sequence[str],
+    line_at: Callable[[int], int],
+    header: Sequence[str] = (),
+) -> Table:
+    """Rows with a cell for each title. `line_at` gives the line that has so many above it."""
+    import pandas as pd
+
+    def fault(problem: str, above: int) -> InputError:
+        return source.fault(problem, line_at(above))
+
+    def line_of(row: int) -> int:
+        return line_at(next(itertools.islice(records(text, separator), row, None), (0,))[0])
+
+    width, lines = len(titles), text.count("\n")
+    needed = 2 * len(text) + _BYTES_A_CELL * min(lines * width, len(text))
+    require_memory(needed, "reading this file", where=str(source.path))
+    first_rows = itertools.islice(records(text, separator), _SAMPLE_ROWS)
+    padded = max([width, *(len(cells) for _, cells in first_rows)])
+    options: dict[str, Any] = {
+        "sep": r"\s+" if separator == " " else separator,
+        "decimal": _decimal_mark(text, separator, fault),
+        "names": range(padded),
+        "na_values": [""],
+    }
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            frame = pd.read_csv(
+                io.BytesIO(text.encode()),
+                **options,
+                keep_default_na=False,
+                skipinitialspace=True,
+                low_memory=False,
+            )
+    except (ValueError, OverflowError) as error:
+        _require_whole_rows(text, separator, titles, fault)
+        raise source.fault(f"this is not a table ({str(error).strip():.200})") from None
+    if has_gaps := frame[width - 1].hasnans:
+        frame = frame.dropna(how="all", ignore_index=True)
+        has_gaps = frame[width - 1].hasnans
+    # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
+    if (
+        has_gaps
+        or frame.iloc[:, width:].notna().any(axis=None)
+        or len(frame) < lines * ('"' in text)
+    ):
+        _require_whole_rows(text, separator, titles, fault)
+    return Table(source, frame, titles, line_of, header, options["decimal"])
+
+
+def _require_whole_rows(
+    text: str, separator: str, titles: Sequence[str], fault: Callable[[str, int], InputError]
+) -> None:
+    for above, cells in records(text, separator, strict=True):
+        if not cells:
+            raise fault("a quotation mark on this line is not closed where its cell ends", above)
+        if not len(filled(cells)) <= len(titles) <= len(cells):
+            found = separator.join(cells)[:40]
+            problem = f"found {found!r}, expected {len(titles):,} cells"
+            problem += f" parted by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
+            is_cut = above + 1 >= text.count("\n") and len(cells) < len(titles)
+            raise fault(f"{problem}; the file may be cut short" if is_cut else problem, above)
+
+
+def column_titles(header: Sequence[str], width: int) -> list[str]:
+    names = itertools.zip_longest(range(1, width + 1), header)
+    return [f"column {n} ({name[:30]})" if name else f"column {n}" for n, name in names]
+
+
+def read_delimited(source: Source) -> Table:
+    head, text = source.head, source.text()
+    if re.match(r"[^\s,;:]++::[^\s,;:]++::", head[-1].text):  # as in the larger MovieLens sets
+        head, text = (
+            [x._replace(text=x.text.replace("::", "\t")) for x in head],
+            text.replace("::", "\t"),
+        )
+    separator = separator_of(head)
+    if max(line.text.count(separator) for line in head) > MAX_COLUMNS:
+        raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
+    layout = layout_of(head, separator, source.keys.header)
+    first, width = layout.first_line, max(1, layout.width)
+    text = text.split("\n", first - 1)[-1]
+    text = without_comments(text, separator, width * layout.has_text_ids)
+    titles = column_titles(layout.header, width)
+    table = parse(source, text, separator, titles, lambda above: first + above, layout.header)
+    if not len(table):
+        raise source.fault("the file holds no rows of numbers", head[0].number)
+    source.note_titles(layout.titles)
+    start = f"line {layout.header_line} is its header" if layout.header else "it has no header"
+    commas = ", with decimal commas" if table.decimal == "," else ""
+    source.notes.append(
+        f"The data's cells are parted by {SEPARATORS[separator]}{commas}, and {start}."
+    )
+    return table
+
+
+def read_parquet(source: Source) -> Table:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pyarrow.BufferReader(source.content()))
+        cells = file.metadata.num_rows * file.metadata.num_columns
+        require_memory(_BYTES_A_CELL * cells, "reading this file", where=str(source.path))
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        frame = file.read(names, use_threads=False).to_pandas(ignore_metadata=True)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise source.fault(f"the Parquet file is damaged or cut short ({error!s:.200})") from None
+    frame = frame.set_axis(range(len(frame.columns)), axis=1)
+    return Table(source, frame, column_titles(names, len(names)), header=names)

@@ -1,0 +1,124 @@
+"""Reads a data file of any format as a matrix, a tensor, points, ratings or labelled rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..spec.arrays import Array, Floats
+from ..spec.errors import InputError
+from ..spec.machine import require_memory
+from ..spec.shapes import MAX_MODES
+from .entries import Entries, entries_of
+from .formats.binary import read_numpy
+from .formats.columns import TableReader
+from .formats.contents import canonical
+from .formats.coordinates import read_matrix_market, read_tns, uci_cells
+from .formats.pairs import read_pairs
+from .formats.source import DataFile, Purpose, Source, opened
+from .formats.table import Table, column_titles, read_delimited, read_parquet
+
+__all__ = ["Data", "DataFile", "Purpose", "read_data", "read_points", "read_source"]
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    array: Entries | Floats
+    """A dense format gives an array of float32 or float64."""
+    labels: Array | None
+    """Of each row, for `Purpose.LABELLED`: numbers or text."""
+    notes: tuple[str, ...]
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        return self.array.dimensions if isinstance(self.array, Entries) else self.array.shape
+
+    @property
+    def entries(self) -> Entries:
+        return self.array if isinstance(self.array, Entries) else entries_of(self.array)
+
+
+def read_data(file: DataFile | Path, purpose: Purpose) -> Data:
+    with opened(file, purpose) as source:
+        return read_source(source)
+
+
+def read_points(file: DataFile | Path, purpose: Purpose = Purpose.POINTS) -> Floats:
+    """As a dense matrix, whatever the format."""
+    if not isinstance(found := read_data(file, purpose).array, Entries):
+        return np.ascontiguousarray(found, float)
+    rows, columns = found.dimensions
+    require_memory(8 * rows * columns, "this as a dense matrix", where=str(Path(file)))
+    points = np.zeros((rows, columns))
+    points[tuple(found.indices)] = found.values
+    return points
+
+
+def read_source(source: Source) -> Data:
+    data = Data(*_array_and_labels(source), tuple(source.notes))
+    modes, size = len(data.dimensions), " × ".join(f"{size:,}" for size in data.dimensions)
+    if modes > MAX_MODES:
+        raise source.fault(f"found {modes:,} modes, and a tensor may have {MAX_MODES} at most")
+    if source.purpose is not Purpose.ANY and (modes > 2) != (source.purpose is Purpose.TENSOR):
+        expected = (
+            "a tensor of three or more modes" if source.purpose is Purpose.TENSOR else "a matrix"
+        )
+        raise source.fault(f"expected {expected}, found an array of {size}")
+    return data
+
+
+def _array_and_labels(source: Source) -> tuple[Entries | Floats, Array | None]:
+    keys, is_labelled = source.keys, source.purpose is Purpose.LABELLED
+    if source.format in ("table", "parquet"):
+        table = read_delimited(source) if source.format == "table" else read_parquet(source)
+        array, labels = TableReader(table).read()
+    elif source.format == "tns":
+        array, labels = read_tns(source), None
+    elif source.format in ("svmlight", "lda-c"):
+        refuse_keys_of_tables(source)
+        if source.file.label or source.file.label_column:
+            source.notes.append("Each line starts with its label, so no column is taken for it.")
+        return read_pairs(source)
+    else:
+        readers = {"numpy": read_numpy, "matrix-market": read_matrix_market}
+        array, labels = readers.get(source.format, _read_uci)(source), None
+        names_columns = is_labelled or keys.ignore or keys.columns or keys.format == "triplets"
+        if names_columns and not isinstance(array, Entries) and array.ndim == 2:
+            return _read_as_table(array, source)
+        refuse_keys_of_tables(source)
+    if is_labelled and labels is None and isinstance(array, Entries):
+        return _split_labels(array, source)
+    return array, labels
+
+
+def refuse_keys_of_tables(source: Source) -> None:
+    for key in ("columns", "ignore", "header"):
+        if getattr(source.keys, key) is not None:
+            problem = f"this is for tables, and {source.path.name} is a {source.format} file"
+            raise InputError(problem, key=("workload", key))
+
+
+def _read_uci(source: Source) -> Entries:
+    return canonical(source, list(uci_cells(source)))
+
+
+def _read_as_table(array: Floats, source: Source) -> tuple[Entries | Floats, Array | None]:
+    import pandas as pd
+
+    table = Table(source, pd.DataFrame(array), column_titles((), array.shape[1]))
+    return TableReader(table).read(is_dense=True)
+
+
+def _split_labels(matrix: Entries, source: Source) -> tuple[Entries, Floats]:
+    """A sparse matrix has labels only if a key says which of its columns they are."""
+    rows, columns = matrix.dimensions
+    given = source.file.label or {"first": 1, "last": columns}.get(source.file.label_column or "")
+    if not isinstance(given, int) or given > columns or columns < 2:
+        problem = "this is a sparse matrix or a corpus, with no labels; if a column holds them, "
+        raise source.fault(f"{problem}give its position from 1, as in `label: {columns}`")
+    (row, column), labels, at = matrix.indices, np.zeros(rows), given - 1
+    labels[row[column == at]] = matrix.values[column == at]
+    indices = np.array([row, column - (column > at)], np.int32)[:, column != at]
+    return Entries((rows, columns - 1), indices.copy(), matrix.values[column != at]), labels
