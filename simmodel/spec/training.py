@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from .data_keys import DataKeys
 from .section import KeyProblem, Name, Section
 from .shapes import CorpusShape
 from .units import Count, Index, Iterations, Number, Positive, Share
@@ -73,11 +74,9 @@ class TrainingSpec(Section):
         return []
 
 
-class TopicModelSpec(TrainingSpec):
+class TopicModelSpec(DataKeys, TrainingSpec):
     measures = ("perplexity", "log_likelihood_per_token")
 
-    data: Name | None = None
-    """A data file, by its path from this file."""
     shape: CorpusShape | None = None
     """The data's dimensions, in place of `data`. A real run generates such data."""
     topics: Annotated[Count, Field(le=2**20)]

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from .data_keys import DataKeys
 from .descent import LinearSpec, MfSpec
 from .section import KeyProblem, Name, Section
 from .shapes import MAX_MODES, CorpusShape, Id, MatrixShape, SkewedShape, SparseShape, TensorShape
@@ -25,10 +26,8 @@ class PointsShape(SparseShape):
     """How many points there are."""
 
 
-class KmeansSpec(TrainingSpec):
+class KmeansSpec(DataKeys, TrainingSpec):
     kind: Literal["kmeans"]
-    data: Name | None = None
-    """A data file, by its path from this file."""
     shape: PointsShape | None = None
     """The data's dimensions, in place of `data`. A real run generates such data."""
     clusters: Id
@@ -49,10 +48,8 @@ class KmeansSpec(TrainingSpec):
         return self
 
 
-class _Factorization(Section):
+class _Factorization(DataKeys):
     kind: str
-    data: Name | None = None
-    """A data file, by its path from this file."""
     rank: Annotated[Count, Field(le=2**14)]
     """k, the width of the factors."""
     start: Name | None = None
