@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from .collectives import Collective
 from .section import KeyProblem, Section
-from .units import Bytes, Count, Index, Rate, Seconds, Share
+from .units import Bytes, Count, Index, Number, Rate, Seconds, Share
 
 LibraryName = Literal["mpi", "nccl"]
 Evidence = Literal["log", "name", "flag", "assumed"]
@@ -100,8 +100,8 @@ class UnreproducedRows(Section):
     """The least size among them; None for rows that were not predicted."""
     largest: Bytes | None = None
     """The greatest size among them; None for rows that were not predicted."""
-    worst_error: float | None = None
-    """Predicted over measured time, less 1; None for rows that were not predicted."""
+    worst_ratio: Number | None = None
+    """Predicted over measured time, at its worst; None for rows that were not predicted."""
 
 
 class LogFits(Section):

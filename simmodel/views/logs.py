@@ -55,9 +55,9 @@ def _missed(missed: UnreproducedRows) -> str:
     text = f"{missed.benchmark}: {missed.rows:,} at {places}"
     if others:
         text += f" and in {len(others)} more file{'s' if others[1:] else ''}"
-    if missed.worst_error is not None:
+    if missed.worst_ratio is not None:
         sizes = dict.fromkeys(show_bytes(size or 0) for size in (missed.smallest, missed.largest))
-        text += f"; {' to '.join(sizes)}, off by up to {missed.worst_error:+.0%}"
+        text += f"; {' to '.join(sizes)}, off by up to {missed.worst_ratio - 1:+.0%}"
     return text
 
 
@@ -67,7 +67,7 @@ def _replay(logs: LogFits) -> Iterator[tuple[str, str]]:
     for why, group in itertools.groupby(logs.unreproduced, lambda each: each.why):
         alike = list(group)
         yield (
-            "left out" if alike[0].worst_error is None else "missed",
+            "left out" if alike[0].worst_ratio is None else "missed",
             f"{why[0].upper()}{why[1:]}.",
         )
         yield from (("", f"- {_missed(each)}") for each in alike)

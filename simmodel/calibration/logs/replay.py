@@ -132,7 +132,7 @@ def _summary(name: str, why: str, misses: Sequence[_Miss], folder: str) -> Unrep
     for miss in misses:
         lines[miss.file].append(miss.line)
     sizes = [miss.size_bytes for miss in misses if miss.size_bytes is not None]
-    errors = [round(miss.error, 3) for miss in misses if miss.error is not None]
+    errors = [miss.error for miss in misses if miss.error is not None]
     return UnreproducedRows(
         benchmark=name,
         why=why,
@@ -140,7 +140,7 @@ def _summary(name: str, why: str, misses: Sequence[_Miss], folder: str) -> Unrep
         lines=[f"{os.path.relpath(file, folder)}:{_spans(at)}" for file, at in lines.items()],
         smallest=write_bytes(min(sizes)) if sizes else None,
         largest=write_bytes(max(sizes)) if sizes else None,
-        worst_error=max(errors, key=abs, default=None),
+        worst_ratio=float(f"{1 + max(errors, key=abs):.3g}") if errors else None,
     )
 
 

@@ -7,7 +7,6 @@ from benchmark_logs import IPERF_TEXT, SIZES, hockney, imb, nccl, osu, osu_laten
 from scenes import invoke, traffic
 
 import simmodel
-from simmodel.calibration.logs.calibrate import calibrate_from_logs
 from simmodel.spec.collectives import COLLECTIVES
 from simmodel.spec.loading import load_cluster
 
@@ -24,16 +23,6 @@ def allreduce(size, nodes):
 def job(nodes, title="Allreduce Latency", value=allreduce):
     launch = f"srun -N {nodes} --ntasks-per-node=2 ./osu_benchmark"
     return launch + osu(title, lambda size: value(size, nodes))
-
-
-@pytest.fixture(scope="module")
-def fit(tmp_path_factory):
-    def calibrated(*texts, **keywords):
-        log = tmp_path_factory.mktemp("logs") / "job.out"
-        log.write_text("".join(texts))
-        return calibrate_from_logs(log, **keywords)
-
-    return calibrated
 
 
 @pytest.fixture(scope="module")

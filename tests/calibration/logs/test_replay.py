@@ -23,15 +23,6 @@ def listed(cluster):
     return found
 
 
-@pytest.fixture
-def fit(tmp_path):
-    def calibrated(text, **keywords):
-        (tmp_path / "job.out").write_text(text)
-        return calibrate_from_logs(tmp_path / "job.out", **keywords)
-
-    return calibrated
-
-
 def random_runs(rng):
     """The text of each, and for each row the step, the job and the seconds that it stands for."""
     latency, rate = rng.uniform(0.5, 30), 10 ** rng.uniform(2, 4.5)
@@ -87,7 +78,7 @@ def test_a_stream_misses_the_sizes_below_its_peak(fit):
     stream = osu("Bandwidth", lambda size: 1000 if size > 4096 else 10, "MB/s")
     (missed,) = fit(osu_latency() + stream).calibration.logs.unreproduced
     assert (missed.rows, missed.smallest, missed.largest) == (6, 4, 4096)
-    assert missed.worst_error == pytest.approx(-0.99, abs=0.001)
+    assert missed.worst_ratio == pytest.approx(10 / 1000, rel=0.01)
     assert "peak bandwidth" in missed.why
 
 
@@ -126,5 +117,5 @@ def test_every_row_of_the_public_logs_is_reproduced_or_listed(shared):
         assert logs.reproduced > 0
         assert logs.reproduced + sum(each.rows for each in logs.unreproduced) == rows, file.name
         for each in logs.unreproduced:
-            if each.worst_error and "repeats" not in each.why:
+            if each.worst_ratio and "repeats" not in each.why:
                 assert re.search("Bandwidth|Sendrecv|Ping", each.benchmark), file.name
