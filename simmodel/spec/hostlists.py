@@ -20,8 +20,10 @@ def expand_hosts(expression: str, *, key: Key = (), where: str | None = None) ->
     if "[" not in expression and "," not in expression:
         return [expression]
     count_hosts(expression, key=key, where=where)
+    if "\n" in (compact := _BLANKS.sub("", expression.strip())):  # hostlist would drop the rest
+        raise _refusal(compact.replace("\n", " "), "put a comma between its lines", key, where)
     try:
-        if not (names := hostlist.expand_hostlist(_BLANKS.sub("", expression.strip()))):
+        if not (names := hostlist.expand_hostlist(compact)):
             raise hostlist.BadHostlist("it has no name")
     except (hostlist.BadHostlist, ValueError) as error:
         cause = str(error)

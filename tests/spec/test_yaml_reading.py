@@ -10,6 +10,7 @@ from scenes import BIN
 
 from simmodel import InputError
 from simmodel.cluster.nodes import Nodes
+from simmodel.spec.hostlists import expand_hosts
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.studies import load_study
 from simmodel.spec.yaml_reading import parse_yaml
@@ -167,6 +168,12 @@ def test_hosts_may_stand_on_lines_of_their_own(hosts, lines):
 def test_hosts_in_another_notation_are_not_taken_for_one_name(hosts, written):
     with pytest.raises(InputError, match="write a host list such as"):
         hosts(written)
+
+
+def test_no_line_of_another_host_list_is_dropped():
+    assert expand_hosts("n[1-2],\nlogin\n") == ["n1", "n2", "login"]
+    with pytest.raises(InputError, match="put a comma between its lines"):
+        expand_hosts("n[1-2]\nlogin\n")
 
 
 def test_a_scenario_with_accents_gives_its_result_in_an_ascii_locale(tmp_path):
