@@ -44,11 +44,8 @@ def _refuse_conflicts(first: Site, second: Site, one: Path, other: Path) -> None
         problem = f"the files share no node: this one has {name}, and {place} has {known}"
         raise InputError(problem, where=where)
     for name in shared:
-        for figure, old, new in zip(
-            Host._fields, first.hosts[name], second.hosts[name], strict=True
-        ):
+        figures = zip(Host._fields, first.hosts[name], second.hosts[name], strict=True)
+        for figure, old, new in figures:
             if old and new and old != new:
-                problem = (
-                    f"{name} has {figure} {new!s:.40}, but {first.places[name]} says {old!s:.40}"
-                )
-                raise InputError(problem, where=second.places[name])
+                problem = f"{name} has {figure} {new!s:.40}, but {first.places[name]} says "
+                raise InputError(f"{problem}{old!s:.40}", where=second.places[name])

@@ -38,7 +38,9 @@ def read_xml(text: str, path: Path, root_tag: str) -> Element:
         line = text.count("\n", 0, entity) + 1
         problem = "XML entities are not read; write their values in place"
         raise InputError(problem, where=f"{path}:{line}")
-    parser = etree.XMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    parser = etree.XMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, remove_blank_text=True
+    )
     try:
         root = Element(etree.fromstring(_LATE_DECLARATION.sub(r"\1", text).encode(), parser), path)
     except etree.XMLSyntaxError as error:

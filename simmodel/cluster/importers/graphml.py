@@ -17,6 +17,7 @@ from .names import plain_name, unused_name
 from .records import Record
 from .site import UNLIMITED, Backplane, Cable, Host, Site, parse_cores, parse_memory
 
+_NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _KIND_KEYS = ("kind", "type", "role")
 _NAME_KEYS = ("name", "label")
 _HOST_KINDS = ("host", "node", "server", "compute")
@@ -49,18 +50,22 @@ def read_graphml(text: str, path: Path) -> Site:
 def load_graph(root: Element) -> Any:
     """A multigraph whose attributes are text, and whose edges have their position as their key.
 
-    As the file stands, NetworkX would merge edges with one id, and refuse mixed directions.
+    As the file stands, NetworkX would merge edges with one id, and refuse mixed directions or
+    another namespace.
     """
     for key in root.children("key"):
         key.node.attrib.update({"attr.type": "string", "attr.name": _attribute(key)})
     for number, edge in enumerate(root.node.iterfind("{*}graph/{*}edge")):
         edge.set("id", str(number))
     etree.strip_attributes(root.node, "directed", "yfiles.foldertype")
-    reader = nx.GraphMLReader(force_multigraph=True)
-    reader.NS_GRAPHML = "*"  # files come with several namespaces, or with none
+    for node in root.node.xpath("descendant::*[not(self::g:*)]", namespaces={"g": _NAMESPACE}):
+        if (tag := etree.QName(node).localname) in ("key", "graph", "node", "edge", "data"):
+            node.tag = f"{{{_NAMESPACE}}}{tag}"
     try:
         with warnings.catch_warnings(action="ignore"):
-            return next(reader(string=etree.tostring(root.node)))
+            return nx.parse_graphml(
+                etree.tostring(root.node, encoding="unicode"), force_multigraph=True
+            )
     except nx.NetworkXError as error:
         keys = {key["id"] for key in root.children("key")}
         unknown = (data for data in root.descendants("data") if data["key"] not in keys)

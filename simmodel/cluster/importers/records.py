@@ -14,7 +14,7 @@ from ...spec.files import read_text
 T = TypeVar("T")
 
 _MAX_FILE_BYTES, _MAX_LINES = 50 * 10**6, 2**20
-_PAIR = re.compile(r'(\w++)\s*+[-+*/]?=\s*+(?:"([^"]*+)"(?!\S)|(\S*+))|(\S++)')
+_PAIR = re.compile(r'(\w++)\s*+[-+*/]?=\s*+(?:"([^"]*+)"(?!\S)|(\S++))|(\S++)')
 
 
 @dataclass

@@ -104,7 +104,7 @@ def add_topology(lines: list[Record], site: Site) -> None:
 
 
 def _name(line: Record) -> str:
-    if len(names := [line[key] for key in _NAME_KEYS if line.get(key)]) != 1:
+    if len(names := [line[key] for key in _NAME_KEYS if line.get(key)]) != 1 or "=" in names[0]:
         raise line.error("this line needs a SwitchName, a BlockName or a RingName")
     if line.get("switchname") and not line.values.keys() & {"nodes", "switches"}:
         raise line.error(f"switch {names[0]} needs nodes or child switches")

@@ -88,7 +88,7 @@ def _accelerator(node: Record, site: Site) -> Accelerator | None:
     site.note_list("A node has one type of GPU here, so these are dropped", dict(others))
     # A MIG slice, such as a100_1g.5gb, is only a part of the GPU that it names.
     words = [] if re.search(r"\dg\.\d", model) else re.split(r"[_.-]", model)
-    if not (profile := next(filter(bundled_files("accelerator").__contains__, words), None)):
+    if not (profile := next((name for name in bundled_files("accelerator") if name in words), "")):
         site.note(
             f"No bundled profile matches Gres=gpu:{model or count}. Before a job can use these "
             "GPUs, give their `accelerator` a profile or its own figures."

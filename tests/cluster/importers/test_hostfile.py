@@ -45,7 +45,7 @@ def test_one_host_needs_no_network(imported):
     [
         ("b slots=0", "found '0', expected a whole number from 1"),
         ("b:many", "found 'many'"),
-        ("b slots=", "found ''"),
+        ("b slots=", "found 'slots='"),
         ("b:2 slots=2", "gives slots twice"),
         ("b slot=2", "did you mean 'slots'?"),
         ("b 4 slots=4", "gives slots twice"),

@@ -56,7 +56,7 @@ def test_defaults_add_up_and_apply_to_later_lines(imported):
 
 def test_the_syntax_of_a_real_file(imported):
     site = imported(
-        "SlurmctldHost=head(10.0.0.1)\nSchedulerParameters=bf_window=100,defer\nProlog=\n"
+        "SlurmctldHost=head(10.0.0.1)\nSchedulerParameters=bf_window=100,defer\n"
         'NODENAME=n[1-2] \\  # racks\n  Reason="fan \\#2 is out" \\\n\tcpus = 4  # CPUs=8\n'
         "PartitionName=all Nodes=ALL TRESBillingWeights=CPU=1,Mem=1G\n"
     )
@@ -133,7 +133,8 @@ def test_a_job_runs_on_known_gpus_and_asks_for_the_figures_of_others(imported):
         ("NodeName=b[1-9999999]", "more than 1,048,576 names"),
         ("  RealMemory=1000", "needs a NodeName"),
         ("NodeName=b CPUs= RealMemory=4", "cpus: "),
-        ("NodeName=b CPUs=", "cpus: "),
+        ("NodeName=b CPUs=", "found 'CPUs='"),
+        ("NodeName=", "found 'NodeName='"),
     ],
 )
 def test_a_bad_line_is_refused(refusal, line, message):
