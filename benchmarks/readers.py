@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -77,102 +78,100 @@ def write_tensor(path):
     frame.to_csv(path, sep=" ", header=False, index=False)
 
 
-def spaced(path, above=0):
-    return pd.read_csv(path, sep=r"\s+", header=None, skiprows=above)
+def spaced(above):
+    return lambda path: pd.read_csv(path, sep=r"\s+", header=None, skiprows=above)
 
 
-def tokens(frame):
+def uci_tokens(frame):
     return np.bincount(frame[0], frame[2]), np.repeat(frame[1].to_numpy(np.int32) - 1, frame[2])
-
-
-def lda_c_tokens(path):
-    counts = load_svmlight_file(path, zero_based=True)[0]
-    return np.repeat(counts.indices, counts.data.astype(int))
-
-
-def as_(purpose):
-    return lambda path: read_data(path, Purpose[purpose])
 
 
 def csv(table, **options):
     return lambda path: table().to_csv(path, index=False, **options)
 
 
+def write_market(path):
+    scipy.io.mmwrite(path, sparse.coo_array(matrix()))
+
+
+def checked(array):
+    """No job can train on a NaN."""
+    return np.isfinite(np.ascontiguousarray(array)).all()
+
+
 GERMAN = {"sep": ";", "decimal": ","}
+# How the file is written and what it is read as; the library's call, and what must follow it.
 CASES = {
-    "ratings.csv": (csv(ratings), as_("RATINGS"), "pandas", lambda p: as_matrix(pd.read_csv(p))),
-    "ratings.csv.gz": (csv(ratings), as_("RATINGS"), "pandas", lambda p: as_matrix(pd.read_csv(p))),
-    "text-ids.csv": (csv(named), as_("RATINGS"), "pandas", lambda p: as_matrix(pd.read_csv(p))),
-    "ratings.parquet": (
-        lambda path: ratings().to_parquet(path),
-        as_("RATINGS"),
-        "pandas",
-        lambda path: as_matrix(pd.read_parquet(path)),
-    ),
-    "points.csv": (csv(points), as_("POINTS"), "pandas", lambda p: pd.read_csv(p).to_numpy()),
+    "ratings.csv": (csv(ratings), "mf", pd.read_csv, as_matrix),
+    "ratings.csv.gz": (csv(ratings), "mf", pd.read_csv, as_matrix),
+    "text-ids.csv": (csv(named), "mf", pd.read_csv, as_matrix),
+    "ratings.parquet": (lambda path: ratings().to_parquet(path), "mf", pd.read_parquet, as_matrix),
+    "points.csv": (csv(points), "kmeans", pd.read_csv, checked),
     "decimal-commas.csv": (
         csv(points, **GERMAN),
-        as_("POINTS"),
-        "pandas",
-        lambda path: pd.read_csv(path, **GERMAN).to_numpy(),
+        "kmeans",
+        partial(pd.read_csv, **GERMAN),
+        checked,
     ),
-    "tensor.tns": (write_tensor, as_("TENSOR"), "pandas", lambda p: as_matrix(spaced(p))),
-    "matrix.mtx": (
-        lambda path: scipy.io.mmwrite(path, sparse.coo_array(matrix())),
-        as_("MATRIX"),
-        "pandas",
-        lambda path: as_matrix(spaced(path, 3)),
-    ),
-    "scipy.mtx": (
-        lambda path: scipy.io.mmwrite(path, sparse.coo_array(matrix())),
-        as_("MATRIX"),
-        "SciPy, which is not used",
-        lambda path: scipy.io.mmread(path).tocsr(),
-    ),
+    "tensor.tns": (write_tensor, "ntf", spaced(0), as_matrix),
+    "matrix.mtx": (write_market, "nmf", spaced(3), as_matrix),
     "matrix.npz": (
         lambda path: sparse.save_npz(path, matrix()),
-        as_("MATRIX"),
-        "SciPy",
-        lambda path: sparse.load_npz(path).tocoo(),
+        "nmf",
+        sparse.load_npz,
+        sparse.coo_array,
     ),
     "points.npy": (
         lambda path: np.save(path, np.tile(points(), (10, 1))),
-        as_("POINTS"),
-        "NumPy",
-        lambda path: (found := np.load(path)).min() < found.max(),
+        "kmeans",
+        np.load,
+        checked,
     ),
+    "corpus.uci": (write_uci, "lda", spaced(3), uci_tokens),
     "rows.svmlight": (
         lambda path: dump_svmlight_file(matrix(), -np.ones(SIDE), str(path), zero_based=False),
-        as_("LABELLED"),
-        "scikit-learn",
+        "linear",
         load_svmlight_file,
+        lambda found: checked(found[0].data),
     ),
-    "corpus.uci": (write_uci, read_corpus, "pandas", lambda path: tokens(spaced(path, 3))),
-    "corpus.ldac": (write_lda_c, read_corpus, "scikit-learn", lda_c_tokens),
+    "corpus.ldac": (
+        write_lda_c,
+        "lda",
+        load_svmlight_file,
+        lambda found: np.repeat(found[0].indices, found[0].data.astype(int)),
+    ),
 }
+NOT_USED = {"mmread.mtx": (write_market, "nmf", scipy.io.mmread, sparse.csr_array)}
+"""SciPy's reader is quicker, but misreads some numbers in silence. It has no target."""
 
 
 def chosen(cases):
     return [case for case in cases.items() if any(word in case[0] for word in sys.argv[1:] or [""])]
 
 
-def seconds(read, path):
+def seconds(path, kind, library, finish):
+    """Of our reader, of the library's call, and of that with what must follow it."""
     began = time.process_time()
-    read(path)
-    return time.process_time() - began
+    read_corpus(path) if kind == "lda" else read_data(path, Purpose(kind))
+    read = time.process_time()
+    found = library(path)
+    called = time.process_time()
+    finish(found)
+    return read - began, called - read, time.process_time() - read
 
 
 def speeds(folder):
-    print("| file | size | read in | peer | its time | ratio |\n|---|--:|--:|---|--:|--:|")
-    for name, (write, ours, library, peer) in chosen(CASES):
+    print(
+        "| file | size | read in | over the library | over its bare call |\n|---|--:|--:|--:|--:|"
+    )
+    for name, (write, *how) in chosen(CASES | NOT_USED):
         write(path := folder / name)
-        times = [(seconds(ours, path), seconds(peer, path)) for _ in range(REPEATS)]
-        own, theirs = np.min(times, axis=0)
+        own, bare, whole = np.min([seconds(path, *how) for _ in range(REPEATS)], axis=0)
         size = f"{path.stat().st_size / 1e6:.0f} MB"
         print(
-            f"| {name} | {size} | {own:.2f} s | {library} | {theirs:.2f} s | {own / theirs:.2f} |"
+            f"| {name} | {size} | {own:.2f} s | {own / whole:.2f} | {own / bare:.2f} |", flush=True
         )
-        if own > MOST_RATIO * theirs and "not used" not in library:
+        if own > MOST_RATIO * whole and name in CASES:
             yield f"{name}: more than {MOST_RATIO} times as slow"
         path.unlink()
 

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ..spec.errors import InputError, Key
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @functools.lru_cache(maxsize=2)
-def _read(stamp: tuple[int, ...], reader: Callable[..., object], *arguments: Hashable) -> object:
+def _read(stamp: tuple[int, ...], reader: Callable[..., object], *arguments: Any) -> object:
     return reader(*arguments)
 
 

@@ -21,9 +21,19 @@ _PIECE_BYTES = 2**19
 
 
 @contextmanager
-def refusing_damage(path: Path) -> Iterator[None]:
+def numpy_file(content: Path | IO[bytes], path: Path) -> Iterator[Array | Mapping[str, Array]]:
+    """An array, or an archive that reads each when asked. What fails within is the file's fault."""
     try:
-        yield
+        if isinstance(loaded := np.load(content, allow_pickle=False), np.ndarray):
+            yield loaded
+            return
+        with loaded:
+            members = loaded.zip.infolist()
+            if not all(member.filename.endswith(".npy") for member in members):
+                problem = "this is a zip archive, and no .npz file; unpack it, or save it as CSV"
+                raise InputError(problem, where=str(path))
+            require_memory(sum(m.file_size for m in members), "unpacking this", where=str(path))
+            yield loaded
     except InputError:
         raise
     except Exception as error:  # NumPy parses a header as Python, and each unpacker has its own
@@ -31,23 +41,11 @@ def refusing_damage(path: Path) -> Iterator[None]:
         raise InputError(problem, where=str(path)) from None
 
 
-def load_arrays(content: bytes, path: Path) -> dict[str, Array]:
-    """The one array of an .npy file has an empty name."""
-    with refusing_damage(path):
-        if isinstance(loaded := np.load(io.BytesIO(content), allow_pickle=False), np.ndarray):
-            return {"": loaded}
-        members = loaded.zip.infolist()
-        if not all(member.filename.endswith(".npy") for member in members):
-            problem = "this is a zip archive, and no .npz file; unpack it, or save it as CSV"
-            raise InputError(problem, where=str(path))
-        require_memory(sum(m.file_size for m in members), "unpacking this file", where=str(path))
-        return {name: np.asarray(array) for name, array in loaded.items()}
-
-
 def read_arrays(path: Path) -> dict[str, Array]:
     if not (content := read_bytes(path)).startswith(b"PK"):
         raise InputError("this is not a whole .npz file", where=str(path))
-    return load_arrays(content, path)
+    with numpy_file(io.BytesIO(content), path) as archive:
+        return {name: np.asarray(archive[name]) for name in archive}
 
 
 def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:

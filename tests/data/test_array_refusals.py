@@ -66,7 +66,7 @@ MATRICES = [
     (RATINGS + "2,2,3,5,9\n", ":4: found '2,2,3,5,9', expected 4 cells"),
     (RATINGS + "2,2,,9\n", ":4: column 3 (rating) is empty"),
     (RATINGS + "NA,2,1,9\n", ":4: column 1 (user) is 'NA', which is not a number"),
-    (RATINGS + "bob,2,1,9\nNA,2,1,9\n", ":5: column 1 (user) is missing"),
+    (RATINGS + "bob,2,1,9\nNA,2,1,9\ncy,1,1,9\n", ":5: column 1 (user) is missing"),
     (RATINGS + "?,2,1,9\n", ":4: column 1 (user) is '?'"),
     (RATINGS + "2,4,1260759144\n3,3,3,9\n", ":4: found '2,4,1260759144', expected 4 cells"),
     ('user,item,rating\n1,"a,3\n2,"b,4\n3,c,5\n4,c,5\n', ":2: a quotation mark on this line"),

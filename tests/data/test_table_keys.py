@@ -63,6 +63,8 @@ def test_columns_are_chosen_by_name_or_position_in_text_and_parquet(file, keys):
         ("user,item,rating,weight\n1,1,3,4\n", "mf", "`columns: {value: 3}`"),
         ("ann,tea,3,4\nbob,tea,1,2\n", "mf", "`columns: {value: 3}`"),
         ("ann,tea,good\nbob,tea,2\n", "mf", ":1: the header's 'tea' is also a cell of column 2"),
+        ("item,rating\ntea,4.5\nmilk,2\n", "mf", "expected two columns of ids beside column 2"),
+        ("i,j,value\n1,1,2\n2,2,2\n3,1,1\nTotal,3,5\n", "nmf", ":5: column 1 (i) is 'Total'"),
         ("a,class,b\n1.5,1,2\n", "linear", "`label: class` or `label: 3`"),
         ("kind,x\nspam,1\nham,2\n", "linear", "`label: 1`"),
     ],
@@ -100,6 +102,19 @@ def test_a_sparse_matrix_has_labels_where_a_key_says(file):
 )
 def test_a_key_says_whether_a_line_of_numbers_is_the_header(file, text, header, rows):
     assert read(file(text), "kmeans", header=header).array.tolist() == rows
+
+
+@pytest.mark.parametrize(
+    "text", ["Who,,Values\nx,y,z\n−1,2,3\n", ",x,,y,z,\n,-1,,2,3,\n", "-1;;2;3\n"]
+)
+def test_a_second_header_and_empty_columns_change_nothing(file, text):
+    assert read(file(text), "kmeans").array.tolist() == [[-1, 2, 3]]
+
+
+def test_an_id_keeps_its_zeros_when_text_begins_far_below_it(file):
+    found = read(file("i,j,value\n" + "007,1,1\n" * 300_000 + "007,1,1\nx,1,1\nX,1,1\n"))
+    assert found.array.ids[0].tolist() == ["007", "X", "x"]
+    assert "'X' and 'x' are two labels, since text is compared exactly." in found.notes
 
 
 def test_a_table_of_counts_is_a_corpus(file):

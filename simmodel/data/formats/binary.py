@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import io
-import warnings
+from typing import Any
 
 import numpy as np
 
-from ...spec.archives import load_arrays, refusing_damage
+from ...spec.archives import numpy_file
 from ...spec.arrays import Array, Floats
 from ..entries import Entries
 from .contents import (
@@ -22,20 +22,19 @@ from .source import Source
 
 
 def read_numpy(source: Source) -> Entries | Floats:
-    arrays = load_arrays(content := source.content(), source.path)
-    if len(arrays) == 1:
-        return _dense(arrays.popitem()[1], source)
-    if "format" not in arrays:
-        found = ", ".join(list(arrays)[:8]) or "nothing"
-        raise source.fault(
-            f"expected one array or what scipy.sparse.save_npz writes, found {found}"
-        )
-    from scipy import sparse  # slow to import
+    with numpy_file(content := source.seekable(), source.path) as found:
+        if isinstance(found, np.ndarray) or len(found) == 1:
+            return _dense(found if isinstance(found, np.ndarray) else found[min(found)], source)
+        if "format" not in found:
+            names = ", ".join(list(found)[:8]) or "nothing"
+            raise source.fault(f"expected one array or a sparse one of SciPy's, found {names}")
+        from scipy import sparse  # slow to import
 
-    with refusing_damage(source.path), warnings.catch_warnings(action="ignore"):
-        require_dimensions(arrays["shape"].tolist(), source)
-        matrix = sparse.load_npz(io.BytesIO(content))
-        if "indptr" in arrays:  # SciPy trusts the indices, and bad ones can end the process
+        require_dimensions(found["shape"].tolist(), source)
+        if isinstance(content, io.BytesIO):
+            content.seek(0)
+        matrix: Any = sparse.load_npz(content)
+        if "indptr" in found:  # SciPy trusts the indices, and bad ones can end the process
             if (np.diff(matrix.indptr) < 0).any():
                 raise ValueError("indptr does not rise from 0 to the number of entries")
             matrix.check_format(full_check=True)

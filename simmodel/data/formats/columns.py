@@ -38,6 +38,7 @@ class TableReader:
         self.table, self.source, self.purpose = table, table.source, table.source.purpose
         self.given = self.source.keys.columns or Columns()
         ignored = {table.find(each, "ignore") for each in self.source.keys.ignore or ()}
+        ignored |= {n for n in table.empty_columns() if not any(table.header[n : n + 1])}
         if table.header[:1] == [""] and table.width > 1:  # the index of pandas or R
             ignored.add(0)
         self.kept = [column for column in range(table.width) if column not in ignored]
@@ -140,6 +141,10 @@ class TableReader:
     def _dense(self) -> tuple[Floats, Array | None]:
         table, label = self.table, self._label() if self.purpose is Purpose.LABELLED else None
         used = [n for n in self.kept[self._names_rows() :] if n != label]
+        is_matrix = self.purpose in (Purpose.MATRIX, Purpose.RATINGS, Purpose.CORPUS)
+        if is_matrix and len(used) == 1 and table.header and not self.source.keys.format:
+            problem = f"expected two columns of ids beside {self._listed(used)}; for a matrix of "
+            raise self._in_doubt(f"{problem}one column, set `format: dense`")
         if not used:
             raise self.source.fault("a table needs a column of labels and at least one more")
         text = [n for n in used if table.holds_text(n)]
@@ -241,6 +246,8 @@ class TableReader:
                     f"The ids in {table.titles[column]} are {kind}, so its {len(labels):,} labels, "
                     f"{labels[0]!s:.30} to {labels[-1]!s:.30}, are renumbered in sorted order."
                 )
+            if labels is not None and column not in numbers and (twins := _twins(labels)):
+                self.source.notes.append(f"{twins} are two labels, since text is compared exactly.")
         indices, all_labels = zip(*axes, strict=True)
         cells = Cells([int(each.max()) + 1 for each in indices], indices, self.values(value))
         has_labels = any(labels is not None for labels in all_labels)
@@ -283,11 +290,21 @@ class TableReader:
         return entries
 
 
+def _twins(labels: Array) -> str:
+    """Two that differ only in letter case, if there are any."""
+    seen: dict[str, str] = {}
+    twins = (x for x in labels.tolist() if seen.setdefault(x.lower(), x) is not x)
+    return next((f"{seen[x.lower()][:30]!r} and {x[:30]!r}" for x in twins), "")
+
+
 def _positions(ids: Ints, first: int) -> tuple[Ints, Array | None]:
     """The indices of whole numbers, and their labels if they use less than half of their range."""
+    if (largest := int(ids.max())) <= 2 * len(ids) + 1:
+        is_used = np.zeros(largest + 1, bool)
+        is_used[ids] = True
+        if 2 * np.count_nonzero(is_used) >= largest + 1 - first:
+            return ids - first, None
     import pandas as pd
 
     codes, labels = pd.factorize(ids, sort=True, size_hint=2**10)
-    if 2 * len(labels) >= int(labels[-1]) + 1 - first:
-        return ids - first, None
     return codes, np.asarray(labels)

@@ -56,7 +56,7 @@ def value_problem(place: str, value: float) -> str:
 
 
 def require_nonzero(values: Array, source: Source) -> None:
-    if not values.any():
+    if not (values.flat[:1000].any() or values.any()):
         problem = "all values are zero" if values.size else "the file holds no entries"
         raise source.fault(f"{problem}, so there is nothing to train on")
 
@@ -137,8 +137,8 @@ def canonical(
         np.concatenate([piece.indices[mode] for piece in pieces], out=row, casting="unsafe")
     if not _is_sorted(indices):
         order = _order(indices, dimensions)
-        for row in (*indices, values):
-            row[:] = row[order]
+        for array in (*indices, values):
+            array[:] = array.take(order, mode="wrap")  # which checks no bounds
         del order
     kept, repeats = _merge(indices, values, adding := source.purpose is not Purpose.RATINGS)
     if (entry := first_bad(values[:kept], source.purpose)) is not None:

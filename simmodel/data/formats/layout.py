@@ -165,7 +165,8 @@ def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int 
             if found is not None and all(map(_UNIT.fullmatch, row)):
                 break
             found = n
-            if all(words) or (separator != " " and any(map(VALUE_NAME.fullmatch, row))):
+            names_values = all(row[1:]) and any(map(VALUE_NAME.fullmatch, row))
+            if all(words) or (names_values and separator != " "):
                 break
         elif found is not None or not _may_be_title(row, words):
             break

@@ -15,6 +15,7 @@ from pathlib import Path
 from ...spec.data_keys import Column, DataKeys
 from ...spec.errors import InputError
 from ...spec.files import BLOCK_BYTES, as_text, rest_of, text_pieces, unpacked
+from ...spec.machine import require_memory
 from .layout import Line, content_lines, is_title, separator_of
 
 PIECE_CHARACTERS = BLOCK_BYTES
@@ -92,11 +93,17 @@ class Source:
     def fault(self, problem: str, line: int | None = None) -> InputError:
         return InputError(problem, where=f"{self.path}:{line}" if line else str(self.path))
 
-    def content(self) -> bytes:
-        return rest_of(self._stream, self.path)
+    def seekable(self) -> Path | io.BytesIO:
+        """The file itself, unless it is compressed or a pipe."""
+        if self.path.is_file():
+            with self.path.open("rb") as packed:
+                if self._start.startswith(packed.read(4)):
+                    require_memory(self.path.stat().st_size, "this file", where=str(self.path))
+                    return self.path
+        return io.BytesIO(rest_of(self._stream, self.path))
 
     def text(self) -> str:
-        return self._ended(as_text(self.content(), self.path))
+        return self._ended(as_text(rest_of(self._stream, self.path), self.path))
 
     def pieces(self, first_line: int) -> Iterator[tuple[int, str]]:
         """The text from a line on, each piece with the number of its first line."""

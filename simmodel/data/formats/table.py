@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import itertools
 import re
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_COLUMNS = 200_000
-_SAMPLE_ROWS, _BYTES_A_CELL = 100, 24
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _BYTES_A_CELL = 100, 2**16, 24
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s,.'’])\d{3}(\1\d{3})*([.,]\d+)?")
+_OTHER_SIGNS = str.maketrans("D−", "e-")  # Fortran writes 1D+03
 _NO_ID = ("", "NA", "N/A", "#N/A")
 
 
@@ -61,12 +63,16 @@ class Table:
         hint = f"give a position from 1 to {self.width}"
         if self.header and not found and isinstance(column, str):
             hint = suggestion(column, [name[:30] for name in self.header])
-        problem = f"{self.source.path.name} has {'more than one' if found else 'no'} column {column!r:.60}"
+        count = "more than one" if found else "no"
+        problem = f"{self.source.path.name} has {count} column {column!r:.60}"
         raise InputError(f"{problem}; {hint}", key=("workload", key))
 
     def sample(self, column: int) -> list[str]:
         """The first cells that are not empty."""
         return [str(cell).strip() for cell in self.frame[column][:_SAMPLE_ROWS].dropna()]
+
+    def empty_columns(self) -> list[int]:
+        return [int(n) for n in np.flatnonzero(self.frame[:1].isna()) if not self.frame[n].count()]
 
     def holds_text(self, column: int) -> bool:
         sample = [] if self.holds_numbers(column) else self.sample(column)
@@ -116,13 +122,20 @@ class Table:
         return numbers if numbers.dtype.kind in "iu" else numbers.astype(np.int64)
 
     def labels(self, column: int) -> tuple[Ints, Array] | None:
-        """Each row's place among the sorted labels, and those. None if the column has no word."""
+        """Each row's place among the sorted labels, and those. None for a column of numbers.
+
+        One word among numbers, such as that of a row of totals, is a fault and no label.
+        """
         if self.holds_numbers(column):
             return None
-        codes, found = self.frame[column].astype(str).fillna("").factorize()
-        if not any(is_word(word.strip()) for word in found):
+        cells: Any = self.frame[column].astype(str)
+        codes, found = cells.fillna("").factorize()
+        words = list(itertools.islice((n for n, x in enumerate(found) if is_word(x.strip())), 2))
+        is_stray = len(words) == 1 and np.count_nonzero(codes == words[0]) == 1 < len(found) - 1
+        if not words or is_stray:
             return None
-        ranks, labels = found.str.strip().str.normalize("NFC").factorize(sort=True)
+        found = found if found.str.isascii().all() else found.str.normalize("NFC")
+        ranks, labels = found.str.strip().factorize(sort=True)
         if (missing := labels.isin(_NO_ID)[ranks]).any():
             row = int(missing[codes].argmax())
             raise self.fault(row, f"{self.titles[column]} is missing")
@@ -136,7 +149,7 @@ class Table:
 
 def _number(word: str, decimal: str) -> float:
     try:
-        return float(word.replace(decimal, ".").replace("D", "e"))  # Fortran writes 1D+03
+        return float(word.replace(decimal, ".").translate(_OTHER_SIGNS))
     except ValueError:
         return np.nan
 
@@ -182,40 +195,38 @@ def parse(
     def line_of(row: int) -> int:
         return line_at(next(itertools.islice(records(text, separator), row, None), (0,))[0])
 
-    width, lines = len(titles), text.count("\n")
-    needed = 2 * len(text) + _BYTES_A_CELL * min(lines * width, len(text))
-    require_memory(needed, "reading this file", where=str(source.path))
-    first_rows = itertools.islice(records(text, separator), _SAMPLE_ROWS)
-    padded = max([width, *(len(cells) for _, cells in first_rows)])
-    options: dict[str, Any] = {
-        "sep": r"\s+" if separator == " " else separator,
-        "decimal": _decimal_mark(text, separator, fault),
-        "names": range(padded),
-        "na_values": [""],
-    }
+    width, start = len(titles), text[:_SAMPLE_CHARACTERS]
+    cells = min(len(start), width * (start.count("\n") + 1)) * len(text) / max(1, len(start))
+    require_memory(2 * len(text) + _BYTES_A_CELL * cells, "this file", where=str(source.path))
+    first_rows = itertools.islice(records(text, separator), 10)
+    is_padded = " " in text and separator != " " and (f"{separator} " in text or "\n " in text)
+    decimal = _decimal_mark(text, separator, fault)
+    read: Any = functools.partial(
+        pd.read_csv,
+        sep=r"\s+" if separator == " " else separator,
+        decimal=decimal,
+        names=range(max([width, *(len(row) for _, row in first_rows)])),
+        na_values=[""],
+        keep_default_na=False,
+        skipinitialspace=is_padded,  # which halves the speed
+    )
     try:
         with warnings.catch_warnings(action="ignore"):
-            frame = pd.read_csv(
-                io.BytesIO(text.encode()),
-                **options,
-                keep_default_na=False,
-                skipinitialspace=True,
-                low_memory=False,
-            )
+            frame = read(io.BytesIO(content := text.encode()))
+            # Where text begins far down a column, an id such as 007 above it has lost its zeros.
+            if mixed := [n for n, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]:
+                frame = read(io.BytesIO(content), dtype=dict.fromkeys(mixed, str))
     except (ValueError, OverflowError) as error:
         _require_whole_rows(text, separator, titles, fault)
         raise source.fault(f"this is not a table ({str(error).strip():.200})") from None
-    if has_gaps := frame[width - 1].hasnans:
+    if frame[width - 1].hasnans:
         frame = frame.dropna(how="all", ignore_index=True)
-        has_gaps = frame[width - 1].hasnans
     # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
-    if (
-        has_gaps
-        or frame.iloc[:, width:].notna().any(axis=None)
-        or len(frame) < lines * ('"' in text)
-    ):
+    may_be_long = frame.shape[1] > width and frame.iloc[:, width:].notna().any(axis=None)
+    may_be_joined = '"' in text and len(frame) < text.count("\n")
+    if frame[width - 1].hasnans or may_be_long or may_be_joined:
         _require_whole_rows(text, separator, titles, fault)
-    return Table(source, frame, titles, line_of, header, options["decimal"])
+    return Table(source, frame, titles, line_of, header, decimal)
 
 
 def _require_whole_rows(
@@ -269,7 +280,7 @@ def read_parquet(source: Source) -> Table:
     from pyarrow import parquet
 
     try:
-        file = parquet.ParquetFile(pyarrow.BufferReader(source.content()))
+        file = parquet.ParquetFile(source.seekable())
         cells = file.metadata.num_rows * file.metadata.num_columns
         require_memory(_BYTES_A_CELL * cells, "reading this file", where=str(source.path))
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
