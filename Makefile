@@ -62,6 +62,9 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/roofs.py
 	$(BIN)/python benchmarks/nmf_scaling.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/readers.py
+	$(BIN)/python benchmarks/importers.py
+	$(BIN)/python benchmarks/yaml_files.py
 	$(BIN)/python benchmarks/limits.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/stopping.py

@@ -49,7 +49,7 @@ def packed(start, part, megabytes):
 
 
 def sparse_file(path):
-    path.touch()
+    path.write_text("x,y\n" + "1.5,2\n" * 10**6)
     os.truncate(path, 2**43)
 
 
@@ -62,6 +62,19 @@ def huge_npz(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.npy", "")
         archive.filelist[0].file_size = 2**43
+
+
+def huge_parquet(path):
+    """Columns of no type take no room, in memory or in the file."""
+    script = """import sys, pyarrow as a, pyarrow.parquet as p
+p.write_table(a.table({str(n): a.nulls(10**8) for n in range(20)}), sys.argv[1], 10**8)"""
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+def late_nesting(path):
+    repeated('<a b="1" c="2" d="3" e="4" f="5" g="6" h=""/>', 10**6, "<graphml>")(path)
+    with path.open("a") as stream:
+        stream.write("<a>" * 150 + "</a>" * 150 + "</graphml>")
 
 
 def job(nodes=({"count": 2},), network=(), workload=None, **top):
@@ -121,8 +134,14 @@ REFUSALS = {
         "100,000",
     ),
     "a data file of 8 TB": (SHAPE, sparse_file, "of memory"),
-    "10 GB of a corpus in 15 MB": (SHAPE, packed("1\n1\n1\n", "1 1 1\n", 10**4), "200 times"),
+    "10 GB of a corpus in 15 MB": (
+        SHAPE,
+        packed("1\n1\n1666660000\n", "1 1 1\n", 10**4),
+        "200 times",
+    ),
     "10 GB of a table in 15 MB": (SHAPE, packed("", "1,1,1\n", 10**4), "200 times"),
+    "a table of 40 million columns": (SHAPE, repeated("1,", 4 * 10**7), "columns"),
+    "a Parquet file of 2 × 10⁹ cells": (SHAPE, huge_parquet, "of memory"),
     "a line of 120 MB": (SHAPE, repeated("1,", 6 * 10**7), "a line may"),
     "a header of 2 × 10⁹ documents": (
         SHAPE,
@@ -142,6 +161,7 @@ REFUSALS = {
     ),
     "XML of 2 million elements": (IMPORT, repeated("<a/>", 2 * 10**6, "<graphml>"), "elements"),
     "XML 100,000 deep": (IMPORT, repeated("<a>", 10**5, "<graphml>"), "deep"),
+    "XML of 45 MB, too deep at its end": (IMPORT, late_nesting, "deep"),
     "XML entities": (
         IMPORT,
         text('<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><graphml>&b;</graphml>'),
@@ -229,7 +249,7 @@ GROWTH = {
     ),
     "ratings with text ids": ("matrix", 200_000, headed("user,item,rating\n", "u{0},i{1},{3}\n")),
     "rows of pairs": ("matrix", 500_000, pairs),
-    "tensor": ("tensor", 200_000, headed("", "{0} {1} {2} {3}\n")),
+    "tensor": ("tensor", 200_000, headed("", "{0} {1} {2} {3}.0\n")),
     "points": ("points", 200_000, headed("", "{0},{1},{2},{3}.5\n")),
     "scenario of flows": ("scenario", 500, flows),
     "host file": ("site", 5000, lambda count: (f"n{n} slots=4\n" for n in range(count))),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import benchmark_logs as logs
 import numpy as np
+import pandas as pd
 from data_files import read, read_matrix, read_ratings, read_tensor
 from scipy import sparse
 
@@ -161,6 +162,16 @@ Ca 1 "H-b" # "n1 HCA-1"
 [1] "S-1"[2] # 4xEDR
 """
 SLURM = "SwitchName=a Nodes=n[0-1]\nSwitchName=b Nodes=n[2-3]\nSwitchName=top Switches=a,b\n"
+SLURM_NODES = (
+    "NodeName=DEFAULT Sockets=2\nNodeName=n[1-2] CoresPerSocket=4 RealMemory=900 Gres=gpu:2\n"
+)
+SLURM_YAML = """\
+- topology: main
+  tree:
+    switches:
+      - {switch: top, children: "a"}
+      - {switch: a, nodes: "n[1-2]"}
+"""
 FAT_TREE = "nodes: {count: 8}\nnetwork: {kind: fat-tree, bandwidth: 1 GB/s, nodes_per_switch: 2}\n"
 STEPS = """\
 cluster: {nodes: {count: 4}, network: {bandwidth: 1 GB/s}}
@@ -199,7 +210,7 @@ READERS = {
         comment=None,
     ),
     "model": Reader(model, [(STORED / "run-1" / "model.npz").read_bytes()]),
-    "site": Reader(site, [SLURM, "n0 slots=2\nn1:4\n", SUBNET]),
+    "site": Reader(site, [SLURM, "n0 slots=2\nn1:4\n", SUBNET, SLURM_NODES, SLURM_YAML]),
     "site-xml": Reader(site, [SIMGRID, GRAPHML], comment="<!-- {} -->"),
     "corpus": Reader(corpus, [UCI, LDA_C]),
     "matrix": Reader(
@@ -209,7 +220,8 @@ READERS = {
     "binary": Reader(
         entries(read_matrix, 0),
         [saved(np.save, np.eye(2))]
-        + [saved(sparse.save_npz, EYE.asformat(form), False) for form in ("csr", "coo", "dia")],
+        + [saved(sparse.save_npz, EYE.asformat(form), False) for form in ("csr", "coo", "dia")]
+        + [pd.DataFrame({"user": ["a", "b"], "item": [1, 2], "rating": [2.5, 1]}).to_parquet()],
     ),
     "tensor": Reader(
         entries(read_tensor, 0),

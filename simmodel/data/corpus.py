@@ -15,7 +15,7 @@ from .formats.contents import Cells, require_dimensions
 from .formats.coordinates import uci_cells
 from .formats.pairs import pair_cells
 from .formats.source import DataFile, Purpose, Source, opened
-from .reading import read_source, refuse_keys_of_tables
+from .reading import read_source, refuse_keys
 
 BATCH_TOKENS = 2**20
 """Whatever needs temporaries for each token takes so many at a time."""
@@ -80,7 +80,7 @@ def corpus_in(source: Source) -> Corpus:
     """UCI and LDA-C are read in pieces. Any other matrix of counts is read whole."""
     pieces: Iterable[Cells]
     if source.format in ("uci", "lda-c"):
-        refuse_keys_of_tables(source)
+        refuse_keys(source)
         is_uci = source.format == "uci"
         pieces = uci_cells(source) if is_uci else (cells for cells, _ in pair_cells(source))
     else:

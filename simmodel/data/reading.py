@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +13,24 @@ from ..spec.errors import InputError
 from ..spec.machine import require_memory
 from ..spec.shapes import MAX_MODES
 from .entries import Entries, entries_of
-from .formats.binary import read_numpy
-from .formats.columns import TableReader
+from .formats.arrays import array_of
+from .formats.binary import read_numpy, read_parquet
 from .formats.contents import canonical
 from .formats.coordinates import read_matrix_market, read_tns, uci_cells
+from .formats.delimited import read_delimited
 from .formats.pairs import read_pairs
 from .formats.source import DataFile, Purpose, Source, opened
-from .formats.table import Table, column_titles, read_delimited, read_parquet
+from .formats.table import Table, table_of
 
 __all__ = ["Data", "DataFile", "Purpose", "read_data", "read_points", "read_source"]
+_READERS: dict[str, Callable[[Source], Table | Entries | Floats]] = {
+    "table": read_delimited,
+    "parquet": read_parquet,
+    "numpy": read_numpy,
+    "matrix-market": read_matrix_market,
+    "uci": lambda source: canonical(source, list(uci_cells(source))),
+    "tns": read_tns,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,44 +81,35 @@ def read_source(source: Source) -> Data:
 
 def _array_and_labels(source: Source) -> tuple[Entries | Floats, Array | None]:
     keys, is_labelled = source.keys, source.purpose is Purpose.LABELLED
-    if source.format in ("table", "parquet"):
-        table = read_delimited(source) if source.format == "table" else read_parquet(source)
-        array, labels = TableReader(table).read()
-    elif source.format == "tns":
-        array, labels = read_tns(source), None
-    elif source.format in ("svmlight", "lda-c"):
-        refuse_keys_of_tables(source)
-        if source.file.label or source.file.label_column:
-            source.notes.append("Each line starts with its label, so no column is taken for it.")
+    if source.format in ("svmlight", "lda-c"):
+        refuse_keys(source)
         return read_pairs(source)
-    else:
-        readers = {"numpy": read_numpy, "matrix-market": read_matrix_market}
-        array, labels = readers.get(source.format, _read_uci)(source), None
-        names_columns = is_labelled or keys.ignore or keys.columns or keys.format == "triplets"
-        if names_columns and not isinstance(array, Entries) and array.ndim == 2:
-            return _read_as_table(array, source)
-        refuse_keys_of_tables(source)
-    if is_labelled and labels is None and isinstance(array, Entries):
-        return _split_labels(array, source)
-    return array, labels
+    if source.format != "table":
+        refuse_keys(source, ["header"])
+    found, labels = _READERS[source.format](source), None
+    if isinstance(found, Table):
+        found, labels = array_of(found)
+    elif isinstance(found, np.ndarray) and found.ndim == 2:
+        is_dense = not (keys.columns or keys.format == "triplets")
+        if is_labelled or keys.ignore or not is_dense:
+            found, labels = array_of(table_of(found, source), is_dense)
+    elif source.format != "tns":
+        refuse_keys(source)
+    if keys.format == "dense" and isinstance(found, Entries):
+        raise source.fault("this is a sparse array, so `format: dense` does not fit it")
+    return (
+        _split_labels(found, source)
+        if is_labelled and isinstance(found, Entries)
+        else (found, labels)
+    )
 
 
-def refuse_keys_of_tables(source: Source) -> None:
-    for key in ("columns", "ignore", "header"):
+def refuse_keys(source: Source, keys: Sequence[str] = ("columns", "ignore", "header")) -> None:
+    """Those of tables, where they would have no effect."""
+    for key in keys:
         if getattr(source.keys, key) is not None:
-            problem = f"this is for tables, and {source.path.name} is a {source.format} file"
+            problem = f"this has no effect on {source.path.name}, whose format is {source.format}"
             raise InputError(problem, key=("workload", key))
-
-
-def _read_uci(source: Source) -> Entries:
-    return canonical(source, list(uci_cells(source)))
-
-
-def _read_as_table(array: Floats, source: Source) -> tuple[Entries | Floats, Array | None]:
-    import pandas as pd
-
-    table = Table(source, pd.DataFrame(array), column_titles((), array.shape[1]))
-    return TableReader(table).read(is_dense=True)
 
 
 def _split_labels(matrix: Entries, source: Source) -> tuple[Entries, Floats]:

@@ -26,7 +26,7 @@ def remembered(reader: Callable[..., T], file: os.PathLike[str], *how: Hashable,
         except OSError:
             return reader(file, *how)
         stamp = status.st_ino, status.st_size, status.st_mtime_ns
-        return cast(T, _read(stamp, reader, file, *how))
+        return cast(T, _read(stamp, reader, cast(Hashable, file), *how))
     except InputError as error:
         error.key = error.key or (() if error.where else key)
         raise

@@ -105,6 +105,7 @@ MATRICES = [
     (csr()[:-30], "it may be cut short"),
 ]
 TENSORS = [
+    ("1 2 2\n1 0 0 1\n", ":2: column 1 is 1, expected a whole number from 0 to 0"),
     ("1 1 1 1\n1 2 3 -1\n", ":2: column 4 is -1"),
     (
         "1 1 1 1\n1 2 3",

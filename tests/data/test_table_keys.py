@@ -62,7 +62,9 @@ def test_columns_are_chosen_by_name_or_position_in_text_and_parquet(file, keys):
         ("user,item,day,grade\n1,1,3,4\n", "mf", "`columns: {value: 3}`"),
         ("user,item,rating,weight\n1,1,3,4\n", "mf", "`columns: {value: 3}`"),
         ("ann,tea,3,4\nbob,tea,1,2\n", "mf", "`columns: {value: 3}`"),
-        ("ann,tea,good\nbob,tea,2\n", "mf", ":1: the header's 'tea' is also a cell of column 2"),
+        ("ann,tea,good\nbob,tea,2\n", "mf", ":1: this line may be the header, or a row"),
+        ("ann,tea\nbob,milk\n", "mf", "set `header: true` or `header: false`"),
+        ("x 1 2\n1.5 2 3\n2.5 3 4\n", "kmeans", ":1: column 1 is 'x'"),
         ("item,rating\ntea,4.5\nmilk,2\n", "mf", "expected two columns of ids beside column 2"),
         ("i,j,value\n1,1,2\n2,2,2\n3,1,1\nTotal,3,5\n", "nmf", ":5: column 1 (i) is 'Total'"),
         ("a,class,b\n1.5,1,2\n", "linear", "`label: class` or `label: 3`"),
@@ -114,7 +116,17 @@ def test_a_second_header_and_empty_columns_change_nothing(file, text):
 def test_an_id_keeps_its_zeros_when_text_begins_far_below_it(file):
     found = read(file("i,j,value\n" + "007,1,1\n" * 300_000 + "007,1,1\nx,1,1\nX,1,1\n"))
     assert found.array.ids[0].tolist() == ["007", "X", "x"]
-    assert "'X' and 'x' are two labels, since text is compared exactly." in found.notes
+
+
+def test_pairs_of_names_are_all_kept_once_the_keys_say_what_they_are(file):
+    found = read(file("ann,tea\nbob,milk\n"), "mf", header=False, columns={"value": "none"})
+    assert dense(found.array).tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_line_may_be_longer_than_the_start_that_shows_the_format(file):
+    rows = np.random.default_rng(0).random((2, 600))
+    text = "".join(",".join(f"{x!r:>2000}" for x in row) + "\n" for row in rows.tolist())
+    assert np.array_equal(read(file(f"Survey\n{text}"), "kmeans").array, rows)
 
 
 def test_a_table_of_counts_is_a_corpus(file):
@@ -148,7 +160,7 @@ def test_a_wrong_key_is_refused_with_its_line(file, keys, message):
 
 
 def test_a_key_that_would_change_nothing_is_refused(file):
-    with pytest.raises(InputError, match=r"workload\.ignore: this is for tables"):
+    with pytest.raises(InputError, match=r"workload\.ignore: this has no effect on table.csv"):
         read(file("1 1:2\n-1 2:1\n"), "linear", ignore=[1])
     workload = {"kind": "mf", "rank": 2, "shape": {"rows": 9, "columns": 9}, "format": "dense"}
     with pytest.raises(InputError, match="how to read a data file, and there is none"):

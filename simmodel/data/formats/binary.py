@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files, and the sparse arrays of `scipy.sparse.save_npz`."""
+"""Binary files: NumPy's .npy and .npz, the sparse arrays of SciPy, and Parquet."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from .contents import (
     value_problem,
 )
 from .source import Source
+from .table import Table, column_titles, require_room
 
 
 def read_numpy(source: Source) -> Entries | Floats:
@@ -61,3 +62,19 @@ def _dense(array: Array, source: Source) -> Floats:
     _require_values(array, source)
     is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
     return np.ascontiguousarray(array, np.float32 if is_single else np.float64)
+
+
+def read_parquet(source: Source) -> Table:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(source.seekable())
+        cells = file.metadata.num_rows * file.metadata.num_columns
+        require_room(source, cells)
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        frame = file.read(names, use_threads=False).to_pandas(ignore_metadata=True)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise source.fault(f"the Parquet file is damaged or cut short ({error!s:.200})") from None
+    frame = frame.set_axis(range(len(frame.columns)), axis=1)
+    return Table(source, frame, column_titles(names, len(names)), header=names)

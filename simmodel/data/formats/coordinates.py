@@ -9,11 +9,13 @@ import numpy as np
 from ...spec.arrays import Floats
 from ...spec.errors import InputError, suggestion
 from ..entries import Entries
-from .columns import TableReader
+from .arrays import entries_in
 from .contents import Cells, canonical, require_dimensions, require_nonzero
+from .delimited import parse
 from .layout import Line, cells_of, separator_of, without_comments
+from .roles import Roles
 from .source import BANNER, Purpose, Source
-from .table import Table, column_titles, parse
+from .table import Table, column_titles
 
 _BANNER_WORDS = (
     ("matrix",),
@@ -52,8 +54,7 @@ def _counted(source: Source, header: Line, titles: Sequence[str], count: int) ->
 
 def _cells(table: Table, sizes: Sequence[int], has_values: bool = True) -> Cells:
     indices = [table.whole_numbers(mode, 1, size) - 1 for mode, size in enumerate(sizes)]
-    values = table.values([2], table.source.purpose)[:, 0] if has_values else np.ones(len(table))
-    return Cells(sizes, indices, values)
+    return Cells(sizes, indices, table.entry_values(2 if has_values else None))
 
 
 def uci_cells(source: Source) -> Iterator[Cells]:
@@ -135,7 +136,7 @@ def _dense_matrix(source: Source, header: Line, is_symmetric: bool) -> Floats:
     rows, columns = header.sizes
     count = rows * (rows + 1) // 2 if is_symmetric else rows * columns
     tables = _counted(source, header, ["the value"], count)
-    values = np.concatenate([table.values([0], source.purpose)[:, 0] for table in tables])
+    values = np.concatenate([table.entry_values(0) for table in tables])
     require_nonzero(values, source)
     if not is_symmetric:
         return np.ascontiguousarray(values.reshape(columns, rows).T)
@@ -173,11 +174,8 @@ def read_tns(source: Source) -> Entries:
     if count not in (None, len(table)):
         problem = f"the header declares {count:,} entries, and the file has {len(table):,}"
         raise source.fault(problem + "; it may be cut short" * (len(table) < (count or 0)), line)
-    reader = TableReader(table)
-    ids, value = reader.roles(
-        is_tensor=source.purpose in (Purpose.TENSOR, Purpose.ANY) or width > 3
-    )
-    reader.note_roles(ids, value)
+    roles = Roles(table)
+    ids, value = roles.triplets(is_tensor=source.purpose is Purpose.TENSOR or width > 3)
     indices = [table.whole_numbers(column) for column in ids]
     if not (first := int(all(each.all() for each in indices))):
         source.notes.append("Indices are counted from 0, since a 0 occurs.")
@@ -186,5 +184,5 @@ def read_tns(source: Source) -> Entries:
         if column < len(sizes):
             dimensions[mode] = sizes[column]
             table.whole_numbers(column, first, sizes[column] - 1 + first)
-    cells = Cells(dimensions, [each - first for each in indices], reader.values(value))
-    return reader.entries(cells, value)
+    cells = Cells(dimensions, [each - first for each in indices], table.entry_values(value))
+    return entries_in(table, roles, value, cells)

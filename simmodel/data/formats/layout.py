@@ -7,7 +7,6 @@ that do not fit the later ones. These rules never skip a line that looks like a 
 from __future__ import annotations
 
 import csv
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
 VALUE_NAME = re.compile(
     r"(?i)(.*[ _.-])?(val(ue)?|rating|star|count|weight|score|data|play|freq)s?"
 )
-_HEAD_LINES = 100
+_HEAD_LINES, _HEAD_CHARACTERS = 100, 2**18
 _CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|{SPREADSHEET_ERROR})')
 _NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
 _COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
@@ -34,7 +33,9 @@ class Line(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        return re.findall(r'[^\s,;"]+', re.split(r"\s[#%]", self.text, maxsplit=1)[0])
+        """At most a million, since a line may be endless."""
+        text = re.split(r"\s[#%]", self.text, maxsplit=1)[0]
+        return [word for word in re.split(r'[\s,;|"]++', text, maxsplit=10**6) if word]
 
     @property
     def sizes(self) -> list[int]:
@@ -47,10 +48,13 @@ class Line(NamedTuple):
 
 def content_lines(text: str) -> list[Line]:
     """The first that are neither blank nor comments."""
-    lines = (
-        Line(n, found[0].rstrip("\n")) for n, found in enumerate(re.finditer(".*\n?", text), 1)
-    )
-    return list(itertools.islice((x for x in lines if _CONTENT.match(x.text)), _HEAD_LINES))
+    head: list[Line] = []
+    for number, found in enumerate(re.finditer("(.*)\n?", text), start=1):
+        if _CONTENT.match(found[1]):
+            head.append(Line(number, found[1]))
+        if len(head) >= (_HEAD_LINES if found.end() < _HEAD_CHARACTERS else 6):
+            break
+    return head
 
 
 def is_word(cell: str) -> bool:
@@ -67,7 +71,7 @@ def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
     """Lines keep their numbers. Where ids are text, a line such as `#python,ann,3` is a row."""
     if "#" not in text and "%" not in text:
         return text
-    row = rf"|.(?!\s)(?=.*\d)(?:.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
+    row = rf"|.(?!\s)(?=.*\d)(?>.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
     text = re.sub(rf"\n[ \t]*+(?!{SPREADSHEET_ERROR}{row})[#%].*", "\n", "\n" + text)[1:]
     late = r"[#%]" if separator == " " else "# "
     return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
@@ -135,15 +139,10 @@ def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layo
         rows[0] = ["", *rows[0]] if is_from_r else rows[0]
     at = None if has_header is False else _header_at(rows, words, separator)
     if at is None:
-        alone = (len(row) == 1 < width or separator == " " for row in rows)
-        are_titles = [
-            each and _may_be_title(row, words) for each, row in zip(alone, rows, strict=True)
-        ]
-        at = are_titles.index(False) if not all(are_titles) else 0
+        at = next((n for n, row in enumerate(rows) if not _is_title(row, words, separator)), 0)
         if not (has_header or (has_header is None and _numbers_its_columns(rows[at:], separator))):
-            return Layout(
-                head[:at], [], 0, head[at - 1].number + 1 if at else 1, width, any(words[:1])
-            )
+            first_line = head[at - 1].number + 1 if at else 1
+            return Layout(head[:at], [], 0, first_line, width, any(words[:1]))
     has_units = at + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[at + 1]))
     last = head[at + has_units]
     titles, width = head[:at] + [last] * has_units, max(width, len(rows[at]))
@@ -154,6 +153,13 @@ def _may_be_title(row: list[str], words: list[bool]) -> bool:
     """If it starts with a word, and does not have words and numbers where the later rows do."""
     has_letters = re.search(r"[^\W\d_eE]", "".join(row[:2])) and any(map(is_word, row[:2]))
     return bool(has_letters) and [is_word(cell) for cell in row] != words
+
+
+def _is_title(row: list[str], words: list[bool], separator: str) -> bool:
+    """With no header below it, a line that may be a faulty row is not taken for a title."""
+    if separator != " ":
+        return len(row) == 1 < len(words) and _may_be_title(row, words)
+    return (len(row) != len(words) or sum(map(is_word, row)) > 1) and _may_be_title(row, words)
 
 
 def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int | None:

@@ -15,8 +15,9 @@ import numpy as np
 from ...spec.arrays import Array, Ints
 from ..entries import Entries
 from .contents import Cells, canonical
+from .delimited import parse
 from .source import Purpose, Source
-from .table import Table, parse
+from .table import Table, table_of
 
 
 def _split(text: str, first_line: int) -> tuple[list[int], list[str], list[int], str]:
@@ -57,7 +58,7 @@ def pair_cells(source: Source) -> Iterator[tuple[Cells, list[int]]]:
         column = table.whole_numbers(0)
         rows, columns = rows + len(lines), max(columns, int(column.max(initial=0)) + 1)
         yield (
-            Cells((rows, columns), (row, column), table.values([1], source.purpose)[:, 0], labels),
+            Cells((rows, columns), (row, column), table.entry_values(1), labels),
             lines,
         )
 
@@ -84,7 +85,7 @@ def read_pairs(source: Source) -> tuple[Entries, Array | None]:
     entries = canonical(source, pieces)
     if source.purpose is not Purpose.LABELLED:
         return entries, None
-    import pandas as pd
-
-    words = pd.DataFrame({0: [label for piece in pieces for label in piece.labels]})
-    return entries, Table(source, words, ["the label"], lines.__getitem__).targets(0)
+    if source.file.label or source.file.label_column:
+        source.notes.append("Each line starts with its label, so no column is taken for it.")
+    words = table_of(np.array([[x] for piece in pieces for x in piece.labels], object), source)
+    return entries, replace(words, titles=["the label"], line_of=lines.__getitem__).targets(0)

@@ -149,34 +149,40 @@ class Source:
         """A value of the key `format`, but for `table`, `numpy` and `parquet`."""
         given = self.keys.format
         binary = next((f for mark, f in _BINARY_STARTS.items() if self._start.startswith(mark)), "")
-        if given in ("triplets", "dense"):
-            return binary or ("matrix-market" if BANNER.search(self.start) else "table")
-        if binary and given:
+        if given in (None, "triplets", "dense") and (binary or BANNER.search(self.start)):
+            return binary or "matrix-market"
+        if binary:
             raise self.fault(f"this is a {binary} file, so `format: {given}` does not fit it")
-        return binary or given or self._text_format()
+        return "table" if given in ("triplets", "dense") else given or self._text_format()
 
     def _text_format(self) -> str:
-        if BANNER.search(self.start):
-            return "matrix-market"
         lines, ending = self.below_titles, Path(self._name).suffix
-        sizes, is_named = [len(line.sizes) for line in lines[:4]], ending in _BY_ENDING
-        if any(_PAIRS.match(line.text) for line in lines) or (is_named and sizes[0] == 1):
-            return _BY_ENDING.get(ending) or ("lda-c" if _count_pairs(lines) else "svmlight")
+        sizes = [len(line.sizes) for line in lines[:3]]
         if ending in (".mtx", ".mm") and sizes[0] > 1:
             return "matrix-market"
-        is_named = ending == ".uci" or self._name.startswith("docword")
-        has_three_sizes = sizes[:3] == [1, 1, 1] and len(lines[-1].words) > 1
-        starts_with_sizes = sizes[0] == 1 or (sizes[0] == 3 and lines == self.head)
-        is_corpus = self.purpose is Purpose.CORPUS and starts_with_sizes and not self.keys.columns
-        if has_three_sizes or is_corpus or (is_named and sizes[0]):
+        if any(_PAIRS.match(x.text) for x in lines) or (ending in _BY_ENDING and sizes[0] == 1):
+            return _BY_ENDING.get(ending) or ("lda-c" if _count_pairs(lines) else "svmlight")
+        if self.keys.header is not None:
+            return "table"
+        is_named_uci = ending == ".uci" or self._name.startswith("docword")
+        may_be_corpus = self.purpose is Purpose.CORPUS and not self.keys.columns
+        if (sizes == [1, 1, 1] and len(lines[-1].words) > 1) or (is_named_uci and sizes[0]):
             return "uci"
-        titles = self.head[: -len(lines)]
+        if may_be_corpus and (sizes[0] == 1 or len(self.head[0].sizes) == 3):
+            return "uci"
+        return "tns" if self._is_tns(ending == ".tns") else "table"
+
+    def _is_tns(self, is_named: bool) -> bool:
+        """If it declares its modes, or is only numbers and spaces where a tensor is expected."""
+        lines, titles = self.below_titles, self.head[: -len(self.below_titles)]
+        modes, below = lines[0].sizes, lines[1].sizes if lines[1:] else []
+        if self.head[0].words == ["sptensor"] or (
+            len(modes) in (1, 2) and 2 < modes[0] == len(below)
+        ):
+            return True
         has_header = bool(titles) and len(titles[-1].words) == len(lines[-1].words)
-        is_tensor = ending == ".tns" or (self.purpose is Purpose.TENSOR and not titles)
-        is_plain = separator_of(lines) in " \t" and not any(map(is_title, lines))
-        if self.head[0].words == ["sptensor"] or (is_tensor and is_plain and not has_header):
-            return "tns"
-        return "tns" if sizes[0] in (1, 2) and sizes[1:2] == lines[0].sizes[:1] > [2] else "table"
+        is_plain = separator_of(lines) in " \t" and not any(map(is_title, lines)) and not has_header
+        return is_plain and (is_named or (self.purpose is Purpose.TENSOR and not titles))
 
 
 def _count_pairs(lines: list[Line]) -> bool:

@@ -1,12 +1,9 @@
-"""A table as pandas parses it, and its columns as numbers or ids. A fault names its line."""
+"""A parsed table, and its columns as numbers or labels. A faulty cell is named by its line."""
 
 from __future__ import annotations
 
-import functools
-import io
 import itertools
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,14 +15,13 @@ from ...spec.data_keys import Column
 from ...spec.errors import InputError, suggestion
 from ...spec.machine import require_memory
 from .contents import first_bad, value_problem
-from .layout import SEPARATORS, filled, is_word, layout_of, records, separator_of, without_comments
-from .source import Purpose, Source
+from .layout import is_word
+from .source import Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_COLUMNS = 200_000
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _BYTES_A_CELL = 100, 2**16, 24
+_SAMPLE_ROWS, _BYTES_A_CELL = 100, 24
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s,.'’])\d{3}(\1\d{3})*([.,]\d+)?")
 _OTHER_SIGNS = str.maketrans("D−", "e-")  # Fortran writes 1D+03
 _NO_ID = ("", "NA", "N/A", "#N/A")
@@ -38,8 +34,9 @@ class Table:
     titles: Sequence[str]
     """What a message calls each column."""
     line_of: Callable[[int], int | None] = lambda _: None
-    header: Sequence[str] = ()
     decimal: str = "."
+    header: Sequence[str] = ()
+    header_line: int = 0
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -51,6 +48,11 @@ class Table:
     def fault(self, row: int, problem: str) -> InputError:
         line = self.line_of(row)
         return self.source.fault(problem if line else f"in row {row + 1}, {problem}", line)
+
+    def listed(self, columns: Sequence[int]) -> str:
+        *first, last = (self.titles[n] for n in columns[:6])
+        last = f"{len(columns) - 5:,} more" if len(columns) > 6 else last
+        return f"{', '.join(first)} and {last}" if first else last
 
     def find(self, column: Column, key: str) -> int:
         """The place from 0 of a column that a key gives by its name, or by its position from 1."""
@@ -96,9 +98,9 @@ class Table:
             raise self.fault(row, f"{self.titles[column]} is {_cell_problem(word, advice)}")
         return np.asarray(numbers)
 
-    def values(self, columns: Sequence[int], purpose: Purpose, advice: str = "") -> Floats:
+    def values(self, columns: Sequence[int], advice: str = "") -> Floats:
         """A row for each line, and in the range that the workload takes."""
-        frame = self.frame[list(columns)]
+        frame, purpose = self.frame[list(columns)], self.source.purpose
         if all(dtype.kind in "biuf" for dtype in frame.dtypes):
             values = np.ascontiguousarray(frame.to_numpy(float))
             if first_bad(values, purpose) is None:
@@ -109,14 +111,18 @@ class Table:
             raise self.fault(row, value_problem(self.titles[columns[at]], values[row, at]))
         return values
 
+    def entry_values(self, column: int | None) -> Floats:
+        """Of a table with an entry in each row. With no column, each is 1."""
+        return np.ones(len(self)) if column is None else self.values([column])[:, 0]
+
     def whole_numbers(self, column: int, least: int = 0, most: int | None = None) -> Ints:
         """`most` is what the file's header declares, if it has one."""
         numbers = self.numbers(column)
-        faulty = (numbers < least) | (numbers > (most or np.inf))
+        faulty = (numbers < least) | (numbers > (np.inf if most is None else most))
         if numbers.dtype.kind not in "iu":  # past 2⁵³, a float may stand for two ids
             faulty |= (np.floor(numbers, dtype=float) != numbers) | (numbers >= 2**53)
         if faulty.any():
-            span = f"to {most:,}, as the header declares" if most else "up"
+            span = "up" if most is None else f"to {most:,}, as the header declares"
             found = f"{self.titles[column]} is {numbers[row := int(faulty.argmax())]:.15g}"
             raise self.fault(row, f"{found}, expected a whole number from {least} {span}")
         return numbers if numbers.dtype.kind in "iu" else numbers.astype(np.int64)
@@ -144,7 +150,7 @@ class Table:
     def targets(self, column: int) -> Array:
         """The label of each row, as text or as numbers."""
         classes = self.labels(column)
-        return classes[1][classes[0]] if classes else self.values([column], Purpose.LABELLED)[:, 0]
+        return classes[1][classes[0]] if classes else self.entry_values(column)
 
 
 def _number(word: str, decimal: str) -> float:
@@ -160,132 +166,16 @@ def _cell_problem(word: str, advice: str) -> str:
     return f"{word[:30]!r}, which is not a number{advice * is_word(word)}" if word else "empty"
 
 
-def _shows_decimal(mark: str, text: str) -> bool:
-    """In 1,234 the mark may part thousands. In 1,5 or 0,234 it cannot, and a date shows nothing."""
-    fraction = r"(?<=\d.)(?<!\.\d.)(?<!\.\d\d.)(?:\d\d?|\d{4,}|(?<!\d\d.)(?<=0.)\d+|\d+(?=[eE]))"
-    return bool(re.search(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]', text))
-
-
-def _decimal_mark(text: str, separator: str, fault: Callable[[str, int], InputError]) -> str:
-    if separator == ",":
-        quoted = '"' in text and re.search(r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"', text)
-        return "," if quoted else "."
-    mark = "," if "," in text and _shows_decimal(",", text) else "."
-    may_group = (mark == "," or separator == ";") and "." in text and not _shows_decimal(".", text)
-    if may_group and (found := re.search(r'(?<![^;|\s"])-?[1-9]\d{0,2}\.\d{3}["\s;|]', text)):
-        problem = f"the point in {found[0][:-1]!r} is ambiguous; leave it out or use a comma"
-        raise fault(problem, text.count("\n", 0, found.start()))
-    return mark
-
-
-def parse(
-    source: Source,
-    text: str,
-    separator: str,
-    titles: Sequence[str],
-    line_at: Callable[[int], int],
-    header: Sequence[str] = (),
-) -> Table:
-    """Rows with a cell for each title. `line_at` gives the line that has so many above it."""
-    import pandas as pd
-
-    def fault(problem: str, above: int) -> InputError:
-        return source.fault(problem, line_at(above))
-
-    def line_of(row: int) -> int:
-        return line_at(next(itertools.islice(records(text, separator), row, None), (0,))[0])
-
-    width, start = len(titles), text[:_SAMPLE_CHARACTERS]
-    cells = min(len(start), width * (start.count("\n") + 1)) * len(text) / max(1, len(start))
-    require_memory(2 * len(text) + _BYTES_A_CELL * cells, "this file", where=str(source.path))
-    first_rows = itertools.islice(records(text, separator), 10)
-    is_padded = " " in text and separator != " " and (f"{separator} " in text or "\n " in text)
-    decimal = _decimal_mark(text, separator, fault)
-    read: Any = functools.partial(
-        pd.read_csv,
-        sep=r"\s+" if separator == " " else separator,
-        decimal=decimal,
-        names=range(max([width, *(len(row) for _, row in first_rows)])),
-        na_values=[""],
-        keep_default_na=False,
-        skipinitialspace=is_padded,  # which halves the speed
-    )
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            frame = read(io.BytesIO(content := text.encode()))
-            # Where text begins far down a column, an id such as 007 above it has lost its zeros.
-            if mixed := [n for n, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]:
-                frame = read(io.BytesIO(content), dtype=dict.fromkeys(mixed, str))
-    except (ValueError, OverflowError) as error:
-        _require_whole_rows(text, separator, titles, fault)
-        raise source.fault(f"this is not a table ({str(error).strip():.200})") from None
-    if frame[width - 1].hasnans:
-        frame = frame.dropna(how="all", ignore_index=True)
-    # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
-    may_be_long = frame.shape[1] > width and frame.iloc[:, width:].notna().any(axis=None)
-    may_be_joined = '"' in text and len(frame) < text.count("\n")
-    if frame[width - 1].hasnans or may_be_long or may_be_joined:
-        _require_whole_rows(text, separator, titles, fault)
-    return Table(source, frame, titles, line_of, header, decimal)
-
-
-def _require_whole_rows(
-    text: str, separator: str, titles: Sequence[str], fault: Callable[[str, int], InputError]
-) -> None:
-    for above, cells in records(text, separator, strict=True):
-        if not cells:
-            raise fault("a quotation mark on this line is not closed where its cell ends", above)
-        if not len(filled(cells)) <= len(titles) <= len(cells):
-            found = separator.join(cells)[:40]
-            problem = f"found {found!r}, expected {len(titles):,} cells"
-            problem += f" parted by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
-            is_cut = above + 1 >= text.count("\n") and len(cells) < len(titles)
-            raise fault(f"{problem}; the file may be cut short" if is_cut else problem, above)
-
-
 def column_titles(header: Sequence[str], width: int) -> list[str]:
     names = itertools.zip_longest(range(1, width + 1), header)
     return [f"column {n} ({name[:30]})" if name else f"column {n}" for n, name in names]
 
 
-def read_delimited(source: Source) -> Table:
-    head, text = source.head, source.text()
-    if re.match(r"[^\s,;:]++::[^\s,;:]++::", head[-1].text):  # as in the larger MovieLens sets
-        head, text = (
-            [x._replace(text=x.text.replace("::", "\t")) for x in head],
-            text.replace("::", "\t"),
-        )
-    separator = separator_of(head)
-    if max(line.text.count(separator) for line in head) > MAX_COLUMNS:
-        raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
-    layout = layout_of(head, separator, source.keys.header)
-    first, width = layout.first_line, max(1, layout.width)
-    text = text.split("\n", first - 1)[-1]
-    text = without_comments(text, separator, width * layout.has_text_ids)
-    titles = column_titles(layout.header, width)
-    table = parse(source, text, separator, titles, lambda above: first + above, layout.header)
-    if not len(table):
-        raise source.fault("the file holds no rows of numbers", head[0].number)
-    source.note_titles(layout.titles)
-    start = f"line {layout.header_line} is its header" if layout.header else "it has no header"
-    commas = ", with decimal commas" if table.decimal == "," else ""
-    source.notes.append(
-        f"The data's cells are parted by {SEPARATORS[separator]}{commas}, and {start}."
-    )
-    return table
+def table_of(array: Array, source: Source) -> Table:
+    import pandas as pd
+
+    return Table(source, pd.DataFrame(array), column_titles((), array.shape[1]))
 
 
-def read_parquet(source: Source) -> Table:
-    import pyarrow
-    from pyarrow import parquet
-
-    try:
-        file = parquet.ParquetFile(source.seekable())
-        cells = file.metadata.num_rows * file.metadata.num_columns
-        require_memory(_BYTES_A_CELL * cells, "reading this file", where=str(source.path))
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        frame = file.read(names, use_threads=False).to_pandas(ignore_metadata=True)
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise source.fault(f"the Parquet file is damaged or cut short ({error!s:.200})") from None
-    frame = frame.set_axis(range(len(frame.columns)), axis=1)
-    return Table(source, frame, column_titles(names, len(names)), header=names)
+def require_room(source: Source, cells: float, text_bytes: int = 0) -> None:
+    require_memory(2 * text_bytes + _BYTES_A_CELL * cells, "this table", where=str(source.path))

@@ -1,0 +1,129 @@
+"""Delimited text, parsed by pandas. Every line is a whole row, a comment or blank."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...spec.errors import InputError
+from .layout import (
+    SEPARATORS,
+    content_lines,
+    filled,
+    layout_of,
+    records,
+    separator_of,
+    without_comments,
+)
+from .source import Source
+from .table import Table, column_titles, require_room
+
+MAX_COLUMNS = 200_000
+_DOUBLE_COLONS = re.compile(r"[^\s,;:]++::[^\s,;:]++::")
+"""The larger MovieLens sets part their cells so."""
+
+
+def _shows_decimal(mark: str, text: str) -> bool:
+    """In 1,234 the mark may part thousands. In 1,5 or 0,234 it cannot, and a date shows nothing."""
+    fraction = r"(?<=\d.)(?<!\.\d.)(?<!\.\d\d.)(?:\d\d?|\d{4,}|(?<!\d\d.)(?<=0.)\d+|\d+(?=[eE]))"
+    return bool(re.search(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]', text))
+
+
+def _decimal_mark(text: str, separator: str, fault: Callable[[str, int], InputError]) -> str:
+    if separator == ",":
+        quoted = '"' in text and re.search(r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"', text)
+        return "," if quoted else "."
+    mark = "," if "," in text and _shows_decimal(",", text) else "."
+    may_group = (mark == "," or separator == ";") and "." in text and not _shows_decimal(".", text)
+    if may_group and (found := re.search(r'(?<![^;|\s"])-?[1-9]\d{0,2}\.\d{3}["\s;|]', text)):
+        problem = f"the point in {found[0][:-1]!r} is ambiguous; leave it out or use a comma"
+        raise fault(problem, text.count("\n", 0, found.start()))
+    return mark
+
+
+def parse(
+    source: Source, text: str, separator: str, titles: Sequence[str], line_at: Callable[[int], int]
+) -> Table:
+    """Rows with a cell for each title. `line_at` gives the line that has so many above it."""
+    import pandas as pd
+
+    def fault(problem: str, above: int) -> InputError:
+        return source.fault(problem, line_at(above))
+
+    def line_of(row: int) -> int:
+        return line_at(next(itertools.islice(records(text, separator), row, None), (0,))[0])
+
+    width, start = len(titles), text[: 2**16]
+    cells = min(len(start), width * (start.count("\n") + 1))
+    require_room(source, cells * len(text) / max(1, len(start)), len(text))
+    first_rows = itertools.islice(records(text, separator), 10)
+    is_padded = " " in text and separator != " " and (f"{separator} " in text or "\n " in text)
+    decimal = _decimal_mark(text, separator, fault)
+    read: Any = functools.partial(
+        pd.read_csv,
+        sep=r"\s+" if separator == " " else separator,
+        decimal=decimal,
+        names=range(max([width, *(len(row) for _, row in first_rows)])),
+        na_values=[""],
+        keep_default_na=False,
+        skipinitialspace=is_padded,  # which halves the speed
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            frame = read(io.BytesIO(content := text.encode()))
+            # Where text begins far down a column, an id such as 007 above it has lost its zeros.
+            if mixed := [n for n, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]:
+                frame = read(io.BytesIO(content), dtype=dict.fromkeys(mixed, str))
+    except (ValueError, OverflowError) as error:
+        _require_whole_rows(text, separator, titles, fault)
+        raise source.fault(f"this is not a table ({str(error).strip():.200})") from None
+    if frame[width - 1].hasnans:
+        frame = frame.dropna(how="all", ignore_index=True)
+    # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
+    may_be_long = frame.shape[1] > width and frame.iloc[:, width:].notna().any(axis=None)
+    may_be_joined = '"' in text and len(frame) < text.count("\n")
+    if frame[width - 1].hasnans or may_be_long or may_be_joined:
+        _require_whole_rows(text, separator, titles, fault)
+    return Table(source, frame, titles, line_of, decimal)
+
+
+def _require_whole_rows(
+    text: str, separator: str, titles: Sequence[str], fault: Callable[[str, int], InputError]
+) -> None:
+    for above, cells in records(text, separator, strict=True):
+        if not cells:
+            raise fault("a quotation mark on this line is not closed where its cell ends", above)
+        if not len(filled(cells)) <= len(titles) <= len(cells):
+            found = separator.join(cells)[:40]
+            problem = f"found {found!r}, expected {len(titles):,} cells"
+            problem += f" parted by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
+            is_cut = above + 1 >= text.count("\n") and len(cells) < len(titles)
+            raise fault(f"{problem}; the file may be cut short" if is_cut else problem, above)
+
+
+def read_delimited(source: Source) -> Table:
+    text = source.text()
+    if _DOUBLE_COLONS.match(source.head[-1].text):
+        text = text.replace("::", "\t")
+    head = content_lines(text)
+    if any(len(line.words) > MAX_COLUMNS for line in head if len(line.text) > MAX_COLUMNS):
+        raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
+    layout = layout_of(head, separator := separator_of(head), source.keys.header)
+    first, width = layout.first_line, max(1, layout.width)
+    text = without_comments(text.split("\n", first - 1)[-1], separator, width * layout.has_text_ids)
+    titles = column_titles(layout.header, width)
+    if not len(table := parse(source, text, separator, titles, lambda above: first + above)):
+        raise source.fault("the file holds no rows of numbers", head[0].number)
+    source.note_titles(layout.titles)
+    commas = ", with decimal commas" if table.decimal == "," else ""
+    header = f"line {layout.header_line} is its header" if layout.header else "it has no header"
+    source.notes.append(f"The data is parted by {SEPARATORS[separator]}{commas}, and {header}.")
+    return replace(table, header=layout.header, header_line=layout.header_line)
