@@ -139,6 +139,7 @@ REFUSALS = {
         packed("1\n1\n1666660000\n", "1 1 1\n", 10**4),
         "200 times",
     ),
+    "10 GB of LDA-C in 15 MB": (SHAPE, packed("", "1 1:1\n", 10**4), "200 times"),
     "10 GB of a table in 15 MB": (SHAPE, packed("", "1,1,1\n", 10**4), "200 times"),
     "a table of 40 million columns": (SHAPE, repeated("1,", 4 * 10**7), "columns"),
     "a Parquet file of 2 × 10⁹ cells": (SHAPE, huge_parquet, "of memory"),

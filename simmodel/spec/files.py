@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -120,6 +121,11 @@ def as_text(content: bytes, path: Path) -> str:
 
 def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[int, str]]:
     """Whole lines of about so many characters, each piece with the number of its first line."""
+    if path.is_file() and len(zlib.compress(stream.peek(), 1)) < BLOCK_BYTES // 20:
+        # Text so repetitive may pass a limit, which unpacking alone shows sooner than parsing.
+        with unpacked(path) as ahead:
+            for _ in range(2 * _FREE_EXPANSION_BYTES // BLOCK_BYTES):
+                ahead.read(BLOCK_BYTES)
     start = _recognized(stream.peek())
     encoding = "utf_8_sig" if start.encoding in ("ascii", "utf_8") else start.encoding
     text, line = io.TextIOWrapper(stream, encoding, errors="backslashreplace"), 1

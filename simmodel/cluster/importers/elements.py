@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ...spec.errors import InputError
 from .records import Record
 
 _MAX_DEPTH, _MAX_ELEMENTS, _LARGE_CHARACTERS = 100, 2**20, 4 * 10**6
+_DEPTH_STEPS = {"<": 1, "</": -1, "/>": -1}
 _TOO_DEEP = f"elements are nested more than {_MAX_DEPTH} deep"
 _LATE_DECLARATION = re.compile(r"\A(\s++)<\?xml\s[^<>\n]*>")
 """XML allows nothing before it, and a pasted file often has a blank line there."""
@@ -32,10 +32,13 @@ class Element(Record):
         return [Element(node, self.path) for node in nodes]
 
 
-def _depth(text: str) -> int:
+def _require_shallow(text: str, path: Path) -> None:
     """Without building the tree, which takes up to forty times the memory of its text."""
-    marks = re.findall(r"(?s)<!--.*?(?:-->|\Z)|<!\[.*?(?:]]>|\Z)|<[!?]|(</|/>|<)", text)
-    return max(itertools.accumulate(1 if mark == "<" else -bool(mark) for mark in marks), default=0)
+    depth = 0
+    for mark in re.finditer(r"(?s)<!--.*?(?:-->|\Z)|<!\[.*?(?:]]>|\Z)|<[!?/]?|/>", text):
+        if (depth := depth + _DEPTH_STEPS.get(mark[0], 0)) > _MAX_DEPTH:
+            line = text.count("\n", 0, mark.start()) + 1
+            raise InputError(_TOO_DEEP, where=f"{path}:{line}")
 
 
 def read_xml(text: str, path: Path, root_tag: str) -> Element:
@@ -45,8 +48,8 @@ def read_xml(text: str, path: Path, root_tag: str) -> Element:
         line = text.count("\n", 0, entity) + 1
         problem = "XML entities are not read; write their values in place"
         raise InputError(problem, where=f"{path}:{line}")
-    if len(text) > _LARGE_CHARACTERS and _depth(text) > _MAX_DEPTH:
-        raise InputError(_TOO_DEEP, where=str(path))
+    if len(text) > _LARGE_CHARACTERS:
+        _require_shallow(text, path)
     parser = etree.XMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, remove_blank_text=True
     )

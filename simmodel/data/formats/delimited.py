@@ -113,10 +113,10 @@ def read_delimited(source: Source) -> Table:
     text = source.text()
     if _DOUBLE_COLONS.match(source.head[-1].text):
         text = text.replace("::", "\t")
-    head = content_lines(text)
-    if any(len(line.words) > MAX_COLUMNS for line in head if len(line.text) > MAX_COLUMNS):
+    separator = separator_of(head := content_lines(text))
+    if len(head[-1].text.split(separator.strip() or None, MAX_COLUMNS)) > MAX_COLUMNS:
         raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
-    layout = layout_of(head, separator := separator_of(head), source.keys.header)
+    layout = layout_of(head, separator, source.keys.header)
     first, width = layout.first_line, max(1, layout.width)
     text = without_comments(text.split("\n", first - 1)[-1], separator, width * layout.has_text_ids)
     titles = column_titles(layout.header, width)

@@ -19,7 +19,7 @@ MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
 VALUE_NAME = re.compile(
     r"(?i)(.*[ _.-])?(val(ue)?|rating|star|count|weight|score|data|play|freq)s?"
 )
-_HEAD_LINES, _HEAD_CHARACTERS = 100, 2**18
+_HEAD_LINES, _HEAD_CHARACTERS, _LINE_START = 100, 2**18, 10_000
 _CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|{SPREADSHEET_ERROR})')
 _NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
 _COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
@@ -33,9 +33,8 @@ class Line(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        """At most a million, since a line may be endless."""
-        text = re.split(r"\s[#%]", self.text, maxsplit=1)[0]
-        return [word for word in re.split(r'[\s,;|"]++', text, maxsplit=10**6) if word]
+        """Of its start, since a line may be very long."""
+        return re.findall(r'[^\s,;"]+', re.split(r"\s[#%]", self.text[:_LINE_START], maxsplit=1)[0])
 
     @property
     def sizes(self) -> list[int]:
@@ -103,7 +102,8 @@ def cells_of(line: Line, separator: str) -> list[str]:
 
 def separator_of(head: list[Line]) -> str:
     """Of those that part half of the later lines, the one that leaves the most numbers whole."""
-    lines = [re.sub(r'"[^"]*"', "0", x.text.partition(" # ")[0]) for x in head[len(head) // 2 :]]
+    starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head[len(head) // 2 :])
+    lines = [re.sub(r'"[^"]*"?', "0", start) for start in starts]
 
     def share_of_numbers(mark: str) -> float:
         cells = [cell.strip() for line in lines for cell in line.split(mark, 100)]
@@ -113,7 +113,7 @@ def separator_of(head: list[Line]) -> str:
     inner = [line.strip() for line in lines]
     if found := [mark for mark in marks if 2 * sum(mark in line for line in inner) >= len(lines)]:
         return max(found, key=share_of_numbers)
-    is_cut_short = all(len(line.text.split()) == 1 for line in head)
+    is_cut_short = all(len(line.text.split(maxsplit=1)) == 1 for line in head)
     return next((mark for mark in ";," if is_cut_short and mark in head[0].text), " ")
 
 

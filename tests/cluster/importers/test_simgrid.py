@@ -60,8 +60,11 @@ def test_a_host_without_a_core_count_has_one_core_whatever_the_flag(imported):
     assert "--cores has no effect" in site.notes
 
 
-def test_elements_may_be_nested_100_deep(imported):
-    assert imported(platform("<zone>" * 97, hosts("a"), "</zone>" * 97)).nodes.names == ["a"]
+@pytest.mark.parametrize("comments", [0, 10**5], ids=["small", "large"])
+def test_elements_may_be_nested_100_deep(imported, comments):
+    above = "<!-- <zone> is left open here, as in a draft -->" * comments
+    site = imported(platform(above, "<zone>" * 97, hosts("a"), "</zone>" * 97))
+    assert site.nodes.names == ["a"]
 
 
 def test_all_flows_share_a_backbone(imported):
@@ -207,6 +210,7 @@ def test_what_is_dropped_or_approximated_is_noted(imported):
         ('<include file="more.xml"/>', "is not followed"),
         ('<zone id="v" routing="Vivaldi"/>', "found 'Vivaldi'"),
         ("<zone>" * 99 + "</zone>" * 99, "nested more than 100 deep"),
+        pytest.param(" " * 2**22 + "<zone>" * 99, "nested more than 100 deep", id="large"),
         ("<zone>" * 1000, "nested more than 100 deep"),
         ('<host id="a&b;" speed="1Gf"/>', "Entity 'b' not defined"),
         (cluster(core="0"), "core: found '0'"),
