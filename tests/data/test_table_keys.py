@@ -129,6 +129,10 @@ def test_a_line_may_be_longer_than_the_start_that_shows_the_format(file):
     assert np.array_equal(read(file(f"Survey\n{text}"), "kmeans").array, rows)
 
 
+def test_a_first_column_of_ids_is_never_taken_for_values(file):
+    assert read_matrix(file("user,a,b\n3,8.5,3\n3,1.5,2\n")).tolist() == [[8.5, 3], [1.5, 2]]
+
+
 def test_a_table_of_counts_is_a_corpus(file):
     path = file("doc,word,count\n1,tea,2\n2,milk,1\n1,milk,1\n")
     assert read_corpus(path).words.tolist() == [0, 1, 1, 0]

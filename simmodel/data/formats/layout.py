@@ -16,9 +16,7 @@ from typing import NamedTuple
 SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
 SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
 MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
-VALUE_NAME = re.compile(
-    r"(?i)(.*[ _.-])?(val(ue)?|rating|star|count|weight|score|data|play|freq)s?"
-)
+VALUE_NAME = re.compile(r"(?i)(.*[ _.-])?(val(ue)?|rating|count|weight|score|data|play|freq)s?")
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_START = 100, 2**18, 10_000
 _CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|{SPREADSHEET_ERROR})')
 _NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")

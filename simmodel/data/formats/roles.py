@@ -124,10 +124,12 @@ class Roles:
         """Whether the first column is an id or an index. In a matrix it may also be any text."""
         if self._kept[0] != 0 or len(self._kept) < 2 or not self._table.header:
             return False
-        if self._named(_KEY_NAME, [0]) or self._purpose in (Purpose.POINTS, Purpose.LABELLED):
-            return bool(self._named(_KEY_NAME, [0]))
-        is_name = self._table.holds_text(0) or self._named(_ID_NAME, [0])
-        return bool(is_name) and self._never_repeats(0)
+        if self._named(_KEY_NAME, [0]):
+            return True
+        if self._purpose in (Purpose.POINTS, Purpose.LABELLED):
+            return False
+        is_name = self._purpose is not Purpose.ANY or self._never_repeats(0)  # and no class
+        return bool(self._named(_ID_NAME, [0]) or (self._table.holds_text(0) and is_name))
 
     def dense(self) -> tuple[list[int], int | None]:
         """The columns of the values, and that of the labels."""
@@ -181,7 +183,9 @@ class Roles:
 
     def _ids(self, value: int | None, is_tensor: bool) -> list[int]:
         if self._given.value is None:  # an id may be named like a value, so later columns go first
-            value = next(iter(self._named(VALUE_NAME, self._kept[2:] + self._kept[:2])), None)
+            may_lead = is_tensor or len(self._named(_ID_NAME, self._kept)) >= 2
+            candidates = self._kept[2:] + (self._kept[:2] if may_lead else [])
+            value = next(iter(self._named(VALUE_NAME, candidates)), None)
         free = [n for n in self._kept if n != value]
         named = self._named(_ID_NAME, free)
         if is_tensor and self.is_value_assumed:

@@ -16,7 +16,7 @@ from ...spec.data_keys import Column, DataKeys
 from ...spec.errors import InputError
 from ...spec.files import BLOCK_BYTES, as_text, rest_of, text_pieces, unpacked
 from ...spec.machine import require_memory
-from .layout import Line, content_lines, is_title, separator_of
+from .layout import Line, content_lines, is_title, is_word, separator_of
 
 PIECE_CHARACTERS = BLOCK_BYTES
 BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")
@@ -181,7 +181,11 @@ class Source:
         ):
             return True
         has_header = bool(titles) and len(titles[-1].words) == len(lines[-1].words)
-        is_plain = separator_of(lines) in " \t" and not any(map(is_title, lines)) and not has_header
+        is_plain = (
+            separator_of(lines) in " \t"
+            and not any(map(is_word, lines[-1].words))
+            and not has_header
+        )
         return is_plain and (is_named or (self.purpose is Purpose.TENSOR and not titles))
 
 
