@@ -69,6 +69,14 @@ def unpacked(path: Path) -> Iterator[io.BufferedReader]:
         yield io.BufferedReader(_WithinLimits(path, packed, content), BLOCK_BYTES)
 
 
+def is_plain_file(path: Path, stream: io.BufferedReader) -> bool:
+    """Whether a stream that was not yet read is the file as it lies: not unpacked, and no pipe."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as packed:
+        return stream.peek().startswith(packed.read(4))
+
+
 def rest_of(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
     """All that is left in the stream of `path`. With no limit, as much as the memory holds."""
     content, allowed = io.BytesIO(), 0  # it grows in place, and gives up its buffer without a copy
@@ -121,7 +129,8 @@ def as_text(content: bytes, path: Path) -> str:
 
 def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[int, str]]:
     """Whole lines of about so many characters, each piece with the number of its first line."""
-    if path.is_file() and len(zlib.compress(stream.peek(), 1)) < BLOCK_BYTES // 20:
+    is_packed = path.is_file() and not is_plain_file(path, stream)
+    if is_packed and len(zlib.compress(stream.peek(), 1)) < BLOCK_BYTES // 20:
         # Text so repetitive may pass a limit, which unpacking alone shows sooner than parsing.
         with unpacked(path) as ahead:
             for _ in range(2 * _FREE_EXPANSION_BYTES // BLOCK_BYTES):

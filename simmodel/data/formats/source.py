@@ -14,11 +14,11 @@ from pathlib import Path
 
 from ...spec.data_keys import Column, DataKeys
 from ...spec.errors import InputError
-from ...spec.files import BLOCK_BYTES, as_text, rest_of, text_pieces, unpacked
+from ...spec.files import BLOCK_BYTES, as_text, is_plain_file, rest_of, text_pieces, unpacked
 from ...spec.machine import require_memory
 from .layout import Line, content_lines, is_title, is_word, separator_of
 
-PIECE_CHARACTERS = BLOCK_BYTES
+PIECE_CHARACTERS = 2**21
 BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")
 FORMAT_NAMES = {
     "table": "delimited text",
@@ -95,12 +95,10 @@ class Source:
 
     def seekable(self) -> Path | io.BytesIO:
         """The file itself, unless it is compressed or a pipe."""
-        if self.path.is_file():
-            with self.path.open("rb") as packed:
-                if self._start.startswith(packed.read(4)):
-                    require_memory(self.path.stat().st_size, "this file", where=str(self.path))
-                    return self.path
-        return io.BytesIO(rest_of(self._stream, self.path))
+        if not is_plain_file(self.path, self._stream):
+            return io.BytesIO(rest_of(self._stream, self.path))
+        require_memory(self.path.stat().st_size, "this file", where=str(self.path))
+        return self.path
 
     def text(self) -> str:
         return self._ended(as_text(rest_of(self._stream, self.path), self.path))
