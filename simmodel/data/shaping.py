@@ -13,7 +13,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from ..spec.arrays import Floats, Ints
 from ..spec.checking import checked
-from ..spec.data_keys import READING_KEYS, Column, DataKeys
+from ..spec.data_keys import Column, DataKeys
 from ..spec.document import Document
 from ..spec.errors import InputError, suggestion
 from .corpus import Corpus, corpus_in
@@ -92,8 +92,8 @@ def shape(
 
     The file is read as a workload of this `kind` reads it, and the other arguments are its keys.
     """
-    given = dict(zip(READING_KEYS, (format, columns, label, ignore, header), strict=True))
-    keys = checked(_Keys, Document.given({"data": str(path), **given}, ""))
+    given = {"format": format, "columns": columns, "label": label, "ignore": ignore}
+    keys = checked(_Keys, Document.given({"data": str(path), "header": header, **given}, ""))
     kind = kind.lower() if kind else "linear" if label else None
     if kind not in _PURPOSES:
         problem = f"found {kind!r:.40}; {suggestion(str(kind), filter(None, _PURPOSES))}"

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from .section import KeyProblem, Name, Section
 from .shapes import MAX_MODES
 
-READING_KEYS = ("format", "columns", "label", "ignore", "header")
+READING_KEYS = ("format", "columns", "label", "ignore", "header", "sparse")
 Format = Literal["triplets", "dense", "uci", "lda-c", "svmlight", "matrix-market", "tns"]
 
 

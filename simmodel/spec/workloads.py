@@ -85,6 +85,8 @@ class NmfSpec(_Factorization):
     """Multiplicative updates, or the best value of each column in turn."""
     metric: Literal["trace", "cells"] = "trace"
     """How the error is computed. `cells` visits every cell, and is as slow as that implies."""
+    sparse: bool | None = None
+    """Hold a dense file as its non-zeros, which is quicker if most cells are zero."""
 
 
 class NtfSpec(_Factorization):

@@ -60,14 +60,15 @@ class DataFile:
     keys: DataKeys = field(default_factory=DataKeys)
     label: Column | None = None
     label_column: str | None = None
+    sparse: bool | None = None
 
     @classmethod
     def of(cls, keys: DataKeys, name: str | None = None) -> DataFile:
         """A workload's data, or another file that is read in the same way."""
         path = Path(str(name or keys.data))
         fields = {key: getattr(keys, key) for key in DataKeys.model_fields}
-        labels = (getattr(keys, key, None) for key in ("label", "label_column"))
-        return cls(path, DataKeys(**fields | {"data": str(path)}), *labels)
+        own = (getattr(keys, key, None) for key in ("label", "label_column", "sparse"))
+        return cls(path, DataKeys(**fields | {"data": str(path)}), *own)
 
     def __fspath__(self) -> str:
         return str(self.path)
