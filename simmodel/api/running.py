@@ -63,7 +63,7 @@ def run(
     with owning(out) as owned, loaded.origins.locating(), model_folder() as folder:
         settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
         if resume and out is not None:
-            settled = resuming.on_saved_corpus(settled, Path(out) / CHECKPOINT_FOLDER)
+            settled = resuming.on_saved_data(settled, Path(out) / CHECKPOINT_FOLDER)
         job = job_of(settled, program=program)
         driver = testbed_for(job, executor) if testbed else find_executor(executor)
         task = _task(loaded.name, job, driver, out, owned, resume, force)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,9 +12,6 @@ from ..spec.arrays import Floats
 from ..spec.cluster import MAX_NODES, NodeGroup
 from ..spec.errors import InputError, Key, suggestion
 from ..spec.hostlists import count_hosts, expand_hosts
-
-_OTHER_NOTATION = re.compile(r"[;，、](?= ?[^\W_])|\{\d+\.\.\d+\}")
-"""a;b and a shell's n{1..4} would each be the name of a single node."""
 
 
 def _refuse_too_many(groups: Sequence[NodeGroup]) -> None:
@@ -51,9 +47,6 @@ class Nodes:
         group, key = self.groups[index], ("cluster", "nodes", index)
         if group.hosts is None:
             return []
-        if other := _OTHER_NOTATION.search(group.hosts):
-            problem = f"found '{other[0]:.60}'; write a host list such as gpu[01-16],login1"
-            raise InputError(problem, key=(*key, "hosts"))
         hosts = expand_hosts(group.hosts, key=(*key, "hosts"))
         if spaced := next((name for name in hosts if " " in name), None):
             problem = f"found a space in '{spaced:.60}'; part the names with commas"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,12 +71,11 @@ def read_source(source: Source) -> Data:
     modes, size = len(data.dimensions), " × ".join(f"{size:,}" for size in data.dimensions)
     if modes > MAX_MODES:
         raise source.fault(f"found {modes:,} modes, and a tensor may have {MAX_MODES} at most")
-    if source.purpose is not Purpose.ANY and (modes > 2) != (source.purpose is Purpose.TENSOR):
-        expected = (
-            "a tensor of three or more modes" if source.purpose is Purpose.TENSOR else "a matrix"
-        )
+    needs_tensor = source.purpose is Purpose.TENSOR
+    if source.purpose is not Purpose.ANY and (modes > 2) != needs_tensor:
+        expected = "a tensor of three or more modes" if needs_tensor else "a matrix"
         raise source.fault(f"expected {expected}, found an array of {size}")
-    return data
+    return replace(data, array=data.entries) if source.file.sparse else data
 
 
 def _array_and_labels(source: Source) -> tuple[Entries | Floats, Array | None]:

@@ -30,13 +30,13 @@ from ..spec.workloads import FILE_KEYS
 from .base import Job
 from .failures import best_interval
 from .saved_corpus import corpus_shape, recorded_keys, with_plain_law
+from .saved_reading import READING, held_as_saved, pop_reading
 
 _DEFAULT_SECONDS = 600.0
 _FREE_TO_CHANGE = {
     *("iterations", "target", "tolerance", "evaluate_every", "sample", "vocabulary"),
     *("workers_per_node", "placement", "ring_order", "staleness", "encoding", "storage"),
 }
-_READING = "format, columns and header"
 
 
 def identity(job: Job) -> dict[str, str]:
@@ -53,14 +53,10 @@ def identity(job: Job) -> dict[str, str]:
             problem = f"cannot read {workload[key]}: {error.strerror}"
             raise InputError(problem, key=("workload", key)) from None
         workload[key] = f"a file whose SHA-256 begins {digest[:16]}"
-    if "data" in workload:
-        reading = {
-            key: workload.pop(key) for key in ("format", "columns", "header") if key in workload
-        }
-        workload[_READING] = json.dumps(reading) if reading else "the default"
     strategy = job.settled_strategy().model_dump(mode="json", exclude_defaults=True)
     strategy = {key: strategy[key] for key in job.strategy_keys() if key in strategy}
     fields = {
+        READING: pop_reading(workload),
         "workload": workload,
         "strategy": strategy | {"workers": len(ring), "threads": job.threads},
         "seed": job.scenario.seed,
@@ -88,11 +84,12 @@ def require_resumable(job: Job) -> None:
         raise InputError("a checkpoint is of one run, not of several", key=("replications",))
 
 
-def on_saved_corpus(scenario: Scenario, folder: Path) -> Scenario:
-    """With the law of the generated corpus that the folder's checkpoint was trained on."""
+def on_saved_data(scenario: Scenario, folder: Path) -> Scenario:
+    """With its corpus generated, or its matrix held, as for the folder's checkpoint."""
     found = from_first_rank(lambda: read_manifest(folder))
     if found is None or not found.iteration:
         return scenario
+    scenario = held_as_saved(scenario, found.job)
     return with_plain_law(scenario, [key.removeprefix("workload.shape.") for key in found.job])
 
 
@@ -101,10 +98,8 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
     if (found := read_manifest(folder)) is None:
         return None
     own, where = identity(job), str(folder / MANIFEST_FILE)
-    if (
-        f"workload.{_READING}" not in found.job
-    ):  # its file was read by a guess, and may need them now
-        own.pop(f"workload.{_READING}", None)
+    if READING not in found.job:
+        own.pop(READING, None)
     for key in own | found.job:
         if own.get(key) != found.job.get(key):
             if not found.iteration:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -111,6 +112,16 @@ class Cluster(Section):
     def _is_not_absurdly_large(self) -> Self:
         if sum(group.count or 1 for group in self.nodes) > MAX_NODES:
             raise KeyProblem("nodes", f"a cluster may have {MAX_NODES:,} nodes at most")
+        return self
+
+    @model_validator(mode="after")
+    def _lists_hosts_in_slurms_notation(self) -> Self:
+        """a;b and a shell's n{1..4} would each be one node. An imported name may be anything."""
+        is_typed = not (self.description or "").startswith("Imported from")
+        for group in self.nodes if is_typed else ():
+            if other := re.search(r"[;，、](?= ?[^\W_])|\{\d+\.\.\d+\}", group.hosts or ""):
+                problem = f"found '{other[0]:.60}'; write a host list such as gpu[01-16],login1"
+                raise KeyProblem("nodes", problem)
         return self
 
     def written(self) -> dict[str, Any]:

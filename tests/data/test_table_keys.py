@@ -163,6 +163,15 @@ def test_a_wrong_key_is_refused_with_its_line(file, keys, message):
         simmodel.estimate(scenario)
 
 
+def test_a_dense_table_that_is_held_as_sparse_costs_what_its_triplets_do(file):
+    def seconds(text, **keys):
+        workload = {"kind": "nmf", "rank": 2, "data": str(file(text))} | keys
+        return simmodel.estimate({"workload": workload, "strategy": {"workers": 1}}).seconds
+
+    triplets = seconds("row,col,value\n1,2,2.5\n2,1,1\n2,3,4\n")
+    assert seconds("0,2.5,0\n1,0,4\n", sparse=True) == triplets != seconds("0,2.5,0\n1,0,4\n")
+
+
 def test_a_key_that_would_change_nothing_is_refused(file):
     with pytest.raises(InputError, match=r"workload\.ignore: this has no effect on table.csv"):
         read(file("1 1:2\n-1 2:1\n"), "linear", ignore=[1])

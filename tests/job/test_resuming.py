@@ -217,3 +217,29 @@ def test_a_checkpoint_of_version_1_is_resumed(tmp_path):
     assert np.cumsum(result.iteration_seconds)[:2] == pytest.approx(earlier["iteration_ends"])
     np.testing.assert_array_equal(result.model["word_topic"].sum(axis=1), [5, 4, 6])
     np.testing.assert_array_equal(*(counts.sum(axis=0) for counts in result.model.values()))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [("triplets", {"format": "triplets"}), ("narrow", {"format": "dense"}), ("indexed", {})],
+)
+def test_a_checkpoint_of_version_1_on_a_guessed_table_is_resumed_twice(name, keys, tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "checkpoints-tables-1" / name
+    out = shutil.copytree(stored, tmp_path / "out")
+    for iterations in (5, 6):
+        changes = {f"workload.{key}": x for key, x in (keys | {"iterations": iterations}).items()}
+        resumed = simmodel.run(out / "scenario.yaml", overrides=changes, out=out, resume=True)
+        assert any(f"after iteration {2 * iterations - 8}" in note for note in resumed.notes)
+    plain = simmodel.run(out / "scenario.yaml", overrides=changes)
+    assert resumed.model["W"] == pytest.approx(plain.model["W"], rel=1e-4)
+
+
+def test_a_file_must_be_read_as_it_was(tmp_path):
+    (path := tmp_path / "table.csv").write_text("1,1,5\n1,2,3\n2,1,4\n")
+    scenario = {"workload": {"kind": "nmf", "rank": 1, "data": str(path), "format": "dense"}}
+    scenario["strategy"] = {"workers": 1}
+    simmodel.run(scenario, overrides=FIVE | EVERY_3, out=tmp_path)
+    with pytest.raises(InputError, match='the keys that read the data as {"format": "dense"}'):
+        simmodel.run(
+            scenario, overrides=FIVE | {"workload.header": True}, out=tmp_path, resume=True
+        )

@@ -3,6 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import simmodel
+from simmodel.cluster.nodes import Nodes
+from simmodel.spec.loading import load_cluster
+
 
 def written(graph):
     return "\n".join(nx.generate_graphml(graph))
@@ -107,3 +111,10 @@ def test_labels_typed_in_yed_name_the_vertices(imported):
         <node id="n1"><data key="d0">{shape.format("right")}</data></node>
         <edge source="n0" target="n1"/></graph></graphml>""")
     assert site.path("left", "right") == (1, 10)
+
+
+def test_a_name_with_a_semicolon_is_saved_and_loaded(tmp_path):
+    vertices = '<node id="rack;a"/><node id="b"/><edge source="rack;a" target="b"/>'
+    (path := tmp_path / "site").write_text(f"<graphml><graph>{vertices}</graph></graphml>")
+    simmodel.import_cluster(path, bandwidth="1 GB/s", out=tmp_path / "site.yaml")
+    assert Nodes(load_cluster(str(tmp_path / "site.yaml"))[0].nodes).names == ["rack;a", "b"]
