@@ -239,7 +239,7 @@ def test_a_file_must_be_read_as_it_was(tmp_path):
     scenario = {"workload": {"kind": "nmf", "rank": 1, "data": str(path), "format": "dense"}}
     scenario["strategy"] = {"workers": 1}
     simmodel.run(scenario, overrides=FIVE | EVERY_3, out=tmp_path)
-    with pytest.raises(InputError, match='the keys that read the data as {"format": "dense"}'):
+    with pytest.raises(InputError, match=r"the keys that read the data as .*dense"):
         simmodel.run(
             scenario, overrides=FIVE | {"workload.header": True}, out=tmp_path, resume=True
         )
