@@ -36,12 +36,15 @@ def read_flags(columns: str | None, label: str | None, ignore: list[str] | None)
 
 def _as_flag(advice: re.Match[str]) -> str:
     key, value = advice[1], advice[2].strip("{[]}").replace(": ", "=").replace(", ", ",")
-    return "--header" if key == "header" else f"--{key} {value}"
+    if key == "header":
+        return "--header" if value == "true" else "--no-header"
+    return f"--{key} {value}"
 
 
 def with_flags(error: InputError) -> InputError:
     """The same refusal, with a flag wherever it names a key."""
     problem = re.sub(r"`(format|columns|label|ignore|header): ([^`]+)`", _as_flag, error.problem)
+    problem = problem.replace("`columns`", "--columns")
     key = [str(part) for part in error.key if part != "workload"]
     return InputError(
         problem, where=error.where or " ".join([f"--{key[0]}", *key[1:]] if key else ())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..spec.calibration import Channel
 from ..spec.cluster import Cluster
 from ..spec.logs import TOLERANCE, CollectiveFit, LogFits, UnreproducedRows
-from ..spec.units import show_bytes, show_rate, show_seconds
+from ..spec.units import counted, show_bytes, show_rate, show_seconds
 from .printing import facts, plain, show, table
 
 _LONGEST_PLACE = 90
@@ -40,7 +40,7 @@ def _collective(fit: CollectiveFit) -> list[str]:
     return [
         fit.collective + " (NCCL)" * (fit.library == "nccl"),
         "-".join(dict.fromkeys((str(first.nodes), str(last.nodes)))) + f" × {fit.ranks_per_node}",
-        show_seconds(last.times[0]),
+        f"{show_seconds(last.times[0])} at {show_bytes(last.sizes[0])}",
         f"{show_seconds(last.times[-1])} at {show_bytes(last.sizes[-1])}",
         _spread(fit.uncertainty),
         "-" if fit.holdout_error is None else f"{fit.holdout_error:.0%}",
@@ -52,7 +52,7 @@ def _missed(missed: UnreproducedRows) -> str:
     places = (
         first if len(first) < _LONGEST_PLACE else first[:_LONGEST_PLACE].rpartition(",")[0] + ",…"
     )
-    text = f"{missed.benchmark}: {missed.rows:,} at {places}"
+    text = f"{missed.benchmark}: {counted(missed.rows, 'row')} at {places}"
     if others:
         text += f" and in {len(others)} more file{'s' if others[1:] else ''}"
     if missed.worst_ratio is not None:
@@ -89,7 +89,9 @@ def show_log_fits(cluster: Cluster, saved: str, had_counts: bool = False) -> Non
         parts.append(table(headings, map(_collective, logs.collectives)))
     parts.append(facts(_replay(logs)))
     closing = plain(f"Saved {saved}. Predict with it by --cluster {saved}.")
-    notes = ["The collectives' times are on the most nodes."] * bool(logs.collectives)
+    notes = ["Each collective's times are those of its job with the most nodes."] * bool(
+        logs.collectives
+    )
     if had_counts and not any(each.counted_by in ("flag", "assumed") for each in logs.benchmarks):
         notes.append("--nodes and --ranks-per-node have no effect: every log has its own counts.")
     show([*parts, closing], [*notes, *cluster.assumptions])

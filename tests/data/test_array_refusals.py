@@ -35,7 +35,7 @@ MATRICES = [
     (MARKET, ":2: the header declares 2 entries, and the file has 1; it may be cut short"),
     (
         MARKET + "2 3",
-        ":5: found '2 3', expected 3 cells parted by spaces; the file may be cut short",
+        ":5: found '2 3', expected 3 cells separated by spaces; the file may be cut short",
     ),
     (MARKET + "2 3 1e-", ":5: the value is '1e-', which is not a number"),
     (MARKET + "2 3 1.2.3\n", ":5: the value is '1.2.3', which is not a number"),
@@ -61,7 +61,7 @@ MATRICES = [
     (RATINGS + "bob,70,-2,9\n", ":4: column 3 (rating) is -2"),
     (
         RATINGS + "2,2,3",
-        ":4: found '2,2,3', expected 4 cells parted by commas; the file may be cut short",
+        ":4: found '2,2,3', expected 4 cells separated by commas; the file may be cut short",
     ),
     (RATINGS + "2,2,3,5,9\n", ":4: found '2,2,3,5,9', expected 4 cells"),
     (RATINGS + "2,2,,9\n", ":4: column 3 (rating) is empty"),
@@ -109,7 +109,7 @@ TENSORS = [
     ("1 1 1 1\n1 2 3 -1\n", ":2: column 4 is -1"),
     (
         "1 1 1 1\n1 2 3",
-        ":2: found '1 2 3', expected 4 cells parted by spaces; the file may be cut short",
+        ":2: found '1 2 3', expected 4 cells separated by spaces; the file may be cut short",
     ),
     ("2 2 2\n1 1 3 1\n", ":2: column 3 is 3, expected a whole number from 1 to 2"),
     ("3 2\n2 2 2\n1 1 1 1\n", ":2: the header declares 2 entries, and the file has 1"),

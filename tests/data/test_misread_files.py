@@ -28,7 +28,10 @@ def shape(name, *flags):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("first-rows-spaces.data", ":1: found '7 2 5 1600000001', expected 4 cells parted by tabs"),
+        (
+            "first-rows-spaces.data",
+            ":1: found '7 2 5 1600000001', expected 4 cells separated by tabs",
+        ),
         ("first-rating-unknown.csv", r":1: column 3 is '\?', which is not a number"),
         ("three-whole-columns.csv", ":2: .* set `format: triplets` or `format: dense`"),
         ("ratings-day-column.txt", ":1: .* set `format: triplets` or `format: dense`"),

@@ -67,6 +67,10 @@ def test_columns_are_chosen_by_name_or_position_in_text_and_parquet(file, keys):
         ("x 1 2\n1.5 2 3\n2.5 3 4\n", "kmeans", ":1: column 1 is 'x'"),
         ("item,rating\ntea,4.5\nmilk,2\n", "mf", "expected two columns of ids beside column 2"),
         ("i,j,value\n1,1,2\n2,2,2\n3,1,1\nTotal,3,5\n", "nmf", ":5: column 1 (i) is 'Total'"),
+        ("0,1,2\n0.5,1.5,0\n2.5,1.0,1\n", "linear", ":1: this line may be the header or not"),
+        ("Spectra\n400,410,420\n0.5,1.5,2.0\n", "kmeans", ":2: this line may be the header or not"),
+        ("Wert\n0,5\n1,25\n", "kmeans", ":1: this line may be the header or not"),
+        ("userId,1,2,5\n1,0.5,0,2\n2,0,1.5,1\n", "kmeans", "is the header, set `header: true`"),
         ("a,class,b\n1.5,1,2\n", "linear", "`label: class` or `label: 3`"),
         ("kind,x\nspam,1\nham,2\n", "linear", "`label: 1`"),
     ],
@@ -100,16 +104,30 @@ def test_a_sparse_matrix_has_labels_where_a_key_says(file):
 
 @pytest.mark.parametrize(
     ("text", "header", "rows"),
-    [("7,8\n1,2\n", True, [[1, 2]]), ("0,1\n1.5,2.5\n", False, [[0, 1], [1.5, 2.5]])],
+    [
+        ("7,8\n1,2\n", True, [[1, 2]]),
+        ("0,1\n1.5,2.5\n", False, [[0, 1], [1.5, 2.5]]),
+        ("Wert\n0,5\n1,25\n", True, [[0.5], [1.25]]),
+        ("Wert\n0,5\n1,25\n", False, [[0, 5], [1, 25]]),
+        ("# made today\n# x,y\n1.5,2\n3,4\n", True, [[1.5, 2], [3, 4]]),
+    ],
 )
 def test_a_key_says_whether_a_line_of_numbers_is_the_header(file, text, header, rows):
     assert read(file(text), "kmeans", header=header).array.tolist() == rows
 
 
 @pytest.mark.parametrize(
-    "text", ["Who,,Values\nx,y,z\n−1,2,3\n", ",x,,y,z,\n,-1,,2,3,\n", "-1;;2;3\n"]
+    "text",
+    [
+        "Who,,Values\nx,y,z\n−1,2,3\n",
+        ",x,,y,z,\n,-1,,2,3,\n",
+        "-1;;2;3\n",
+        "#,x,y,z\n1,-1,2,3\n",
+        "Unnamed: 0,x,y,z\n0,-1,2,3\n",
+        '"x" "y" "z"\n1 -1 2 3\n',
+    ],
 )
-def test_a_second_header_and_empty_columns_change_nothing(file, text):
+def test_a_second_header_row_numbers_and_empty_columns_change_nothing(file, text):
     assert read(file(text), "kmeans").array.tolist() == [[-1, 2, 3]]
 
 
@@ -131,6 +149,19 @@ def test_a_line_may_be_longer_than_the_start_that_shows_the_format(file):
 
 def test_a_first_column_of_ids_is_never_taken_for_values(file):
     assert read_matrix(file("user,a,b\n3,8.5,3\n3,1.5,2\n")).tolist() == [[8.5, 3], [1.5, 2]]
+
+
+@pytest.mark.parametrize("names", [["house"], ["street", "number"]])
+def test_the_index_of_a_parquet_file_is_neither_label_nor_feature(tmp_path, names):
+    frame = pd.DataFrame({"x": [0.5, 2.5], "price": [1.5, 1]} | dict.fromkeys(names, (10, 70)))
+    frame.set_index(names).to_parquet(path := tmp_path / "table")
+    found = read(path, "linear")
+    assert (found.array.tolist(), found.labels.tolist()) == ([[0.5], [2.5]], [1.5, 1])
+
+
+def test_a_word_may_look_like_a_number_or_a_gap(file):
+    words = read(file("doc,word,count\n1,the,2\n1,nan,1\n2,1999,3\n2,null,1\n")).array.ids[1]
+    assert words.tolist() == ["1999", "nan", "null", "the"]
 
 
 def test_a_table_of_counts_is_a_corpus(file):

@@ -17,7 +17,7 @@ from ...spec.document import Origins
 from ...spec.errors import InputError
 from ...spec.loading import Overrides, Source, load_cluster, load_scenario
 from ...spec.logs import LogFits, LoggedBenchmark
-from ...spec.units import write_rate, write_seconds
+from ...spec.units import show_bytes, write_rate, write_seconds
 from . import inventory
 from .channels import chosen_runs, measured, peak_rate
 from .collectives import Jobs, Kind, Links, fit_collectives, implied_network, jobs_of
@@ -26,6 +26,8 @@ from .reading import read_logs
 from .repeats import written_rate, written_seconds
 from .replay import replayed
 from .runs import JobShape, PlacedRun
+
+_SMALL_BYTES = 2**16
 
 
 def calibrate_from_logs(
@@ -126,6 +128,12 @@ def _calibrated(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
         fit.widen_within_node(max(peak_rate(each.rows) for each in rings))
     if between and between.uncertainty >= MOST_UNCERTAINTY:
         fit.notes.append("The logs disagree by more than twofold. Are they all of one machine?")
+    sizes = [row.size_bytes for r in usable if r.run.library != "tcp" for row in r.rows]
+    if (smallest := min(sizes, default=0)) > _SMALL_BYTES:
+        fit.notes.append(
+            f"The logs start at {show_bytes(smallest)}, so the times of much smaller messages are "
+            "guesses, and may be far too long. Add a log that starts at a few bytes."
+        )
     uses = {each: str(each.run.measures) for each in usable if each.run.measures in COLLECTIVES}
     uses |= dict.fromkeys(apart, "between nodes") | dict.fromkeys(together, "within a node")
     one_way: dict[str, dict[int, float]] = (

@@ -64,10 +64,10 @@ class NetworkFit:
         elif found.peak > _UNLIKE * stated:
             self.notes.append(
                 f"The logs show {show_rate(found.peak)} on links that are described as "
-                f"{show_rate(stated)}. The logs count, as an efficiency above 1."
+                f"{show_rate(stated)}. Predictions use the rate of the logs."
             )
         if measured is None:
-            self.notes.append("No log gives the latency between nodes; it stays as described.")
+            self.notes.append("No log gives the latency between nodes; set network.link_latency.")
         else:
             self._shorten_links(measured)
         latency, bandwidth = self.route()

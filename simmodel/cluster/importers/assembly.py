@@ -43,7 +43,7 @@ def assemble(site: Site, flags: Flags, description: str) -> Cluster:
     if not site.has_network and len(site.hosts) > 1:
         switch = site.add_switch("switch")
         site.cables = [Cable(name, switch) for name in site.hosts]
-        site.note("No file describes the network, so all nodes are put on one switch.")
+        site.note("No file gives switches or cables, so all nodes are put on one switch.")
     _join_islands(site, flags.root_switch)
     _fill_cables(site, flags)
     _fill_hosts(site, flags)

@@ -35,6 +35,8 @@ def add_nodes(lines: list[Record], site: Site) -> None:
                 raise line.error("this line describes a node, so it needs a NodeName")
             site.note("Partitions and the scheduler's settings are dropped.")
             continue
+        if "name" in line.values:
+            raise line.error("this is a line of gres.conf; import slurm.conf, whose Gres= is read")
         dropped += [key for key in line.values if key not in ("nodename", *_READ)]
         counts = {key: line.parsed(key, parse_cores) for key in _COUNTS if key in line.values}
         node = Record(defaults | line.values, line.where)

@@ -33,7 +33,7 @@ def read_slurm_yaml(text: str, path: Path) -> Site:
     index = defaults.index(True) if any(defaults) else 0
     chosen = topologies.pop(index)
     others = (each["topology"] for each in topologies)
-    site.note_list(f"Only {chosen['topology']} is read (cluster_default), and not these", others)
+    site.note_list(f"Only the default topology, {chosen['topology']}, is read. Left out", others)
     if len(kinds := [kind for kind in _KINDS if value[index].get(kind) not in (None, False)]) != 1:
         raise chosen.error(f"to be imported, a topology needs exactly one of {', '.join(_KINDS)}")
     lines = []

@@ -72,9 +72,13 @@ def read_parquet(source: Source) -> Table:
         file = parquet.ParquetFile(source.seekable())
         cells = file.metadata.num_rows * file.metadata.num_columns
         require_room(source, cells)
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        stored = file.schema_arrow.names
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        # pandas stores its index last, and writes it first in a CSV.
+        index = [x for x in index if x in stored and not x.startswith("__index_level_")]
+        names = index + [x for x in stored if x not in index and not x.startswith("__index_level_")]
         frame = file.read(names, use_threads=False).to_pandas(ignore_metadata=True)
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, AttributeError, TypeError) as error:
         raise source.fault(f"the Parquet file is damaged or cut short ({error!s:.200})") from None
     frame = frame.set_axis(range(len(frame.columns)), axis=1)
-    return Table(source, frame, column_titles(names, len(names)), header=names)
+    return Table(source, frame, column_titles(names, len(names)), header=names, index=len(index))

@@ -95,11 +95,8 @@ def _banner(source: Source) -> list[str]:
 def read_matrix_market(source: Source) -> Entries | Floats:
     """SciPy's own reader takes 2,5 for 2, and an integer 1e5 for 1. A cut file can crash it."""
     _, layout, field, symmetry = _banner(source)
-    header, is_array, is_symmetric = (
-        source.skip_titles()[0],
-        layout == "array",
-        symmetry != "general",
-    )
+    is_array, is_symmetric = layout == "array", symmetry != "general"
+    header = source.skip_titles()[0]
     if len(header.sizes) != 3 - is_array:
         expected = "rows and columns" if is_array else "rows, columns and entries"
         raise source.fault(f"found {header.text[:40]!r}, expected {expected}", header.number)

@@ -104,7 +104,9 @@ def _require_whole_rows(
         if not len(filled(cells)) <= len(titles) <= len(cells):
             found = separator.join(cells)[:40]
             problem = f"found {found!r}, expected {len(titles):,} cells"
-            problem += f" parted by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
+            problem += (
+                f" separated by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
+            )
             is_cut = above + 1 >= text.count("\n") and len(cells) < len(titles)
             raise fault(f"{problem}; the file may be cut short" if is_cut else problem, above)
 
@@ -113,10 +115,21 @@ def read_delimited(source: Source) -> Table:
     text = source.text()
     if _DOUBLE_COLONS.match(source.head[-1].text):
         text = text.replace("::", "\t")
+    if source.keys.header:  # NumPy's savetxt writes its header as the last line of a comment
+        text = re.sub(r"\A((?:#.*\n)*)# (?=.*\n[^#])", r"\1", text)
     separator = separator_of(head := content_lines(text))
+    # Below one word, 0,5 is one number if that is a header, and two if it is a title.
+    is_paired = len(head) > 1 and all(re.fullmatch(r"-?\d++,\d++", x.text) for x in head[1:])
+    may_be_one_column = (
+        is_paired and "," not in head[0].text and head[1].number == head[0].number + 1
+    )
+    separator = ";" if may_be_one_column and source.keys.header else separator
     if len(head[-1].text.split(separator.strip() or None, MAX_COLUMNS)) > MAX_COLUMNS:
         raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
     layout = layout_of(head, separator, source.keys.header)
+    if layout.may_have_header or (may_be_one_column and source.keys.header is None):
+        problem = "this line may be the header or not; set `header: true` or `header: false`"
+        raise source.fault(problem, head[len(layout.titles) * layout.may_have_header].number)
     first, width = layout.first_line, max(1, layout.width)
     text = without_comments(text.split("\n", first - 1)[-1], separator, width * layout.has_text_ids)
     titles = column_titles(layout.header, width)
@@ -125,5 +138,5 @@ def read_delimited(source: Source) -> Table:
     source.note_titles(layout.titles)
     commas = ", with decimal commas" if table.decimal == "," else ""
     header = f"line {layout.header_line} is its header" if layout.header else "it has no header"
-    source.notes.append(f"The data is parted by {SEPARATORS[separator]}{commas}, and {header}.")
+    source.notes.append(f"The data is separated by {SEPARATORS[separator]}{commas}, and {header}.")
     return replace(table, header=layout.header, header_line=layout.header_line)

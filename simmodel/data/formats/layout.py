@@ -7,6 +7,7 @@ that do not fit the later ones. These rules never skip a line that looks like a 
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
 MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
 VALUE_NAME = re.compile(r"(?i)(.*[ _.-])?(val(ue)?|rating|count|weight|score|data|play|freq)s?")
 _HEAD_LINES, _HEAD_CHARACTERS, _LINE_START = 100, 2**18, 10_000
-_CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|{SPREADSHEET_ERROR})')
+_CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|#[,;|]|{SPREADSHEET_ERROR})')
 _NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
 _COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
 _UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
@@ -69,7 +70,7 @@ def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
     if "#" not in text and "%" not in text:
         return text
     row = rf"|.(?!\s)(?=.*\d)(?>.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
-    text = re.sub(rf"\n[ \t]*+(?!{SPREADSHEET_ERROR}{row})[#%].*", "\n", "\n" + text)[1:]
+    text = re.sub(rf"\n[ \t]*+(?!#[,;|]|{SPREADSHEET_ERROR}{row})[#%].*", "\n", "\n" + text)[1:]
     late = r"[#%]" if separator == " " else "# "
     return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
 
@@ -125,6 +126,8 @@ class Layout:
     """The one below the titles and the header."""
     width: int
     has_text_ids: bool
+    may_have_header: bool = False
+    """Whether the first row could as well be a header of numbers."""
 
 
 def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layout:
@@ -132,15 +135,15 @@ def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layo
     later = rows[len(rows) // 2 :] if len(rows) > 4 else rows
     _, width = max((n, width) for width, n in Counter(map(len, later)).items())
     words = [is_word(cell) for cell in next(row for row in later[::-1] if len(row) == width)]
-    if len(rows) > 1 and head[0].text[0] == head[1].text[0] == '"':
-        is_from_r = len(rows[0]) == width - 1 > 1  # which gives its column of row names no name
-        rows[0] = ["", *rows[0]] if is_from_r else rows[0]
+    if head[0].text[0] == '"' and len(rows[0]) == width - 1 > 1 and all(map(is_word, rows[0])):
+        rows[0] = ["", *rows[0]]  # R gives its column of row names no name
     at = None if has_header is False else _header_at(rows, words, separator)
     if at is None:
         at = next((n for n, row in enumerate(rows) if not _is_title(row, words, separator)), 0)
         if not (has_header or (has_header is None and _numbers_its_columns(rows[at:], separator))):
             first_line = head[at - 1].number + 1 if at else 1
-            return Layout(head[:at], [], 0, first_line, width, any(words[:1]))
+            in_doubt = has_header is None and separator != " " and _counts_evenly(rows[at:])
+            return Layout(head[:at], [], 0, first_line, width, any(words[:1]), in_doubt)
     has_units = at + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[at + 1]))
     last = head[at + has_units]
     titles, width = head[:at] + [last] * has_units, max(width, len(rows[at]))
@@ -188,3 +191,16 @@ def _numbers_its_columns(rows: list[list[str]], separator: str) -> bool:
     if first:
         return len(names) > 2 and not any(map(_YEAR.fullmatch, rows[1]))
     return separator != " " and (not rows[0][0] or all("." in cell for cell in rows[1]))
+
+
+def _counts_evenly(rows: list[list[str]]) -> bool:
+    """Whether the first row, unlike the second, rises in even steps as numbered columns do."""
+
+    def rises(row: list[str]) -> bool:
+        numbers = [int(cell) for cell in row if re.fullmatch("[0-9]{1,9}", cell)]
+        steps = {b - a for a, b in itertools.pairwise(numbers)}
+        return len(numbers) == len(row) > 2 and len(steps) == 1 and min(steps) > 0
+
+    if len(rows) < 2 or not rises(rows[0]) or rises(rows[1]):
+        return False
+    return rows[0][:2] == ["0", "1"] or len(rows[0]) > 5 or all("." in cell for cell in rows[1])

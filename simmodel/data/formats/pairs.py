@@ -57,10 +57,7 @@ def pair_cells(source: Source) -> Iterator[tuple[Cells, list[int]]]:
         row = np.repeat(np.arange(rows, rows + len(lines), dtype=np.int32), lengths)
         column = table.whole_numbers(0)
         rows, columns = rows + len(lines), max(columns, int(column.max(initial=0)) + 1)
-        yield (
-            Cells((rows, columns), (row, column), table.entry_values(1), labels),
-            lines,
-        )
+        yield Cells((rows, columns), (row, column), table.entry_values(1), labels), lines
 
 
 def read_pairs(source: Source) -> tuple[Entries, Array | None]:

@@ -22,6 +22,8 @@ _ID_NAME = re.compile(
     rf"(?i:({_ROWS}|{_COLUMNS}|[kl]){_ENDING}|.+[ _.-]id|asin|isbn|(mode|dim|index)[ _]?\d)"
     r"|.*[a-z]I[dD]"
 )
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|#")
+"""What pandas calls an index that it wrote and read back, and what people call row numbers."""
 _LABEL_NAME = re.compile(r"(?i)(label|class|target|outcome|response|y)([ _.-]?id)?")
 _TIME = re.compile(r"\d{9,}(\.\d*)?|\d+[-/.]\d+[-/.]\d+.*")
 _NEGATIVE_OR_FRACTION = re.compile(r"-\d|\d*[.,]0*[1-9]|.*e-")
@@ -36,6 +38,7 @@ class Roles:
         self._purpose, self._given = table.source.purpose, table.source.keys.columns or Columns()
         ignored = {table.find(each, "ignore") for each in self._keys.ignore or ()}
         ignored |= {n for n in table.empty_columns() if not any(table.header[n : n + 1])}
+        ignored |= set(self._named(_SAVED_INDEX, list(range(table.width))))
         if table.header[:1] == [""] and table.width > 1:  # the index of pandas or R
             ignored.add(0)
         self._kept = [column for column in range(table.width) if column not in ignored]
@@ -113,8 +116,9 @@ class Roles:
         table, width = self._table, len(self._kept)
         choices = ["format: triplets" if width > 2 else "columns: {value: none}", "format: dense"]
         advice = "set `{}` or `{}`".format(*choices)
-        if width > 3 and self._purpose is Purpose.ANY:
-            advice += ", or `format: tns` for a tensor"
+        if width > 3:
+            advice += ", or `format: tns` for a tensor" if self._purpose is Purpose.ANY else ""
+            advice += ". Triplets are the first three columns, unless `columns` chooses others"
         elif width == 3 and table.sample(2)[:1] == [str(len(table) - 1)] and not table.header:
             advice += ", or `format: uci` if the first line holds the sizes"
         ids = table.listed(self._kept[:2])
@@ -124,7 +128,7 @@ class Roles:
         """Whether the first column is an id or an index. In a matrix it may also be any text."""
         if self._kept[0] != 0 or len(self._kept) < 2 or not self._table.header:
             return False
-        if self._named(_KEY_NAME, [0]):
+        if self._table.index or self._named(_KEY_NAME, [0]):
             return True
         if self._purpose in (Purpose.POINTS, Purpose.LABELLED):
             return False
@@ -134,7 +138,8 @@ class Roles:
     def dense(self) -> tuple[list[int], int | None]:
         """The columns of the values, and that of the labels."""
         label = self._label() if self._purpose is Purpose.LABELLED else None
-        used = [n for n in self._kept[self._names_rows() :] if n != label]
+        first = max(self._table.index, self._names_rows())
+        used = [n for n in self._kept if n >= first and n != label]
         if not used:
             raise self._source.fault("a table needs a column of labels and at least one more")
         is_matrix = self._purpose in (Purpose.MATRIX, Purpose.RATINGS, Purpose.CORPUS)

@@ -23,7 +23,7 @@ BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")
 FORMAT_NAMES = {
     "table": "delimited text",
     "parquet": "Parquet",
-    "numpy": "NumPy's",
+    "numpy": "that of NumPy or SciPy",
     "matrix-market": "Matrix Market",
     "uci": "UCI bag of words, counted from 1",
     "lda-c": "LDA-C, counted from 0",

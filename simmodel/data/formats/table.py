@@ -15,7 +15,7 @@ from ...spec.data_keys import Column
 from ...spec.errors import InputError, suggestion
 from ...spec.machine import require_memory
 from .contents import first_bad, value_problem
-from .layout import is_word
+from .layout import MISSING, is_word
 from .source import Source
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ class Table:
     decimal: str = "."
     header: Sequence[str] = ()
     header_line: int = 0
+    index: int = 0
+    """How many of the first columns are known to be an index."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -95,7 +97,10 @@ class Table:
         if numbers.dtype.kind == "f" and (faulty := np.isnan(numbers)).any():
             cell = cells.iloc[row := int(faulty.argmax())]
             word = "" if cells.isna().iloc[row] else str(cell).strip()
-            raise self.fault(row, f"{self.titles[column]} is {_cell_problem(word, advice)}")
+            problem = f"{self.titles[column]} is {_cell_problem(word, advice)}"
+            if row == 0 and self.source.format == "table" and not self.header:
+                problem += "; if this line is the header, set `header: true`"
+            raise self.fault(row, problem)
         return np.asarray(numbers)
 
     def values(self, columns: Sequence[int], advice: str = "") -> Floats:
@@ -138,13 +143,13 @@ class Table:
         codes, found = cells.fillna("").factorize()
         words = list(itertools.islice((n for n, x in enumerate(found) if is_word(x.strip())), 2))
         is_stray = len(words) == 1 and np.count_nonzero(codes == words[0]) == 1 < len(found) - 1
-        if not words or is_stray:
+        if not words or (is_stray and not any(MISSING.fullmatch(x) for x in found)):
             return None
         found = found if found.str.isascii().all() else found.str.normalize("NFC")
         ranks, labels = found.str.strip().factorize(sort=True)
         if (missing := labels.isin(_NO_ID)[ranks]).any():
             row = int(missing[codes].argmax())
-            raise self.fault(row, f"{self.titles[column]} is missing")
+            raise self.fault(row, f"{self.titles[column]} is missing ({found[codes[row]]!r})")
         return ranks[codes], labels.to_numpy(object)
 
     def targets(self, column: int) -> Array:

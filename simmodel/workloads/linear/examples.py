@@ -50,7 +50,7 @@ def _shown(classes: Array) -> str:
 def _two_classes(spec: LinearSpec, labels: Array) -> Array:
     """In sorted order."""
     if len(classes := np.unique(labels)) != 2:
-        problem = f"{spec.loss} parts two classes, and the labels have {len(classes):,} "
+        problem = f"{spec.loss} separates two classes, and the labels have {len(classes):,} "
         advice = "" if labels.dtype == object else "; lasso fits any numbers"
         raise InputError(f"{problem}({_shown(classes)}){advice}", key=("workload", "loss"))
     return classes.astype(str) if labels.dtype == object else classes

@@ -198,7 +198,7 @@ def test_the_command_shows_what_it_read_and_saves_it(tmp_path):
     assert "4 × 2" in done.stdout
     assert "21 of 22 rows, within 5%" in done.stdout
     assert re.search(r"left out +It follows the end of the table", done.stdout)
-    assert "OSU Allreduce Latency: 1 at job.out:30" in done.stdout
+    assert "OSU Allreduce Latency: 1 row at job.out:30" in done.stdout
     assert load_cluster(tmp_path / "site.yaml")[0].nodes[0].count == 4
 
 
@@ -209,3 +209,8 @@ def test_a_shells_pattern_after_logs_gives_them_all(tmp_path):
     assert invoke("calibrate", "--logs", *names, "--out", "site.yaml", cwd=tmp_path).returncode == 0
     (fit,) = load_cluster(tmp_path / "site.yaml")[0].calibration.logs.collectives
     assert [job.nodes for job in fit.jobs] == [2, 4, 8]
+
+
+def test_logs_of_large_messages_alone_say_that_small_ones_are_guessed(tmp_path):
+    (path := tmp_path / "latency.out").write_text(osu_latency(sizes=(2**20, 2**22)))
+    assert any("start at 1.05 MB" in note for note in simmodel.calibrate(logs=path).assumptions)

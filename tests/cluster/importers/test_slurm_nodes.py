@@ -141,3 +141,7 @@ def test_a_bad_line_is_refused(refusal, line, message):
     found = refusal("NodeName=a\n" + line)
     assert found.startswith("site:2: ")
     assert message in found
+
+
+def test_gres_conf_is_not_taken_for_slurm_conf(refusal):
+    assert "a line of gres.conf" in refusal("NodeName=n[1-8] Name=gpu File=/dev/nvidia[0-3]\n")

@@ -55,7 +55,7 @@ def test_each_kind_means_what_it_does_in_topology_conf(imported, text, conf):
 def test_the_first_default_is_read_or_else_the_first(imported, text, kind, left_out):
     site = imported(text)
     assert site.network.kind == kind
-    assert f"and not these: {left_out}." in site.notes
+    assert f"Left out: {left_out}." in site.notes
 
 
 @pytest.mark.parametrize("flat", ["true", "{alpha_step_rank: true}", "{}"])
