@@ -220,7 +220,7 @@ def test_a_popular_item_is_named(tmp_path):
     """All 4,000 users rate item 3, and each one other of 400."""
     lines = [f"{user} {item} 4" for user in range(4000) for item in (3, 4 + user % 400)]
     (path := tmp_path / "ratings.txt").write_text("\n".join(lines) + "\n")
-    workload = {"kind": "mf", "data": str(path), "rank": 256, "iterations": 1}
+    workload = {"kind": "mf", "data": str(path), "format": "triplets", "rank": 256, "iterations": 1}
     scenario = {"cluster": cluster(8, bandwidth="1000 GB/s"), "workload": workload}
     result = simmodel.simulate(scenario | {"strategy": {"model": "B"}})
     assert result.bottleneck.startswith("One popular item")

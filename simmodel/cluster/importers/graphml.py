@@ -66,7 +66,7 @@ def load_graph(root: Element) -> Any:
             return nx.parse_graphml(
                 etree.tostring(root.node, encoding="unicode"), force_multigraph=True
             )
-    except nx.NetworkXError as error:
+    except (nx.NetworkXError, SyntaxError) as error:  # its XML parser is stricter about names
         keys = {key["id"] for key in root.children("key")}
         unknown = (data for data in root.descendants("data") if data["key"] not in keys)
         raise next(unknown, root).error(f"not valid GraphML: {error!s:.200}") from None

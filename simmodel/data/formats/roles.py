@@ -107,7 +107,9 @@ class Roles:
         ids, rest = self._kept[:2], self._kept[2:]
         if self._table.header:
             names_an_id = self._named(_ROW_NAME, ids) or self._named(_COLUMN_NAME, ids)
-            return bool(names_an_id and self._named(VALUE_NAME, rest[:1]))
+            if not names_an_id or self._named(VALUE_NAME, rest[:1]):
+                return bool(names_an_id)
+            return len(rest) == 1 and not self._never_repeats(*names_an_id)
         if len(rest) == 1:
             return not self._may_hold_ids(rest[0]) and self._never_repeats(*ids)
         return len(rest) == 2 and self._holds_times(rest[1])

@@ -118,3 +118,9 @@ def test_a_name_with_a_semicolon_is_saved_and_loaded(tmp_path):
     (path := tmp_path / "site").write_text(f"<graphml><graph>{vertices}</graph></graphml>")
     simmodel.import_cluster(path, bandwidth="1 GB/s", out=tmp_path / "site.yaml")
     assert Nodes(load_cluster(str(tmp_path / "site.yaml"))[0].nodes).names == ["rack;a", "b"]
+
+
+def test_a_name_that_only_lxml_takes_is_refused(refusal):
+    assert "not valid GraphML" in refusal(
+        '<graphml><graph><node id="a" keˆ="t"/></graph></graphml>'
+    )
