@@ -55,12 +55,12 @@ def read_data(file: DataFile | Path, purpose: Purpose) -> Data:
         return read_source(source)
 
 
-def read_points(file: DataFile | Path, purpose: Purpose = Purpose.POINTS) -> Floats:
+def read_points(file: Path) -> Floats:
     """As a dense matrix, whatever the format."""
-    if not isinstance(found := read_data(file, purpose).array, Entries):
+    if not isinstance(found := read_data(file, Purpose.POINTS).array, Entries):
         return np.ascontiguousarray(found, float)
     rows, columns = found.dimensions
-    require_memory(8 * rows * columns, "this as a dense matrix", where=str(Path(file)))
+    require_memory(8 * rows * columns, "this as a dense matrix", where=str(file))
     points = np.zeros((rows, columns))
     points[tuple(found.indices)] = found.values
     return points
@@ -96,11 +96,9 @@ def _array_and_labels(source: Source) -> tuple[Entries | Floats, Array | None]:
         refuse_keys(source)
     if keys.format == "dense" and isinstance(found, Entries):
         raise source.fault("this is a sparse array, so `format: dense` does not fit it")
-    return (
-        _split_labels(found, source)
-        if is_labelled and isinstance(found, Entries)
-        else (found, labels)
-    )
+    if is_labelled and isinstance(found, Entries):
+        return _split_labels(found, source)
+    return found, labels
 
 
 def refuse_keys(source: Source, keys: Sequence[str] = ("columns", "ignore", "header")) -> None:

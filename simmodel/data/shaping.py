@@ -44,7 +44,7 @@ class Shape:
         return pd.DataFrame([vars(self)])
 
 
-@dataclass(frozen=True)
+@dataclass
 class ShapeOfCorpus(Shape):
     documents: int
     vocabulary: int
@@ -56,7 +56,7 @@ class ShapeOfCorpus(Shape):
     length_spread: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class ShapeOfMatrix(Shape):
     rows: int
     columns: int
@@ -64,7 +64,7 @@ class ShapeOfMatrix(Shape):
     """None where the workload keeps the matrix dense."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ShapeOfTensor(Shape):
     dimensions: list[int]
     """A list, since a tuple does not print as YAML."""
@@ -108,8 +108,7 @@ def shape_of(file: DataFile, kind: str | None) -> FileShape:
         if kind is None and source.format in ("uci", "lda-c"):
             source.purpose = Purpose.CORPUS
         found = _fitted(corpus_in(source)) if source.purpose is Purpose.CORPUS else _counted(source)
-        notes = (f"The file's format is {FORMAT_NAMES[source.format]}.", *source.notes)
-    object.__setattr__(found, "notes", notes)
+    found.notes = (f"The file's format is {FORMAT_NAMES[source.format]}.", *source.notes)
     return found
 
 
@@ -119,10 +118,8 @@ def _counted(source: Source) -> ShapeOfMatrix | ShapeOfTensor:
     nonzeros = len(array.values) if isinstance(array, Entries) else int(np.count_nonzero(array))
     if len(dimensions) > 2:
         return ShapeOfTensor(list(dimensions), nonzeros)
-    stays_dense = not isinstance(array, Entries) and source.purpose in (
-        Purpose.MATRIX,
-        Purpose.POINTS,
-    )
+    keeps_dense = source.purpose in (Purpose.MATRIX, Purpose.POINTS)
+    stays_dense = keeps_dense and not isinstance(array, Entries)
     return ShapeOfMatrix(dimensions[0], dimensions[1], None if stays_dense else nonzeros)
 
 

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -228,6 +229,7 @@ def test_a_shape_prints_as_yaml_json_and_a_frame(file, capsys, name, text, expec
     show_shape(shape := simmodel.shape(file(text, name)))
     assert YAML(typ="safe").load(capsys.readouterr().out) == {"shape": expected}
     assert json.loads(shape.to_json()) == expected
+    assert pickle.loads(pickle.dumps(shape)).notes == shape.notes != ()
     assert shape.to_frame().to_dict("records") == [expected]
 
 

@@ -11,7 +11,9 @@ import simmodel
 from simmodel import InputError
 from simmodel.data.corpus import read_corpus
 from simmodel.data.reading import DataFile
+from simmodel.planning.scaling import Growth
 from simmodel.spec.data_keys import DataKeys
+from simmodel.spec.loading import load_scenario
 
 PLAYS = "day,who,what,skips,hours\n7,1,2,9,2.5\n7,2,1,8,1\n8,2,3,7,4\n"
 MATRIX = [[0, 2.5, 0], [1, 0, 4]]
@@ -249,3 +251,10 @@ def test_a_faulty_row_is_never_left_out_in_silence(file, seed):
     path = file("".join(",".join(row) + "\n" for row in rows))
     with pytest.raises(InputError, match=f":{at + 1}: "):
         read(path, "mf", format="triplets")
+
+
+def test_weak_scaling_grows_the_table_as_the_job_reads_it(file):
+    workload = {"kind": "mf", "rank": 2, "data": str(file("1,1,5\n1,2,3\n2,1,4\n"))}
+    scenario = load_scenario({"workload": workload | {"format": "triplets"}}).scenario
+    grown = Growth(scenario, 1).weak(2).workload
+    assert (grown.shape.dimensions, grown.shape.nonzeros, grown.format) == ((4, 2), 6, None)
