@@ -220,6 +220,7 @@ def test_a_dense_array_keeps_single_precision(file, saved, read):
     [
         (*SPELLINGS[0], {"rows": 2, "columns": 3, "nonzeros": 3}),
         ("a.csv", "0,2.5,0\n1,0,4\n", {"rows": 2, "columns": 3, "nonzeros": 3}),
+        ("a.csv", "n,m,s,t\n1,1,.5,.2\n1,2,.5,.1\n", {"rows": 2, "columns": 4, "nonzeros": 8}),
         ("a.svm", "1 2:2\n2 1:1 3:4\n", {"rows": 2, "columns": 3, "nonzeros": 3}),
         ("a.tns.gz", "1 1 1 1\n2 3 4 1\n", {"dimensions": [2, 3, 4], "nonzeros": 2}),
         ("a.csv", "i,j,k,value\n1,1,1,1\n2,3,4,1\n", {"dimensions": [2, 3, 4], "nonzeros": 2}),
@@ -299,3 +300,13 @@ def test_movielens_has_its_published_sizes_and_heart_scale_is_refused(shared):
     assert (ratings.ids[0], ratings.ids[1][ratings.indices[1, 0]]) == (None, 31)
     with pytest.raises(simmodel.InputError, match=r":1: the value is -0.320755"):
         read_matrix(shared / "matrices/heart_scale.libsvm")
+
+
+def test_public_tables_of_measurements_are_what_pandas_reads(shared):
+    for path in shared.glob("measured/**/*.csv"):
+        frame = pd.read_csv(path)
+        numbers = frame.select_dtypes(["number", "bool"]).dropna(axis=1)
+        others = [n + 1 for n, name in enumerate(frame) if name not in numbers]
+        found = read(path, "kmeans", format="dense", ignore=others or None)
+        assert np.array_equal(found.array, numbers.to_numpy(float)), path
+    assert simmodel.shape(shared / "measured/pollux/bert_placements.csv").columns == 4

@@ -93,15 +93,16 @@ class Roles:
         has_row_names = len(kept) > 3 and self._names_rows() and self._never_repeats(0)
         if has_row_names or len(kept) > _WIDEST_IN_DOUBT:
             return False
-        # As triplets, no row and no column would have two entries, and no job learns from those.
-        if (
-            self._purpose is Purpose.ANY
-            and table.header
-            and all(map(self._never_repeats, kept[:2]))
-        ):
+        if self._purpose is Purpose.ANY and table.header and self._makes_poor_triplets():
             self._source.notes.append("To train nmf or mf on this table, set `format: dense`.")
             return False
         raise self._may_be_either()
+
+    def _makes_poor_triplets(self) -> bool:
+        """If several columns hold measurements, or no row and no column would have two entries."""
+        ids, rest = self._kept[:2], self._kept[2:]
+        measured = [column for column in rest if not self._may_hold_ids(column)]
+        return len(measured) > 1 or all(map(self._never_repeats, ids))
 
     def _has_values_in_third_column(self) -> bool:
         ids, rest = self._kept[:2], self._kept[2:]
