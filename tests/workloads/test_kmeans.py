@@ -49,6 +49,13 @@ def test_a_cluster_that_gets_no_point_stays_at_its_given_start(points, tmp_path)
     np.testing.assert_allclose(centroids, [points.mean(axis=0), [99] * 5])
 
 
+def test_a_refused_start_is_not_advised_a_key_that_only_the_data_has(points, tmp_path):
+    (tmp_path / "start.csv").write_text("a,b,c,d,e,kind\n0,0,0,0,0,near\n9,9,9,9,9,far\n")
+    with pytest.raises(simmodel.InputError, match=r"start.csv:2: .*near.*numbers alone") as refusal:
+        run(points, tmp_path, "C", 2, clusters=2, start=tmp_path / "start.csv")
+    assert "ignore" not in str(refusal.value)
+
+
 @pytest.mark.parametrize("clusters", [3, 11])
 def test_sparse_points_give_the_lloyd_of_their_dense_form(tmp_path, clusters):
     draws = np.random.default_rng(5)

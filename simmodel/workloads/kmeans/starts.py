@@ -1,15 +1,30 @@
-"""First centroids by k-means++ (Arthur and Vassilvitskii, 2007), in its greedy form."""
+"""First centroids: given, random, or by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
 
 from __future__ import annotations
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 
+from ...data.reading import read_points
 from ...spec.arrays import Floats, Ints
+from ...spec.errors import InputError
 from .points import Points
 
 _SAMPLE, _SAMPLE_A_CLUSTER = 20_000, 64
+_ADVICE_OF_A_KEY = re.compile(r"; [^;]*\bset `.*")
+
+
+def read_start(file: Path) -> Floats:
+    """Keys such as `ignore` apply to the data alone, so a refusal gives other advice."""
+    try:
+        return read_points(file)
+    except InputError as error:
+        advice = "; save the centroids as numbers alone, a row for each"
+        error.problem = _ADVICE_OF_A_KEY.sub(advice, error.problem)
+        raise
 
 
 def random_rows(points: Points, clusters: int, draws: np.random.Generator) -> Floats:

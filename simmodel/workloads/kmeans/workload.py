@@ -13,7 +13,7 @@ import numpy as np
 from ...data.entries import Entries, entries_of
 from ...data.partition import even_cuts
 from ...data.points import generate_points
-from ...data.reading import Data, DataFile, Purpose, read_data, read_points
+from ...data.reading import Data, DataFile, Purpose, read_data
 from ...data.remembered import remembered
 from ...program import rows as row_kernels
 from ...program.guard import Guard
@@ -27,7 +27,7 @@ from ..factors.generating import generate_sparse
 from .lloyd import Piece, move_centroids
 from .nearest import TILE
 from .points import POINT_NONZEROS, Points, points_of
-from .starts import random_rows, spread_rows
+from .starts import random_rows, read_start, spread_rows
 
 DENSE, SPARSE = "kmeans.assign", "kmeans.sparse"
 _SAVED = ("centroids", "put_in", "contribution", "counted")
@@ -206,7 +206,7 @@ class Kmeans:
     def _given_start(self) -> Floats | None:
         if self._spec.start is None:
             return None
-        start = remembered(read_points, Path(self._spec.start), key=("workload", "start"))
+        start = remembered(read_start, Path(self._spec.start), key=("workload", "start"))
         if start.shape != (wanted := (self._spec.clusters, self._extent.columns)):
             problem = "holds {} × {} numbers, expected {} × {}".format(*start.shape, *wanted)
             raise InputError(problem, key=("workload", "start"))
