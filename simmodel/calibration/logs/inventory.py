@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...spec.collectives import COLLECTIVES
 from ...spec.errors import InputError
 from ...spec.logs import LoggedBenchmark
 from .reading import OTHER_OUTPUT
-from .runs import PlacedRun
+from .runs import DEVICE_MEMORY, HOST_MEMORY, PlacedRun
 
 _ASK = "give --nodes and --ranks-per-node"
 _NO_SHAPE = f"the log does not say on how many nodes it ran; {_ASK}"
@@ -24,6 +25,30 @@ def why_unusable(each: PlacedRun) -> str | None:
     if not each.nodes:
         return _NO_SHAPE
     return "it ran on one rank" if each.ranks == 1 else None
+
+
+def in_one_memory(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
+    """Runs from unlike memory are no repeats. Each fit keeps the host's, or else the device's."""
+
+    def fit_of(each: PlacedRun) -> tuple[str, object]:
+        """A collective has one fit, and messages have one within a node and one between."""
+        run = each.run
+        return run.library, run.measures if run.measures in COLLECTIVES else each.nodes == 1
+
+    def preference(each: PlacedRun) -> tuple[bool, bool, str]:
+        buffers = each.run.buffers
+        return buffers != HOST_MEMORY, buffers != DEVICE_MEMORY, buffers
+
+    worst_first = sorted(usable(runs), key=preference, reverse=True)
+    fitted = {fit_of(each): each.run.buffers for each in worst_first}
+
+    def marked(each: PlacedRun) -> PlacedRun:
+        if why_unusable(each) or (best := fitted[fit_of(each)]) == each.run.buffers:
+            return each
+        why = f"its buffers are in {each.run.buffers}, and the runs in {best} are fitted"
+        return replace(each, run=replace(each.run, unused=why))
+
+    return list(map(marked, runs))
 
 
 def usable(runs: Sequence[PlacedRun]) -> list[PlacedRun]:

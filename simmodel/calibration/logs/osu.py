@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from ...spec.collectives import Collective
-from .runs import JobShape, Row, Run, Traffic
+from .runs import DEVICE_MEMORY, HOST_MEMORY, JobShape, Row, Run, Traffic
 from .tables import Table, without_empty_rows
 
 TITLE = re.compile(r"(?:# *)?OSU (?:(MPI|[NR]CCL)(-\w+)? )?(.*?) ?Test\b")
@@ -27,6 +27,13 @@ _MEASURES: dict[str, Collective | Traffic] = {
 }
 _HEADING = r"(?:# *)?(Size\s.*|Avg Latency.*)"
 _COLUMN = re.compile(r"(?:(?:Avg|Min|Max|P\d+ Tail) )?[A-Za-z]+ ?\([^()]*\)|\S+")
+
+
+def _buffers(table: Table, device: str) -> str:
+    """A test between two ranks names the memory at each end, and a collective only its device."""
+    if found := table.find(r"(?:# *)?Send Buffer on (\w+) .*Receive Buffer on (\w+)"):
+        return " and ".join(dict.fromkeys(found[1].groups())).lower() + " memory"
+    return {"": HOST_MEMORY, "-MANAGED": "managed memory"}.get(device, DEVICE_MEMORY)
 
 
 def read(table: Table) -> Run:
@@ -53,10 +60,12 @@ def read(table: Table) -> Run:
         ways = 2 if benchmark.startswith("Bi-") else 1
         rows = [Row(line, size, ways * size / value * 1e-12) for line, size, value in rows]
         rows, skipped = without_empty_rows(rows, skipped)
+    is_nccl = interface.endswith("CCL")
     return replace(
         run,
         rows=rows,
         skipped=skipped,
-        library="nccl" if interface.endswith("CCL") else "mpi",
+        library="nccl" if is_nccl else "mpi",
+        buffers=run.buffers if is_nccl else _buffers(table, device),
         sizes_are_per_rank=measures in ("allgather", "alltoall"),
     )

@@ -13,6 +13,7 @@ from ...spec.logs import Evidence
 Traffic = Literal["ping-pong", "shift", "stream"]
 """Each rank of the first half sends a message to one of the second; each rank sends one to the
 next; each rank of the first half has many in flight, and the time is that of one among all."""
+HOST_MEMORY, DEVICE_MEMORY = "host memory", "device memory"
 
 
 class Row(NamedTuple):
@@ -41,6 +42,8 @@ class Run:
     """By line: why what looks like a row is not among `rows`."""
     job: JobShape = JobShape()
     library: Literal["mpi", "nccl", "tcp"] = "mpi"
+    buffers: str = HOST_MEMORY
+    """Where MPI's data was, as in "device memory" or "host and managed memory"."""
     unused: str | None = None
     """Why it cannot be fitted, if the log itself shows that."""
     sizes_are_per_rank: bool = False

@@ -119,3 +119,48 @@ def test_every_row_of_the_public_logs_is_reproduced_or_listed(shared):
         for each in logs.unreproduced:
             if each.worst_ratio and "repeats" not in each.why:
                 assert re.search("Bandwidth|Sendrecv|Ping", each.benchmark), file.name
+
+
+def with_buffers(text, send, receive=None):
+    """As OSU prints a run with an accelerator. A collective has no line on its buffers."""
+    line = f"# Send Buffer on {send} and Receive Buffer on {receive}\n" if receive else ""
+    return text.replace("OSU MPI ", "OSU MPI-CUDA ").replace("# Size", f"{line}# Size")
+
+
+HOST, DEVICE, MANAGED = "HOST (H)", "DEVICE (D)", "MANAGED (MD)"
+
+
+@pytest.mark.parametrize(
+    ("used", "other"),
+    [
+        ((HOST, HOST), (DEVICE, DEVICE)),
+        ((HOST, HOST), (HOST, DEVICE)),
+        ((DEVICE, DEVICE), (DEVICE, HOST)),
+        ((DEVICE, DEVICE), (MANAGED, MANAGED)),
+        ((DEVICE, HOST), (HOST, DEVICE)),
+    ],
+)
+def test_messages_from_unlike_memory_are_no_repeats(fit, used, other):
+    slower = with_buffers(osu_latency(lambda size: 1.5 * hockney(size)), *other)
+    stream = with_buffers(osu("Bandwidth", lambda size: 9000, "Bandwidth (MB/s)"), *other)
+    cluster = fit(slower, stream, with_buffers(osu_latency(), *used))
+    assert cluster.network == fit(osu_latency()).network
+    assert cluster.calibration.logs.reproduced == len(SIZES) + 1
+    assert all("its buffers are in" in why for why in listed(cluster).values())
+    assert len(listed(cluster)) == 2 * len(SIZES) + 1
+
+
+def test_a_collective_on_a_device_is_fitted_unless_it_also_ran_on_the_host(fit):
+    def run(name, value):
+        return "srun -N 2 -n 2 ./osu_x" + osu(f"{name} Latency", value)
+
+    on_host = run("Allreduce", lambda size: 20 + size / 400)
+    on_device = [run(name, lambda size: 30 + size / 300) for name in ("Allreduce", "Broadcast")]
+    cluster = fit(osu_latency(), on_host, *(with_buffers(text, DEVICE) for text in on_device))
+    for step, microseconds in (("allreduce", 20 + 2**20 / 400), ("broadcast", 30 + 2**20 / 300)):
+        workload = {"kind": "steps", "iterations": 1, "steps": [{step: "1 MiB"}]}
+        seconds = simmodel.estimate({"workload": workload}, cluster=cluster).seconds
+        assert seconds == pytest.approx(microseconds / 1e6, rel=1e-3)
+    assert Counter(listed(cluster).values()) == {
+        "its buffers are in device memory, and the runs in host memory are fitted": len(SIZES)
+    }
