@@ -73,7 +73,7 @@ def _read(
     runs, seen = [], set[Path]()
     for path, count, each in zip(paths, counts, per_node, strict=True):
         runs += read_logs(Path(path), JobShape(count, None, each), seen)
-    return inventory.in_one_memory(runs)
+    return inventory.mark_other_memory_unused(runs)
 
 
 def _described(

@@ -27,8 +27,8 @@ def why_unusable(each: PlacedRun) -> str | None:
     return "it ran on one rank" if each.ranks == 1 else None
 
 
-def in_one_memory(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
-    """Runs from unlike memory are no repeats. Each fit keeps the host's, or else the device's."""
+def mark_other_memory_unused(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
+    """Keeps each fit to one kind of memory: host memory if any run used it, then device memory."""
 
     def fit_of(each: PlacedRun) -> tuple[str, object]:
         """A collective has one fit, and messages have one within a node and one between."""
