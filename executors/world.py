@@ -35,6 +35,10 @@ def join(ranks: int) -> None:
     if not MPI.Is_initialized():
         if _lacks_pmix() and "PMIX_RANK" in os.environ and "PMI_RANK" not in os.environ:
             raise _mismatch(ranks, "cannot speak its PMIx")
+        if _ucx_overruns_slurm():
+            os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+            # Over Ethernet MPICH would choose this provider, which is slower than `tcp`.
+            os.environ.setdefault("FI_PROVIDER", "^sockets")
         MPI.Init_thread()
     if (size := MPI.COMM_WORLD.size) != ranks:
         raise _mismatch(ranks, f"sees {size}")
@@ -44,6 +48,19 @@ def _lacks_pmix() -> bool:
     """Such an MPICH would abort as it starts."""
     built = MPI.Get_library_version().lower()
     return "mpich configure:" in built and "pmix" not in built
+
+
+def _ucx_overruns_slurm() -> bool:
+    """Whether srun started an MPICH 5 that would use UCX, and that can use libfabric instead.
+
+    It publishes 4 KiB as UCX's address, padded with whatever follows that on the heap. Slurm cuts
+    a line of PMI at 1 KiB, so the ranks would at times hang or fail to find each other.
+    """
+    name, version = MPI.get_vendor()
+    has_both = re.search(r"MPICH Device:\s*ch4:ucx\W+ofi", MPI.Get_library_version())
+    # MPICH's own mpiexec, which takes longer lines, may inherit Slurm's variable.
+    by_slurm = "PMI_JOBID" in os.environ and "MPI_LOCALRANKID" not in os.environ
+    return by_slurm and name == "MPICH" and version >= (5,) and bool(has_both)
 
 
 def _mismatch(ranks: int, fault: str) -> InputError:

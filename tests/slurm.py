@@ -49,8 +49,6 @@ for node in east west; do
 done
 until [[ $(sinfo -h -t idle -o %D) == 2 ]]; do sleep 0.2; done
 export TMPDIR=$0/scratch
-# With all its transports, UCX's address is at times longer than a line of Slurm's PMI may be.
-export UCX_TLS=posix,self
 submit() {  # `sbatch --wait` would look only every half a minute
   local job=$(sbatch --parsable "$1")
   while [[ $(squeue -h -j $job) ]]; do sleep 0.5; done
