@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import os
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,8 @@ from .machine import require_memory
 from .units import show_bytes
 
 BLOCK_BYTES = 2**20
+_PIECE_BYTES = 2**17
+"""Small enough to stay in the processor's cache while it is decoded and checked."""
 _MAX_EXPANSION, _FREE_EXPANSION_BYTES = 200, 100 * 10**6
 _MAX_LINE_BYTES = 100 * 10**6
 
@@ -77,17 +81,23 @@ def is_plain_file(path: Path, stream: io.BufferedReader) -> bool:
         return stream.peek().startswith(packed.read(4))
 
 
-def rest_of(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
-    """All that is left in the stream of `path`. With no limit, as much as the memory holds."""
-    content, allowed = io.BytesIO(), 0  # it grows in place, and gives up its buffer without a copy
-    while block := stream.read(BLOCK_BYTES):
-        content.write(block)
-        if limit_bytes is not None and content.tell() > limit_bytes:
+def _blocks(stream: io.BufferedReader, path: Path, limit_bytes: int | None) -> Iterator[bytes]:
+    size, allowed = 0, 0
+    while block := stream.read(_PIECE_BYTES):
+        size += len(block)
+        if limit_bytes is not None and size > limit_bytes:
             problem = f"a file of this kind may hold {show_bytes(limit_bytes)} at most"
             raise InputError(problem, where=str(path))
-        if limit_bytes is None and content.tell() > allowed:
-            allowed = max(path.stat().st_size, content.tell() * 9 // 8)
+        if limit_bytes is None and size > allowed:
+            allowed = max(path.stat().st_size, size * 9 // 8)
             require_memory(allowed, "this file", where=str(path))
+        yield block
+
+
+def rest_of(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
+    """All that is left in the stream of `path`. With no limit, as much as the memory holds."""
+    content = io.BytesIO()  # it grows in place, and gives up its buffer without a copy
+    content.writelines(_blocks(stream, path, limit_bytes))
     return content.getvalue()
 
 
@@ -111,6 +121,12 @@ def _recognized(content: bytes) -> charset_normalizer.CharsetMatch:
     )[0]
 
 
+def _encoding_of(sample: bytes) -> str:
+    """The name of a codec that also drops a byte-order mark."""
+    encoding = _recognized(sample).encoding
+    return "utf_8_sig" if encoding in ("ascii", "utf_8") else encoding
+
+
 def require_text(text: str, path: Path, first_line: int = 1) -> str:
     """Parsers take a zero byte for the end of a number or a line, so none may reach them."""
     if (zero := text.find("\0")) >= 0:
@@ -127,6 +143,26 @@ def as_text(content: bytes, path: Path) -> str:
     return require_text(line_ends.decode(str(_recognized(content)), final=True), path)
 
 
+def all_text(stream: io.BufferedReader, path: Path) -> list[str]:
+    """What `as_text` gives, in pieces of whole lines. Each takes the memory that its bytes had."""
+    blocks = deque(_blocks(stream, path, None))
+    # Plain ASCII in the middle of a file says nothing about its encoding.
+    telling = (x for n, x in enumerate(blocks) if n in (0, len(blocks) - 1) or not x.isascii())
+    decoder = codecs.getincrementaldecoder(_encoding_of(b"".join(telling)))("backslashreplace")
+    line_ends = io.IncrementalNewlineDecoder(decoder, translate=True)
+    pieces: list[str] = []
+    parts: list[str] = []
+    while blocks:
+        text = line_ends.decode(blocks.popleft(), final=not blocks)
+        if "\0" in text:
+            require_text(text, path, 1 + sum(piece.count("\n") for piece in pieces))
+        if end := text.rfind("\n") + 1:
+            pieces.append("".join([*parts, text[:end]]))
+            parts.clear()
+        parts.append(text[end:])
+    return [*pieces, last] if (last := "".join(parts)) else pieces
+
+
 def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[int, str]]:
     """Whole lines of about so many characters, each piece with the number of its first line."""
     is_packed = path.is_file() and not is_plain_file(path, stream)
@@ -135,8 +171,7 @@ def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tu
         with unpacked(path) as ahead:
             for _ in range(2 * _FREE_EXPANSION_BYTES // BLOCK_BYTES):
                 ahead.read(BLOCK_BYTES)
-    start = _recognized(stream.peek())
-    encoding = "utf_8_sig" if start.encoding in ("ascii", "utf_8") else start.encoding
+    encoding = _encoding_of(stream.peek())
     text, line = io.TextIOWrapper(stream, encoding, errors="backslashreplace"), 1
     while piece := text.read(size) + text.readline():
         yield line, require_text(piece, path, line)

@@ -16,6 +16,7 @@ from .layout import Line, cells_of, separator_of, without_comments
 from .roles import Roles
 from .source import BANNER, Purpose, Source
 from .table import Table, column_titles
+from .text import Text
 
 _BANNER_WORDS = (
     ("matrix",),
@@ -33,8 +34,8 @@ def _rows_below(source: Source, line: int) -> tuple[str, int]:
     return separator, len(cells_of(lines[0], separator))
 
 
-def _table(source: Source, line: int, text: str, separator: str, titles: Sequence[str]) -> Table:
-    text = without_comments(text, separator)
+def _table(source: Source, line: int, text: Text, separator: str, titles: Sequence[str]) -> Table:
+    text = text.map(lambda piece: without_comments(piece, separator))
     return parse(source, text, separator, titles, lambda above: line + above)
 
 
@@ -42,8 +43,8 @@ def _counted(source: Source, header: Line, titles: Sequence[str], count: int) ->
     """The rows below a header that declares their number, piece by piece."""
     separator, found = _rows_below(source, header.number)[0], 0
     declared = f"the header declares {count:,} entries, and the file has"
-    for line, text in source.pieces(header.number + 1):
-        table = _table(source, line, text, separator, titles)
+    for line, piece in source.pieces(header.number + 1):
+        table = _table(source, line, Text([piece]), separator, titles)
         if found + len(table) > count:
             raise table.fault(count - found, f"{declared} more")
         found += len(table)
@@ -166,7 +167,7 @@ def read_tns(source: Source) -> Entries:
     separator, width = _rows_below(source, line)
     if width < 3:
         raise source.fault("expected two or more coordinates and a value", line + 1)
-    text = source.text().split("\n", line)[-1]
+    text = source.text().below(line)
     table = _table(source, line + 1, text, separator, column_titles((), width))
     if count not in (None, len(table)):
         problem = f"the header declares {count:,} entries, and the file has {len(table):,}"

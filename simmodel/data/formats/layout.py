@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .text import Text
+
 SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
 SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
 MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
@@ -44,13 +46,15 @@ class Line(NamedTuple):
         return []
 
 
-def content_lines(text: str) -> list[Line]:
+def content_lines(text: Text) -> list[Line]:
     """The first that are neither blank nor comments."""
     head: list[Line] = []
-    for number, found in enumerate(re.finditer("(.*)\n?", text), start=1):
-        if _CONTENT.match(found[1]):
-            head.append(Line(number, found[1]))
-        if len(head) >= (_HEAD_LINES if found.end() < _HEAD_CHARACTERS else 6):
+    characters = 0
+    for number, line in enumerate(text.lines(), start=1):
+        characters += len(line)
+        if _CONTENT.match(line):
+            head.append(Line(number, line.removesuffix("\n")))
+        if len(head) >= (_HEAD_LINES if characters < _HEAD_CHARACTERS else 6):
             break
     return head
 
@@ -75,9 +79,9 @@ def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
     return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
 
 
-def records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def records(text: Text, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row that is not blank, and the lines above it. This is slow."""
-    lines = (found[0] for found in re.finditer(".*\n|.+", text))
+    lines = text.lines()
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 0
@@ -96,7 +100,8 @@ def filled(cells: list[str]) -> list[str]:
 
 
 def cells_of(line: Line, separator: str) -> list[str]:
-    return filled(next(records(without_comments(line.text, separator), separator), (0, []))[1])
+    text = Text([without_comments(line.text, separator)])
+    return filled(next(records(text, separator), (0, []))[1])
 
 
 def separator_of(head: list[Line]) -> str:

@@ -18,6 +18,7 @@ from .contents import Cells, canonical
 from .delimited import parse
 from .source import Purpose, Source
 from .table import Table, table_of
+from .text import Text
 
 
 def _split(text: str, first_line: int) -> tuple[list[int], list[str], list[int], str]:
@@ -36,7 +37,9 @@ def _split(text: str, first_line: int) -> tuple[list[int], list[str], list[int],
 
 def _table(source: Source, pairs: str, lines: Ints) -> Table:
     titles = "the number before a colon", "the value"
-    table = parse(source, pairs, ":", titles, lambda above: int(lines[min(above, len(lines) - 1)]))
+    table = parse(
+        source, Text([pairs]), ":", titles, lambda above: int(lines[min(above, len(lines) - 1)])
+    )
     if len(table) != len(lines):
         line = lines[pairs.count("\n", 0, max(0, f"\n{pairs}".find("\n:")))]
         raise source.fault("found a colon with no numbers, expected a pair such as 7:1", line)

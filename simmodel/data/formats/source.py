@@ -14,9 +14,18 @@ from pathlib import Path
 
 from ...spec.data_keys import Column, DataKeys
 from ...spec.errors import InputError
-from ...spec.files import BLOCK_BYTES, as_text, is_plain_file, rest_of, text_pieces, unpacked
+from ...spec.files import (
+    BLOCK_BYTES,
+    all_text,
+    as_text,
+    is_plain_file,
+    rest_of,
+    text_pieces,
+    unpacked,
+)
 from ...spec.machine import require_memory
 from .layout import Line, content_lines, is_title, is_word, separator_of
+from .text import Text
 
 PIECE_CHARACTERS = 2**21
 BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")
@@ -101,8 +110,9 @@ class Source:
         require_memory(self.path.stat().st_size, "this file", where=str(self.path))
         return self.path
 
-    def text(self) -> str:
-        return self._ended(as_text(rest_of(self._stream, self.path), self.path))
+    def text(self) -> Text:
+        *pieces, last = all_text(self._stream, self.path) or [""]
+        return Text([*pieces, self._ended(last)])
 
     def pieces(self, first_line: int) -> Iterator[tuple[int, str]]:
         """The text from a line on, each piece with the number of its first line."""
@@ -126,7 +136,7 @@ class Source:
     @cached_property
     def head(self) -> list[Line]:
         """The first lines that are neither blank nor comments."""
-        if not (head := content_lines(self.start)):
+        if not (head := content_lines(Text([self.start]))):
             raise self.fault("the file holds no entries", self.start.count("\n"))
         return head
 
@@ -148,7 +158,8 @@ class Source:
         """A value of the key `format`, but for `table`, `numpy` and `parquet`."""
         given = self.keys.format
         binary = next((f for mark, f in _BINARY_STARTS.items() if self._start.startswith(mark)), "")
-        if given in (None, "triplets", "dense") and (binary or BANNER.search(self.start)):
+        has_banner = not binary and "%" in self.start and BANNER.search(self.start)
+        if given in (None, "triplets", "dense") and (binary or has_banner):
             return binary or "matrix-market"
         if binary:
             raise self.fault(f"this is a {binary} file, so `format: {given}` does not fit it")
