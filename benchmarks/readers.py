@@ -66,6 +66,14 @@ def write_uci(path, entries=ENTRIES):
             stream.write("".join(f"{document} {w} {1 + w % 3}\n" for w in range(1, 500, 10)))
 
 
+def write_uci_by_word(path, entries=ENTRIES):
+    """Every line names another document than the line above it."""
+    with path.open("w") as stream:
+        stream.write(f"{entries // 50}\n500\n{entries}\n")
+        for w in range(1, 500, 10):
+            stream.writelines(f"{d} {w} {1 + w % 3}\n" for d in range(1, entries // 50 + 1))
+
+
 def write_lda_c(path, entries=ENTRIES):
     row = " ".join(f"{word}:{1 + word % 3}" for word in range(1, 500, 10))
     with path.open("w") as stream:
@@ -143,6 +151,11 @@ CASES = {
 }
 NOT_USED = {"mmread.mtx": (write_market, "nmf", scipy.io.mmread, sparse.csr_array)}
 """SciPy's reader is quicker, but misreads some numbers in silence. It has no target."""
+MEMORY_CASES = {
+    "memory.uci": write_uci,
+    "memory-by-word.uci": write_uci_by_word,
+    "memory.ldac": write_lda_c,
+}
 
 
 def chosen(cases):
@@ -190,7 +203,7 @@ def bytes_a_token(small, large):
 
 def memory(folder):
     print("\n| corpus | text | tokens | bytes a token |\n|---|--:|--:|--:|")
-    for name, write in chosen({"memory.uci": write_uci, "memory.ldac": write_lda_c}):
+    for name, write in chosen(MEMORY_CASES):
         write(small := folder / f"small-{name}", 100)
         write(large := folder / name, 10 * ENTRIES)
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +20,8 @@ from .reading import read_source, refuse_keys
 BATCH_TOKENS = 2**20
 """Whatever needs temporaries for each token takes so many at a time."""
 _BYTES_A_TOKEN, _BYTES_AN_ID = 12, 24
+_WORD_BITS = 31
+_WORD_MASK = 2**_WORD_BITS - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +92,13 @@ def corpus_in(source: Source) -> Corpus:
 
 
 def _gathered(pieces: Iterable[Cells], source: Source) -> Corpus:
-    """In one order for every spelling of the same corpus, so that a seed gives one result."""
-    words, tokens, runs = bytearray(), 0, []  # a bytearray grows in place
-    in_order, last_key = True, 0
+    """In one order for every spelling of the same corpus, so that a seed gives one result.
+
+    While the documents are in order, a token is held as its word. After that it is held as a key of
+    its document and its word, which is twice as large. A bytearray grows and shrinks in place.
+    """
+    held, tokens, lengths = bytearray(), 0, np.zeros(0, np.int64)
+    documents_in_order, words_in_order, last_key = True, True, 0
     for cells in pieces:
         (documents, vocabulary), counts = cells.dimensions, cells.values.astype(np.int64)
         tokens += int(counts.sum())
@@ -103,28 +109,53 @@ def _gathered(pieces: Iterable[Cells], source: Source) -> Corpus:
             where=str(source.path),
         )
         document, word = (along.astype(np.int32) for along in cells.indices)
-        keys = np.append(last_key, document.astype(np.int64) << 31 | word)
-        in_order, last_key = in_order and not (keys[1:] < keys[:-1]).any(), keys[-1]
-        words += np.repeat(word, counts).data
-        firsts = np.flatnonzero(np.diff(document, prepend=-1))
-        runs.append((document[firsts], np.add.reduceat(counts, firsts)))
+        keys = np.append(last_key, _keys(document, word))
+        if (keys[1:] < keys[:-1]).any():
+            words_in_order = False
+            if documents_in_order and (np.diff(keys >> _WORD_BITS) < 0).any():
+                documents_in_order = False
+                _words_to_keys(held, vocabulary, lengths)
+        held += np.repeat(word if documents_in_order else keys[1:], counts).data
+        last_key = keys[-1]
+        lengths.resize(documents, refcheck=False)
+        np.add.at(lengths, document, counts)
     if not tokens:
         raise source.fault("the corpus has no tokens")
-    document, length = map(np.concatenate, zip(*runs, strict=True))
-    lengths = np.bincount(document, weights=length, minlength=documents).astype(np.int64)
-    listed = np.frombuffer(words, np.int32)
-    if (np.diff(document) < 0).any():
-        listed = listed[np.argsort(np.repeat(document, length), kind="stable")]
-    corpus = Corpus(vocabulary, np.append(0, np.cumsum(lengths)), listed)
-    if not in_order:
-        _sort_documents(corpus)
+    if not documents_in_order:
+        _keys_to_sorted_words(held)
+    corpus = Corpus(vocabulary, np.append(0, np.cumsum(lengths)), np.frombuffer(held, np.int32))
+    if documents_in_order and not words_in_order:
+        for batch, keys in _key_batches(corpus):
+            corpus.words[batch] = np.sort(keys) & _WORD_MASK
     return corpus
 
 
-def _sort_documents(corpus: Corpus) -> None:
+def _keys(documents: Ints, words: Ints) -> Ints:
+    return documents.astype(np.int64) << _WORD_BITS | words
+
+
+def _key_batches(corpus: Corpus) -> Iterator[tuple[slice, Ints]]:
+    """The places and the keys of whole documents' tokens, from the last batch to the first."""
     cuts = np.searchsorted(corpus.starts, range(0, corpus.tokens, BATCH_TOKENS)).tolist()
-    for first, last in itertools.pairwise([*cuts, corpus.documents]):
-        words = corpus.words[corpus.starts[first] : corpus.starts[last]]
-        keys = corpus.document_of_tokens(first, last).astype(np.int64) << 31 | words
-        keys.sort()
-        words[:] = keys & (2**31 - 1)
+    for last, first in itertools.pairwise([corpus.documents, *reversed(cuts)]):
+        batch = slice(corpus.starts[first], corpus.starts[last])
+        yield batch, _keys(first + corpus.document_of_tokens(first, last), corpus.words[batch])
+
+
+def _words_to_keys(held: bytearray, vocabulary: int, lengths: Ints) -> None:
+    """Working from the end, a key overwrites only words that have been read."""
+    held *= 2
+    starts = np.append(0, np.cumsum(lengths))
+    corpus = Corpus(vocabulary, starts, np.frombuffer(held, np.int32)[: starts[-1]])
+    for batch, keys in _key_batches(corpus):
+        np.frombuffer(held, np.int64)[batch] = keys
+
+
+def _keys_to_sorted_words(held: bytearray) -> None:
+    keys = np.frombuffer(held, np.int64)
+    keys.sort()
+    words = np.frombuffer(held, np.int32, len(keys))
+    for first in range(0, len(keys), BATCH_TOKENS):
+        words[first : first + BATCH_TOKENS] = keys[first : first + BATCH_TOKENS] & _WORD_MASK
+    del keys, words  # or the bytearray could not shrink
+    del held[len(held) // 2 :]

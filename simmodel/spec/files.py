@@ -106,7 +106,7 @@ def read_bytes(path: Path, limit_bytes: int | None = None) -> bytes:
         return rest_of(stream, path, limit_bytes)
 
 
-def _recognized(content: bytes) -> charset_normalizer.CharsetMatch:
+def _recognized(content: bytes | bytearray) -> charset_normalizer.CharsetMatch:
     """Judged by one character, all encodings look alike, so the first valid one is taken.
 
     Judged by more, a lone × in UTF-8 passes for two letters of Windows-1252.
@@ -121,7 +121,7 @@ def _recognized(content: bytes) -> charset_normalizer.CharsetMatch:
     )[0]
 
 
-def _encoding_of(sample: bytes) -> str:
+def _encoding_of(sample: bytes | bytearray) -> str:
     """The name of a codec that also drops a byte-order mark."""
     encoding = _recognized(sample).encoding
     return "utf_8_sig" if encoding in ("ascii", "utf_8") else encoding
@@ -145,10 +145,15 @@ def as_text(content: bytes, path: Path) -> str:
 
 def all_text(stream: io.BufferedReader, path: Path) -> list[str]:
     """What `as_text` gives, in pieces of whole lines. Each takes the memory that its bytes had."""
-    blocks = deque(_blocks(stream, path, None))
-    # Plain ASCII in the middle of a file says nothing about its encoding.
-    telling = (x for n, x in enumerate(blocks) if n in (0, len(blocks) - 1) or not x.isascii())
-    decoder = codecs.getincrementaldecoder(_encoding_of(b"".join(telling)))("backslashreplace")
+    blocks: deque[bytes] = deque()
+    sample = bytearray()
+    for block in _blocks(stream, path, None):
+        # Plain ASCII in the middle of a file says nothing about its encoding.
+        if not blocks or len(block) < _PIECE_BYTES or not block.isascii():
+            sample += block
+        blocks.append(block)
+    decoder = codecs.getincrementaldecoder(_encoding_of(sample))("backslashreplace")
+    del sample
     line_ends = io.IncrementalNewlineDecoder(decoder, translate=True)
     pieces: list[str] = []
     parts: list[str] = []

@@ -82,13 +82,16 @@ def test_a_corpus_that_would_not_fit_is_refused_before_it_is_made(read):
         read(read_corpus, "1\n1\n900\n" + "1 1 2000000000\n" * 900)
 
 
-def test_entries_in_any_order_give_one_corpus(read, monkeypatch):
+@pytest.mark.parametrize(("first", "end"), [(0, 108), (40, 108), (95, 108), (0, 30), (45, 54)])
+def test_entries_in_any_order_give_one_corpus(read, monkeypatch, first, end):
+    """The lines from `first` to `end` are shuffled. Those from 45 to 54 are one document."""
     monkeypatch.setattr("simmodel.data.formats.source.PIECE_CHARACTERS", 50)
     monkeypatch.setattr("simmodel.data.corpus.BATCH_TOKENS", 20)
     draws = np.random.default_rng(0)
     counts = draws.integers(3, size=(12, 9))
     lines = [f"{d + 1} {w + 1} {count}\n" for (d, w), count in np.ndenumerate(counts)]
-    corpus = read(read_corpus, "12\n9\n108\n" + "".join(draws.permutation(lines)))
+    lines[first:end] = draws.permutation(lines[first:end])
+    corpus = read(read_corpus, "12\n9\n108\n" + "".join(lines))
     assert corpus.words.tolist() == np.repeat(np.tile(range(9), 12), counts.ravel()).tolist()
     assert np.diff(corpus.starts).tolist() == counts.sum(axis=1).tolist()
 

@@ -40,9 +40,10 @@ def _shows_decimal(mark: str, text: Text) -> bool:
 def _decimal_mark(text: Text, separator: str, fault: Callable[[str, int], InputError]) -> str:
     if separator == ",":
         quoted_number = r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"'
-        return "," if text.has_quotes and text.matches(quoted_number) else "."
-    mark = "," if "," in text and _shows_decimal(",", text) else "."
-    may_group = (mark == "," or separator == ";") and "." in text and not _shows_decimal(".", text)
+        return "," if '"' in text.signs and text.matches(quoted_number) else "."
+    mark = "," if "," in text.signs and _shows_decimal(",", text) else "."
+    has_points = (mark == "," or separator == ";") and "." in text.signs
+    may_group = has_points and not _shows_decimal(".", text)
     if may_group and (found := text.find(r'(?<![^;|\s"])-?[1-9]\d{0,2}\.\d{3}["\s;|]')):
         number, above = found
         problem = f"the point in {number[:-1]!r} is ambiguous; leave it out or use a comma"
@@ -52,7 +53,7 @@ def _decimal_mark(text: Text, separator: str, fault: Callable[[str, int], InputE
 
 def _is_padded(text: Text, separator: str) -> bool:
     """Whether any cell starts with a space."""
-    if separator == " " or " " not in text:
+    if separator == " " or " " not in text.signs:
         return False
     starts_padded = any(piece.startswith(" ") for piece in text.pieces)
     return starts_padded or f"{separator} " in text or "\n " in text
@@ -97,7 +98,7 @@ def parse(
         frame = frame.dropna(how="all", ignore_index=True)
     # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
     may_be_long = frame.shape[1] > width and frame.iloc[:, width:].notna().any(axis=None)
-    may_be_joined = text.has_quotes and len(frame) < text.line_count
+    may_be_joined = '"' in text.signs and len(frame) < text.line_count
     if frame[width - 1].hasnans or may_be_long or may_be_joined:
         _require_whole_rows(text, separator, titles, fault)
     return Table(source, frame, titles, line_of, decimal)

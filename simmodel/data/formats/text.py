@@ -21,8 +21,9 @@ class Text:
         return any(part in piece for piece in self.pieces)
 
     @cached_property
-    def has_quotes(self) -> bool:
-        return '"' in self
+    def signs(self) -> set[str]:
+        """Which of space, quotation mark, point and comma occur. One pass finds them all."""
+        return {sign for piece in self.pieces for sign in ' ".,' if sign in piece}
 
     @property
     def line_count(self) -> int:
