@@ -40,6 +40,8 @@ class Data:
     labels: Array | None
     """Of each row, for `Purpose.LABELLED`: numbers or text."""
     notes: tuple[str, ...]
+    column_names: tuple[str, ...]
+    """Of a dense table with a header."""
 
     @property
     def dimensions(self) -> tuple[int, ...]:
@@ -55,9 +57,14 @@ def read_data(file: DataFile | Path, purpose: Purpose) -> Data:
         return read_source(source)
 
 
-def read_points(file: Path) -> Floats:
-    """As a dense matrix, whatever the format."""
-    if not isinstance(found := read_data(file, Purpose.POINTS).array, Entries):
+def read_points(file: Path, column_names: Sequence[str] = ()) -> Floats:
+    """As a dense matrix, whatever the format. Columns with these names are put in this order."""
+    data = read_data(file, Purpose.POINTS)
+    if not isinstance(found := data.array, Entries):
+        places = {name.casefold(): n for n, name in enumerate(data.column_names)}
+        wanted = [name.casefold() for name in column_names]
+        if len(places) == found.shape[1] and sorted(places) == sorted(wanted):
+            found = found[:, [places[name] for name in wanted]]
         return np.ascontiguousarray(found, float)
     rows, columns = found.dimensions
     require_memory(8 * rows * columns, "this as a dense matrix", where=str(file))
@@ -67,7 +74,7 @@ def read_points(file: Path) -> Floats:
 
 
 def read_source(source: Source) -> Data:
-    data = Data(*_array_and_labels(source), tuple(source.notes))
+    data = Data(*_array_and_labels(source), tuple(source.notes), source.column_names)
     modes, size = len(data.dimensions), " × ".join(f"{size:,}" for size in data.dimensions)
     if modes > MAX_MODES:
         raise source.fault(f"found {modes:,} modes, and a tensor may have {MAX_MODES} at most")

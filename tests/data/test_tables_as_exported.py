@@ -8,6 +8,7 @@ import pytest
 from data_files import read_matrix
 
 import simmodel
+from simmodel.data.corpus import read_corpus
 from simmodel.data.vocabulary import read_vocabulary
 
 
@@ -66,3 +67,37 @@ def test_a_first_column_that_is_named_as_the_labels_is_taken_for_them(saved, hea
 def test_a_corpus_has_no_labels(corpus):
     with pytest.raises(simmodel.InputError, match="with no labels"):
         trained(corpus)
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|", " "])
+@pytest.mark.parametrize("header", ["user;item;rating\n", ""])
+@pytest.mark.parametrize("first", ["4,0", "4"])
+def test_a_decimal_comma_after_two_text_ids_is_no_separator(saved, separator, header, first):
+    text = f"{header}ann;tea;{first}\nbob;tea;2,5\nbob;milk;5,0\ncy;tea;1,5\n"
+    matrix = read_matrix(saved(text.replace(";", separator)))
+    assert (matrix.dimensions, matrix.values.tolist()) == ((3, 2), [4, 5, 2.5, 1.5])
+
+
+def test_a_header_shows_the_separator_where_text_has_commas_too(saved):
+    text = "user;town;item;rating\n" + "".join(f"Doe, J{n};Oslo;tea;2,5\n" for n in range(4))
+    assert read_matrix(saved(text)).values.tolist() == [2.5] * 4
+
+
+@pytest.mark.parametrize("name", ["Store {}", "Our Store {}", "a|{}"])
+def test_a_name_that_ends_in_a_number_is_no_decimal_under_a_header_with_commas(saved, name):
+    text = "name,x\n" + "".join(f"{name.format(n)},{n + 5}\n" for n in range(1, 5))
+    shape = simmodel.shape(saved(text), "kmeans", ignore=["name"])
+    assert "separated by commas, and line 1 is its header" in " ".join(shape.notes)
+
+
+@pytest.mark.parametrize("row", ["31,1,2,\n", "31,1,2,,,\n,,,,,,\n"])
+def test_empty_cells_may_end_a_row_far_down(saved, row):
+    text = "user,item,rating\n" + "".join(f"{n},1,3\n" for n in range(1, 31)) + row
+    assert read_matrix(saved(text)).values.tolist() == [3] * 30 + [2]
+    with pytest.raises(simmodel.InputError, match=f":{text.count(chr(10)) + 1}: found '1,2,3,4'"):
+        read_matrix(saved(f"{text}1,2,3,4\n"))
+
+
+def test_a_first_entry_of_a_tns_file_is_not_the_sizes_of_a_corpus(tmp_path):
+    (path := tmp_path / "counts.tns").write_text("3 3 2\n1 1 2\n2 2 5\n")
+    assert read_corpus(path).words.tolist() == [0] * 2 + [1] * 5 + [2] * 2

@@ -49,6 +49,16 @@ def test_a_cluster_that_gets_no_point_stays_at_its_given_start(points, tmp_path)
     np.testing.assert_allclose(centroids, [points.mean(axis=0), [99] * 5])
 
 
+def test_the_columns_of_a_start_are_matched_by_name(tmp_path):
+    (tmp_path / "points.csv").write_text("id,x,y\n1,0.5,10\n2,1.5,12\n3,20.5,1\n")
+    (tmp_path / "start.csv").write_text("Y,X\n11,1.5\n1,20.5\n")
+    files = {"data": str(tmp_path / "points.csv"), "start": str(tmp_path / "start.csv")}
+    workload = {"kind": "kmeans", "clusters": 2, "iterations": 1, **files}
+    result = simmodel.simulate({"workload": workload, "strategy": {"workers": 1}}, numerics=True)
+    np.testing.assert_allclose(result.model["start"], [[1.5, 11], [20.5, 1]])
+    np.testing.assert_allclose(result.model["centroids"], [[1, 11], [20.5, 1]])
+
+
 def test_a_refused_start_is_not_advised_a_key_that_only_the_data_has(points, tmp_path):
     (tmp_path / "start.csv").write_text("a,b,c,d,e,kind\n0,0,0,0,0,near\n9,9,9,9,9,far\n")
     with pytest.raises(simmodel.InputError, match=r"start.csv:2: .*near.*numbers alone") as refusal:

@@ -28,24 +28,17 @@ def why_unusable(each: PlacedRun) -> str | None:
 
 
 def mark_other_memory_unused(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
-    """Keeps each fit to one kind of memory: host memory if any run used it, then device memory."""
+    """Keeps MPI's fits to one kind of memory: the host's if any run used it, then the device's.
 
-    def fit_of(each: PlacedRun) -> tuple[str, object]:
-        """A collective has one fit, and messages have one within a node and one between."""
-        run = each.run
-        return run.library, run.measures if run.measures in COLLECTIVES else each.nodes == 1
-
-    def preference(each: PlacedRun) -> tuple[bool, bool, str]:
-        buffers = each.run.buffers
-        return buffers != HOST_MEMORY, buffers != DEVICE_MEMORY, buffers
-
-    worst_first = sorted(usable(runs), key=preference, reverse=True)
-    fitted = {fit_of(each): each.run.buffers for each in worst_first}
+    They all describe the same links, so the fit of a collective also bears on that of messages.
+    """
+    kinds = {each.run.buffers for each in usable(runs) if each.run.library == "mpi"}
+    best = min(kinds, key=lambda x: (x != HOST_MEMORY, x != DEVICE_MEMORY, x), default=None)
 
     def marked(each: PlacedRun) -> PlacedRun:
-        if why_unusable(each) or (best := fitted[fit_of(each)]) == each.run.buffers:
+        if why_unusable(each) or each.run.library != "mpi" or each.run.buffers == best:
             return each
-        why = f"its buffers are in {each.run.buffers}, and the runs in {best} are fitted"
+        why = f"its buffers are in {each.run.buffers}, and only the runs in {best} are fitted"
         return replace(each, run=replace(each.run, unused=why))
 
     return list(map(marked, runs))

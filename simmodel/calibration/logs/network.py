@@ -67,7 +67,9 @@ class NetworkFit:
                 f"{show_rate(stated)}. Predictions use the rate of the logs."
             )
         if measured is None:
-            self.notes.append("No log gives the latency between nodes; set network.link_latency.")
+            self.notes.append(
+                "No fitted log gives the latency between nodes; set network.link_latency."
+            )
         else:
             self._shorten_links(measured)
         latency, bandwidth = self.route()

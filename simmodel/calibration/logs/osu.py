@@ -27,13 +27,22 @@ _MEASURES: dict[str, Collective | Traffic] = {
 }
 _HEADING = r"(?:# *)?(Size\s.*|Avg Latency.*)"
 _COLUMN = re.compile(r"(?:(?:Avg|Min|Max|P\d+ Tail) )?[A-Za-z]+ ?\([^()]*\)|\S+")
+_ENDS = re.compile(r"\s(H|D|M)[HD]?\s+(H|D|M)[HD]?(?!\S)")
+_MEMORIES = {"H": HOST_MEMORY, "D": DEVICE_MEMORY, "M": "managed memory"}
 
 
 def _buffers(table: Table, device: str) -> str:
-    """A test between two ranks names the memory at each end, and a collective only its device."""
-    if found := table.find(r"(?:# *)?Send Buffer on (\w+) .*Receive Buffer on (\w+)"):
-        return " and ".join(dict.fromkeys(found[1].groups())).lower() + " memory"
-    return {"": HOST_MEMORY, "-MANAGED": "managed memory"}.get(device, DEVICE_MEMORY)
+    """A test between two ranks has a memory at each end, and a collective only its device.
+
+    OSU 7.5 does not print the ends, so they may show only in a command echoed before the test.
+    """
+    ends = table.find(r"(?:# *)?Send Buffer on (\w)\w* .*Receive Buffer on (\w)")
+    commands = [line for line in table.before if re.search(r"\bosu_[a-z]", line)]
+    echoed = _ENDS.search(commands[-1]) if device and commands else None
+    if not (found := ends[1] if ends else echoed):
+        return {"": HOST_MEMORY, "-MANAGED": _MEMORIES["M"]}.get(device, DEVICE_MEMORY)
+    sender, receiver = (_MEMORIES.get(end, DEVICE_MEMORY) for end in found.groups())
+    return sender if sender == receiver else f"{sender} when sent and {receiver} when received"
 
 
 def read(table: Table) -> Run:

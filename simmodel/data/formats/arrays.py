@@ -23,6 +23,7 @@ def array_of(table: Table, is_dense: bool = False) -> tuple[Entries | Floats, Ar
         advice = f"; to leave it out, set `ignore: [{', '.join(text)}]`"
     if text and purpose in (Purpose.LABELLED, Purpose.ANY):
         advice += f", or if it holds the labels, `label: {text[0]}`"
+    table.source.column_names = tuple(table.header[n] for n in columns if n < len(table.header))
     require_nonzero(values := table.values(columns, advice), table.source)
     return values, None if label is None else table.targets(label)
 

@@ -87,7 +87,12 @@ def parse(
     )
     try:
         with warnings.catch_warnings(action="ignore"):
-            frame = read(text.stream())
+            try:
+                frame = read(text.stream())
+            except pd.errors.ParserError:  # a later row may end in more empty cells than these
+                _require_whole_rows(text, separator, titles, fault)
+                read = functools.partial(read, usecols=range(width))
+                frame = read(text.stream())
             # Where text begins far down a column, an id such as 007 above it has lost its zeros.
             if mixed := [n for n, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]:
                 frame = read(text.stream(), dtype=dict.fromkeys(mixed, str))

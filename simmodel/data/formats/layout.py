@@ -24,6 +24,7 @@ _HEAD_LINES, _HEAD_CHARACTERS, _LINE_START = 100, 2**18, 10_000
 _CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|#[,;|]|{SPREADSHEET_ERROR})')
 _NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
 _COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
+_DECIMAL_COMMA = re.compile(r"\s*+[-+]?[\d.]++,\d++(?:[eE][-+]?\d++)?\s*+")
 _UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -104,6 +105,26 @@ def cells_of(line: Line, separator: str) -> list[str]:
     return filled(next(records(text, separator), (0, []))[1])
 
 
+def _has_commas_in_cells(head: list[Line], rows: list[str], mark: str) -> bool:
+    """Whether the mark separates rows such as `ann;tea;4,0`, where a comma would leave a number.
+
+    It does if its only commas are decimal ones, or if a line as wide as the rows has no comma.
+    Spaces also occur in names, as in `Store 12,5`, so they need more evidence.
+    """
+
+    def cells(line: str) -> list[str]:
+        return line[:_LINE_START].split(None if mark == " " else mark)
+
+    with_commas = (cell for line in head for cell in cells(line.text) if "," in cell)
+    all_are_decimal = all(map(_DECIMAL_COMMA.fullmatch, with_commas))
+    widths = Counter(len(cells(row)) for row in rows)
+    width = max(widths, key=widths.__getitem__)
+    has_plain_line = any("," not in x.text and len(cells(x.text)) == width for x in head)
+    if mark != " ":
+        return width > 1 and (has_plain_line or all_are_decimal)
+    return all_are_decimal and len(widths) == 1 and width > (1 if has_plain_line else 2)
+
+
 def separator_of(head: list[Line]) -> str:
     """Of those that part half of the later lines, the one that leaves the most numbers whole."""
     starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head[len(head) // 2 :])
@@ -113,7 +134,9 @@ def separator_of(head: list[Line]) -> str:
         cells = [cell.strip() for line in lines for cell in line.split(mark, 100)]
         return sum(bool(re.fullmatch(r"[-+]?\d*+[.,]?\d*+", cell)) for cell in cells) / len(cells)
 
-    marks = ";\t|" if all(map(_COMMA_NUMBERS.fullmatch, lines)) else ";\t,|"
+    only_numbers = all(map(_COMMA_NUMBERS.fullmatch, lines))
+    in_cells = only_numbers or any(_has_commas_in_cells(head, lines, mark) for mark in ";\t| ")
+    marks = ";\t|" if in_cells else ";\t,|"
     inner = [line.strip() for line in lines]
     if found := [mark for mark in marks if 2 * sum(mark in line for line in inner) >= len(lines)]:
         return max(found, key=share_of_numbers)

@@ -97,6 +97,8 @@ class Source:
         self.file, self.path, self.keys, self.purpose = file, file.path, file.keys, purpose
         self.notes: list[str] = []
         """What the reader assumed or left out, a sentence each."""
+        self.column_names: tuple[str, ...] = ()
+        """Of a dense table with a header, once it is read."""
         self._stream, self._start = stream, stream.peek()
         self._name = re.sub(r"\.(gz|bz2|xz|zst)$", "", self.path.name.lower())
 
@@ -178,7 +180,8 @@ class Source:
         may_be_corpus = self.purpose is Purpose.CORPUS and not self.keys.columns
         if (sizes == [1, 1, 1] and len(lines[-1].words) > 1) or (is_named_uci and sizes[0]):
             return "uci"
-        if may_be_corpus and (sizes[0] == 1 or len(self.head[0].sizes) == 3):
+        has_sizes = sizes[0] == 1 or len(self.head[0].sizes) == 3
+        if may_be_corpus and has_sizes and ending != ".tns":
             return "uci"
         return "tns" if self._is_tns(ending == ".tns") else "table"
 

@@ -17,10 +17,10 @@ _SAMPLE, _SAMPLE_A_CLUSTER = 20_000, 64
 _ADVICE_OF_A_KEY = re.compile(r"; [^;]*\bset `.*")
 
 
-def read_start(file: Path) -> Floats:
+def read_start(file: Path, column_names: tuple[str, ...]) -> Floats:
     """Keys such as `ignore` apply to the data alone, so a refusal gives other advice."""
     try:
-        return read_points(file)
+        return read_points(file, column_names)
     except InputError as error:
         advice = "; save the centroids as numbers alone, a row for each"
         error.problem = _ADVICE_OF_A_KEY.sub(advice, error.problem)

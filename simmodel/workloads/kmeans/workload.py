@@ -206,10 +206,12 @@ class Kmeans:
     def _given_start(self) -> Floats | None:
         if self._spec.start is None:
             return None
-        start = remembered(read_start, Path(self._spec.start), key=("workload", "start"))
+        file, names = Path(self._spec.start), () if self._spec.shape else self._read.column_names
+        start = remembered(read_start, file, names, key=("workload", "start"))
         if start.shape != (wanted := (self._spec.clusters, self._extent.columns)):
             problem = "holds {} × {} numbers, expected {} × {}".format(*start.shape, *wanted)
-            raise InputError(problem, key=("workload", "start"))
+            advice = "a row for each cluster, with the columns of the data"
+            raise InputError(f"{file.name} {problem}: {advice}", key=("workload", "start"))
         return start
 
     @cached_property

@@ -96,7 +96,7 @@ def test_iperfs_round_trip_under_load_is_no_latency(fit):
     described = {"nodes": {"count": 2}, "network": {"link_latency": "4 us"}}
     cluster = fit(iperf_json(8e9, 4600), cluster=described)
     assert cluster.calibration.logs.latency == pytest.approx(8e-6)
-    assert "No log gives the latency" in " ".join(cluster.assumptions)
+    assert "No fitted log gives the latency" in " ".join(cluster.assumptions)
 
 
 def test_a_log_within_json_is_to_be_unwrapped():

@@ -150,17 +150,31 @@ def test_messages_from_unlike_memory_are_no_repeats(fit, used, other):
     assert len(listed(cluster)) == 2 * len(SIZES) + 1
 
 
-def test_a_collective_on_a_device_is_fitted_unless_it_also_ran_on_the_host(fit):
-    def run(name, value):
-        return "srun -N 2 -n 2 ./osu_x" + osu(f"{name} Latency", value)
+def test_the_memory_may_show_only_in_the_echoed_command(fit):
+    def echoed(ends, text):
+        title = text[text.index("# OSU") :].replace("OSU MPI ", "OSU MPI-CUDA ")
+        return f"srun -N 2 -n 2 ./osu_latency -d cuda {ends}\n{title}"
 
-    on_host = run("Allreduce", lambda size: 20 + size / 400)
-    on_device = [run(name, lambda size: 30 + size / 300) for name in ("Allreduce", "Broadcast")]
-    cluster = fit(osu_latency(), on_host, *(with_buffers(text, DEVICE) for text in on_device))
-    for step, microseconds in (("allreduce", 20 + 2**20 / 400), ("broadcast", 30 + 2**20 / 300)):
-        workload = {"kind": "steps", "iterations": 1, "steps": [{step: "1 MiB"}]}
-        seconds = simmodel.estimate({"workload": workload}, cluster=cluster).seconds
-        assert seconds == pytest.approx(microseconds / 1e6, rel=1e-3)
+    slower = osu_latency(lambda size: 1.5 * hockney(size))
+    cluster = fit(echoed("D D", slower) + echoed("H H", osu_latency()) + echoed("H MD", slower))
+    assert cluster.network == fit(osu_latency()).network
+    assert {why.partition(",")[0] for why in listed(cluster).values()} == {
+        "its buffers are in device memory",
+        "its buffers are in host memory when sent and managed memory when received",
+    }
+
+
+def test_a_collective_on_a_device_is_fitted_unless_any_run_was_on_the_host(fit):
+    def seconds(cluster):
+        workload = {"kind": "steps", "iterations": 1, "steps": [{"allreduce": "1 MiB"}]}
+        return simmodel.estimate({"workload": workload}, cluster=cluster).seconds
+
+    allreduce = osu("Allreduce Latency", lambda size: 30 + size / 30_000)
+    on_device = with_buffers(f"srun -N 2 -n 2 ./osu_allreduce{allreduce}", DEVICE)
+    cluster = fit(with_buffers(osu_latency(), DEVICE, DEVICE), on_device)
+    assert seconds(cluster) == pytest.approx((30 + 2**20 / 30_000) / 1e6, rel=1e-3)
+    cluster, host_alone = fit(osu_latency(), on_device), fit(osu_latency())
+    assert (cluster.network, seconds(cluster)) == (host_alone.network, seconds(host_alone))
     assert Counter(listed(cluster).values()) == {
-        "its buffers are in device memory, and the runs in host memory are fitted": len(SIZES)
+        "its buffers are in device memory, and only the runs in host memory are fitted": len(SIZES)
     }
