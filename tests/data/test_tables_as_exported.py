@@ -101,3 +101,17 @@ def test_empty_cells_may_end_a_row_far_down(saved, row):
 def test_a_first_entry_of_a_tns_file_is_not_the_sizes_of_a_corpus(tmp_path):
     (path := tmp_path / "counts.tns").write_text("3 3 2\n1 1 2\n2 2 5\n")
     assert read_corpus(path).words.tolist() == [0] * 2 + [1] * 5 + [2] * 2
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "Doe, J{}|tea|2,5"),
+        ("", 'u{} "tea, green" 2,5'),
+        ("user,item,rating\n", "a;{},b;1,2.5"),
+        ("Ratings, May\n", "{};1;2,5"),
+    ],
+)
+def test_the_separator_is_told_from_other_marks_within_cells(saved, header, row):
+    text = header + "".join(row.format(n) + "\n" for n in range(1, 5))
+    assert read_matrix(saved(text)).values.tolist() == [2.5] * 4

@@ -105,38 +105,48 @@ def cells_of(line: Line, separator: str) -> list[str]:
     return filled(next(records(text, separator), (0, []))[1])
 
 
-def _has_commas_in_cells(head: list[Line], rows: list[str], mark: str) -> bool:
+def _has_commas_in_cells(head: list[str], rows: list[str], mark: str) -> bool:
     """Whether the mark separates rows such as `ann;tea;4,0`, where a comma would leave a number.
 
-    It does if its only commas are decimal ones, or if a line as wide as the rows has no comma.
-    Spaces also occur in names, as in `Store 12,5`, so they need more evidence.
+    It does if a line as wide as the rows has no comma, or if the commas are decimal ones, apart
+    from those in text such as `Doe, J`. Spaces also occur in names, as in `Store 12,5`, so they
+    need more evidence.
     """
 
     def cells(line: str) -> list[str]:
-        return line[:_LINE_START].split(None if mark == " " else mark)
+        return line.split(None if mark == " " else mark)
 
-    with_commas = (cell for line in head for cell in cells(line.text) if "," in cell)
-    all_are_decimal = all(map(_DECIMAL_COMMA.fullmatch, with_commas))
     widths = Counter(len(cells(row)) for row in rows)
     width = max(widths, key=widths.__getitem__)
-    has_plain_line = any("," not in x.text and len(cells(x.text)) == width for x in head)
+    has_plain_line = any("," not in line and len(cells(line)) == width for line in head)
+    with_commas = [x for line in head for x in cells(line) if re.search(r",(?! [^\W\d])", x)]
+    all_are_decimal = bool(with_commas) and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
     if mark != " ":
         return width > 1 and (has_plain_line or all_are_decimal)
     return all_are_decimal and len(widths) == 1 and width > (1 if has_plain_line else 2)
 
 
+def _has_header_with_commas(head: list[str], rows: list[str]) -> bool:
+    """Whether a line of names has a comma between each two, and as many as every row has."""
+    headers = (line for line in head if re.fullmatch(r"[^\W\d][\w ]*+(?:,[^\W\d][\w ]*+)++", line))
+    return any(all(row.count(",") == line.count(",") for row in rows) for line in headers)
+
+
 def separator_of(head: list[Line]) -> str:
     """Of those that part half of the later lines, the one that leaves the most numbers whole."""
-    starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head[len(head) // 2 :])
-    lines = [re.sub(r'"[^"]*"?', "0", start) for start in starts]
+    starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head)
+    unquoted = [re.sub(r'"[^"]*"?', "0", start) for start in starts]
+    lines = unquoted[len(head) // 2 :]
 
     def share_of_numbers(mark: str) -> float:
         cells = [cell.strip() for line in lines for cell in line.split(mark, 100)]
         return sum(bool(re.fullmatch(r"[-+]?\d*+[.,]?\d*+", cell)) for cell in cells) / len(cells)
 
     only_numbers = all(map(_COMMA_NUMBERS.fullmatch, lines))
-    in_cells = only_numbers or any(_has_commas_in_cells(head, lines, mark) for mark in ";\t| ")
-    marks = ";\t|" if in_cells else ";\t,|"
+    if only_numbers or any(_has_commas_in_cells(unquoted, lines, mark) for mark in ";\t| "):
+        marks = ";\t|"
+    else:
+        marks = "," if _has_header_with_commas(unquoted, lines) else ";\t,|"
     inner = [line.strip() for line in lines]
     if found := [mark for mark in marks if 2 * sum(mark in line for line in inner) >= len(lines)]:
         return max(found, key=share_of_numbers)
