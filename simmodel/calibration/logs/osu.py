@@ -69,12 +69,11 @@ def read(table: Table) -> Run:
         ways = 2 if benchmark.startswith("Bi-") else 1
         rows = [Row(line, size, ways * size / value * 1e-12) for line, size, value in rows]
         rows, skipped = without_empty_rows(rows, skipped)
-    is_nccl = interface.endswith("CCL")
     return replace(
         run,
         rows=rows,
         skipped=skipped,
-        library="nccl" if is_nccl else "mpi",
-        buffers=run.buffers if is_nccl else _buffers(table, device),
+        library="nccl" if interface.endswith("CCL") else "mpi",
+        buffers=_buffers(table, device),
         sizes_are_per_rank=measures in ("allgather", "alltoall"),
     )

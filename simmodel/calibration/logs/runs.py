@@ -43,7 +43,7 @@ class Run:
     job: JobShape = JobShape()
     library: Literal["mpi", "nccl", "tcp"] = "mpi"
     buffers: str = HOST_MEMORY
-    """Where MPI's data was, as in "device memory"."""
+    """Where the data was, as in "device memory". Only MPI's runs are told apart by it."""
     unused: str | None = None
     """Why it cannot be fitted, if the log itself shows that."""
     sizes_are_per_rank: bool = False

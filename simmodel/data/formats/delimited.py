@@ -34,13 +34,13 @@ _DOUBLE_COLONS = re.compile(r"[^\s,;:]++::[^\s,;:]++::")
 def _shows_decimal(mark: str, text: Text) -> bool:
     """In 1,234 the mark may part thousands. In 1,5 or 0,234 it cannot, and a date shows nothing."""
     fraction = r"(?<=\d.)(?<!\.\d.)(?<!\.\d\d.)(?:\d\d?|\d{4,}|(?<!\d\d.)(?<=0.)\d+|\d+(?=[eE]))"
-    return text.matches(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]')
+    return bool(text.find(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]'))
 
 
 def _decimal_mark(text: Text, separator: str, fault: Callable[[str, int], InputError]) -> str:
     if separator == ",":
         quoted_number = r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"'
-        return "," if '"' in text.signs and text.matches(quoted_number) else "."
+        return "," if '"' in text.signs and text.find(quoted_number) else "."
     mark = "," if "," in text.signs and _shows_decimal(",", text) else "."
     has_points = (mark == "," or separator == ";") and "." in text.signs
     may_group = has_points and not _shows_decimal(".", text)

@@ -133,7 +133,11 @@ def _has_header_with_commas(head: list[str], rows: list[str]) -> bool:
 
 
 def separator_of(head: list[Line]) -> str:
-    """Of those that part half of the later lines, the one that leaves the most numbers whole."""
+    """The mark that occurs in half of the later lines, and leaves the most numbers whole.
+
+    Commas are ruled out first if they lie within cells, and the other marks if the header is
+    separated by commas.
+    """
     starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head)
     unquoted = [re.sub(r'"[^"]*"?', "0", start) for start in starts]
     lines = unquoted[len(head) // 2 :]

@@ -177,11 +177,10 @@ class Source:
         if self.keys.header is not None:
             return "table"
         is_named_uci = ending == ".uci" or self._name.startswith("docword")
-        may_be_corpus = self.purpose is Purpose.CORPUS and not self.keys.columns
+        may_be_uci = self.purpose is Purpose.CORPUS and not self.keys.columns and ending != ".tns"
         if (sizes == [1, 1, 1] and len(lines[-1].words) > 1) or (is_named_uci and sizes[0]):
             return "uci"
-        has_sizes = sizes[0] == 1 or len(self.head[0].sizes) == 3
-        if may_be_corpus and has_sizes and ending != ".tns":
+        if may_be_uci and (sizes[0] == 1 or len(self.head[0].sizes) == 3):
             return "uci"
         return "tns" if self._is_tns(ending == ".tns") else "table"
 

@@ -44,9 +44,6 @@ class Text:
     def map(self, change: Callable[[str], str]) -> Text:
         return Text([change(piece) for piece in self.pieces])
 
-    def matches(self, pattern: str) -> bool:
-        return any(re.search(pattern, piece) for piece in self.pieces)
-
     def find(self, pattern: str) -> tuple[str, int] | None:
         """The first match, and the number of lines above it."""
         for n, piece in enumerate(self.pieces):
