@@ -19,7 +19,7 @@ TOPICS = {
     "init": "first-steps.md",
     "schema": "editors.md",
     "simulate": "scenarios.md",
-    "estimate": "cost-model.md",
+    "estimate": "explanation/cost-model.md",
     "sweep": "sweeps.md",
     "plan": "plans.md",
     "batch": "real-clusters.md",

@@ -16,7 +16,7 @@ import simmodel
 from simmodel.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BUNDLED = simmodel.list_bundled()
 
 
@@ -106,6 +106,6 @@ def test_a_bundled_cluster_carries_an_allreduce(name):
 
 
 def test_the_public_names_exist_and_are_listed():
-    page = (ROOT / "docs" / "python.md").read_text()
+    page = (ROOT / "docs" / "reference" / "python.md").read_text()
     assert [name for name in simmodel.__all__ if f"`{name}" not in page] == []
     assert all(callable(getattr(simmodel, name)) for name in simmodel.__all__)

@@ -1,4 +1,4 @@
-"""The package of docs/own-workload.md, installed outside the repository and used as it says."""
+"""The package of docs/tutorial/own-workload.md, installed outside the repository and used as it says."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "own-workload.md"
+PAGE = Path(__file__).parents[2] / "docs" / "tutorial" / "own-workload.md"
 FILES = dict(re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE))
 USE = """
 import json, sys

@@ -79,7 +79,7 @@ def test_a_bundled_or_stored_file_passes(validators, path):
 
 
 def test_the_files_in_the_docs_pass(validators):
-    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
     files = re.findall(r"(?ms)^```yaml\n# \S+\.yaml\n(.*?)^```", pages)
     assert len(files) > 3
     assert [c for text in files for c in complaints(validators, parse_value(text, "docs"))] == []
