@@ -1,6 +1,6 @@
-"""Rewrites the reference in commands.md and keys.md from help texts and docstrings.
+"""Generate reference/commands.md and reference/keys.md from help texts and docstrings.
 
-What stands above the mark in each page is written by hand. Run `make reference`.
+The text above the marker in each page is kept. Run `make reference`.
 """
 
 import inspect
@@ -13,7 +13,7 @@ import typer
 from simmodel.cli import app
 from simmodel.spec.keys import FILES, keys_of, sections_in, workload_kinds
 
-DOCS = Path(__file__).parent
+REFERENCE = Path(__file__).parent / "reference"
 MARK = "<!-- `make reference` writes all that follows. -->"
 TOPICS = {
     "init": "first-steps.md",
@@ -33,6 +33,10 @@ TOPICS = {
 }
 COMMON_TO = 4
 """A flag that this many commands take, with one meaning, is explained once."""
+SHARED_BY = 3
+"""A key that this many kinds of workload take, with one meaning and default, is listed once."""
+SHARED_HEADING = "Keys shared by several workloads"
+KEY_COLUMNS = ("key", "value", "default", "meaning")
 
 
 def table(headings, rows):
@@ -45,6 +49,12 @@ def anchor(heading):
     return "#" + re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
+def page_link(path):
+    """Return a link from a generated page to a page of the manual, named by its title."""
+    title = (REFERENCE.parent / path).read_text().partition("\n")[0].removeprefix("# ")
+    return f"[{title}](../{path})"
+
+
 def spelling(parameter):
     if parameter.param_type_name == "argument":
         return (parameter.metavar or parameter.name.upper()).strip("[]")
@@ -55,7 +65,7 @@ def spelling(parameter):
 def parameter_row(parameter):
     meaning = parameter.help or ""
     if parameter.default not in (None, False, (), []):
-        meaning += f" By default {parameter.default}."
+        meaning += f" Default: {parameter.default}."
     if parameter.multiple:
         meaning += " May be repeated."
     return f"`{spelling(parameter)}`", meaning
@@ -71,15 +81,15 @@ def command_reference():
         for name, command in commands.items()
     ]
     yield "## All commands"
-    yield table(("command", "does"), summaries)
+    yield table(("command", "purpose"), summaries)
     yield table(("before any command", "meaning"), map(parameter_row, program.params))
-    yield "## What several commands take"
+    yield "## Flags shared by several commands"
     yield table(("argument", "meaning"), common)
     for name, command in commands.items():
         shown = [spelling(p) if p.required else f"[{spelling(p)}]" for p in command.params]
         yield f"## {name}"
         yield f"`{' '.join(['simmodel', name, *shown])}`"
-        topic = f" See [{TOPICS[name]}]({TOPICS[name]})." if name in TOPICS else ""
+        topic = f" See {page_link(TOPICS[name])}." if name in TOPICS else ""
         yield inspect.cleandoc(command.help) + topic
         if own := [row for row in map(parameter_row, command.params) if row not in common]:
             yield table(("argument", "meaning"), own)
@@ -103,26 +113,46 @@ def key_row(key):
     )
 
 
+def shared_workload_keys():
+    """Return the table rows that several kinds of workload have in common, each with its kinds."""
+    kinds_by_row = defaultdict(list)
+    for kind, section in workload_kinds().items():
+        for key in keys_of(section):
+            kinds_by_row[key_row(key)].append(f"`{kind}`")
+    return {row: kinds for row, kinds in kinds_by_row.items() if len(kinds) >= SHARED_BY}
+
+
 def key_reference():
     places = defaultdict(dict)
     for kind in ("scenario", "study"):  # a scenario holds a cluster
         for path, section in sections_in(FILES[kind]):
             places[section][f"`{path[:-1]}`" if path else f"the top of a {kind} file"] = None
+    shared = shared_workload_keys()
+    workloads = [section for section in places if section in workload_kinds().values()]
     for section, paths in places.items():
+        if section is workloads[0]:
+            yield f"## {SHARED_HEADING}"
+            listed = [(*row, ", ".join(kinds)) for row, kinds in shared.items()]
+            yield table((*KEY_COLUMNS, "kinds"), listed)
+        rows = [key_row(key) for key in keys_of(section)]
+        common = [row for row in rows if section in workloads and row in shared]
         yield f"## {heading(section)}"
         yield " ".join([f"At {', '.join(paths)}.", *(section.__doc__ or "").split()])
-        yield table(("key", "value", "default", "meaning"), map(key_row, keys_of(section)))
+        yield table(KEY_COLUMNS, [row for row in rows if row not in common])
+        if common:
+            names = ", ".join(name for name, *_ in common)
+            yield f"It also takes these [shared keys]({anchor(SHARED_HEADING)}): {names}."
 
 
 PAGES = {"commands.md": command_reference, "keys.md": key_reference}
 
 
 def current(name):
-    """The page as it should be."""
-    by_hand = (DOCS / name).read_text().partition(MARK)[0]
+    """Return the text that the page should have, given the present source."""
+    by_hand = (REFERENCE / name).read_text().partition(MARK)[0]
     return by_hand + "\n\n".join([MARK, *PAGES[name]()]) + "\n"
 
 
 if __name__ == "__main__":
     for page in PAGES:
-        (DOCS / page).write_text(current(page))
+        (REFERENCE / page).write_text(current(page))

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from simmodel.cli import app
-from simmodel.spec.keys import FILES, keys_of, sections_in
+from simmodel.spec.keys import FILES, keys_of, sections_in, workload_kinds
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -15,7 +15,15 @@ DOCS = Path(__file__).parents[1] / "docs"
 @pytest.mark.parametrize("name", ["commands.md", "keys.md"])
 def test_a_generated_page_is_current(name):
     current = runpy.run_path(str(DOCS / "generate.py"))["current"]
-    assert (DOCS / name).read_text() == current(name), "run `make reference`"
+    assert (DOCS / "reference" / name).read_text() == current(name), "run `make reference`"
+
+
+def test_each_workloads_section_names_all_its_keys_and_shared_ones_are_explained_once():
+    page = (DOCS / "reference" / "keys.md").read_text()
+    for kind, section in workload_kinds().items():
+        text = page.partition(f"## Workload `{kind}`\n")[2].partition("\n## ")[0]
+        assert [key.name for key in keys_of(section) if f"`{key.name}`" not in text] == [], kind
+    assert page.count("\n| `header` |") == 1
 
 
 def test_every_key_has_a_docstring():

@@ -1,4 +1,4 @@
-"""The package of docs/tutorial/own-workload.md, installed outside the repository and used as it says."""
+"""The package of docs/tutorial/own-workload.md, installed and used as that page describes."""
 
 import json
 import os
