@@ -18,7 +18,7 @@ import mpifaun
 import simmodel
 from simmodel.spec.files import write_text
 from simmodel.spec.loading import load_cluster
-from simmodel.views.progress import progress_bar
+from simmodel.views.console import progress_bar
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE, KEPT = ROOT / "docs" / "accuracy.md", ROOT / "build" / "accuracy"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.spec.data import PLAIN_LAW
 
 
 def _scenario(cluster, cases):

@@ -10,9 +10,8 @@ import numpy as np
 
 import simmodel
 from simmodel.calibration.logs.calibrate import calibrate_from_logs
-from simmodel.calibration.logs.collectives import Links, fit_collectives
-from simmodel.calibration.logs.repeats import Repeated
-from simmodel.cost.growth import collective_seconds
+from simmodel.calibration.logs.fits import Links, Repeated, fit_collectives
+from simmodel.cost.library import collective_seconds
 from simmodel.spec.units import write_bytes
 
 # The folder, the files of its largest job, and the most that the median error should be.

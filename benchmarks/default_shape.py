@@ -1,6 +1,6 @@
 """Refits the constants that make shapes like real data. usage: default_shape.py FOLDER RATINGS
 
-They are the defaults in simmodel/spec/shapes.py, and the breadths in simmodel/data/shares.py. The
+They are the defaults in simmodel/spec/data.py, and the breadths in simmodel/data/synthetic.py. The
 folder holds docword.kos.txt.gz, docword.nips-filtered.txt.gz and ap.dat. RATINGS is MovieLens's
 ml-latest-small/ratings.csv.
 """
@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from simmodel.data import shares
+from simmodel.data import synthetic as shares
 from simmodel.data.corpus import read_corpus
 from simmodel.data.partition import balance_ranges
 from simmodel.data.reading import Purpose, read_data
-from simmodel.data.shaping import fitted_law
+from simmodel.data.shapes import fitted_law
 from simmodel.data.sparse_rows import SparseRows
-from simmodel.data.zipf import word_shares
-from simmodel.spec.shapes import CorpusShape
+from simmodel.data.synthetic import word_shares
+from simmodel.spec.data import CorpusShape
 
 FILES = {"KOS": "docword.kos.txt.gz", "NIPS": "docword.nips-filtered.txt.gz", "AP": "ap.dat"}
 

@@ -16,9 +16,9 @@ import numpy as np
 
 import simmodel
 from simmodel.program.workload import Cut
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.spec.data import PLAIN_LAW
 from simmodel.spec.workloads import LdaSpec
-from simmodel.workloads.lda.colouring import conflict_free_sets
+from simmodel.workloads.lda.conflict_free_sets import conflict_free_sets
 from simmodel.workloads.lda.workload import Lda
 
 CORPORA = {"KOS": "docword.kos.txt.gz", "NIPS": "docword.nips-filtered.txt.gz"}

@@ -20,7 +20,7 @@ import psutil
 
 import simmodel
 from simmodel.spec.checkpoints import read_manifest
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 ITERATIONS, LIMIT_SECONDS, SHARE_WHILE_STARTING = 200, 10, 0.15
 CORPUS = {"documents": 400, "vocabulary": 300, "tokens": 20000}

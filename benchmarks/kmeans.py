@@ -15,8 +15,8 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 import simmodel
-from simmodel.data.entries import Entries
 from simmodel.data.reading import Purpose, read_data
+from simmodel.data.sparse import Entries
 
 FILES = {
     "heart_scale": ("matrices/heart_scale.libsvm", 8),

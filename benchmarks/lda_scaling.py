@@ -15,9 +15,9 @@ import numpy as np
 
 import simmodel
 from simmodel.data.corpus import read_corpus
-from simmodel.data.zipf import generate_corpus
+from simmodel.data.synthetic import generate_corpus
 from simmodel.program.workload import Cut
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.spec.data import PLAIN_LAW
 from simmodel.spec.workloads import CorpusShape, LdaSpec
 from simmodel.workloads.lda import numerics
 from simmodel.workloads.lda.workload import Lda

@@ -14,8 +14,8 @@ import tempfile
 from pathlib import Path
 
 import simmodel
-from simmodel.engine.memory import memory_parts
 from simmodel.job.building import job_of
+from simmodel.prediction.limits import memory_parts
 from simmodel.spec.loading import load_scenario
 
 CORPUS = {"documents": 1e6, "vocabulary": 1e5, "tokens": 1e8}

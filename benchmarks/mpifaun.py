@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import simmodel
-from simmodel.cost.reference import reference_calibration
+from simmodel.cost.kernels import reference_calibration
 from simmodel.spec.units import write_seconds
 
 MATRICES = {

@@ -24,7 +24,7 @@ def run(kind, executor="threads", workers=1, threads=1):
 
 def copy(kind, together, seconds):
     """The copies load at their own pace, and start their clocks together."""
-    from simmodel.executors import hosting
+    from simmodel.executors import process as hosting
 
     restart = hosting._restart_peak
     hosting._restart_peak = lambda: (together.wait(), restart())[1]

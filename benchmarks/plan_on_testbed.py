@@ -8,7 +8,7 @@ import argparse
 import statistics
 
 import simmodel
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.spec.data import PLAIN_LAW
 
 CORPUS = {"documents": 8000, "vocabulary": 4000, "tokens": 1_500_000} | PLAIN_LAW
 STUDIES = {

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import simmodel
 from simmodel.job.building import job_of
-from simmodel.planning.bounds import least_seconds
+from simmodel.planning.points import least_seconds
 from simmodel.spec.loading import load_scenario
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -9,9 +9,9 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simmodel.calibration.factor_calls import on_processor, operands_of
+from simmodel.calibration.factorization import on_processor, operands_of
 from simmodel.program import factors
-from simmodel.program.work import Kernel
+from simmodel.program.kernels import Kernel
 from simmodel.spec.units import show_bytes
 
 

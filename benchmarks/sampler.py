@@ -17,7 +17,7 @@ import tomotopy
 from simmodel.data.corpus import read_corpus
 from simmodel.program.workload import Cut
 from simmodel.spec.workloads import LdaSpec
-from simmodel.workloads.lda.quality import log_likelihood
+from simmodel.workloads.lda.corpus import log_likelihood
 from simmodel.workloads.lda.workload import Lda
 
 ITERATIONS, CUT_SHORT, TURN, BETA = 200, 20, 5, 0.1

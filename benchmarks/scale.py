@@ -5,7 +5,7 @@ import resource
 import time
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 
 CLUEWEB = {"documents": 50.5e6, "vocabulary": 1e6, "tokens": 12.48e9}

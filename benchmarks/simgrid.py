@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.seeds import derived_seed
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 
 FILES = {"KOS": "docword.kos.txt.gz", "NIPS": "docword.nips-filtered.txt.gz", "AP": "ap.dat"}

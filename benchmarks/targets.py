@@ -14,7 +14,7 @@ import numpy as np
 
 import simmodel
 from simmodel.data.corpus import read_corpus
-from simmodel.planning.growing import write_documents
+from simmodel.planning.extrapolation import write_documents
 
 CLUSTER = {"nodes": [{"count": 8}], "network": {"bandwidth": "10 Gbit/s"}}
 MOST_ITERATIONS = 80

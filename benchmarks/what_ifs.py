@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 
 REPEATS = 3

@@ -13,7 +13,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from simmodel.spec.bundled import bundled_files
-from simmodel.spec.document import read_document, to_yaml
+from simmodel.spec.yaml_files import read_document, to_yaml
 
 MOST_RATIO, ROUNDS = 1.5, 3
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 
 from simmodel.cli import app
-from simmodel.spec.keys import FILES, keys_of, sections_in, workload_kinds
+from simmodel.spec.json_schema import FILES, keys_of, sections_in, workload_kinds
 
 REFERENCE = Path(__file__).parent / "reference"
 MARK = "<!-- `make reference` writes all that follows. -->"

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from simmodel.program.executor import Progress, Task
+from simmodel.program.metrics import Tally
 from simmodel.program.ranks import all_present
-from simmodel.program.tally import Tally
 from simmodel.spec.errors import InputError
-from simmodel.spec.machine import launch, speaks
+from simmodel.spec.host import launch, speaks
 
-from .launching import INSTALL_HINT, launch_ranks
+from .launcher import INSTALL_HINT, launch_ranks
 from .transport import EAGER_LIMIT
 
 _SPEAKING_SECONDS = 3.0

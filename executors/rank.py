@@ -16,18 +16,18 @@ import numpy as np
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from simmodel.data.spill import using_disk
+from simmodel.data.scratch import using_disk
 from simmodel.program.executor import Progress, Task, share_of, silent
+from simmodel.program.metrics import Tally
 from simmodel.program.ranks import warming_turns
-from simmodel.program.tally import Tally
 from simmodel.spec.errors import SimmodelError
-from simmodel.spec.machine import own_seat, usable_cores
+from simmodel.spec.host import own_seat, usable_cores
 
-from . import lifeline
-from .hosting import host, libraries_frozen
-from .launching import FAILURE_PREFIX, PROGRESS_MARK, TALLIES_FILE, TASKS_FILE
+from . import launcher
+from .launcher import FAILURE_PREFIX, PROGRESS_MARK, TALLIES_FILE, TASKS_FILE
 from .loop import WorkerError
 from .mpi_transport import MpiTransport
+from .process import host, libraries_frozen
 from .world import exchange, join, meet, status_of, unname_shared_memory
 
 _FORWARDING_SECONDS = 0.1
@@ -101,7 +101,7 @@ def take_part(
     """A failure here is reported and ends the job, since the others would wait for ever."""
     world = MPI.COMM_WORLD
     try:
-        with lifeline.heeding_signals():
+        with launcher.heeding_signals():
             _warm_up(tasks, world)
             with libraries_frozen():
                 return _run_all(tasks, progress)
@@ -137,7 +137,7 @@ def main(folder: Path) -> None:
         with suppress(BrokenPipeError):
             print(PROGRESS_MARK, done, *activity.splitlines(), flush=True)
 
-    lifeline.follow(folder)
+    launcher.follow(folder)
     tasks: list[Task] = pickle.loads((folder / TASKS_FILE).read_bytes())
     try:
         join(max(task.workers for task in tasks))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from simmodel.program.executor import Progress, Task, share_of
-from simmodel.program.tally import Tally
+from simmodel.program.metrics import Tally
 
-from .hosting import host, libraries_frozen
+from .process import host, libraries_frozen
 from .transport import EAGER_LIMIT
 
 

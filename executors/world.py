@@ -14,7 +14,7 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from simmodel.spec.errors import InputError
-from simmodel.spec.machine import launch
+from simmodel.spec.host import launch
 
 _IDLE_PAUSE_SECONDS = 0.01
 _REMEDIES = {

@@ -10,26 +10,25 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api.batching import Batch, batch
-    from .api.predicting import estimate, simulate
-    from .api.running import run
+    from .api.batch import Batch, batch
+    from .api.predict import estimate, simulate
+    from .api.run import run
     from .calibration.calibrate import calibrate
     from .calibration.validate import validate
     from .cluster.importers import import_cluster
-    from .data.shaping import shape
+    from .data.shapes import shape
     from .planning.planner import plan
-    from .planning.sweeping import sweep
+    from .planning.sweep import sweep
     from .program.worker import Local, Table, Worker
-    from .spec.bundled import list_bundled
-    from .spec.choices import Plan, Row, Sweep, load_rows
+    from .spec.bundled import init, list_bundled
     from .spec.cluster import Cluster
     from .spec.errors import DeadlockError, InputError, RunError, SimmodelError
+    from .spec.json_schema import schema
     from .spec.results import Result, load_result
-    from .spec.schemas import schema
-    from .spec.starters import init
+    from .spec.study_results import Plan, Row, Sweep, load_rows
     from .spec.validation import Validation, load_validation
     from .views.doctor import doctor
-    from .views.page.writing import Report, report
+    from .views.page.report import Report, report
 
 __all__ = [
     "Batch",
@@ -68,25 +67,24 @@ __all__ = [
 ]
 
 _MODULES = {
-    "api.batching": ("Batch", "batch"),
-    "api.predicting": ("estimate", "simulate"),
-    "api.running": ("run",),
+    "api.batch": ("Batch", "batch"),
+    "api.predict": ("estimate", "simulate"),
+    "api.run": ("run",),
     "calibration.calibrate": ("calibrate",),
     "calibration.validate": ("validate",),
     "cluster.importers": ("import_cluster",),
-    "data.shaping": ("shape",),
+    "data.shapes": ("shape",),
     "planning.planner": ("plan",),
-    "planning.sweeping": ("sweep",),
-    "spec.choices": ("Plan", "Row", "Sweep", "load_rows"),
+    "planning.sweep": ("sweep",),
+    "spec.study_results": ("Plan", "Row", "Sweep", "load_rows"),
     "program.worker": ("Local", "Table", "Worker"),
     "views.doctor": ("doctor",),
-    "views.page.writing": ("Report", "report"),
-    "spec.bundled": ("list_bundled",),
+    "views.page.report": ("Report", "report"),
+    "spec.bundled": ("init", "list_bundled"),
     "spec.cluster": ("Cluster",),
     "spec.errors": ("DeadlockError", "InputError", "RunError", "SimmodelError"),
     "spec.results": ("Result", "load_result"),
-    "spec.schemas": ("schema",),
-    "spec.starters": ("init",),
+    "spec.json_schema": ("schema",),
     "spec.validation": ("Validation", "load_validation"),
 }
 

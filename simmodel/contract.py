@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from .api.predicting import estimate, simulate
+from .api.predict import estimate, simulate
 from .api.saving import model_folder
+from .execution.measurement import measured_result, task_of
 from .job.building import job_of
-from .job.measuring import measured_result, task_of
 from .plugins import Workload
 from .program.executor import find_executor, silent
 from .program.workload import Cut, Numerics, Quality, Shard

@@ -5,11 +5,11 @@ from unittest import mock
 import numpy as np
 
 from simmodel.program import operations as op
-from simmodel.program.collectives.catalogue import Call, collective_steps
-from simmodel.program.collectives.moves import Buffer
+from simmodel.program.collectives.algorithms import Buffer
+from simmodel.program.collectives.selection import Call, collective_steps
+from simmodel.program.kernels import BURN
 from simmodel.program.operations import ANY_SOURCE, Payload, receive, send
 from simmodel.program.schedule import Groups, Native, Schedule
-from simmodel.program.work import BURN
 from simmodel.workloads.steps import burn
 
 LENGTHS = (0, 1, 999, 1001, 300_000, 2)
@@ -108,7 +108,7 @@ def in_small_chunks(worker):
 
 def natively_in_chunks(worker):
     """Gives the floats in the buffers of each call. It follows `in_small_chunks`."""
-    from simmodel.executors import native
+    from simmodel.executors import mpi_transport as native
 
     buffers, pair = {}, Groups(np.array([[0, 1]]))
     for name in ("allreduce", "broadcast", "allgather", "reduce_scatter"):

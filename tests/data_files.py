@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from simmodel.data.entries import Entries
 from simmodel.data.reading import DataFile, Purpose, read_data
-from simmodel.spec.data_keys import DataKeys
+from simmodel.data.sparse import Entries
+from simmodel.spec.data import DataKeys
 
 CASES = Path(__file__).with_name("cases") / "data"
 

@@ -3,14 +3,12 @@
 from dataclasses import replace
 from importlib import import_module
 
-from simmodel.calibration import device_probes, lock_probe, noise, survey
-from simmodel.calibration.factor_probes import FactorProbe
-from simmodel.calibration.kernel_probes import (
-    CrowdingProbe,
-    RowProbe,
-    TokenLockProbe,
-    WorkloadProbe,
-)
+from simmodel.calibration import calibrate as survey
+from simmodel.calibration import devices as device_probes
+from simmodel.calibration import locks as lock_probe
+from simmodel.calibration import noise
+from simmodel.calibration.factorization import FactorProbe
+from simmodel.calibration.kernels import CrowdingProbe, RowProbe, TokenLockProbe, WorkloadProbe
 
 _KERNELS = ("lda.gibbs", "factors.product")
 

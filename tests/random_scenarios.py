@@ -7,12 +7,12 @@ the job and the network, so that any `len(JOBS) * len(NETWORKS)` seeds in a row 
 import math
 import random
 
-from simmodel.engine.extrapolation import simulated_figures
 from simmodel.job.building import job_of
+from simmodel.prediction.simulation import simulated_figures
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
 from simmodel.spec.loading import load_scenario
-from simmodel.spec.presets import PRESETS
+from simmodel.spec.scenario import PRESETS
 
 JOBS = ("A", "B", "C", "D", "nmf", "ntf", "collectives", "servers", "traffic")
 NETWORKS = ("star", "ring", "tree", "fat-tree", "ecmp", "torus", "dragonfly", "graph")

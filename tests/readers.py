@@ -18,10 +18,9 @@ import simmodel
 from simmodel.calibration.logs.calibrate import calibrate_from_logs
 from simmodel.cluster.fabric import Fabric
 from simmodel.cluster.nodes import Nodes
-from simmodel.data.corpus import read_corpus
-from simmodel.data.entries import Entries, entries_of
+from simmodel.data.corpus import read_corpus, read_vocabulary
 from simmodel.data.reading import read_points
-from simmodel.data.vocabulary import read_vocabulary
+from simmodel.data.sparse import Entries, entries_of
 from simmodel.spec.archives import read_arrays
 from simmodel.spec.checkpoints import MANIFEST_FILE, read_manifest
 from simmodel.spec.loading import load_cluster, load_scenario

@@ -15,8 +15,8 @@ import numpy as np
 
 from simmodel.api.saving import model_folder
 from simmodel.engine.driver import Simulation
+from simmodel.execution.measurement import measured_result, task_of
 from simmodel.job.building import job_of
-from simmodel.job.measuring import measured_result, task_of
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_scenario
 

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from simmodel.cli import app
-from simmodel.spec.keys import FILES, keys_of, sections_in, workload_kinds
+from simmodel.spec.json_schema import FILES, keys_of, sections_in, workload_kinds
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ..data.spill import using_disk
+from ..data.scratch import using_disk
 from ..spec.errors import InputError, RunError
-from ..spec.outputs import OutputFolder, locked
+from ..spec.outputs import Content, OutputFolder, locked
 from ..spec.results import MODEL_FILE, save_record
-from ..spec.transaction import Content
 
 
 @contextmanager

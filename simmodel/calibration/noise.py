@@ -9,12 +9,11 @@ from ..program.ranks import from_first_rank
 from ..spec.calibration import DISK, Calibration, channel_figure, device_figure, noise_in_words
 from ..spec.cluster import Cluster
 from ..spec.errors import RunError
-from .device_probes import DeviceTrial
-from .disk_probe import DISK_KEYS
-from .kernel_probes import Trial
-from .message_probes import OneWay
-from .probing import Probe, Timings
-from .samples import Samples
+from .devices import DeviceTrial
+from .disk import DISK_KEYS
+from .kernels import Trial
+from .messages import OneWay
+from .probe import Probe, Samples, Timings
 
 ROUNDS, ATTEMPTS = 3, 3
 """Attempt n has n times the rounds. From three timings alone, Student's interval is so wide that

@@ -1,36 +1,120 @@
-"""`validate`: predict, run, and compare."""
+"""`validate`: predict, run, and compare.
+
+The cases of a validation: where each will run, and which probes flank its runs.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..api.predicting import simulate_loaded
+from ..api.predict import simulate_loaded
 from ..api.saving import saved
-from ..job.building import job_of
-from ..job.figures import from_tally
-from ..job.record import provenance, result_of
+from ..cluster.placement import shares_one_machine
+from ..execution.measurement import task_of, with_launchers_workers
+from ..execution.testbed import as_built, testbed_for
+from ..job.base import Job
+from ..job.building import JobTask, job_of
 from ..program.executor import Executor, Progress, Task, find_executor, share_of, silent
+from ..program.metrics import Tally
 from ..program.ranks import from_first_rank, together
-from ..program.tally import Tally
+from ..results.metrics import from_tally
+from ..results.record import provenance, result_of
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
-from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
-from ..spec.machine import launch
+from ..spec.host import launch
+from ..spec.loading import LoadedScenario, Overrides, Source, load_cluster, load_scenario
 from ..spec.outputs import owning
 from ..spec.results import LinkResult, check_out
+from ..spec.studies import case_name, combinations
 from ..spec.units import parse_share
 from ..spec.validation import Validation
-from ..spec.variations import case_name, combinations
-from . import device_probes, survey
-from .comparing import Pair, compared
-from .measured_runs import measured_under, mismatches, runs_of
-from .samples import Samples
-from .trials import Trial, trial_of
+from . import calibrate, devices
+from . import devices as device_probes
+from .calibrate import probes_near
+from .comparison import Pair, compared, measured_under, mismatches, runs_of
+from .placement import Seating, on_testbed, where_launched
+from .probe import Probe, Samples
+
+
+@dataclass(frozen=True)
+class Trial:
+    loaded: LoadedScenario
+    settings: dict[str, Any]
+    task: JobTask
+    driver: Executor
+    seating: Seating
+    probes: list[Probe]
+    """None are needed if the cluster is calibrated, its device included."""
+    notes: list[str]
+
+
+def trial_of(
+    loaded: LoadedScenario, settings: dict[str, Any], driver: Executor, testbed: bool
+) -> Trial:
+    with loaded.origins.locating():
+        scenario = with_launchers_workers(loaded.scenario)
+        stored = scenario.cluster.calibration
+        if testbed:
+            job = job_of(scenario)
+            driver = testbed_for(job, driver.name)
+            notes = list(getattr(driver, "notes", ()))
+            if stored and not stored.testbed:
+                problem = "was not made on a test bed; unset it, or use `calibrate --testbed`"
+                raise InputError(problem, key=("cluster", "calibration"))
+            seating = on_testbed(as_built(scenario.cluster), job.site)
+            job = job_of(scenario.model_copy(update={"cluster": seating.cluster}))
+        else:
+            seating, job, notes = _where_it_runs(job_of(scenario))
+        if stored and stored.executor not in (None, "logs", driver.name):
+            notes += [f"The calibration measured {stored.executor}; the runs used {driver.name}."]
+        task = task_of(case_name(loaded.name, settings), job, driver)
+        if not stored:
+            probes = probes_near(job, driver, seating)
+        elif scenario.strategy.device in stored.devices:
+            probes = []
+        else:
+            probes = devices.near(job, seating.crowd)
+    loaded = replace(loaded, scenario=job.scenario)
+    return Trial(loaded, settings, task, driver, seating, probes, notes)
+
+
+def _where_it_runs(job: Job) -> tuple[Seating, Job, list[str]]:
+    """The prediction is for the hosts that the runs will have, unless it was calibrated."""
+    cluster = job.scenario.cluster
+    seating = where_launched(cluster)
+    if seating.far:
+        if len(seating.node_of) < job.workers or job.scenario.workload.kind == "traffic":
+            return seating, job, []
+        placement = tuple(str(node) for node in seating.node_of[: len(job.site.ring)])
+        note = "The workers were placed as the launcher placed its ranks."
+        moved = tuple(job.site.node_of.tolist()) != seating.node_of[: job.workers]
+        return seating, _moved(job, seating.cluster, placement), [note] * moved
+    if len(job.site.used_nodes) > 1 and (
+        cluster.calibration or job.scenario.workload.kind == "traffic"
+    ):
+        note = "The prediction is for several nodes, and the runs were on one machine."
+        return seating, job, [note + " --testbed builds their network." * (not launch())]
+    if cluster.calibration:
+        return seating, job, []
+    if shares_one_machine(cluster, job.site.fabric.nodes):
+        return seating, _moved(job, seating.cluster, job.scenario.strategy.placement), []
+    seating = where_launched(load_cluster("local")[0])
+    note = "The runs were on this machine, so the prediction is for it too."
+    return seating, _moved(job, seating.cluster, "block"), [note]
+
+
+def _moved(job: Job, cluster: Cluster, placement: object) -> Job:
+    if (cluster, placement) == (job.scenario.cluster, job.scenario.strategy.placement):
+        return job
+    placed = {"workers": len(job.site.ring), "placement": placement}
+    strategy = job.scenario.strategy.model_copy(update=placed)
+    return job_of(job.scenario.model_copy(update={"cluster": cluster, "strategy": strategy}))
+
 
 _Variant = tuple[LoadedScenario, dict[str, Any]]
 _Timed = list[tuple[Task, Tally]]
@@ -115,7 +199,7 @@ def _one_round(trials: Sequence[Trial], numbers: list[int]) -> list[tuple[list[i
     tasks: list[tuple[list[int], Task]] = []
     if bare := [n for n in numbers if not trials[n].loaded.scenario.cluster.calibration]:
         first = trials[bare[0]]
-        tasks += [(bare, probe) for probe in survey.message_probes(first.driver, first.seating)]
+        tasks += [(bare, probe) for probe in calibrate.message_probes(first.driver, first.seating)]
     for number in numbers:
         trial = trials[number]
         flanked: list[Task] = [*trial.probes, trial.task, *reversed(trial.probes)]
@@ -173,7 +257,9 @@ def _probed(trial: Trial, samples: Samples) -> Cluster:
         devices = stored.devices | device_probes.fit_devices(samples)
         costs = stored.model_copy(update={"devices": devices})
     else:
-        cluster = survey.calibrated(samples, trial.driver, replace(trial.seating, cluster=cluster))
+        cluster = calibrate.calibrated(
+            samples, trial.driver, replace(trial.seating, cluster=cluster)
+        )
         costs = cluster.calibration
     nodes = tuple(group.model_copy(update={"accelerator": None}) for group in cluster.nodes)
     return cluster.model_copy(update={"calibration": costs, "nodes": nodes})

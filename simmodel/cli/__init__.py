@@ -12,7 +12,7 @@ import sys
 from ..spec.errors import InputError, SimmodelError
 from .app import app
 
-_COMMANDS = ("predicting", "planning", "running", "measuring", "reporting", "starting")
+_COMMANDS = ("jobs", "studies", "calibration", "reporting", "inputs")
 """In the order of --help."""
 for _commands in _COMMANDS:
     importlib.import_module(f".{_commands}", __name__)
@@ -23,7 +23,7 @@ _YOUNG_OBJECTS = 100_000
 
 
 def _fail(message: str, status: int) -> None:
-    from ..spec.machine import speaks
+    from ..spec.host import speaks
 
     if speaks():  # under a launcher all ranks hold the same error
         print(f"error: {message}", file=sys.stderr)

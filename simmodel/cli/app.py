@@ -1,19 +1,51 @@
-"""The program that holds the commands, and what they share."""
+"""The program that holds the commands, and what they share.
+
+`--plugin`, which every command that reads a scenario has.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
+from types import ModuleType
+from typing import Annotated, Any, Protocol, TypeVar
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 import simmodel
 
-from .plugins import WithPlugins
+_HELP = "Load the workloads of a Python file or module."
 
-if TYPE_CHECKING:
-    from types import ModuleType
+
+def _load(context: typer.Context, plugins: list[str] | None) -> None:
+    if plugins and not context.resilient_parsing:  # as it is while the shell completes a word
+        from ..spec.plugins import load_plugin
+
+        for plugin in plugins:
+            load_plugin(plugin)
+
+
+def _declaring(
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option("--plugin", metavar="FILE|MODULE", callback=_load, help=_HELP),
+    ] = None,
+) -> None:
+    """Typer's one stable way to make an option is from a function's signature."""
+
+
+class WithPlugins(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        holder = typer.Typer(add_completion=False)
+        holder.command()(_declaring)
+        (option,) = typer.main.get_command(holder).params
+        option.expose_value = False
+        for command in self.commands.values():
+            if any(each.name in ("scenario", "scenarios", "study") for each in command.params):
+                command.params.append(option)
+
 
 app = typer.Typer(
     cls=WithPlugins,
@@ -33,13 +65,13 @@ R = TypeVar("R", bound=_Record)
 
 
 def terminal() -> ModuleType:
-    from ..views import terminal
+    from ..views import results
 
-    return terminal
+    return results
 
 
 def emit(record: R, as_json: bool, show: Callable[[R], None]) -> None:
-    from ..spec.machine import speaks
+    from ..spec.host import speaks
 
     if not speaks():
         return
@@ -51,8 +83,8 @@ def emit(record: R, as_json: bool, show: Callable[[R], None]) -> None:
 
 def call(name: str, *scenarios: str | None, settings: list[str] | None, **given: Any) -> Any:
     """The function of that name, with `--set` parsed and a progress bar."""
-    from ..spec.variations import parse_overrides
-    from ..views.progress import progress_bar
+    from ..spec.studies import parse_overrides
+    from ..views.console import progress_bar
 
     overrides = parse_overrides(settings or ())
     with progress_bar() as progress:

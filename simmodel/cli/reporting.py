@@ -25,7 +25,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Make one page, which works offline, of saved results, sweeps, plans and validations."""
-    from ..views.printing import plain, show
+    from ..views.console import plain, show
 
     def tell(written: simmodel.Report) -> None:
         show([plain(" ".join(written.answer)), plain(f"Saved {written.path}.")])

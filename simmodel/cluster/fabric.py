@@ -10,18 +10,17 @@ from numpy.typing import ArrayLike
 from ..spec.arrays import Floats, Ints
 from ..spec.errors import InputError, Key, suggestion
 from ..spec.network import DegradedLink, Network
-from . import tiers, torus
-from .dragonfly import dragonfly
+from . import topologies
 from .nodes import Nodes
 from .routes import list_routes, measure_routes, route
-from .wiring import Wiring
+from .topologies import Wiring, dragonfly
 
 _REGULAR = {
-    "star": tiers.star,
-    "tree": tiers.tree,
-    "fat-tree": tiers.fat_tree,
-    "ring": torus.ring,
-    "torus": torus.torus,
+    "star": topologies.star,
+    "tree": topologies.tree,
+    "fat-tree": topologies.fat_tree,
+    "ring": topologies.ring,
+    "torus": topologies.torus,
     "dragonfly": dragonfly,
 }
 

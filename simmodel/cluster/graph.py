@@ -14,7 +14,7 @@ from ..spec.hostlists import count_hosts, expand_hosts
 from ..spec.network import Network
 from .nodes import Nodes
 from .routes import GRAPH, Router
-from .wiring import MAX_LISTED_CABLES, Cables, Wiring, require_cables
+from .topologies import MAX_LISTED_CABLES, Cables, Wiring, require_cables
 
 _NETWORK: Key = ("cluster", "network")
 _CACHED_DISTANCES = 2**23

@@ -1,13 +1,17 @@
-"""Which node each worker runs on."""
+"""Which node each worker runs on.
+
+How fast each worker computes.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..spec.arrays import Ints
-from ..spec.cluster import MAX_NODES, Cluster
+from ..spec.arrays import Floats, Ints
+from ..spec.cluster import MAX_NODES, Cluster, Straggler
 from ..spec.errors import InputError, Key
 from ..spec.hostlists import count_hosts, expand_hosts
 from ..spec.scenario import Strategy
@@ -101,3 +105,24 @@ def ring_order(strategy: Strategy, fabric: Fabric, node_of: Ints) -> Ints:
     if strategy.ring_order == "workers":
         return np.arange(len(node_of))
     return np.argsort(np.argsort(fabric.tour())[node_of], kind="stable")
+
+
+def slowdowns(stragglers: Sequence[Straggler], nodes: Nodes, node_of: Ints, seed: int) -> Floats:
+    """For each worker, the factor on the reference core's time."""
+    factor = 1 / nodes.speed[node_of]
+    for index, straggler in enumerate(stragglers):
+        key = ("cluster", "stragglers", index)
+        if straggler.worker is not None:
+            if straggler.worker >= len(node_of):
+                problem = f"the workers are 0 to {len(node_of) - 1}; found {straggler.worker}"
+                raise InputError(problem, key=(*key, "worker"))
+            slow = np.arange(len(node_of)) == straggler.worker
+        elif straggler.node is not None:
+            names = expand_hosts(straggler.node, key=key)
+            slow = np.isin(node_of, [nodes.number(name, (*key, "node")) for name in names])
+        else:
+            used, draws = np.unique(node_of), generator(seed, "stragglers", index)
+            count = straggler.count or draws.binomial(len(used), straggler.share or 0)
+            slow = np.isin(node_of, draws.permutation(used)[:count])
+        factor[slow] *= straggler.slowdown
+    return factor

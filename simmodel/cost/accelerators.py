@@ -1,4 +1,11 @@
-"""The accelerators that a job's workers use, and what kernels and copies cost on them."""
+"""The accelerators that a job's workers use, and what kernels and copies cost on them.
+
+What a kernel costs on an accelerator that is known only by its profile.
+
+A unit takes as long as the lowest of its roofs allows (Williams, Waterman and Patterson, 2009). A
+kernel that goes set by set also waits once in each set for a whole unit's chain of steps: that is
+the fill of an FPGA's pipeline, and on a GPU the wait at a barrier.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +17,61 @@ import numpy as np
 
 from ..cluster.nodes import Nodes
 from ..cluster.placement import shares_one_machine
-from ..program.work import DOWNLOAD, UPLOAD, Kernel
+from ..program.kernels import DOWNLOAD, UPLOAD, Footprint, Kernel
 from ..spec.accelerators import Accelerator, BundledProfile, Profile
 from ..spec.arrays import Ints
 from ..spec.bundled import bundled_files
 from ..spec.calibration import DeviceCalibration, KernelCurve
 from ..spec.cluster import Cluster
-from ..spec.document import read_document
 from ..spec.errors import InputError, Key, suggestion
 from ..spec.scenario import Strategy
-from .kernels import Rates, rates_from
-from .reference import reference_calibration
-from .roofs import roof_rates
+from ..spec.yaml_files import read_document
+from .kernels import Rates, rates_from, reference_calibration
+
+
+@dataclass(frozen=True)
+class Roofs:
+    """Seconds that a unit would take if each limit were the only one, and a row's seconds."""
+
+    compute: float
+    memory: float
+    latency: float
+    per_row: float
+
+    @property
+    def per_unit(self) -> float:
+        return max(self.compute, self.memory, self.latency)
+
+    @property
+    def lowest(self) -> str:
+        return max(("compute", "memory", "latency"), key=lambda name: getattr(self, name))
+
+
+def roofs_of(footprint: Footprint, profile: Profile, pipelined: bool = True) -> Roofs:
+    flops, streaming = (profile.efficiency * r for r in (profile.flops, profile.memory_bandwidth))
+    bursts = sum(-(-size // profile.burst) for size in footprint.scattered_bytes)
+    scattered = bursts * profile.burst / (profile.scattered_efficiency * profile.memory_bandwidth)
+    compute, memory = footprint.flops_per_unit / flops, footprint.bytes_per_unit / streaming
+    memory += scattered
+    per_row = max(footprint.flops_per_row / flops, footprint.bytes_per_row / streaming)
+    if (chain := footprint.chain) is None or profile.processor == "cpu":
+        return Roofs(compute, memory, 0.0, per_row)
+    waits = chain.round_trips * profile.memory_latency
+    if profile.processor == "gpu":  # Little's law, for one work-group on one compute unit
+        return Roofs(
+            compute * profile.compute_units, memory, waits / chain.units_at_once, per_row + waits
+        )
+    intake = max(compute, chain.clocks_per_unit / profile.clock)
+    depth = waits + profile.arithmetic_clocks / profile.clock
+    if pipelined:
+        return Roofs(intake, memory, 0.0, per_row + depth)
+    return Roofs(intake, memory, intake + depth, 0.0)
+
+
+def roof_rates(footprint: Footprint, profile: Profile, pipelined: bool) -> Rates:
+    roofs = roofs_of(footprint, profile, pipelined)
+    return Rates(profile.launch, roofs.per_unit, roofs.per_row)
+
 
 _STAND_INS = {"cpu": "host", "gpu": "a100", "fpga": "de5-net"}
 """For what the calibration of a device lacks, on a node that names no profile."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..program.tally import COUNTERS, MOVED, PhaseTally
+from ..program.metrics import COUNTERS, MOVED, PhaseTally
 from ..spec.arrays import Floats
 from ..spec.results import Term
 from .hockney import crowding

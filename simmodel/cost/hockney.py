@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..program.work import ELAPSED, Kernel
+from ..program.kernels import ELAPSED, Kernel
 from ..spec.arrays import Array, Floats, Ints
 from .machine import Machine
 

@@ -1,17 +1,27 @@
-"""What a kernel costs on the reference core, from calibrated points."""
+"""What a kernel costs on the reference core, from calibrated points.
+
+The bundled calibration, for clusters that have none of their own.
+"""
 
 from __future__ import annotations
 
 import functools
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..program.work import BURN, ELAPSED, FREE_LOCK, HANDED_LOCK, TEAM, Kernel
+from ..program.kernels import BURN, ELAPSED, FREE_LOCK, HANDED_LOCK, TEAM, Kernel
 from ..spec.arrays import Floats
-from ..spec.calibration import KernelCurve
+from ..spec.bundled import bundled_files
+from ..spec.calibration import Calibration, KernelCurve
+from ..spec.errors import RunError
+from ..spec.files import write_text
+from ..spec.loading import load_cluster
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,3 +117,17 @@ class KernelCosts:
     def uncertainty(self) -> float:
         shares = [curve.uncertainty for _, curve in self.workload_curves()]
         return float(np.mean(shares)) if shares else 0.0
+
+
+@functools.cache
+def reference_calibration() -> Calibration:
+    """Its YAML takes longer to parse than a small simulation, so it is cached as JSON."""
+    source = bundled_files("cluster")["reference"]
+    name = f"reference.{zlib.crc32(source.read_bytes()):08x}.json"
+    cached = Path(__file__).with_name("__pycache__") / name
+    with suppress(OSError, ValueError):
+        return Calibration.model_validate_json(cached.read_bytes())
+    calibration = load_cluster(source)[0].calibration or Calibration()
+    with suppress(RunError):  # a folder that cannot be written
+        write_text(cached, calibration.model_dump_json(exclude_defaults=True))
+    return calibration

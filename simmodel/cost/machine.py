@@ -3,10 +3,13 @@
 Everything that can be shared is a link: the network's cables, then each worker's channel within
 its node, each loop thread, each pool of cores, each disk, and each way of each accelerator's bus.
 Processor time flows over loops and cores at no more than one second a second.
+
+What a message costs beyond the links' own latency and bandwidth.
 """
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +18,9 @@ from typing import Any
 import numpy as np
 
 from ..cluster.fabric import Fabric
-from ..cluster.placement import shares_one_machine
-from ..cluster.stragglers import slowdowns
+from ..cluster.placement import shares_one_machine, slowdowns
+from ..program.kernels import Kernel
 from ..program.operations import Way
-from ..program.work import Kernel
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.calibration import Calibration, Channel
 from ..spec.cluster import Cluster
@@ -28,10 +30,32 @@ from ..spec.scenario import Strategy
 from ..spec.seeds import derived_seed
 from ..spec.units import show_rate
 from .accelerators import Accelerators
-from .kernels import KernelCosts
+from .kernels import KernelCosts, reference_calibration
 from .library import Library
-from .messages import MessageCosts
-from .reference import reference_calibration
+
+
+class MessageCosts:
+    """A message takes processor time, a delay, its share of the links, and processor time again."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.eager_limit, self.stream = channel.eager_limit, channel.stream
+        self._sizes = [entry.size for entry in channel.ranges]
+        self.ranges = [
+            (r.size, r.overhead, r.efficiency, r.processor, 1 / (r.processor_rate or np.inf))
+            for r in channel.ranges
+        ]
+
+    def of(self, size_bytes: float) -> tuple[float, float, float]:
+        """Processor seconds at each end, the delay, and the bytes that the links must carry."""
+        index = bisect.bisect_right(self._sizes, size_bytes) - 1
+        start, overhead, efficiency, processor, per_byte = self.ranges[index]
+        return processor + (size_bytes - start) * per_byte, overhead, size_bytes / efficiency
+
+    def of_many(self, sizes: Floats) -> tuple[Floats, Floats, Floats]:
+        index = np.searchsorted(self._sizes, sizes, side="right") - 1
+        start, overhead, efficiency, processor, per_byte = np.array(self.ranges).T[:, index]
+        return processor + (sizes - start) * per_byte, overhead, sizes / efficiency
+
 
 NO_LINK = -1
 RESUME_SHARE = 0.25

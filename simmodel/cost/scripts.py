@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from ..program.collectives.catalogue import phases
+from ..program.collectives.selection import phases
 from ..program.schedule import NOBODY, Groups
 from ..program.script import Joint, Move, Repeat, Run, Script, Stage, Swap
 from ..spec.results import Term

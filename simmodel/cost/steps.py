@@ -8,29 +8,19 @@ from functools import cache
 
 import numpy as np
 
-from ..program.collectives.catalogue import Phase
+from ..program.collectives.selection import Phase
+from ..program.kernels import BUFFER_ADD, BUFFER_COPY, BURN
 from ..program.script import Label, Move
-from ..program.work import BUFFER_ADD, BUFFER_COPY, BURN
 from ..spec.arrays import Array, Floats
 from ..spec.results import Term
-from ..workloads.steps.actions import (
-    Action,
-    Burn,
-    Disk,
-    Entry,
-    Locked,
-    Pairs,
-    Served,
-    Together,
-)
+from ..workloads.steps.actions import Action, Burn, Disk, Entry, Locked, Pairs, Served, Together
 from ..workloads.steps.resolving import Steps
 from .closed_form import ClosedForm
 from .collectives import add_collective
 from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
 from .paths import Stage, in_step, longest_path, passing
-from .queues import ChanceMessages, lock_delays, queueing
-from .requests import Requests, turns
+from .queueing import ChanceMessages, Requests, lock_delays, queueing, turns
 from .rounds import SHARING, Routes, add_round
 from .scripts import add_move
 from .step_paths import StepPath

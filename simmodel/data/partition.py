@@ -1,12 +1,22 @@
-"""Cuts rows and documents into parts of nearly equal work."""
+"""Cuts rows and documents into parts of nearly equal work.
+
+Deals the rows of each factor out to their owners, and the entries to their holders.
+
+Which entries of a matrix or tensor each worker holds, and whose factor rows they touch.
+"""
 
 from __future__ import annotations
 
 import heapq
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..spec.arrays import Array, Ints
+from ..spec.arrays import Array, Floats, Ints
+from .sparse import Entries
 
 
 def head_length(rows: int, parts: int) -> int:
@@ -51,3 +61,269 @@ def even_cuts(count: int, parts: int) -> Ints:
     whole, rest = divmod(count, parts)
     part = np.arange(parts + 1)
     return part * whole + part * rest // parts
+
+
+_NOBODY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Teams:
+    """The entries of `holders[t, :]` touch the rows of `owners[t, :]`, in one mode.
+
+    An owner's column is its *seat*. In round d, the holder in column i deals with seat i + d.
+    """
+
+    holders: Ints
+    owners: Ints
+    workers: int
+
+    @property
+    def size(self) -> int:
+        return int(self.owners.shape[1])
+
+    @cached_property
+    def are_own(self) -> bool:
+        """Whether each holder is itself the owner of round 0."""
+        return bool((self.holders == self.owners).all())
+
+    @property
+    def remote_rounds(self) -> range:
+        return range(int(self.are_own), self.size)
+
+    def _by_worker(self, workers: Ints, values: Array, others: int = _NOBODY) -> Ints:
+        table = np.full(self.workers, others, np.result_type(values, np.int32))
+        table[workers] = values
+        return table
+
+    def owner(self, round_: int) -> Ints:
+        """For each worker, the owner that it deals with as a holder."""
+        return self._by_worker(self.holders, np.roll(self.owners, -round_, axis=1))
+
+    def holder(self, round_: int) -> Ints:
+        return self._by_worker(self.owners, np.roll(self.holders, round_, axis=1))
+
+    @cached_property
+    def _team(self) -> Ints:
+        return self._by_worker(self.holders, np.arange(len(self.holders))[:, None])
+
+    @cached_property
+    def _column(self) -> Ints:
+        return self._by_worker(self.holders, np.arange(self.size))
+
+    @cached_property
+    def seat_of(self) -> Ints:
+        return self._by_worker(self.owners, np.arange(self.size))
+
+    def seat(self, worker: int, round_: int) -> int:
+        return (int(self._column[worker]) + round_) % self.size
+
+    def owners_for(self, worker: int) -> Ints:
+        team = self._team[worker]
+        return np.asarray(self.owners[team] if team != _NOBODY else np.zeros(0, int))
+
+    def in_round(self, by_seat: Array, round_: int) -> Array:
+        """From a table of workers × seats, each holder's value for a round."""
+        values = by_seat[np.arange(self.workers), (self._column + round_) % self.size]
+        return np.where(self._team == _NOBODY, 0, values)
+
+    def by_seat(self, of_owner: Array) -> Array:
+        """From a value for each owner, a table of workers × seats."""
+        return np.where(self._team[:, None] == _NOBODY, 0, of_owner[self.owners][self._team])
+
+    def offsets(self, rows: Ints) -> Ints:
+        """Where each owner's rows begin, among those of its team in the order of seats."""
+        seated = rows[self.owners]
+        return self._by_worker(self.owners, np.cumsum(seated, axis=1) - seated, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Holding:
+    """One way to spread all the entries. A worker numbers each mode's rows along its team."""
+
+    teams: tuple[Teams, ...]
+    holder: Callable[[Sequence[Ints]], Ints] | None
+    """From the owners of some entries' rows in each mode. With None, all hold everything."""
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Of a holding. Each table is workers × seats, and there is one for each mode."""
+
+    entries: tuple[Ints, ...]
+    rows: tuple[Ints, ...]
+    """Those that travel between the holder and the seat's owner."""
+
+    @cached_property
+    def held(self) -> Ints:
+        return np.asarray(self.entries[0].sum(axis=1))
+
+
+def record_type(modes: int, dtype: np.dtype[np.generic]) -> np.dtype[np.void]:
+    """An entry, as it travels."""
+    return np.dtype([("at", np.int32, (modes,)), ("value", dtype)])
+
+
+class ExpectedDeal:
+    """Of entries that are spread evenly. Nothing of the data's size is made."""
+
+    def __init__(
+        self, dimensions: Sequence[int], nonzeros: int, owners: Sequence[Ints] | None, workers: int
+    ) -> None:
+        """`owners` lists the workers that own each mode's rows. With None, all have all rows."""
+        self.dimensions, self.nonzeros = tuple(dimensions), nonzeros
+        self._owners, self._workers = owners, workers
+
+    def _shares(self, mode: int, parts: int) -> Ints:
+        return np.diff(even_cuts(self.dimensions[mode], parts))
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Modes × workers."""
+        if self._owners is None:
+            return np.repeat(np.array(self.dimensions)[:, None], self._workers, axis=1)
+        rows = np.zeros((len(self.dimensions), self._workers), int)
+        for mode, owners in enumerate(self._owners):
+            rows[mode, owners] = self._shares(mode, len(owners))
+        return rows
+
+    def counts(self, holding: Holding, dense: bool, needed_only: bool) -> Counts:
+        rows = [teams.by_seat(self.rows[mode]) for mode, teams in enumerate(holding.teams)]
+        if dense:
+            return Counts(
+                (rows[0] * rows[1].sum(1)[:, None], rows[1] * rows[0].sum(1)[:, None]), tuple(rows)
+            )
+        if holding.holder is None:
+            return Counts((np.full((self._workers, 1), self.nonzeros),) * len(rows), tuple(rows))
+        entries = self._entries(holding)
+        for mode, teams in enumerate(holding.teams if needed_only else ()):
+            needed = self._needed(holding, mode, entries[mode], rows[mode])
+            if teams.are_own:
+                own = teams.holders, np.arange(teams.size)
+                needed[own] = rows[mode][own]
+            rows[mode] = needed
+        return Counts(entries, tuple(rows))
+
+    def _entries(self, holding: Holding) -> tuple[Ints, ...]:
+        holders, held = holding.teams[0].holders.ravel(), np.zeros((self._workers, 1), int)
+        held[holders, 0] = np.diff(even_cuts(self.nonzeros, len(holders)))
+        return tuple(
+            np.diff(held * np.arange(teams.size + 1) // teams.size) for teams in holding.teams
+        )
+
+    def _needed(self, holding: Holding, mode: int, entries: Ints, rows: Ints) -> Ints:
+        """A row stays untouched with probability (1 − 1/rows)^entries."""
+        return np.rint(rows * (1 - (1 - 1 / np.maximum(rows, 1)) ** entries)).astype(int)
+
+
+class Deal(ExpectedDeal):
+    """Of real data. An owner keeps its rows in the input's order."""
+
+    def __init__(
+        self, data: Entries | Floats, owners: Sequence[Ints] | None, workers: int, balanced: bool
+    ) -> None:
+        if isinstance(data, Entries):
+            super().__init__(data.dimensions, len(data.values), owners, workers)
+        else:
+            super().__init__(data.shape, math.prod(data.shape), owners, workers)
+        self._data, self._balanced = data, balanced
+        self._sorted: tuple[Holding, Ints, Ints] | None = None
+
+    @cached_property
+    def _owner_of(self) -> list[Ints | None]:
+        """For each mode that has several owners, the owner of each row."""
+        table: list[Ints | None] = [None] * len(self.dimensions)
+        for mode, owners in enumerate(self._owners or ()):
+            if len(owners) == 1:
+                continue
+            order: Ints | slice = slice(None)
+            shares = ExpectedDeal._shares(self, mode, len(owners))
+            if self._balanced and isinstance(self._data, Entries):
+                weights = np.bincount(self._data.indices[mode], minlength=self.dimensions[mode])
+                order, shares = balance_rows(weights, len(owners))
+            owner = table[mode] = np.empty(self.dimensions[mode], np.int32)
+            owner[order] = np.repeat(owners, shares)
+        return table
+
+    def _shares(self, mode: int, parts: int) -> Ints:
+        if self._owners is None or (owner := self._owner_of[mode]) is None:
+            return super()._shares(mode, parts)
+        return np.bincount(owner, minlength=self._workers)[self._owners[mode]]
+
+    def ids(self, mode: int, worker: int) -> Ints | None:
+        """The input's rows that a worker owns. None says that they are 0, 1, 2, …"""
+        owner = self._owner_of[mode]
+        return None if owner is None else np.flatnonzero(owner == worker).astype(np.int32)
+
+    def _owners_of(self, mode: int, rows: Ints) -> Ints:
+        if (owner := self._owner_of[mode]) is None:
+            return np.broadcast_to(self._owners[mode][0] if self._owners else 0, rows.shape)
+        return owner[rows]
+
+    def _holders(self, holding: Holding) -> Ints:
+        assert holding.holder is not None
+        assert isinstance(self._data, Entries)
+        return holding.holder([self._owners_of(*each) for each in enumerate(self._data.indices)])
+
+    def _table(self, teams: Teams, holders: Ints, owners: Ints) -> Ints:
+        cells = holders.astype(np.int64) * teams.size + teams.seat_of[owners]
+        return np.bincount(cells, minlength=self._workers * teams.size).reshape(-1, teams.size)
+
+    def _entries(self, holding: Holding) -> tuple[Ints, ...]:
+        assert isinstance(self._data, Entries)
+        holders = self._holders(holding)
+        return tuple(
+            self._table(teams, holders, self._owners_of(mode, self._data.indices[mode]))
+            for mode, teams in enumerate(holding.teams)
+        )
+
+    def _needed(self, holding: Holding, mode: int, entries: Ints, rows: Ints) -> Ints:
+        assert isinstance(self._data, Entries)
+        teams, size = holding.teams[mode], self.dimensions[mode]
+        if not teams.remote_rounds:
+            return rows
+        pairs = np.unique(self._holders(holding).astype(np.int64) * size + self._data.indices[mode])
+        return self._table(teams, pairs // size, self._owners_of(mode, pairs % size))
+
+    def _position(self, mode: int, teams: Teams, rows: Ints) -> Ints:
+        """Of some rows, along their owners' teams."""
+        if (owner := self._owner_of[mode]) is None:
+            return rows
+        by_owner, counts = np.argsort(owner, kind="stable"), self.rows[mode]
+        shift = teams.offsets(counts) - (np.cumsum(counts) - counts)
+        position = np.empty(len(owner), np.int32)
+        position[by_owner] = np.arange(len(owner)) + shift[owner[by_owner]]
+        return position[rows]
+
+    def parcel(self, holding: Holding, worker: int, dtype: np.dtype[np.generic]) -> Array:
+        """What a worker holds, newly made: a dense block, or records of entries."""
+        if not isinstance(self._data, Entries):
+            sides = (self._along(m, teams, worker) for m, teams in enumerate(holding.teams))
+            return np.asarray(self._data[np.ix_(*sides)], dtype, order="C")
+        if self._sorted is None or self._sorted[0] is not holding:
+            self._sorted = holding, *self._by_holder(holding, dtype)
+        _, records, edges = self._sorted
+        if holding.holder is None:
+            return records.copy()
+        return records[edges[worker] : edges[worker + 1]].copy()
+
+    def _along(self, mode: int, teams: Teams, worker: int) -> Ints:
+        """The input's rows, in the order in which a holder numbers them."""
+        parts = [np.zeros(0, int)]
+        for owner in teams.owners_for(worker).tolist():
+            ids = self.ids(mode, owner)
+            parts.append(np.arange(self.dimensions[mode]) if ids is None else ids)
+        return np.concatenate(parts)
+
+    def _by_holder(self, holding: Holding, dtype: np.dtype[np.generic]) -> tuple[Array, Ints]:
+        assert isinstance(self._data, Entries)
+        records = np.empty(self.nonzeros, record_type(len(self.dimensions), dtype))
+        order: Ints | slice = slice(None)
+        edges = np.array([0, self.nonzeros])
+        if holding.holder and self._workers > 1:
+            holders = self._holders(holding)
+            order = np.argsort(holders.astype(np.min_scalar_type(self._workers)), kind="stable")
+            edges = np.append(0, np.cumsum(np.bincount(holders, minlength=self._workers)))
+        records["value"] = self._data.values[order]
+        for mode, teams in enumerate(holding.teams):
+            records["at"][:, mode] = self._position(mode, teams, self._data.indices[mode][order])
+        return records, edges

@@ -9,18 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from ..spec.arrays import Array, Floats
+from ..spec.data import MAX_MODES
 from ..spec.errors import InputError
-from ..spec.machine import require_memory
-from ..spec.shapes import MAX_MODES
-from .entries import Entries, entries_of
-from .formats.arrays import array_of
+from ..spec.host import require_memory
 from .formats.binary import read_numpy, read_parquet
+from .formats.columns import array_of
 from .formats.contents import canonical
-from .formats.coordinates import read_matrix_market, read_tns, uci_cells
-from .formats.delimited import read_delimited
-from .formats.pairs import read_pairs
 from .formats.source import DataFile, Purpose, Source, opened
-from .formats.table import Table, table_of
+from .formats.sparse_text import read_matrix_market, read_pairs, read_tns, uci_cells
+from .formats.table import Table, read_delimited, table_of
+from .sparse import Entries, entries_of
 
 __all__ = ["Data", "DataFile", "Purpose", "read_data", "read_points", "read_source"]
 _READERS: dict[str, Callable[[Source], Table | Entries | Floats]] = {

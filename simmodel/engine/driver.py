@@ -15,16 +15,14 @@ from ..cost.machine import Machine
 from ..program import operations as op
 from ..program.executor import Progress, silent
 from ..program.expansion import expand
-from ..program.phases import Ledger
-from ..program.tally import Tally, WorkerTally
-from ..program.waiting import deadlock
+from ..program.mailbox import deadlock
+from ..program.metrics import Ledger, Tally, WorkerTally
 from ..spec.arrays import Floats
 from ..spec.errors import RunError
 from ..tracing.log import NONE, Played
 from .kernel.flows import CompiledFlows
-from .messaging import Post
-from .plain import PlainFlows
-from .polling import Polling
+from .messaging import Polling, Post
+from .reference import PlainFlows
 from .timeline import Actor, Handle, Steps, Timeline
 
 _PROGRESS_SECONDS = 0.1

@@ -20,7 +20,7 @@ from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.results import Dependency
 from ..spec.scenario import Scenario, Strategy
-from ..strategies.team import ThreadLocks
+from ..strategies.threads import ThreadLocks
 from .simulation_size import SimulationSize
 from .site import Site, fabric_of
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import functools
 
-from ..cost.roofs import roofs_of
-from ..program.device import Device, find_backend
+from ..cost.accelerators import roofs_of
+from ..program.device import Device, TwinDevice, find_backend
+from ..program.kernels import Kernel
 from ..program.offload import DeviceShard, Offloading
-from ..program.twin_device import TwinDevice
-from ..program.work import Kernel
 from ..program.workload import Cut, Numerics, Sizes
 from ..spec.accelerators import Processor
 from ..spec.errors import InputError
 from ..spec.scenario import Strategy
 from ..spec.units import show_seconds
 from ..spec.workloads import CorpusShape, LdaSpec
-from ..workloads.lda.design import Design
+from ..workloads.lda.device import twin_kernels
+from ..workloads.lda.device_sizes import Design, device_sizes, overflow
 from ..workloads.lda.numerics import LdaNumerics
-from ..workloads.lda.set_sizes import device_sizes, overflow
-from ..workloads.lda.twin import twin_kernels
 from ..workloads.lda.workload import Lda
 from .base import Job
 from .devices import device_for

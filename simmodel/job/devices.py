@@ -7,7 +7,7 @@ import numpy as np
 from ..program.device import Device, find_backend, find_device
 from ..spec.arrays import Floats, Ints
 from ..spec.errors import InputError
-from ..spec.machine import launch
+from ..spec.host import launch
 from ..spec.scenario import Strategy
 from ..spec.units import show_bytes
 from .base import Job

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.dealing import Deal, ExpectedDeal
+from ..data.partition import Deal, ExpectedDeal
 from ..spec.errors import InputError
 from ..spec.scenario import Strategy
 from ..spec.workloads import FactorizationSpec, NmfSpec

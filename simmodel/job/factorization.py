@@ -11,16 +11,16 @@ import numpy as np
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
 from ..cost.scripts import script_form
-from ..data.dealing import Deal, ExpectedDeal
-from ..data.remembered import forget
-from ..data.spill import require_scratch_folder
+from ..data.cache import forget
+from ..data.partition import Deal, ExpectedDeal
+from ..data.scratch import require_scratch_folder
 from ..program.checkpoints import Keeper
 from ..program.device import find_backend, find_device
 from ..program.operations import Program
 from ..program.script import Script
 from ..program.workload import Quality, Trained
 from ..spec.arrays import Floats
-from ..spec.machine import launch
+from ..spec.host import launch
 from ..spec.scenario import Scenario, Strategy
 from ..spec.units import show_bytes
 from ..spec.workloads import FactorizationSpec
@@ -34,8 +34,7 @@ from ..strategies.factorizing.places import Places
 from ..strategies.factorizing.plan import Plan
 from ..strategies.factorizing.programs import Programs, Stopping
 from ..strategies.factorizing.worker import Worker
-from ..workloads.factors.on_device import DeviceKernels
-from ..workloads.factors.twin import TwinKernels
+from ..workloads.factors.device import DeviceKernels, TwinKernels
 from ..workloads.factors.workload import Factorization, warm_up
 from .base import Job
 from .devices import device_for, device_shortfall, require_device

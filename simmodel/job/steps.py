@@ -10,15 +10,15 @@ from typing import Any, Self
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.reference import reference_calibration
+from ..cost.kernels import reference_calibration
 from ..cost.steps import StepForms
-from ..data.spill import require_scratch_folder
-from ..program.collectives import rings
-from ..program.collectives.catalogue import Phase, phases
-from ..program.collectives.moves import Moves
+from ..data.scratch import require_scratch_folder
+from ..program.collectives import algorithms
+from ..program.collectives.algorithms import Moves
+from ..program.collectives.selection import Phase, phases
+from ..program.kernels import Kernel
 from ..program.operations import Program
 from ..program.schedule import Native, Step
-from ..program.work import Kernel
 from ..spec.arrays import Floats, Ints
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError, Key, suggestion
@@ -77,7 +77,9 @@ class StepsJob(Job):
         if action.call:
             yield from phases(action.call, action.groups, self.site.node_of)
         elif action.groups.size > 1:
-            yield Phase(rings.shift, Moves(action.groups.size, action.size_bytes), action.groups)
+            yield Phase(
+                algorithms.shift, Moves(action.groups.size, action.size_bytes), action.groups
+            )
 
     def _together(self, native: bool, action: Together) -> list[Step]:
         if native and action.call and action.call.algorithm == "native":

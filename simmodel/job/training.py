@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.models import training_form
-from ..cost.offloading import offloaded_form
-from ..cost.teams import TeamCosts
-from ..data.remembered import forget
+from ..data.cache import forget
 from ..program.operations import Program
 from ..program.workload import Averaging, Cut, Numerics, Quality, Trained
 from ..spec.arrays import Floats, Ints
@@ -21,10 +18,13 @@ from ..spec.errors import InputError, RunError
 from ..spec.results import Dependency
 from ..spec.scenario import Scenario, Strategy
 from ..spec.workloads import LdaSpec, TrainingSpec
-from ..strategies.locking import Locking
+from ..strategies.estimates import training_form
+from ..strategies.locking.program import Locking
 from ..strategies.models import MODELS
+from ..strategies.offload_costs import offloaded_form
 from ..strategies.setting import Judging, Model, Setting
-from ..strategies.team import ThreadLocks
+from ..strategies.thread_costs import TeamCosts
+from ..strategies.threads import ThreadLocks
 from ..workloads.catalogue import kind_of
 from ..workloads.lda.workload import Lda
 from .base import Job

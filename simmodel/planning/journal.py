@@ -14,10 +14,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ..spec.bundled import bundled_files
-from ..spec.choices import Row
 from ..spec.errors import InputError, RunError
 from ..spec.records import adapter
 from ..spec.scenario import Scenario
+from ..spec.study_results import Row
 from ..spec.workloads import FILE_KEYS
 
 JOURNAL_FILE, JOURNAL_VERSION = "finished.jsonl", 1

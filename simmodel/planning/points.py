@@ -1,4 +1,7 @@
-"""One point of a study: whether it is valid and fits, its bounds, and its simulated row."""
+"""One point of a study: whether it is valid and fits, its bounds, and its simulated row.
+
+What a job takes at the least, and what it takes this machine to simulate it.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,70 @@ from typing import Any
 
 import numpy as np
 
-from ..api.predicting import simulate_loaded
+from ..api.predict import simulate_loaded
+from ..cost.bounds.programs import least_phase_seconds
 from ..job.base import Job
 from ..job.building import job_of
-from ..job.notes import memory_shortfall
-from ..job.record import bill_of
-from ..spec.choices import Row
+from ..job.training import TrainingJob
+from ..prediction.limits import EFFORT_A_SECOND, expected_seconds
+from ..program.operations import PhaseName
+from ..results.notes import memory_shortfall
+from ..results.record import bill_of
 from ..spec.errors import InputError, SimmodelError, TooLargeError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result
+from ..spec.seeds import derived_seed
+from ..spec.steps import StepsSpec
 from ..spec.studies import Study
-from .bounds import least_seconds, simulating_seconds
+from ..spec.study_results import Row
+from ..strategies.bounds import least_training_seconds
 from .journal import Entry, Needed, fingerprint
 from .targets import iterations_needed, learning_key, learns, with_iterations
+
+_ROUNDING = 1e-6
+_TRIAL_ITERATIONS, _TRIAL_ERROR = 4, 0.05
+"""An extrapolated simulation plays at least so many, and may be so far below a whole one."""
+_SETTING_UP_SECONDS = 0.02
+
+
+def _extrapolates(job: Job) -> bool:
+    is_long = job.effort() * job.iterations > EFFORT_A_SECOND
+    may = job.scenario.simulation.extrapolate and job.is_periodic()
+    return may and is_long and job.iterations >= 2 * _TRIAL_ITERATIONS
+
+
+def _least(job: Job) -> float:
+    machine, spec, workers = job.machine, job.scenario.workload, len(job.site.ring)
+    if isinstance(job, TrainingJob):
+        return least_training_seconds(job.letter, job.setting, machine, job.iterations)
+    jitter = max(step.jitter for step in spec.all_steps()) if isinstance(spec, StepsSpec) else 0.0
+    likely = sorted({0, workers - 1, int(machine.slowdown[:workers].argmax())})
+    walked = [
+        least_phase_seconds(machine, worker, program, jitter)
+        for worker, program in zip(likely, job.programs(likely, 1), strict=True)
+    ]
+    # All workers enter a phase together, so each phase may take its own slowest.
+    times: dict[PhaseName, int] = {"load": 1, "train": job.iterations}
+    times["evaluate"] = job.evaluations(job.iterations)
+    return sum(n * max(each.get(phase, 0.0) for each in walked) for phase, n in times.items())
+
+
+def least_seconds(job: Job) -> float:
+    """Never above the `total_seconds` that `simulate` gives. Failures only add to those."""
+    scenario, bounds = job.scenario, [_least(job)]
+    for number in range(1, scenario.replications):
+        seed = derived_seed(scenario.seed, "replication", number)
+        bounds.append(_least(job_of(scenario.model_copy(update={"seed": seed}))))
+    return float(np.mean(bounds)) * (1 - (_TRIAL_ERROR if _extrapolates(job) else _ROUNDING))
+
+
+def simulating_seconds(job: Job) -> float:
+    """By a count of its messages and not by a clock, so that a plan is the same every time."""
+    played = job.iterations
+    if _extrapolates(job):
+        played = max(_TRIAL_ITERATIONS, int(EFFORT_A_SECOND / 4 / job.effort()))
+    return expected_seconds(job, played) + _SETTING_UP_SECONDS * job.scenario.replications
+
 
 _TIME_LIMIT = ("simulation", "time_limit")
 _LEFT_TO_NUMERICS = "Without --numerics"

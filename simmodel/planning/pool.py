@@ -15,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Generic, Self, TypeVar
 
 from ..spec.errors import RunError
-from ..spec.machine import MemoryShare, NeedsAllMemory, resident_bytes, sharing_memory
+from ..spec.host import MemoryShare, NeedsAllMemory, resident_bytes, sharing_memory
 
 C = TypeVar("C")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ..data.reading import DataFile
 from ..job.site import site_of
 from ..job.steps import own_servers
-from ..spec.data_keys import READING_KEYS, DataKeys
+from ..spec.data import READING_KEYS, DataKeys
 from ..spec.errors import InputError
 from ..spec.scenario import Scenario
 from ..spec.section import Section
@@ -35,7 +35,7 @@ def doublings(most: int, also: int) -> list[int]:
 
 def _shape_of(workload: Section) -> Section | None:
     """Its own, or one fitted to its data."""
-    from ..data.shaping import shape_of  # SciPy is slow to import
+    from ..data.shapes import shape_of  # SciPy is slow to import
 
     if given := getattr(workload, "shape", None):
         return given if isinstance(given, Section) else None

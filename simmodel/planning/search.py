@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ..cost.hockney import spread
-from ..spec.choices import Constraint, Row
 from ..spec.errors import InputError
 from ..spec.studies import Goal
-from .desk import Desk
+from ..spec.study_results import Constraint, Row
 from .points import Bounded, Judge, Point, too_large_here
+from .study_runner import Desk
 
 RUNNERS_UP = 3
 _FIRST_WAVE, _LARGEST_WAVE = 2, 128

@@ -2,6 +2,8 @@
 
 A what-if that would be slow to simulate is estimated, but only where the estimate has been checked
 against simulations next to it. One that fails the check is never shown.
+
+A scenario with one part of its hardware twice as good.
 """
 
 from __future__ import annotations
@@ -10,20 +12,59 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..api.predicting import simulate_loaded
+from ..api.predict import simulate_loaded
 from ..job.base import Job
 from ..job.building import job_of
-from ..job.failures import setbacks
-from ..spec.choices import Lever, Row, Scaling, ScalingPoint
+from ..prediction.what_ifs import UPGRADES, changed, ranges_scaled, scaled
+from ..results.failures import setbacks
+from ..spec.cluster import Cluster
 from ..spec.errors import SimmodelError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result, Source
 from ..spec.scenario import Scenario
-from .bounds import least_seconds, simulating_seconds
-from .desk import Desk
-from .levers import levers
-from .points import Judge, described, shortfall_of, simulated_within, with_result
+from ..spec.study_results import Lever, LeverName, Row, Scaling, ScalingPoint
+from .points import (
+    Judge,
+    described,
+    least_seconds,
+    shortfall_of,
+    simulated_within,
+    simulating_seconds,
+    with_result,
+)
 from .scaling import Growth, doublings, most_workers
+from .study_runner import Desk
+
+
+def _wider(job: Job) -> Cluster:
+    """A measured channel within a node is all copying, which goes twice as fast too."""
+    costs = job.machine.calibration
+    within = ranges_scaled(costs.within_node, 2, "processor_rate")
+    return changed(UPGRADES["bandwidth"](job), calibration=changed(costs, within_node=within))
+
+
+def levers(job: Job) -> Iterator[tuple[LeverName, str, Scenario]]:
+    """Of the parts that its nodes have."""
+    scenario, cluster, groups = job.scenario, job.scenario.cluster, job.scenario.cluster.nodes
+
+    def on(better: Cluster) -> Scenario:
+        return changed(scenario, cluster=better, strategy=job.settled_strategy())
+
+    yield "bandwidth", "twice the bandwidth", on(_wider(job))
+    yield "latency", "half the latency", on(UPGRADES["latency"](job))
+    wider = on(changed(cluster, nodes=tuple(scaled(group, 2, "cores") for group in groups)))
+    if "threads" in job.strategy_keys() and not job.uses("accelerator"):
+        strategy = changed(wider.strategy, threads=2 * job.threads)
+        yield "cores", "twice the cores and threads", changed(wider, strategy=strategy)
+    else:
+        yield "cores", "twice the cores", wider
+    faster = changed(cluster, nodes=tuple(scaled(group, 2, "speed") for group in groups))
+    yield "speed", "cores twice as fast", on(faster)
+    if any(group.disk for group in groups) or job.uses("disk"):
+        yield "disk", "disks twice as fast", on(UPGRADES["disk"](job))
+    if any(group.accelerator for group in groups) or job.uses("accelerator"):
+        yield "accelerator", "accelerators twice as fast", on(UPGRADES["accelerator"](job))
+
 
 _AGREEMENT = 0.15
 """An estimate agrees with a simulation that it misses by at most this share."""
@@ -151,16 +192,16 @@ def surroundings(
     # Where the estimate is off, the levers are simulated: each takes about what the choice did.
     better = list(levers(job)) if seconds else []
     items: dict[tuple[str, object], _WhatIf | LoadedScenario] = {("own", None): loaded}
-    for name, _, changed in better:
-        items["lever", name] = what_if(changed, longest_seconds if own.agrees else math.inf)
+    for name, _, upgraded in better:
+        items["lever", name] = what_if(upgraded, longest_seconds if own.agrees else math.inf)
     outcomes: dict[tuple[str, object], _Outcome] = {}
     counts = []
     if "workers" in job.strategy_keys() and row.workers:
         counts = doublings(most_workers(loaded.scenario), row.workers)
         growth = Growth(loaded.scenario, row.workers)
-        for kind, scaled in (("strong", growth.strong), ("weak", growth.weak)):
+        for kind, resized in (("strong", growth.strong), ("weak", growth.weak)):
             for count in counts:
-                if (scenario := scaled(count)) is loaded.scenario:
+                if (scenario := resized(count)) is loaded.scenario:
                     outcomes[kind, count] = own
                 elif scenario:
                     items[kind, count] = what_if(scenario)

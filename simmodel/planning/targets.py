@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..data.cache import remembered
 from ..data.reading import DataFile, Purpose, read_data
-from ..data.remembered import remembered
 from ..job.base import Job
 from ..job.factorization import FactorizationJob
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario
 from ..spec.scenario import Scenario
-from ..spec.training import TopicModelSpec
-from ..spec.workloads import KmeansSpec
-from .curves import evaluated_every, trained_curve, workload_key
+from ..spec.workloads import KmeansSpec, TopicModelSpec
+from .extrapolation import evaluated_every, needed_by_corpus, trained_curve, workload_key
 from .journal import Needed, fingerprint
-from .sampled import needed_by_corpus
 
 _RACING_MODELS = "AD"
 """Who gets a row first depends on the cluster's timing."""

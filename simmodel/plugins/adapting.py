@@ -10,17 +10,15 @@ import numpy as np
 from ..data.corpus import Corpus
 from ..data.sparse_rows import grouped
 from ..program import rows as row_kernels
-from ..program.guard import Guard
-from ..program.kind import Kind
-from ..program.work import Kernel
-from ..program.workload import Cut, Sizes, Trained
+from ..program.kernels import Kernel
+from ..program.workload import Cut, Guard, Kind, Sizes, Trained
 from ..spec.arrays import Array, Ints
 from ..spec.errors import RunError
 from ..spec.seeds import generator
 from ..spec.workloads import CorpusShape
-from ..workloads.sparse.cutting import CutCorpus, Use, tokens_held, visits_held
-from ..workloads.sparse.expecting import NOTE, expected_use
-from ..workloads.sparse.parts import Part, PartedNumerics
+from ..workloads.sparse.expected import NOTE, expected_use
+from ..workloads.sparse.partition import CutCorpus, Use, tokens_held, visits_held
+from ..workloads.sparse.shards import Part, PartedNumerics
 from .calling import called, data_of, model_of, quality_of, refusal
 from .protocol import Batch, Data, Expected, Model, Workload
 

@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..spec.plugins import PluginSpec
 
 if TYPE_CHECKING:
-    from ..program.kind import Kind
+    from ..program.workload import Kind
 
 
 @dataclass

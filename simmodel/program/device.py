@@ -2,26 +2,74 @@
 
 Kernels are C, in `.cl` files of the package. Each adapter puts a short prelude before the source,
 which spells a few macros in its own dialect (`executors/devices/*.h`).
+
+The products that a device's maker has a library for, on operands in the device's buffers.
+
+A device whose memory is the host's, and whose kernels are their twins on the CPU.
+
+`simulate --numerics` trains on it, so that it needs no device and draws what a device would.
 """
 
 from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ..spec.accelerators import Processor
 from ..spec.arrays import Array
 from ..spec.errors import InputError, RunError, suggestion
-from ..spec.machine import launch
+from ..spec.host import launch
 from ..spec.units import show_bytes
-from .algebra import Algebra
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Cell (r, c) is item `first + r × down + c × along` of the buffer."""
+
+    buffer: DeviceBuffer
+    first: int
+    rows: int
+    columns: int
+    down: int
+    along: int = 1
+
+    @property
+    def transposed(self) -> Matrix:
+        return Matrix(self.buffer, self.first, self.columns, self.rows, self.along, self.down)
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """Indices are int32. `rows` has each entry's row, rising, or if compressed each row's start."""
+
+    rows: DeviceBuffer
+    columns: DeviceBuffer
+    values: DeviceBuffer
+    entries: int
+    compressed: bool
+
+
+class Algebra(Protocol):
+    """`right` and `out` are contiguous and row-major."""
+
+    def dense_product(self, left: Matrix, right: Matrix, out: Matrix, dtype: np.dtype[Any]) -> None:
+        """out = left · right."""
+
+    def sparse_product(
+        self, left: SparseMatrix, right: Matrix, out: Matrix, dtype: np.dtype[Any]
+    ) -> None:
+        """The same where `left` is compressed, and else out += left · right."""
+
 
 Defines: TypeAlias = Mapping[str, int | str]
 
@@ -195,3 +243,33 @@ def find_device(kind: str, worker: int = 0, limit_bytes: int | None = None) -> D
     ranks = (os.environ.get(name, "") for name in _RANK_ON_HOST)
     turn = next((int(rank) for rank in ranks if rank.isdecimal()), worker) if launch() else worker
     return backend.open_device(turn % len(backend.devices()), limit_bytes)
+
+
+Twins = Callable[[Defines], Mapping[str, Callable[..., None]]]
+"""Gives functions that take their kernels' arguments, with each buffer as an array of bytes."""
+
+_UNLIMITED = 2**62
+
+
+class TwinDevice(Device):
+    def __init__(self, twins: Twins) -> None:
+        super().__init__(DeviceInfo("the CPU twin", "Numba", "cpu", _UNLIMITED, _UNLIMITED, 1))
+        self._twins = twins
+
+    def build(self, source: Path, defines: Defines | None = None) -> Module:
+        return Module(self._twins(defines or {}))
+
+    def finish(self) -> None:
+        """A launch has ended when it returns."""
+
+    def _allocate(self, size_bytes: int) -> Array:
+        return np.empty(size_bytes, np.uint8)
+
+    def _upload(self, handle: Any, data: Array, offset_bytes: int) -> None:
+        handle[offset_bytes : offset_bytes + data.size] = data
+
+    def _download(self, data: Array, handle: Any, offset_bytes: int) -> None:
+        data[:] = handle[offset_bytes : offset_bytes + data.size]
+
+    def _launch(self, kernel: Any, groups: int, group: int, arguments: list[Any]) -> None:
+        kernel(*arguments)

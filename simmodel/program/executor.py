@@ -8,9 +8,9 @@ from importlib import metadata
 from typing import Any, Protocol, TypeAlias
 
 from ..spec.errors import InputError, suggestion
-from ..spec.machine import launch
+from ..spec.host import launch
+from .metrics import Tally
 from .operations import Program
-from .tally import Tally
 
 Progress: TypeAlias = Callable[[str, float], None]
 """Told what is under way, and the share of it that is done."""

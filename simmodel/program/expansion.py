@@ -8,9 +8,9 @@ from functools import partial
 from ..compiled.hashing import uniform
 from ..spec.errors import RunError
 from .collectives.library import fitted_seconds
+from .kernels import Codec
 from .operations import SCHEDULE_TAG, Compute, Mark, Payload, Program, Receive, Send, Wait
 from .schedule import NOBODY, Cargo, Computation, Exchange, Schedule
-from .work import Codec
 
 
 def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = "") -> Program[None]:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..data.tiles import Tile
+from ..data.sparse import Tile
 from ..spec.arrays import Array, Floats, Ints
 
 # Kernels, by the unit of their amount: a non-zero, or that times the other modes; a cell of a

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..spec.arrays import Array, Floats, Ints
-from .work import Kernel
+from .kernels import Kernel
 from .workload import Stateful
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..spec.arrays import Array
+from .kernels import Kernel
 from .schedule import Cargo, Native, Schedule
-from .work import Kernel
 
 T = TypeVar("T")
 Program: TypeAlias = Generator["Operation", Any, T]

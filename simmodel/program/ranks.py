@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
 from ..spec.errors import InputError, RunError, SimmodelError
-from ..spec.machine import Seat, launch, own_seat, speaks
+from ..spec.host import Seat, launch, own_seat, speaks
 from .executor import find_executor
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..spec.arrays import Array, Ints
 from ..spec.collectives import Collective
-from .work import Codec, Kernel
+from .kernels import Codec, Kernel
 
 NOBODY = -1
 

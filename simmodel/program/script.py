@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..spec.arrays import Array, Ints
-from .collectives.catalogue import Call, collective_steps
+from .collectives.algorithms import Buffer
 from .collectives.library import LibraryCall, standing_for
-from .collectives.moves import Buffer
+from .collectives.selection import Call, collective_steps
+from .kernels import BUFFER_COPY, Kernel
 from .operations import Compute, Mark, Play, Program, Transfer, Way
 from .schedule import Computation, Exchange, Groups, PerRank, Schedule, Step
-from .work import BUFFER_COPY, Kernel
 
 Action: TypeAlias = Callable[[Any], Any]
 

@@ -1,21 +1,244 @@
-"""One worker's view of a shared model: its partitions of the global table, and local copies."""
+"""One worker's view of a shared model: its partitions of the global table, and local copies.
+
+Where the partitions of a table live, and the schedules that move them. Sizes only.
+
+Which rows of a table each worker needs, and the schedules that fetch and return them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..spec.arrays import Array
-from .layout import Layout
-from .need import Need, Relayed
+from ..spec.arrays import Array, Ints
+from . import rows
+from .collectives.algorithms import Moves, binomial_broadcast
+from .kernels import Codec, Kernel, Work
 from .operations import Play, Program
-from .rows import add_rows
-from .schedule import Schedule
-from .work import Kernel
+from .rows import COUNT, DECODE, ENCODE, Encoding, add_rows
+from .schedule import NOBODY, Computation, Encoded, Exchange, Groups, PerRank, Schedule, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Partition `slice × workers + w` is at home on worker w."""
+
+    ring: Ints
+    partition_rows: Ints
+    width: int
+    dtype: np.dtype[Any]
+    encoding_name: str = "dense"
+    own_servers: bool = False
+    """Whether the homes are processes of their own, and not the workers."""
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.encoding_name, self.width)
+
+    def encoding_between(self, client: int, home: int) -> Encoding:
+        """Rows that stay within a process are never encoded."""
+        stays = client == home and not self.own_servers
+        return Encoding("dense", self.width) if stays else self.encoding
+
+    @cached_property
+    def codec(self) -> Codec | None:
+        if self.encoding_name == "dense":
+            return None
+        return Codec(*map(self.row_kernel, (ENCODE, DECODE, COUNT)))
+
+    def encoded(self, dense_bytes: PerRank) -> Encoded | None:
+        return Encoded(self.codec, dense_bytes) if self.codec else None
+
+    @property
+    def workers(self) -> int:
+        return len(self.ring)
+
+    @property
+    def slices(self) -> int:
+        return len(self.partition_rows) // self.workers
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+    @cached_property
+    def edges(self) -> Ints:
+        return np.concatenate([[0], np.cumsum(self.partition_rows)])
+
+    @cached_property
+    def partition_bytes(self) -> Ints:
+        """Slices × workers."""
+        return (self.partition_rows * self.row_bytes).reshape(self.slices, self.workers)
+
+    def of_slice(self, matrix: Array, number: int) -> Array:
+        return matrix[:, number * self.workers : (number + 1) * self.workers]
+
+    def row_kernel(self, name: str) -> Kernel:
+        return Kernel(name, self.row_bytes, int(self.partition_bytes.mean()))
+
+    def rotation(self, work: Work, wire_bytes: Ints | None = None) -> Schedule:
+        """Every partition visits every worker, and comes home.
+
+        With several slices, one is on its way while the next is computed on.
+        """
+        groups, ranks = Groups(self.ring[None, :]), np.arange(self.workers)[None, :]
+        to, source = PerRank(ranks, 1), PerRank(ranks, -1)
+        wire_bytes = self.partition_bytes if wire_bytes is None else wire_bytes
+        tables = (
+            work.amount,
+            work.rows,
+            wire_bytes.reshape(1, -1),
+            self.partition_bytes.reshape(1, -1),
+        )
+        amounts, counts, sizes, dense = (
+            [self._by_ring_place(self.of_slice(matrix, number)) for number in range(self.slices)]
+            for matrix in tables
+        )
+        computations, exchanges = [], []
+        for turn in range(self.workers):
+            for number in range(self.slices):
+                held, coming = (partial(self._held, number, at) for at in (turn, turn + 1))
+                amount, count = PerRank(amounts[number], -turn), PerRank(counts[number], -turn)
+                computations.append(Computation(work.kernel, amount, count, part=held))
+                size, encoded = (
+                    PerRank(sizes[number], -turn),
+                    self.encoded(PerRank(dense[number], -turn)),
+                )
+                exchanges.append(Exchange(to, source, size, held, coming, encoded=encoded))
+        if self.workers == 1:
+            return Schedule(tuple(Step(groups, None, each) for each in computations))
+        if self.slices > 1:
+            overlapped = zip([None, *exchanges], [*computations, None], strict=True)
+            return Schedule(tuple(Step(groups, *both) for both in overlapped))
+        turns = zip(computations, exchanges, strict=True)
+        return Schedule(
+            tuple(s for each, move in turns for s in (Step(groups, None, each), Step(groups, move)))
+        )
+
+    def hop(self, turn: int) -> Schedule:
+        """One step of a rotation, with no computation, after this many steps."""
+        ranks = np.arange(self.workers)[None, :]
+        parts = [partial(self._held, 0, turn + n) for n in (0, 1)]
+        size = PerRank(self._by_ring_place(self.partition_bytes), -turn)
+        exchange = Exchange(PerRank(ranks, 1), PerRank(ranks, -1), size, parts[0], parts[1])
+        return Schedule((Step(Groups(self.ring[None, :]), exchange),))
+
+    def _held(self, number: int, turn: int, place: int) -> int:
+        return number * self.workers + int(self.ring[(place - turn) % self.workers])
+
+    def _by_ring_place(self, matrix: Array) -> Array:
+        return (matrix if len(matrix) == 1 else matrix[self.ring])[:, self.ring]
+
+
+_MOST_BROADCASTING_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Relayed:
+    """The part of a fetch that is a whole partition, on its way down a tree."""
+
+    home: int
+
+    def for_rank(self, rank: int) -> Relayed:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """The rows of one slice of a table that each worker needs."""
+
+    layout: Layout
+    slice: int
+    clients: int
+    row_counts: Array
+    """Workers × home workers, or one row where all workers are alike."""
+    positions: Callable[[int], Ints]
+    """All that a worker needs, in any slice. Only real data asks for it."""
+    _indices: dict[tuple[int, int], Ints] = field(default_factory=dict)
+
+    @cached_property
+    def size_bytes(self) -> Ints:
+        return np.rint(self.row_counts).astype(np.int64) * self.layout.row_bytes
+
+    def bounds(self, client: int) -> Ints:
+        """Where each home worker's rows start among the client's positions."""
+        first = self.slice * self.layout.workers
+        edges = self.layout.edges[first : first + self.layout.workers + 1]
+        return np.searchsorted(self.positions(client), edges)
+
+    def indices(self, client: int, home: int) -> Ints:
+        """The rows that a client needs, counted from the start of the partition."""
+        if (client, home) not in self._indices:
+            first, last = self.bounds(client)[home : home + 2]
+            start = self.layout.edges[self.slice * self.layout.workers + home]
+            self._indices[client, home] = self.positions(client)[first:last] - start
+        return self._indices[client, home]
+
+    @cached_property
+    def broadcast_homes(self) -> Ints:
+        """Partitions that all need whole go down a tree, in log P rounds and not P − 1.
+
+        With many such, every link is as busy either way, and pairwise exchange has fewer rounds.
+        """
+        layout = self.layout
+        whole = layout.partition_bytes[self.slice]
+        homes = np.flatnonzero((self.size_bytes == whole).all(axis=0) & (whole > 0))
+        quicker = len(homes) * (layout.workers - 1).bit_length() < layout.workers - 1
+        return homes if quicker and layout.workers <= _MOST_BROADCASTING_WORKERS else homes[:0]
+
+    @cached_property
+    def fetch(self) -> Schedule:
+        return self.fetch_of(self.size_bytes)
+
+    @cached_property
+    def push(self) -> Schedule:
+        return self.push_of(self.size_bytes)
+
+    def fetch_of(self, size_bytes: Ints) -> Schedule:
+        """Clients × homes, as the rows are on the wire."""
+        workers = self.layout.workers
+        sizes = size_bytes.T, self.size_bytes.T
+        steps = self._pairwise(*sizes, rows.GATHER, rows.STORE, self.broadcast_homes)
+        for home in self.broadcast_homes.tolist():
+            groups = Groups(np.roll(np.arange(workers), -home)[None, :])
+
+            part = Relayed(home).for_rank
+            kernel = self.layout.row_kernel(rows.STORE)
+            encoded = self.layout.encoded(PerRank.each(self.size_bytes[0, home]))
+            for exchange in binomial_broadcast(Moves(workers, int(size_bytes[0, home]))):
+                relayed = replace(
+                    exchange, sent=part, received=part, pack=kernel, unpack=kernel, encoded=encoded
+                )
+                steps.append(Step(groups, relayed))
+        return Schedule(tuple(steps))
+
+    def push_of(self, size_bytes: Ints) -> Schedule:
+        sizes = size_bytes, self.size_bytes
+        return Schedule(tuple(self._pairwise(*sizes, rows.SUBTRACT, rows.ADD, np.zeros(0, int))))
+
+    def _pairwise(
+        self, wire_bytes: Array, dense_bytes: Array, pack: str, unpack: str, silent: Ints
+    ) -> list[Step]:
+        """Each worker serves itself, then the worker one ahead, then two ahead, and so on."""
+        ranks = receivers = senders = np.arange(self.layout.workers)[None, :]
+        if len(silent):
+            senders = np.where(np.isin(ranks, silent), NOBODY, ranks)
+            receivers = np.where(senders.T == NOBODY, NOBODY, ranks)
+        groups = Groups(ranks)
+        kernels = (self.layout.row_kernel(pack), self.layout.row_kernel(unpack))
+        steps = []
+        for distance in range(self.layout.workers):
+            to = PerRank(receivers if distance else ranks, distance)
+            source = PerRank(senders if distance else ranks, -distance)
+            size = PerRank(wire_bytes if distance else dense_bytes, distance)
+            encoded = self.layout.encoded(PerRank(dense_bytes, distance)) if distance else None
+            exchange = Exchange(to, source, size, to.at, source.at, *kernels, encoded)
+            steps.append(Step(groups, exchange))
+        return steps
 
 
 class LocalTable:

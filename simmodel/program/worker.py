@@ -15,14 +15,12 @@ from ..spec.arrays import Array, Ints
 from ..spec.collectives import Collective
 from ..spec.errors import RunError
 from ..spec.seeds import generator
-from .collectives.catalogue import Call, collective_steps
-from .collectives.moves import Buffer
-from .layout import Layout
-from .need import Need
+from .collectives.algorithms import Buffer
+from .collectives.selection import Call, collective_steps
+from .kernels import BURN
 from .operations import Compute, Mark, Operation, Play, Program
 from .schedule import Groups, Schedule
-from .tables import GlobalTable, LocalTable
-from .work import BURN
+from .tables import GlobalTable, Layout, LocalTable, Need
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array
 from .errors import InputError
 from .files import read_bytes
-from .machine import require_memory
+from .host import require_memory
 
 _PIECE_BYTES = 2**19
 

@@ -1,4 +1,7 @@
-"""Finds the scenarios, clusters and accelerator profiles that come with simmodel."""
+"""Finds the scenarios, clusters and accelerator profiles that come with simmodel.
+
+`init`: a commented file to start from.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,10 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from .document import read_document
 from .errors import InputError, suggestion
+from .files import read_text, write_text
+from .outputs import check_new
+from .yaml_files import read_document
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,3 +88,15 @@ def list_bundled() -> Bundled:
 
     clusters = [Entry("local", "This machine", None), *entries("cluster")]
     return Bundled(entries("scenario"), clusters, entries("accelerator"))
+
+
+def init(kind: str = "lda", *, out: str | Path | None = None, force: bool = False) -> str:
+    """A starter for a kind of workload, or for a `cluster`. `out` is a file to write."""
+    starters = bundled_files("starter")
+    if (name := str(kind).lower()) not in starters:
+        raise InputError(f"there is no starter '{kind}'; {suggestion(name, starters)}")
+    check_new(out, force)
+    text = read_text(starters[name])
+    if out is not None:
+        write_text(Path(out), text)
+    return text

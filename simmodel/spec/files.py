@@ -17,7 +17,7 @@ import charset_normalizer
 from xopen import xopen
 
 from .errors import InputError, RunError
-from .machine import require_memory
+from .host import require_memory
 from .units import show_bytes
 
 BLOCK_BYTES = 2**20

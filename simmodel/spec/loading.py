@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .bundled import find_file
-from .checking import checked
 from .cluster import Cluster, NodeGroup
-from .document import Document, Origins, read_document
 from .errors import InputError, dotted, suggestion
-from .machine import local_cluster
+from .host import local_cluster
 from .network import Network
 from .scenario import Scenario, Strategy
 from .section import Section
 from .workloads import FILE_KEYS, WORKLOAD_SECTIONS
+from .yaml_files import Document, Origins, checked, read_document
 
 Source = str | Path | Mapping[str, Any] | Cluster
 Overrides = Mapping[str, Any]

@@ -25,8 +25,7 @@ from pydantic import SerializationInfo, TypeAdapter
 
 from .errors import InputError
 from .section import KeyProblem
-from .training import Target
-from .workloads import WORKLOAD_SECTIONS, TrainingSpec
+from .workloads import WORKLOAD_SECTIONS, Target, TrainingSpec
 
 GROUP, VARIABLE = "simmodel.workloads", "SIMMODEL_PLUGINS"
 BUILT_IN: tuple[str, ...] = tuple(

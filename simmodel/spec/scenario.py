@@ -1,4 +1,7 @@
-"""The schema of a scenario file."""
+"""The schema of a scenario file.
+
+Published LDA systems as strategies, after Table 1 and the experiments of the Harp paper.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WrapSerializer, WrapValidator, model_validator
 
-from .cluster import MAX_NODES, Cluster
+from .cluster import MAX_NODES, Checkpoints, Cluster
 from .errors import suggestion
-from .failures import Checkpoints
 from .plugins import read_workload, write_workload
-from .presets import PRESETS
 from .section import FORMAT_VERSION, Name, Section, Version
 from .units import Bytes, Count, Index, Seconds, parse_count
 from .workloads import WorkloadSpec
+
+PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "plda": ("gibbs", {"model": "C"}),
+    "powergraph": ("gibbs", {"model": "C"}),
+    "yahoo": ("sparse", {"model": "D"}),
+    "peacock": ("sparse", {"model": "D+B"}),
+    "parameter-server": ("gibbs", {"model": "D"}),
+    "petuum-0.93": ("sparse", {"model": "D", "staleness": 2}),
+    "petuum-1.1": ("sparse", {"model": "B+D"}),
+    "rtt": ("sparse", {"model": "B+D"}),
+    "lgs": ("sparse", {"model": "C+D"}),
+    "lgs-4s": ("sparse", {"model": "C+D", "syncs_per_iteration": 4}),
+}
+"""Each one's sampler, and its keys of `strategy`."""
+
 
 _MAX_THREADS = 1024
 

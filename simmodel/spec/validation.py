@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .outputs import locked
+from .outputs import Content, locked
 from .records import read_fields, record_of
 from .results import RESULT_FILE, RESULT_VERSION, Provenance, record_file, save_record
-from .transaction import Content
 
 if TYPE_CHECKING:
     import pandas as pd

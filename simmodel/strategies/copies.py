@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..program.need import Need
 from ..program.operations import Compute, Program
-from ..program.tables import LocalTable
+from ..program.tables import LocalTable, Need
 from ..program.workload import Stateful
 from ..spec.arrays import Array, Floats, Ints
 from .offloading import Offload

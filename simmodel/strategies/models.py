@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .locking import Locking
+from .locking.program import Locking
 from .parameter_server import ParameterServer
-from .rotation import Rotation
+from .rotation.program import Rotation
 from .setting import Model
 from .synchronous import Synchronous
 

@@ -4,6 +4,8 @@ Each partition has a server: beside its worker, or in a process of its own. The 
 totals, and the clocks of bounded staleness. A server has
 a program for each client, so that it takes one client's requests in order: a fetch always
 includes the client's own earlier changes, and no count in a copy can go below zero.
+
+Bounded staleness (Ho and others, 2013): no worker gets more than so many iterations ahead.
 """
 
 from __future__ import annotations
@@ -15,7 +17,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from ..program import rows
 from ..program.expansion import decoding, encoding
+from ..program.kernels import Codec
 from ..program.operations import (
+    ANY_SOURCE,
     DEDICATED_SERVER,
     Compute,
     Payload,
@@ -27,7 +31,6 @@ from ..program.operations import (
     send,
 )
 from ..program.tables import GlobalTable
-from ..program.work import Codec
 from ..program.workload import Cut, Stateful
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.scenario import Strategy
@@ -35,8 +38,32 @@ from .copies import Round, memory_with_copies, rounds_of
 from .iterating import iterate
 from .keeping import Held
 from .setting import OPERATION_EFFORT, Holdings, Setting
-from .staleness import keep_clocks, leave, wait_for_the_slowest
 from .totals import Totals
+
+_REPORT, _GO_ON = 3, 4
+_GONE = 2**62
+
+
+def wait_for_the_slowest(keeper: int, ended: int) -> Program[None]:
+    """Before an iteration, by a worker that has ended this many."""
+    yield from ask(keeper, _REPORT, _GO_ON, (ended,))
+
+
+def leave(keeper: int) -> Program[None]:
+    yield from send(keeper, _REPORT, header=(_GONE,))
+
+
+def keep_clocks(workers: int, staleness: int) -> Program[None]:
+    ended, waiting = [0] * workers, list[int]()
+    while min(ended) < _GONE:
+        report = yield from receive(ANY_SOURCE, _REPORT)
+        ended[report.source] = report.header[0]
+        waiting += [report.source] * (report.header[0] < _GONE)
+        allowed = min(ended) + staleness
+        for worker in [worker for worker in waiting if ended[worker] <= allowed]:
+            waiting.remove(worker)
+            yield from send(worker, _GO_ON)
+
 
 _REQUEST, _REPLY = 1, 2
 _FETCH, _PUSH, _FETCH_TOTALS, _PUSH_TOTALS, _DONE, _SETTLE = range(6)

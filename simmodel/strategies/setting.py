@@ -10,20 +10,18 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from ..program.checkpoints import Checkpointing
-from ..program.collectives.catalogue import Call, collective_steps
-from ..program.encoding import MAX_WIDTH
-from ..program.layout import Layout
-from ..program.need import Need
+from ..program.collectives.selection import Call, collective_steps
+from ..program.kernels import Work
 from ..program.offload import Offloading
 from ..program.operations import Program
+from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
-from ..program.tables import GlobalTable
-from ..program.work import Work
+from ..program.tables import GlobalTable, Layout, Need
 from ..program.workload import Cut, Numerics, Quality, Shard, Sizes, Stateful
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.scenario import Strategy
 from ..spec.seeds import generator
-from .team import Team, ThreadLocks
+from .threads import Team, ThreadLocks
 from .wire import Wire
 
 OPERATION_EFFORT = 100

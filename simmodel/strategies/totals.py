@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..program.collectives.moves import Buffer
+from ..program.collectives.algorithms import Buffer
 from ..program.operations import Play, Program
 from ..spec.arrays import Array
 from .setting import Setting

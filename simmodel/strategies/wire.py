@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..program.layout import Layout
-from ..program.need import Need
+from ..program.tables import Layout, Need
 from ..program.workload import Fill, Sizes
 from ..spec.arrays import Ints
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..spec.arrays import Array
 from ..spec.files import replacing
-from .critical import critical_spans
+from .critical_path import critical_spans
 from .log import LOCK, NONE, WAIT, Log
 
 TRACE_VERSION = 1

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from ..api.running import run
+from ..api.run import run
 from ..program.device import backend_names, find_backend
 from ..spec.errors import InputError, SimmodelError
-from ..spec.machine import launch, local_cores, processor_name
+from ..spec.host import launch, local_cores, processor_name
 from ..spec.units import show_bytes
 
 if TYPE_CHECKING:

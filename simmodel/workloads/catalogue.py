@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from ..program.kind import Kind
-from ..program.workload import Workload
+from ..program.workload import Kind, Workload
 from ..spec.plugins import PluginSpec
 from ..spec.workloads import TrainingSpec
-from .cvb import kind as cvb
-from .kmeans import kind as kmeans
-from .lda import kind as lda
-from .linear import kind as linear
-from .mf import kind as mf
+from . import cvb
+from .kmeans import workload as kmeans
+from .lda import workload as lda
+from .linear import workload as linear
+from .mf import workload as mf
 
 KINDS: dict[str, Kind] = {
     "lda": lda.KIND,

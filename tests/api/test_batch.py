@@ -11,9 +11,9 @@ from slurm import on_slurm
 
 import simmodel
 from simmodel import InputError
-from simmodel.api import batching
-from simmodel.spec.document import to_yaml
+from simmodel.api import batch as batching
 from simmodel.spec.loading import load_scenario
+from simmodel.spec.yaml_files import to_yaml
 
 ODD_NAME = "a b'\"$(touch x)`touch y`;\n#SBATCH --z"
 

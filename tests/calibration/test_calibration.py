@@ -5,9 +5,9 @@ from hurrying import hurry
 from scenes import cluster, lda, steps
 
 import simmodel
-from simmodel.calibration import seating
+from simmodel.calibration import placement as seating
+from simmodel.spec.host import Launch, Seat
 from simmodel.spec.loading import load_cluster
-from simmodel.spec.machine import Launch, Seat
 
 
 def test_calibration_keeps_the_topology_and_prices_and_is_then_used(tmp_path, monkeypatch):

@@ -3,15 +3,13 @@
 import numpy as np
 import pytest
 
-from simmodel.calibration.kernel_fits import fit_kernels
-from simmodel.calibration.kernel_probes import Trial
-from simmodel.calibration.message_fits import fit_between, fit_within, measured_bandwidth
-from simmodel.calibration.message_probes import Burst, OneWay
-from simmodel.calibration.samples import Samples, typical
+from simmodel.calibration.kernels import Trial, fit_kernels
+from simmodel.calibration.messages import Burst, OneWay, fit_between, fit_within, measured_bandwidth
+from simmodel.calibration.probe import Samples, typical
 from simmodel.cost.kernels import rates_from
-from simmodel.cost.messages import MessageCosts
+from simmodel.cost.machine import MessageCosts
 from simmodel.program.executor import find_executor
-from simmodel.program.work import Kernel
+from simmodel.program.kernels import Kernel
 from simmodel.spec.units import parse_share
 
 SIZES = (0, 256, 8000, 8001, 2**17, 2**20)

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from scenes import cluster
 
-from simmodel.calibration.lock_fit import with_remote_lock
-from simmodel.calibration.lock_probe import LockProbe
-from simmodel.calibration.samples import Samples
-from simmodel.calibration.seating import Seating
+from simmodel.calibration.locks import LockProbe, with_remote_lock
+from simmodel.calibration.placement import Seating
+from simmodel.calibration.probe import Samples
 from simmodel.cluster.fabric import Fabric
 from simmodel.cluster.nodes import Nodes
 from simmodel.cost.machine import Machine

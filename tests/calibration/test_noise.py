@@ -11,7 +11,7 @@ from hurrying import hurry
 from scenes import invoke
 
 import simmodel
-from simmodel.calibration.disk_probe import DiskProbe
+from simmodel.calibration.disk import DiskProbe
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_cluster
 
@@ -54,7 +54,7 @@ class Playback:
 @pytest.fixture
 def machine(monkeypatch):
     hurry(monkeypatch, repeats=3, accepts_noise=False)
-    monkeypatch.setattr("simmodel.calibration.survey.with_remote_lock", lambda found, *_: found)
+    monkeypatch.setattr("simmodel.calibration.calibrate.with_remote_lock", lambda found, *_: found)
 
     def set_up(disturbed=lambda probe: True, attempts=0):
         driver, module = Playback(disturbed, attempts), "simmodel.calibration.calibrate"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scenes import BIN, command, invoke, steps
 
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 FIELDS = {
     "version",

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from scenes import cluster, invoke, steps
 
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 PATIENCE_SECONDS = 6.0
 

@@ -6,10 +6,9 @@ from scenes import lda, write_uci
 
 import simmodel
 from simmodel import InputError
-from simmodel.cost.accelerators import bundled_profile
-from simmodel.cost.roofs import roofs_of
+from simmodel.cost.accelerators import bundled_profile, roofs_of
 from simmodel.job.building import job_of
-from simmodel.program.work import Footprint, Kernel
+from simmodel.program.kernels import Footprint, Kernel
 from simmodel.spec.bundled import bundled_files
 from simmodel.spec.loading import load_scenario
 

@@ -7,8 +7,8 @@ import pytest
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
-from simmodel.engine.extrapolation import simulated_figures
 from simmodel.job.building import job_of
+from simmodel.prediction.simulation import simulated_figures
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
 from simmodel.spec.loading import load_scenario

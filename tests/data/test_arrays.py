@@ -18,9 +18,9 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import simmodel
 from simmodel.data.corpus import read_corpus
-from simmodel.data.entries import Entries, entries_of
 from simmodel.data.reading import read_points
-from simmodel.views.terminal import show_shape
+from simmodel.data.sparse import Entries, entries_of
+from simmodel.views.results import show_shape
 
 BANNER = "%%MatrixMarket matrix "
 MATRIX = [[0, 2.5, 0], [1, 0, 4]]

@@ -9,7 +9,7 @@ from scenes import cluster, lda, write_uci
 
 import simmodel
 from simmodel.data.partition import balance_ranges, balance_rows
-from simmodel.data.zipf import generate_corpus, split_vocabulary
+from simmodel.data.synthetic import generate_corpus, split_vocabulary
 from simmodel.spec.workloads import CorpusShape
 
 

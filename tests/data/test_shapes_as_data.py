@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 from scenes import cluster, lda
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.data.corpus import read_corpus
-from simmodel.data.shaping import fitted_law
-from simmodel.data.shares import ByDocuments, ByWords
-from simmodel.data.zipf import word_shares
+from simmodel.data.shapes import fitted_law
+from simmodel.data.synthetic import ByDocuments, ByWords, word_shares
 from simmodel.program.workload import Cut
+from simmodel.spec.data import PLAIN_LAW, CorpusShape
 from simmodel.spec.loading import load_scenario
-from simmodel.spec.shapes import PLAIN_LAW, CorpusShape
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.workload import Lda
 

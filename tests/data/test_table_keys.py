@@ -12,7 +12,7 @@ from simmodel import InputError
 from simmodel.data.corpus import read_corpus
 from simmodel.data.reading import DataFile
 from simmodel.planning.scaling import Growth
-from simmodel.spec.data_keys import DataKeys
+from simmodel.spec.data import DataKeys
 from simmodel.spec.loading import load_scenario
 
 PLAYS = "day,who,what,skips,hours\n7,1,2,9,2.5\n7,2,1,8,1\n8,2,3,7,4\n"

@@ -8,8 +8,7 @@ import pytest
 from data_files import read_matrix
 
 import simmodel
-from simmodel.data.corpus import read_corpus
-from simmodel.data.vocabulary import read_vocabulary
+from simmodel.data.corpus import read_corpus, read_vocabulary
 
 
 @pytest.fixture

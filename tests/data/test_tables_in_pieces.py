@@ -5,7 +5,7 @@ import pytest
 
 from simmodel import InputError
 from simmodel.data.reading import DataFile, Purpose, read_data
-from simmodel.spec.data_keys import DataKeys
+from simmodel.spec.data import DataKeys
 
 
 @pytest.fixture(params=[4, 12, 64, 2**17])

@@ -6,8 +6,8 @@ from data_files import read, read_matrix, read_signed
 
 from simmodel import InputError
 from simmodel.data.corpus import read_corpus
-from simmodel.data.entries import Entries
 from simmodel.data.reading import read_points
+from simmodel.data.sparse import Entries
 
 CELLS = [[1.5, 0, 2], [0, 1000, 0.25]]
 LAYOUTS = [

@@ -8,12 +8,12 @@ from hurrying import hurry
 from scenes import command, lda
 
 import simmodel
-from simmodel.calibration.device_probes import DeviceTrial, fit_devices
-from simmodel.calibration.kernel_probes import Trial
-from simmodel.calibration.samples import Samples
-from simmodel.cost.reference import reference_calibration
+from simmodel.calibration.devices import DeviceTrial, fit_devices
+from simmodel.calibration.kernels import Trial
+from simmodel.calibration.probe import Samples
+from simmodel.cost.kernels import reference_calibration
 from simmodel.program.device import DeviceInfo
-from simmodel.program.work import UPLOAD, Kernel
+from simmodel.program.kernels import UPLOAD, Kernel
 from simmodel.spec.loading import load_cluster
 
 

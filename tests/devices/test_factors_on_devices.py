@@ -8,7 +8,7 @@ from scenes import cluster
 
 import simmodel
 from simmodel import InputError
-from simmodel.workloads.factors import on_device
+from simmodel.workloads.factors import device as on_device
 
 RANK = 35
 FACTOR_BYTES = (SHAPE["rows"] + SHAPE["columns"]) * RANK * 4

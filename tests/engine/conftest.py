@@ -8,7 +8,7 @@ from scenes import cluster, machine
 from simmodel.engine.kernel.fairness import join
 from simmodel.engine.kernel.flows import CompiledFlows
 from simmodel.engine.kernel.state import FOR_PYTHON, add_hop, new_activity
-from simmodel.engine.plain import PlainFlows
+from simmodel.engine.reference import PlainFlows
 
 
 @numba.njit

@@ -8,8 +8,8 @@ import random_scenarios
 from scenes import cluster, steps
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
-from simmodel.engine import extrapolation
+from simmodel.api.predict import simulate_loaded
+from simmodel.prediction import simulation as extrapolation
 from simmodel.spec.loading import load_scenario
 
 CASES = Path(__file__).parents[1] / "cases" / "predictions"

@@ -10,14 +10,14 @@ from factor_scenes import nmf
 from scenes import cluster, invoke, lda, steps
 
 import simmodel
-from simmodel.engine import memory
 from simmodel.engine.driver import Simulation
 from simmodel.job.building import job_of
 from simmodel.planning.pool import Pool
-from simmodel.spec import machine
-from simmodel.spec.document import to_yaml
+from simmodel.prediction import limits
+from simmodel.spec import host as machine
 from simmodel.spec.errors import TooLargeError
 from simmodel.spec.loading import load_scenario
+from simmodel.spec.yaml_files import to_yaml
 
 COMPUTE = {"compute": "1 s"}
 CORPUS = {"documents": 1e6, "vocabulary": 1e5, "tokens": 1e8}
@@ -88,7 +88,7 @@ def test_a_sweep_has_a_row_for_what_is_too_large_to_simulate_here(spare):
 def test_a_simulation_that_outgrows_what_was_foreseen_stops_in_time(spare):
     job = job_of(load_scenario(steps(cluster(2), COMPUTE)).scenario)
     spare(100 * 10**6)
-    progress, held = memory.within_memory(job, lambda activity, done: None), []
+    progress, held = limits.within_memory(job, lambda activity, done: None), []
     with pytest.raises(TooLargeError, match="going on with this simulation needs"):  # noqa: PT012
         for _ in range(3):
             held.append(np.ones(45 * 10**6, np.uint8))

@@ -5,7 +5,7 @@ import pytest
 from scenes import cluster, steps, traffic
 
 import simmodel
-from simmodel.engine.plain import max_min_rates
+from simmodel.engine.reference import max_min_rates
 
 
 @pytest.fixture(params=["compiled", "plain"])

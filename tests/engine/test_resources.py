@@ -7,10 +7,10 @@ from scenes import Script, cluster, drive, lda, steps
 import simmodel
 from simmodel import DeadlockError, RunError
 from simmodel.program import operations as op
-from simmodel.program.collectives.catalogue import Call, collective_steps
+from simmodel.program.collectives.selection import Call, collective_steps
+from simmodel.program.kernels import BURN
 from simmodel.program.schedule import Groups, Schedule
-from simmodel.program.work import BURN
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.spec.data import PLAIN_LAW
 
 
 def test_three_workers_on_two_cores_take_one_and_a_half_times_as_long():

@@ -14,7 +14,7 @@ from scenes import BIN, command, lda
 
 import simmodel
 from simmodel.spec.checkpoints import read_manifest
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 ENDLESS = {"iterations": 100_000}
 

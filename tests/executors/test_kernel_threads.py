@@ -1,6 +1,6 @@
 import threading
 
-from simmodel.executors.kernel_threads import KernelThreads
+from simmodel.executors.loop import KernelThreads
 
 
 def test_a_wait_ends_even_if_its_time_is_up_before_it_begins():

@@ -7,7 +7,7 @@ import sys
 from scenes import BIN, cluster, steps
 from slurm import on_slurm
 
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 # MPICH sends what follows UCX's address on the heap, and shortens only runs of zeros. So a start
 # that would seldom fail in a fresh process nearly always fails in this one.

@@ -14,9 +14,9 @@ from hurrying import hurry
 from scenes import BIN, Script, cluster, lda, steps
 
 import simmodel
-from simmodel.job import testbed
+from simmodel.execution import testbed
+from simmodel.execution.measurement import measured_result, task_of
 from simmodel.job.building import job_of
-from simmodel.job.measuring import measured_result, task_of
 from simmodel.program.executor import silent
 from simmodel.spec.loading import load_scenario
 

@@ -9,9 +9,9 @@ import random_scenarios
 from scenes import cluster, lda, steps, write_uci
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.cost.accelerators import bundled_profile
-from simmodel.engine import what_ifs
+from simmodel.prediction import what_ifs
 from simmodel.spec.loading import load_scenario
 
 CASES = Path(__file__).parents[1] / "cases" / "predictions"

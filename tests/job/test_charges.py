@@ -7,7 +7,7 @@ import pytest
 from scenes import cluster, lda, steps
 
 import simmodel
-from simmodel.cost.reference import reference_calibration
+from simmodel.cost.kernels import reference_calibration
 
 CASES = Path(__file__).parents[1] / "cases" / "predictions"
 BOTH = pytest.mark.parametrize("predict", [simmodel.simulate, simmodel.estimate])

@@ -11,7 +11,7 @@ import random_scenarios
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
-from simmodel.api.predicting import simulate_loaded
+from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.network import KINDS_OF_KEY
 from simmodel.spec.scenario import Strategy

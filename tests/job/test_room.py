@@ -4,11 +4,11 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel import InputError
+from simmodel.execution.memory_check import cores_a_rank, require_room_on, seating_notes
 from simmodel.job.building import job_of
-from simmodel.job.room import cores_a_rank, require_room_on, seating_notes
 from simmodel.program.ranks import warming_turns
+from simmodel.spec.host import Seat, usable_memory
 from simmodel.spec.loading import load_scenario
-from simmodel.spec.machine import Seat, usable_memory
 
 
 def job(scenario):

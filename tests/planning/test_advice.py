@@ -4,7 +4,7 @@ import pytest
 from scenes import cluster, invoke, lda, steps
 
 import simmodel
-from simmodel.spec.document import to_yaml
+from simmodel.spec.yaml_files import to_yaml
 
 FAST = {"fast": {"cluster.network.bandwidth": "100 MB/s"}}
 JOB = steps(cluster(4), {"shift": "1 MB"}, strategy={"workers": 2}, options=FAST)

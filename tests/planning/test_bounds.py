@@ -10,7 +10,7 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel.job.building import job_of
-from simmodel.planning.bounds import least_seconds
+from simmodel.planning.points import least_seconds
 from simmodel.spec.loading import load_scenario
 
 

@@ -10,11 +10,12 @@ from random_studies import factorizations, steps_jobs, trainings
 from scenes import cluster, invoke, lda, steps
 
 import simmodel
-from simmodel.planning import ladder, planner, points
+from simmodel.planning import planner, points
+from simmodel.planning import search_space as ladder
 from simmodel.planning.journal import Journal
 from simmodel.planning.sensitivity import Surroundings
-from simmodel.spec.choices import Scaling
-from simmodel.spec.document import to_yaml
+from simmodel.spec.study_results import Scaling
+from simmodel.spec.yaml_files import to_yaml
 
 STORED = Path(__file__).parents[1] / "stored"
 WORKERS = "strategy.workers"

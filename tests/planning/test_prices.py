@@ -7,7 +7,7 @@ import pytest
 from scenes import cluster, invoke, lda, steps
 
 import simmodel
-from simmodel.views.page import rows as many
+from simmodel.views.page import studies as many
 
 UNPRICED = Path(__file__).parents[1] / "cases" / "predictions" / "unpriced.yaml"
 WORKERS = "strategy.workers"

@@ -13,9 +13,9 @@ from scenes import BIN, cluster, invoke, steps
 import simmodel
 from simmodel.planning import points
 from simmodel.planning.pool import Pool
-from simmodel.planning.sweeping import SweepInterrupt
-from simmodel.spec.document import to_yaml
-from simmodel.spec.spreadsheets import to_csv
+from simmodel.planning.sweep import SweepInterrupt
+from simmodel.spec.records import to_csv
+from simmodel.spec.yaml_files import to_yaml
 
 WORKERS, BANDWIDTH = "strategy.workers", "cluster.network.bandwidth"
 

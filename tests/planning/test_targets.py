@@ -5,9 +5,9 @@ import pytest
 from scenes import cluster, write_uci
 
 import simmodel
-from simmodel.planning import curves
-from simmodel.planning.growing import grown
-from simmodel.spec.training import LdaSpec
+from simmodel.planning import extrapolation as curves
+from simmodel.planning.extrapolation import grown
+from simmodel.spec.workloads import LdaSpec
 
 MODEL = "strategy.model"
 

@@ -9,9 +9,9 @@ from scenes import invoke
 
 import simmodel
 from simmodel import InputError, RunError, contract
-from simmodel.calibration.kernel_fits import fit_kernels
-from simmodel.calibration.samples import Samples
-from simmodel.calibration.survey import kernel_probes
+from simmodel.calibration.calibrate import kernel_probes
+from simmodel.calibration.kernels import fit_kernels
+from simmodel.calibration.probe import Samples
 from simmodel.cli import app
 from simmodel.job.building import job_of
 from simmodel.plugins import Data, Expected, Model, Workload, load_plugin

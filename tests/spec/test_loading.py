@@ -8,9 +8,9 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel import InputError
-from simmodel.spec.document import to_yaml
 from simmodel.spec.loading import load_scenario
-from simmodel.spec.variations import parse_variations
+from simmodel.spec.studies import parse_variations
+from simmodel.spec.yaml_files import to_yaml
 
 SCENARIO = """\
 version: 1

@@ -12,9 +12,9 @@ from scenes import cluster, invoke, lda, steps
 
 import simmodel
 from simmodel.spec.bundled import bundled_files
-from simmodel.spec.document import parse_value, read_document
-from simmodel.spec.keys import sections_in
+from simmodel.spec.json_schema import sections_in
 from simmodel.spec.scenario import Scenario
+from simmodel.spec.yaml_files import parse_value, read_document
 
 ROOT = Path(__file__).parents[2]
 FILES = [

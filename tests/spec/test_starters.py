@@ -6,7 +6,7 @@ from scenes import invoke
 
 import simmodel
 from simmodel.spec.bundled import bundled_files
-from simmodel.spec.keys import workload_kinds
+from simmodel.spec.json_schema import workload_kinds
 from simmodel.spec.loading import load_cluster, load_scenario
 
 KINDS = list(bundled_files("starter"))

@@ -13,7 +13,7 @@ from simmodel.cluster.nodes import Nodes
 from simmodel.spec.hostlists import expand_hosts
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.studies import load_study
-from simmodel.spec.yaml_reading import parse_yaml
+from simmodel.spec.yaml_files import parse_yaml
 
 CLEAN = """\
 cluster: {nodes: {count: 2}, network: {kind: ring, bandwidth: 2.5 Gbit/s}}

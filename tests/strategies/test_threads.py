@@ -4,8 +4,8 @@ from scenes import cluster, lda
 
 import simmodel
 from simmodel.cost.kernels import Rates
-from simmodel.cost.replay import replay
 from simmodel.program.workload import Visits
+from simmodel.strategies.thread_costs import replay
 
 SHAPE = {"documents": 2e4, "vocabulary": 4000, "tokens": 1e6}
 

@@ -7,9 +7,9 @@ import pytest
 from scenes import cluster, invoke, steps
 
 import simmodel
-from simmodel.spec.choices import Row
-from simmodel.views.page.layouts import drawing_of
-from simmodel.views.page.rows import leads
+from simmodel.spec.study_results import Row
+from simmodel.views.page.network import drawing_of
+from simmodel.views.page.studies import leads
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
-from simmodel.engine import watching
-from simmodel.spec.shapes import PLAIN_LAW
+from simmodel.prediction import watching
+from simmodel.spec.data import PLAIN_LAW
 
 
 def explain(scenario, **given):

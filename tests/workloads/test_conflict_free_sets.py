@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from simmodel.data.corpus import read_corpus
 from simmodel.program.workload import Cut
 from simmodel.spec.workloads import CorpusShape, LdaSpec
-from simmodel.workloads.lda.colouring import conflict_free_sets
+from simmodel.workloads.lda.conflict_free_sets import conflict_free_sets
 from simmodel.workloads.lda.workload import Lda
 
 

@@ -4,10 +4,10 @@ from scenes import write_uci
 
 import simmodel
 from simmodel.program.workload import Cut
+from simmodel.spec.data import PLAIN_LAW
 from simmodel.spec.errors import InputError
-from simmodel.spec.shapes import PLAIN_LAW
 from simmodel.spec.workloads import CvbSpec
-from simmodel.workloads.cvb.workload import Cvb
+from simmodel.workloads.cvb import Cvb
 
 SHAPE = {"documents": 300, "vocabulary": 400, "tokens": 24000}
 

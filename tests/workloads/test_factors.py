@@ -13,8 +13,8 @@ from tensorly.decomposition import non_negative_parafac, non_negative_parafac_ha
 import simmodel
 from simmodel import InputError
 from simmodel.spec.seeds import generator
-from simmodel.workloads.factors import products, updates
-from simmodel.workloads.factors.generating import generate_sparse
+from simmodel.workloads.factors import kernels
+from simmodel.workloads.factors.workload import generate_sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -199,7 +199,7 @@ def test_vector_products_agree_with_their_twin_and_with_numpy(seed, width, modes
     inputs = tuple(draws.random((6, width), np.float32) for _ in range(modes))
     terms = values[:, None] * np.prod([f[at] for f, at in zip(inputs, others.T, strict=True)], 0)
     expected = [terms[first:last].sum(axis=0) for first, last in pairwise(starts)]
-    for kernel in (products.plain_rows, products.wide_rows if width > 16 else products.narrow_rows):
+    for kernel in (kernels.plain_rows, kernels.wide_rows if width > 16 else kernels.narrow_rows):
         out = np.full((10, width), np.nan, np.float32)
         kernel(starts, others, values, inputs, out[:9])
         np.testing.assert_allclose(out[:9], expected, rtol=1e-5)
@@ -211,8 +211,8 @@ def test_the_vector_hals_sweep_agrees_with_its_twin(seed, rank, rows):
     draws = np.random.default_rng(seed)
     other, factor, product = (draws.random((n, rank), np.float32) for n in (20, rows, rows))
     twin = factor.copy()
-    updates.sweep_columns(factor, 20 * product, other.T @ other)
-    updates.sweep_plainly(twin, 20 * product, other.T @ other)
+    kernels.sweep_columns(factor, 20 * product, other.T @ other)
+    kernels.sweep_plainly(twin, 20 * product, other.T @ other)
     np.testing.assert_allclose(factor, twin, atol=1e-4)
 
 

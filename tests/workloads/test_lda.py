@@ -9,10 +9,11 @@ from scipy.stats import chisquare
 
 import simmodel
 from simmodel.data.corpus import read_corpus
-from simmodel.data.zipf import generate_corpus
+from simmodel.data.synthetic import generate_corpus
 from simmodel.program.workload import Cut
 from simmodel.spec.workloads import CorpusShape, LdaSpec
-from simmodel.workloads.lda import loading, tokens
+from simmodel.workloads.lda import shard as loading
+from simmodel.workloads.lda import tokens
 from simmodel.workloads.lda.workload import Lda
 
 ALPHA, BETA = 0.7, 0.3

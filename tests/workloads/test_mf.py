@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import simmodel
-from simmodel.data.skewed import generate_cells
+from simmodel.data.synthetic import generate_cells
 from simmodel.program.workload import Cut
 from simmodel.spec.errors import InputError, RunError
 from simmodel.spec.workloads import MfSpec, SkewedShape

@@ -10,20 +10,29 @@ from pathlib import Path
 
 from ...cluster.nodes import Nodes
 from ...cluster.placement import shares_one_machine
-from ...spec.calibration import MOST_UNCERTAINTY, Calibration
+from ...spec.calibration import MOST_UNCERTAINTY, Calibration, LogFits, LoggedBenchmark
 from ...spec.cluster import MAX_NODES, Cluster
 from ...spec.collectives import COLLECTIVES
-from ...spec.document import Origins
 from ...spec.errors import InputError
 from ...spec.loading import Overrides, Source, load_cluster, load_scenario
-from ...spec.logs import LogFits, LoggedBenchmark
 from ...spec.units import show_bytes, write_rate, write_seconds
-from . import inventory
-from .channels import chosen_runs, measured, peak_rate
-from .collectives import Jobs, Kind, Links, fit_collectives, implied_network, jobs_of
-from .network import NetworkFit
+from ...spec.yaml_files import Origins
+from . import replay
+from .fits import (
+    Jobs,
+    Kind,
+    Links,
+    NetworkFit,
+    chosen_runs,
+    fit_collectives,
+    implied_network,
+    jobs_of,
+    measured,
+    peak_rate,
+    written_rate,
+    written_seconds,
+)
 from .reading import read_logs
-from .repeats import written_rate, written_seconds
 from .replay import replayed
 from .runs import JobShape, PlacedRun
 
@@ -46,7 +55,7 @@ def calibrate_from_logs(
     every row that it does not reproduce.
     """
     runs = _read([logs] if isinstance(logs, str | Path) else logs, nodes, ranks_per_node)
-    described, origins = _described(inventory.usable(runs), scenario, cluster, overrides)
+    described, origins = _described(replay.usable(runs), scenario, cluster, overrides)
     with origins.locating():
         return _calibrated(described, runs)
 
@@ -73,7 +82,7 @@ def _read(
     runs, seen = [], set[Path]()
     for path, count, each in zip(paths, counts, per_node, strict=True):
         runs += read_logs(Path(path), JobShape(count, None, each), seen)
-    return inventory.mark_other_memory_unused(runs)
+    return replay.mark_other_memory_unused(runs)
 
 
 def _described(
@@ -107,7 +116,7 @@ def _described(
 
 
 def _calibrated(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
-    usable, stored = inventory.usable(runs), cluster.calibration or Calibration()
+    usable, stored = replay.usable(runs), cluster.calibration or Calibration()
     fit = NetworkFit(cluster, cluster.network, stored.between_nodes, stored.within_node)
     apart, together = chosen_runs(usable, within_node=False), chosen_runs(usable, within_node=True)
     logged = jobs_of(usable)
@@ -141,9 +150,9 @@ def _calibrated(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
     )
     costs = {"between_nodes": fit.between_nodes, "within_node": fit.within_node}
     origin = {"executor": "logs", "date": datetime.date.today().isoformat()}
-    logs = _log_fits(fit, logged, one_way, inventory.benchmarks(runs, uses), stored.logs)
+    logs = _log_fits(fit, logged, one_way, replay.benchmarks(runs, uses), stored.logs)
     calibration = stored.model_copy(update=costs | ({} if stored.kernels else origin))
-    notes = (*cluster.assumptions, *inventory.assumptions(runs), *fit.notes)
+    notes = (*cluster.assumptions, *replay.assumptions(runs), *fit.notes)
     changes = {"network": fit.network, "assumptions": tuple(dict.fromkeys(notes))}
     return replayed(
         cluster.model_copy(update=changes | {"calibration": calibration}), logs, runs, uses

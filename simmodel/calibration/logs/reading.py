@@ -9,15 +9,21 @@ from pathlib import Path
 
 from ...spec.errors import InputError
 from ...spec.files import read_text
-from . import imb, iperf, nccl, osu
-from .placing import Source, allocated, launched, named, placed
-from .runs import JobShape, PlacedRun, Run
-from .tables import Table, unlabelled
+from . import parsers
+from . import parsers as iperf
+from . import parsers as nccl
+from .parsers import Table, unlabelled
+from .runs import JobShape, PlacedRun, Run, Source, allocated, launched, named, placed
 
 OTHER_OUTPUT = "other output"
 """The name of a run that stands for what belongs to no benchmark."""
 _NO_LOG = "found no output of OSU, Intel MPI Benchmarks, nccl-tests or iperf3 here"
-_READERS = {suite.TITLE: suite.read for suite in (osu, imb, nccl, iperf)}
+_READERS = {
+    parsers.OSU_TITLE: parsers.read_osu,
+    parsers.IMB_TITLE: parsers.read_imb,
+    nccl.NCCL_TITLE: nccl.read_nccl,
+    iperf.IPERF_TITLE: iperf.read_iperf,
+}
 _LARGEST_BYTES = 50 * 10**6
 
 
@@ -33,7 +39,7 @@ def _runs_in(lines: list[str], file: str, outside: Sequence[Source]) -> Iterator
     edges, allocation, version = [0, *(index for index, _ in titles), len(lines)], JobShape(), None
     for (start, read), earlier, end in zip(titles, edges, edges[2:], strict=False):
         before = lines[earlier:start]
-        allocation, version = allocated(before, allocation), imb.version(before, version)
+        allocation, version = allocated(before, allocation), parsers.version(before, version)
         table = Table(file, start + 1, lines[start:end], end == len(lines), before, version)
         run = read(table)
         others = set(table.lines_of_numbers()) - {row.line for row in run.rows}

@@ -13,16 +13,12 @@ from ...spec.errors import InputError, suggestion
 from ...spec.outputs import check_new
 from ...spec.units import parse_rate, parse_seconds
 from .assembly import Flags, assemble
-from .combining import combine
 from .graphml import read_graphml
 from .hostfile import read_hostfile
 from .ibnetdiscover import read_ibnetdiscover
-from .names import plain_name
-from .records import read_source
 from .simgrid import read_simgrid
-from .site import Site, parse_cores, parse_memory
-from .slurm import read_slurm
-from .slurm_yaml import read_slurm_yaml
+from .site import Site, combine, parse_cores, parse_memory, plain_name, read_source
+from .slurm import read_slurm, read_slurm_yaml
 
 T = TypeVar("T")
 

@@ -12,10 +12,19 @@ import networkx as nx
 from lxml import etree
 
 from ...spec.units import parse_rate, parse_seconds
-from .elements import Element, read_xml
-from .names import plain_name, unused_name
-from .records import Record
-from .site import UNLIMITED, Backplane, Cable, Host, Site, parse_cores, parse_memory
+from .site import (
+    UNLIMITED,
+    Backplane,
+    Cable,
+    Host,
+    Record,
+    Site,
+    parse_cores,
+    parse_memory,
+    plain_name,
+    unused_name,
+)
+from .xml import Element, read_xml
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _KIND_KEYS = ("kind", "type", "role")

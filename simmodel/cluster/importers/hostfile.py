@@ -7,8 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ...spec.errors import InputError
-from .records import Record, parse_pairs
-from .site import Host, Site, parse_cores
+from .site import Host, Record, Site, parse_cores, parse_pairs
 
 _HOST = re.compile(r"(?:[\w.-]+@)?(?!\d+(?![\w.-]))(\w[\w.-]*+)(?::(\S+)|\s+(\d\S*))?(\s.*)?")
 _SLOT_KEYS = ("slots", "count", "cpu", "max_slots")

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...spec.errors import InputError
-from .names import natural_key, plain_name
-from .site import Cable, Host, Site
+from .site import Cable, Host, Site, natural_key, plain_name
 
 # Data rates of a lane, after line coding: 8b/10b up to QDR, and 64b/66b for FDR's 14.0625 Gbaud.
 _LANE_GBITS = {

@@ -8,12 +8,19 @@ from pathlib import Path
 from ...spec.hostlists import MAX_NAME_LENGTH
 from ...spec.network import WithinNode
 from ...spec.units import parse_count, write_rate, write_seconds
-from .elements import Element, read_xml
-from .names import plain_name
-from .simgrid_clusters import FATPIPE_NOTE, ClusterWiring
-from .simgrid_routes import Link, Route, wire_routes
-from .simgrid_units import flops, radical, rate, seconds
-from .site import Backplane, Cable, Host, Site, parse_cores, require_nodes
+from .simgrid_wiring import (
+    FATPIPE_NOTE,
+    ClusterWiring,
+    Link,
+    Route,
+    flops,
+    radical,
+    rate,
+    seconds,
+    wire_routes,
+)
+from .site import Backplane, Cable, Host, Site, parse_cores, plain_name, require_nodes
+from .xml import Element, read_xml
 
 _ZONES = ("zone", "AS")
 _ROUTES = ("route", "zoneRoute", "ASroute")

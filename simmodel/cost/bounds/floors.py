@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...program.work import Kernel
+from ...program.kernels import Kernel
 from ...spec.arrays import Array, Floats
 from ..hockney import long_seconds, pace
-from ..machine import Machine
-from ..messages import MessageCosts
+from ..machine import Machine, MessageCosts
 
 
 @dataclass(frozen=True)

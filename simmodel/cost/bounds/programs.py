@@ -9,8 +9,8 @@ import numpy as np
 
 from ...program import operations as op
 from ...program.collectives.library import fitted_seconds
+from ...program.kernels import BURN, Kernel
 from ...program.schedule import NOBODY, Schedule
-from ...program.work import BURN, Kernel
 from ..hockney import brief_seconds
 from ..machine import Machine
 from .floors import least_call, least_message

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...spec.archives import numpy_file
 from ...spec.arrays import Array, Floats
-from ..entries import Entries
+from ..sparse import Entries
 from .contents import (
     Cells,
     canonical,

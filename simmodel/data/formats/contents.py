@@ -10,8 +10,8 @@ import numpy as np
 
 from ...compiled.jit import kernel
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.machine import require_memory
-from ..entries import Entries
+from ...spec.host import require_memory
+from ..sparse import Entries
 from .source import Purpose, Source
 
 LARGEST_INDEX = 2**31 - 1

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ...spec.data_keys import Column, DataKeys
+from ...spec.data import Column, DataKeys
 from ...spec.errors import InputError
 from ...spec.files import (
     BLOCK_BYTES,
@@ -23,9 +23,8 @@ from ...spec.files import (
     text_pieces,
     unpacked,
 )
-from ...spec.machine import require_memory
-from .layout import Line, content_lines, is_title, is_word, separator_of
-from .text import Text
+from ...spec.host import require_memory
+from .dialect import Line, Text, content_lines, is_title, is_word, separator_of
 
 PIECE_CHARACTERS = 2**21
 BANNER = re.compile(r"(?im)^[ \t]*+%%?[ \t]*+MatrixMarket\b(.*)")

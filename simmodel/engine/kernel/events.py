@@ -6,10 +6,9 @@ import numpy as np
 
 from ...cluster.routes import route
 from ...compiled.jit import inlined, int64, kernel
-from .activities import launch, start_work
-from .agenda import next_seconds, schedule, take_next
+from .event_queue import next_seconds, schedule, take_next
 from .fairness import join, leave, rebalance
-from .players import NEW, arrive, make_ready, play
+from .players import NEW, arrive, launch, make_ready, play, start_work
 from .state import (
     DELAYED,
     FOR_MESSAGE,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.spill import using_disk
+from ...data.scratch import using_disk
 from ...program.operations import Payload, Program, receive, send
 from ...spec.arrays import Floats, Ints
 from .worker import Worker

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from ...program import factors
+from ...program.kernels import BUFFER_ADD, Footprint, Kernel
 from ...program.script import Label, Move, Run, Script
-from ...program.work import BUFFER_ADD, Footprint, Kernel
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL, PRODUCT_LABEL, UPDATE_LABEL, Engine
 from .places import Places

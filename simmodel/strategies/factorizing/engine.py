@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ...program import factors
+from ...program.kernels import Kernel
 from ...program.script import Do, Label, Run, Script
-from ...program.work import Kernel
 from ...spec.arrays import Array, Floats, Ints
 from .plan import Plan
 from .stages import Act

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.holdings import Holding, Teams
+from ...data.partition import Holding, Teams
 from ...spec.arrays import Ints
 
 

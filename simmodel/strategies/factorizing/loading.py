@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ...data.holdings import Holding
+from ...data.partition import Holding
+from ...program.kernels import BUFFER_COPY
 from ...program.script import Do, Label, Repeat, Run, Script, Swap
-from ...program.work import BUFFER_COPY
 from ...spec.arrays import Array
 from .plan import Plan, part_sizes
 from .row_split import RowSplit

@@ -9,9 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data.holdings import Counts, Holding, Teams, record_type
-from ...data.partition import even_cuts
-from ...data.tiles import compressed_bytes
+from ...data.partition import Counts, Holding, Teams, even_cuts, record_type
+from ...data.sparse import compressed_bytes
 from ...program.factors import Problem
 from ...spec.arrays import Array, Ints
 from .layouts import Layout

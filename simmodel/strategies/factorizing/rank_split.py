@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ...data.tiles import Dense
+from ...data.sparse import Dense
 from ...program import factors
+from ...program.kernels import BUFFER_ADD
 from ...program.script import Do, Label, Repeat, Script
-from ...program.work import BUFFER_ADD
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL, UPDATE_LABEL, Engine
 from .row_split import RowSplit

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ...data.holdings import Teams
+from ...data.partition import Teams
 from ...program.collectives.library import LibraryCall
+from ...program.kernels import BUFFER_ADD
 from ...program.schedule import Groups
 from ...program.script import Do, Label, Repeat, Script
-from ...program.work import BUFFER_ADD
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.collectives import Collective
 from .engine import Engine

@@ -6,8 +6,8 @@ import itertools
 
 import numpy as np
 
-from ...data.holdings import Holding, record_type
-from ...data.tiles import Compressed, Dense, Loose, Tile, Transposed, by_seat, compressed
+from ...data.partition import Holding, record_type
+from ...data.sparse import Compressed, Dense, Loose, Tile, Transposed, by_seat, compressed
 from ...spec.arrays import Array, Ints
 from .plan import Plan, part
 from .stores import DiskStore, MemoryStore

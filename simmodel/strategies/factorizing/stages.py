@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...program.collectives.catalogue import Call
 from ...program.collectives.library import LibraryCall
+from ...program.collectives.selection import Call
+from ...program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ...program.operations import Way
 from ...program.schedule import NOBODY
 from ...program.script import Do, Joint, Label, Move, Repeat, Run, Script, Stage, Swap
-from ...program.work import BUFFER_ADD, BUFFER_COPY, Kernel
 from ...spec.arrays import Array, Floats, Ints
 from .plan import Plan, part, part_sizes, pieces
 from .worker import Worker

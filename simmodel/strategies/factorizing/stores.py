@@ -13,7 +13,7 @@ import numpy as np
 
 from ...compiled.jit import lean
 from ...compiled.vectors import aligned_zeros
-from ...data.spill import SpillFile
+from ...data.scratch import SpillFile
 from ...program.factors import SCRATCH_BYTES
 from ...spec.arrays import Array, Floats
 from .plan import Plan

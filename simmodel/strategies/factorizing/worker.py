@@ -8,8 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...compiled.vectors import LANES, aligned_zeros
-from ...data.dealing import Deal
-from ...data.holdings import Holding
+from ...data.partition import Deal, Holding
 from ...program.factors import Arithmetic, DeviceSteps
 from ...spec.arrays import Floats, Ints
 from .footprint import workspace_items

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ...spec.results import Result
 from ...spec.units import counted, show_seconds
 from ...spec.validation import Validation
-from . import drawing as draw
-from .blocks import Chart, Panel, Section, Table, Tile
-from .drawing import hovering, seconds_cell, share_cell
+from . import charts as draw
+from .charts import hovering, seconds_cell, share_cell
+from .html import Chart, Panel, Section, Table, Tile
 from .results import origin
 
 _BAND, _MOST_BARS = 0.1, 30

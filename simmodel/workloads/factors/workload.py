@@ -1,4 +1,10 @@
-"""The `nmf` and `ntf` workloads: their data, their start, and the names of their factors."""
+"""The `nmf` and `ntf` workloads: their data, their start, and the names of their factors.
+
+Seeded data that has a given shape, and some structure for a factorization to find.
+
+The relative error of the first factors, worked out a block at a time, since they may not fit
+in memory.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +16,101 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.entries import Entries, entries_of
-from ...data.holdings import record_type
+from ...data.cache import remembered
+from ...data.partition import record_type
 from ...data.reading import Data, DataFile, Purpose, read_data
-from ...data.remembered import remembered
-from ...data.tiles import Loose, Tile, Transposed, compressed
+from ...data.sparse import Entries, Loose, Tile, Transposed, compressed, entries_of
 from ...program.factors import Problem
 from ...spec.archives import read_arrays
-from ...spec.arrays import Array, Floats
+from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import FactorizationSpec, NmfSpec
-from .arithmetic import Givens, Kernels
-from .fibres import Spikes, spikes_of
-from .first_error import first_error
-from .generating import generate_dense, generate_sparse
+from .initialization import Spikes, spikes_of
+from .kernels import Givens, Kernels
+
+_COMMUNITIES = 16
+_INSIDE = 0.8
+"""The share of the first draws that fall within a community."""
+
+
+def generate_dense(rows: int, columns: int, draws: np.random.Generator) -> Floats:
+    cells = draws.random((rows, columns), np.float32)
+    left, right = (draws.random((n, _COMMUNITIES), np.float32) ** 4 for n in (rows, columns))
+    cells += left @ (4 * right.T)
+    return cells
+
+
+def generate_sparse(
+    dimensions: Sequence[int], nonzeros: int, draws: np.random.Generator
+) -> Entries:
+    """All rows of a mode are equally likely. Entries gather where all are of one community."""
+    communities = min(_COMMUNITIES, *dimensions)
+    at = _coordinates(dimensions, nonzeros, communities, draws)
+    inside, strength = np.ones(nonzeros, bool), np.ones(nonzeros)
+    for rows, size in zip(at, dimensions, strict=True):
+        inside &= rows % communities == at[0] % communities
+        strength *= (0.5 + draws.random(size))[rows]
+    return Entries(tuple(dimensions), at, 0.1 + draws.random(nonzeros) + 4 * inside * strength)
+
+
+def _coordinates(
+    dimensions: Sequence[int], count: int, communities: int, draws: np.random.Generator
+) -> Ints:
+    cells = math.prod(dimensions)
+    if 2 * count > cells:
+        chosen = np.sort(draws.choice(cells, count, replace=False))
+        return np.array(np.unravel_index(chosen, dimensions), np.int32)
+    at: Ints = np.zeros((len(dimensions), 0), np.int32)
+    share = _INSIDE
+    while missing := count - at.shape[1]:
+        more = np.array([draws.integers(size, size=missing, dtype=np.int32) for size in dimensions])
+        community = draws.integers(communities, size=int(share * missing), dtype=np.int32)
+        for rows, size in zip(more[:, : len(community)], dimensions, strict=True):
+            moved = rows - rows % communities + community
+            rows[:] = np.where(moved < size, moved, rows)
+        at, share = _distinct(np.concatenate([at, more], axis=1), dimensions), 0.0
+    return at
+
+
+def _distinct(at: Ints, dimensions: Sequence[int]) -> Ints:
+    if math.prod(dimensions) < 2**63:
+        cells = np.sort(np.ravel_multi_index(tuple(at), dimensions))
+        cells = cells[np.diff(cells, prepend=-1) > 0]
+        return np.array(np.unravel_index(cells, dimensions), np.int32)
+    at = at[:, np.lexsort(at[::-1])]
+    return np.ascontiguousarray(at[:, np.diff(at, prepend=-1).any(axis=0)])
+
+
+_BLOCK_CELLS = 2**16
+
+
+def first_error(data: Entries | Floats, problem: Problem, kernels: Kernels) -> float:
+    def rows(mode: int, ids: Ints) -> Floats:
+        distinct, places = np.unique(ids, return_inverse=True)
+        drawn = np.empty((len(distinct), problem.rank), problem.dtype)
+        kernels.first_rows(mode, distinct.astype(np.int32), slice(0, problem.rank), drawn)
+        return drawn.astype(float)[places]
+
+    def blocks(count: int) -> list[slice]:
+        height = max(1, _BLOCK_CELLS // problem.rank)
+        return [slice(first, min(first + height, count)) for first in range(0, count, height)]
+
+    grams, inner = np.zeros((len(problem.dimensions), problem.rank, problem.rank)), 0.0
+    for mode, size in enumerate(problem.dimensions):
+        for block in blocks(size):
+            factor = rows(mode, np.r_[block])
+            grams[mode] += factor.T @ factor
+    if isinstance(data, Entries):
+        for block in blocks(len(data.values)):
+            factors = [rows(mode, ids[block]) for mode, ids in enumerate(data.indices)]
+            inner += float(data.values[block] @ np.prod(factors, axis=0).sum(axis=1))
+    else:
+        right = rows(1, np.arange(data.shape[1])).astype(data.dtype)
+        for block in blocks(len(data)):
+            inner += float(np.sum(data[block] @ right * rows(0, np.r_[block])))
+    return kernels.relative_error(inner, float(grams.prod(axis=0).sum()))
+
 
 _ALS_REGULARIZATION = 1e-9
 _ORDINARY_EXPONENTS = 16

@@ -1,4 +1,14 @@
-"""The `kmeans` workload."""
+"""The `kmeans` workload.
+
+`kind: kmeans`, as the catalogue lists it.
+
+Lloyd's algorithm on a model whose changes add up.
+
+A row is the sum of a cluster's points, and then their number. A worker's change to it is what its
+points now contribute, less what it had put in. If a visit covers all rows, as under model C, an
+iteration is exactly Lloyd's. If rows come one part at a time, a worker reassigns its points once
+it has seen them all, and puts the changes in at its next visits.
+"""
 
 from __future__ import annotations
 
@@ -10,24 +20,67 @@ from typing import Any
 
 import numpy as np
 
-from ...data.entries import Entries, entries_of
+from ...compiled.jit import kernel
+from ...data.cache import remembered
 from ...data.partition import even_cuts
-from ...data.points import generate_points
 from ...data.reading import Data, DataFile, Purpose, read_data
-from ...data.remembered import remembered
+from ...data.sparse import Entries, entries_of
+from ...data.synthetic import generate_points
 from ...program import rows as row_kernels
-from ...program.guard import Guard
-from ...program.work import Kernel
-from ...program.workload import Cut, Demand, Quality, Sizes, Trained, Visits
+from ...program.kernels import Kernel
+from ...program.workload import Cut, Demand, Guard, Kind, Probing, Quality, Sizes, Trained, Visits
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import generator
-from ...spec.workloads import KmeansSpec
-from ..factors.generating import generate_sparse
-from .lloyd import Piece, move_centroids
-from .nearest import TILE
-from .points import POINT_NONZEROS, Points, points_of
-from .starts import random_rows, read_start, spread_rows
+from ...spec.workloads import KmeansSpec, PointsShape
+from ..factors.workload import generate_sparse
+from .kernels import TILE
+from .points import POINT_NONZEROS, Points, points_of, random_rows, read_start, spread_rows
+
+
+@kernel
+def _put_in(rows: Floats, slots: Ints, contribution: Floats, put_in: Floats) -> None:
+    for number in range(len(slots)):
+        row, now, before = rows[slots[number]], contribution[number], put_in[number]
+        for column in range(len(row)):
+            row[column] += now[column] - before[column]
+        for column in range(len(row)):
+            before[column] = now[column]
+
+
+@kernel
+def move_centroids(centroids: Floats, rows: Floats, slots: Ints) -> None:
+    """A cluster with no point stays where it was."""
+    for number in range(len(slots)):
+        row, centroid = rows[slots[number]], centroids[number]
+        count = row[len(centroid)]
+        if count > 0.5:
+            for column in range(len(centroid)):
+                centroid[column] = row[column] / count
+
+
+class Piece:
+    def __init__(self, points: Points, start: Floats, put_in: Floats) -> None:
+        self._search, self.centroids, self.put_in = points.search(), start.copy(), put_in
+        self.contribution, count = put_in.copy(), points.matrix.shape[0]
+        self.counted = np.full(count, -1)
+        """The cluster to whose contribution each point has been added."""
+        self._unseen = len(start)
+
+    def visit(self, first: int, rows: Array, slots: Ints) -> None:
+        span, slots = slice(first, first + len(slots)), np.ascontiguousarray(slots, np.int64)
+        _put_in(rows, slots, self.contribution[span], self.put_in[span])
+        move_centroids(self.centroids[span], rows, slots)
+        if len(slots):
+            self._search.approach(self.centroids[span], first)
+        self._unseen -= len(slots)
+        if not self._unseen:
+            self._unseen = len(self.centroids)
+            if not len(self.counted) or self.counted[0] < 0:  # take the first centroids back
+                self.contribution[:] = 0
+            self._search.reassign(self.counted, self.contribution)
+            _put_in(rows, slots, self.contribution[span], self.put_in[span])
+
 
 DENSE, SPARSE = "kmeans.assign", "kmeans.sparse"
 _SAVED = ("centroids", "put_in", "contribution", "counted")
@@ -241,3 +294,37 @@ class Kmeans:
         points = points_of(cells if self._extent.nonzeros is None else entries_of(cells))
         Piece(points, cells, np.zeros((2, 3))).visit(0, np.ones((2, 3)), np.arange(2))
         row_kernels.warm_up(float)
+
+
+_CLUSTERS, _NONZEROS_A_POINT = 32, 64
+
+
+def _input(shape: PointsShape) -> KmeansSpec:
+    return KmeansSpec(kind="kmeans", clusters=_CLUSTERS, init="random", shape=shape)
+
+
+def _dense_input(columns: int, working_set: int, many_rows: bool) -> KmeansSpec:
+    points = min(max(working_set // (8 * columns), _CLUSTERS), 200_000)
+    return _input(PointsShape(rows=points, columns=columns))
+
+
+def _sparse_input(columns: int, working_set: int, many_rows: bool) -> KmeansSpec:
+    """The working set is a tile of centroids, so the width settles it."""
+    points = _CLUSTERS if many_rows else 1250
+    nonzeros = points * max(1, min(_NONZEROS_A_POINT, columns // 4))
+    return _input(PointsShape(rows=points, columns=columns, nonzeros=nonzeros))
+
+
+KIND = Kind(
+    Kmeans,
+    examples=(
+        {"kind": "kmeans", "shape": {"rows": 400, "columns": 4}, "clusters": 6, "init": "random"},
+        {"kind": "kmeans", "shape": {"rows": 200, "columns": 48, "nonzeros": 1500}, "clusters": 10},
+    ),
+    probes={
+        DENSE: Probing(_dense_input, (2, 8, 32, 512), settling_calls=6),
+        SPARSE: Probing(
+            _sparse_input, (512, 8192, 65536), lambda width: (8 * TILE * width,), settling_calls=2
+        ),
+    },
+)

@@ -5,9 +5,19 @@ a token's masses are summed while the token before it is still left out. Putting
 some *gain* to one topic, which a second uniform then picks with chance gain / (sum + gain). The
 mixture is the exact conditional. A gain is negative only under odd priors or stale totals, and the
 draw is then made plainly.
+
+Finds where a draw falls among sums.
+
+The collapsed Gibbs sampler (Griffiths and Steyvers, 2004), as the formula reads.
+
+    p(topic k) ∝ (n_dk + α) × (n_wk + β) / (n_k + Vβ),   with the token itself left out
+
+It is the twin of the fast samplers, which also turn to it in their rare cases.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +36,79 @@ from ...compiled.vectors import (
     store,
     total,
 )
-from ...spec.arrays import Ints
-from .plain import draw_plainly
-from .searching import find_in_lane, find_lane
-from .tokens import Tokens, count, next_uniforms, reweigh, weigh_word
+from ...spec.arrays import Array, Ints
+from .tokens import GROUP, Tokens, count, next_uniforms, reweigh, weigh_word
+
+
+def search_room(vectors: int) -> int:
+    """The length of a table of running sums. What is never written must hold the largest value."""
+    return LANES << (vectors - 1).bit_length()
+
+
+@inlined
+def find_lane(lanes: Vector, target: np.float32) -> tuple[int, np.float32]:
+    """And how far into it the target lies. The last lane takes what rounding leaves over."""
+    sums, limit = running_sum(lanes), spread(target)
+    lane = min(count_at_most(sums, limit), LANES - 1)
+    return lane, np.float32(lane_of(limit - (sums - lanes), lane))
+
+
+@inlined
+def find_in_lane(running: Array, room: int, lane: int, rest: Any) -> int:
+    """The lane's last place with at most `rest` before it, by bisection with no branch."""
+    place, step = lane, room >> 1
+    while step >= LANES:
+        place = choose(running[place + step] <= rest, place + step, place)
+        step >>= 1
+    return place
+
+
+@inlined
+def find_in_groups(groups: Array, values: Array, topics: int, rest: Any) -> int:
+    """`groups` has the sums of runs of the values."""
+    group = int64(0)
+    while group < len(groups) - 1 and groups[group] <= rest:
+        rest -= groups[group]
+        group += 1
+    topic, last = group * GROUP, min((group + 1) * GROUP, topics) - 1
+    while topic < last and values[topic] <= rest:
+        rest -= values[topic]
+        topic += 1
+    return topic
+
+
+@inlined
+def _plain_mass(tokens: Tokens, first: int, row: Ints, totals: Ints, topic: int) -> float:
+    of_document = tokens.doc_topic[first + topic] + tokens.alpha
+    return float(of_document * (row[topic] + tokens.beta) / (totals[topic] + tokens.beta_sum))
+
+
+@subroutine
+def draw_plainly(tokens: Tokens, first: int, row: Ints, totals: Ints) -> int:
+    """For the document whose counts begin at `first`."""
+    rest = 0.0
+    for topic in range(len(row)):
+        rest += _plain_mass(tokens, first, row, totals, topic)
+    rest *= float(next_uniforms(tokens)[0])
+    for topic in range(len(row) - 1):
+        rest -= _plain_mass(tokens, first, row, totals, topic)
+        if rest < 0:
+            return topic
+    return len(row) - 1
+
+
+@subroutine
+def sample_plainly(
+    tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
+) -> None:
+    for token in range(first_token, last_token):
+        first, old = tokens.document[token] * len(tokens.weights), int64(tokens.topic[token])
+        tokens.doc_topic[first + old] -= 1
+        count(row, totals, old, int64(-1))
+        tokens.topic[token] = new = draw_plainly(tokens, first, row, totals)
+        tokens.doc_topic[first + new] += 1
+        count(row, totals, new, int64(1))
+
 
 _ONE_HOT = np.eye(LANES, dtype=np.float32).ravel()
 _TOKENS_AHEAD = 6

@@ -12,21 +12,18 @@ import numpy as np
 
 from ...data.corpus import Corpus
 from ...program.device import Device
-from ...program.guard import RACING, Guard
-from ...program.workload import Cut, Fill, Quality, Sizes, Trained
+from ...program.workload import RACING, Cut, Fill, Guard, Quality, Sizes, Trained
 from ...spec.arrays import Array, Ints
 from ...spec.seeds import derived_seed
 from ...spec.workloads import LdaSpec
-from ..sparse.cutting import CutCorpus
-from . import loading
-from .corpora import top_words
-from .design import Design
-from .on_device import LdaOnDevice
-from .quality import log_likelihood, perplexity
-from .set_sizes import Degrees
+from ..sparse.partition import CutCorpus
+from . import shard as loading
+from .corpus import log_likelihood, perplexity, top_words
+from .device import LdaOnDevice
+from .device_sizes import Degrees, Design
+from .shard import sweep_of
 from .sizes import Lengths, row_entries, sizes_from
-from .sparse import fill_lists
-from .sweeps import sweep_of
+from .sparse_gibbs import fill_lists
 from .tokens import SPARSE, Tokens, is_narrow
 
 

@@ -1,4 +1,13 @@
-"""The sizes of an LDA job: counted in a corpus, or expected of a shape."""
+"""The sizes of an LDA job: counted in a corpus, or expected of a shape.
+
+How many topics a word uses, which is what a sparse row costs.
+
+A word's n tokens are taken to fall on K topics by a Dirichlet-multinomial law. Its concentration
+for each topic is infinite at the random start, and falls towards the order of the prior. The power
+laws are empirical. They were fitted by least squares to runs on NIPS alone, whole and thinned, with
+K from 16 to 256, β of 0.1 and 0.01, and up to 200 iterations. docs/comparison.md has their error
+on other corpora.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +16,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import betaln
 
 from ...compiled.vectors import LANES
-from ...data.shares import ByDocuments, ByWords
-from ...data.zipf import split_vocabulary, transposed
-from ...program.work import Kernel
+from ...data.synthetic import ByDocuments, ByWords, split_vocabulary, transposed
+from ...program.kernels import Kernel
 from ...program.workload import Cut, Demand, Fill, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
-from ..sparse.differing import ratio
-from ..sparse.expecting import NOTE, expected_use
+from ..sparse.expected import NOTE, expected_use, ratio
 from .tokens import is_narrow, padded
 
 _VISIT_BYTES = 32
@@ -44,8 +52,6 @@ def list_bytes(spec: LdaSpec, length: float, shares_documents: bool = False) -> 
 
     The law for a word's topics serves for a document's too, with the other prior.
     """
-    from .fill import topics_used  # SciPy is slow to import
-
     prior = spec.beta if shares_documents else spec.document_prior
     iterations = (np.arange(16) + 0.5) / 16 * spec.iterations
     entries = [topics_used(np.array(length), spec.topics, prior, each) for each in iterations]
@@ -56,8 +62,6 @@ def row_entries(
     spec: LdaSpec, cut: Cut, tokens: Array, own: Array, chance: Array | float, iteration: float
 ) -> Floats:
     """The three of a fill, for rows of `tokens`, of which a worker has `own` with this chance."""
-    from .fill import stale_pace, topics_changed, topics_used  # SciPy is slow to import
-
     law = spec.topics, spec.document_prior if cut.shares_documents else spec.beta
     stale = iteration * stale_pace(cut.workers, cut.pieces)
     copies = topics_used(tokens, *law, stale), topics_changed(own, tokens, *law, stale)
@@ -150,3 +154,40 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
         notes=(NOTE,),
         **use,
     )
+
+
+_STALE_LOSS = 0.6
+"""The share of an iteration's progress that is lost by syncing only once in it."""
+_UNCANCELLED = 0.937
+"""The share of the topics that a worker touches whose counts really change."""
+
+
+def stale_pace(workers: int, syncs: int) -> float:
+    return 1 - _STALE_LOSS / syncs if workers > 1 else 1.0
+
+
+def _concentration(tokens: Array, topics: int, prior: float, iteration: float) -> Floats:
+    tokens = np.maximum(tokens, 1)
+    settled = 0.856 * prior**0.7 * tokens**0.029 * topics**-0.326
+    early = 0.14 * (tokens / topics) ** 0.9 * topics**0.245 * prior**0.163
+    return np.asarray(settled + early / (iteration + 1e-4) ** 1.371)
+
+
+def _occupied(draws: Array, topics: int, concentration: Floats) -> Floats:
+    others = concentration * (topics - 1) + 1e-12
+    empty = betaln(concentration, others + draws) - betaln(concentration, others)
+    return np.asarray(-topics * np.expm1(empty))
+
+
+def topics_used(tokens: Array, topics: int, prior: float, iteration: float) -> Floats:
+    """After this many iterations."""
+    return _occupied(tokens, topics, _concentration(tokens, topics, prior, iteration))
+
+
+def topics_changed(
+    own: Array, tokens: Array, topics: int, prior: float, iteration: float
+) -> Floats:
+    """In the next iteration, by a worker with `own` of the tokens. Each that moves touches two."""
+    concentration = _concentration(tokens, topics, prior, iteration + 0.5)
+    moving = (1 - (1 + concentration) / (1 + topics * concentration)) ** 0.895
+    return _UNCANCELLED * _occupied(2 * own * moving / _UNCANCELLED, topics, 0.971 * concentration)

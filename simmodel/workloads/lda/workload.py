@@ -1,19 +1,30 @@
-"""The `lda` workload."""
+"""The `lda` workload.
+
+`kind: lda`, as the catalogue lists it.
+
+The generated corpora on which calibration times the samplers.
+"""
 
 from __future__ import annotations
 
+import functools
 from functools import cached_property, lru_cache
+from typing import Literal
 
 import numpy as np
 
 from ...data.corpus import Corpus
-from ...program import encoding, rows
-from ...program.workload import Cut, Sizes
+from ...program import rows
+from ...program import rows as encoding
+from ...program.workload import Cut, Kind, Probing, Sizes
+from ...spec.scenario import Strategy
 from ...spec.workloads import CorpusShape, LdaSpec
-from .corpora import corpus_of, split
+from .corpus import corpus_of, split
+from .device_sizes import Degrees, expected_degrees
 from .numerics import LdaNumerics
-from .set_sizes import Degrees, expected_degrees
-from .sizes import expected_sizes, fastest_sampler
+from .shard import MOST_TOPICS_IN_FLOATS
+from .sizes import LIST_ENTRY_BYTES, expected_sizes, fastest_sampler, list_bytes
+from .tokens import padded
 
 _LOADING_BYTES_A_TOKEN = 12
 
@@ -75,5 +86,102 @@ class Lda:
         tiny.initial_rows(0, 2)
         tiny.initial_totals()
         tiny.shard(0).warm_up(threads)
-        encoding.warm_up()
+        encoding.warm_up_encoding()
         rows.warm_up(np.int32)
+
+
+_LIST_ENTRIES = (8, 48, 192, 768)
+_LISTED_TOKENS = 250_000
+_SWEPT_SHARE = 0.12
+"""The sparse sampler goes over a small share of the words. So its lists are more than a core's
+cache holds, as a real corpus's are, and they keep the length that is being measured."""
+_PRIOR_SHARE = 0.2
+"""Kα over a document's length. It decides how often a draw falls outside the document's topics."""
+
+
+def _input(
+    sampler: Literal["gibbs", "sparse"], topics: int, documents: int, tokens: int, many_rows: bool
+) -> LdaSpec:
+    skew = 0 if sampler == "sparse" else 1
+    shape = CorpusShape.plain(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
+    if many_rows:
+        shape = CorpusShape.plain(
+            documents=documents, vocabulary=tokens // 8, tokens=tokens, skew=0
+        )
+    alpha = _PRIOR_SHARE * tokens / documents / topics
+    return LdaSpec(
+        kind="lda", topics=topics, shape=shape, sampler=sampler, alpha=alpha, iterations=1
+    )
+
+
+def _tokens(topics: int) -> int:
+    return max(4000, int(6e7 / (topics + 450)))
+
+
+def _dense_input(topics: int, working_set: int, many_rows: bool) -> LdaSpec:
+    documents, tokens = max(1, working_set // (2 * padded(topics))), _tokens(topics)
+    # Only the sampler of many topics costs more where documents are all but empty.
+    least = documents * (6 if topics > MOST_TOPICS_IN_FLOATS else 1)
+    tokens = max(tokens // 4 if many_rows else tokens, least)
+    return _input("gibbs", topics, documents, tokens, many_rows)
+
+
+@functools.cache
+def _length_for(topics: int, working_set: int) -> int:
+    """Of documents whose lists of topics have about this size."""
+    lengths = np.unique(np.geomspace(1, 8 * topics, 24).round().astype(int)).tolist()
+    sizes = [list_bytes(_input("sparse", topics, 1, n, False), n) for n in lengths]
+    return round(float(np.interp(working_set, sizes, lengths)))
+
+
+def _sparse_input(topics: int, working_set: int, many_rows: bool) -> LdaSpec:
+    length = _length_for(topics, working_set)
+    tokens = _tokens(topics) // 4 if many_rows else _LISTED_TOKENS
+    documents = max(4, tokens // length)
+    return _input("sparse", topics, documents, documents * length, many_rows)
+
+
+def _list_sizes(topics: int) -> tuple[int, ...]:
+    """The sparse sampler's working set is one document's list, which is what a token costs."""
+    entries = {min(each, 3 * topics // 4) for each in _LIST_ENTRIES}
+    return tuple(LIST_ENTRY_BYTES * each for each in sorted(entries))
+
+
+def _contended_input(topics: int, words: int) -> LdaSpec:
+    shape = CorpusShape.plain(
+        documents=500, vocabulary=words, tokens=int(4e7 / (topics + 300)), skew=0
+    )
+    return LdaSpec(kind="lda", topics=topics, shape=shape, sampler="gibbs")
+
+
+PROBES = {
+    "lda.gibbs": Probing(_dense_input, (16, 32, 128, 512, 2048), contended=_contended_input),
+    "lda.sparse": Probing(_sparse_input, (16, 2048), _list_sizes, _SWEPT_SHARE),
+}
+
+
+def _with_sampler(spec: LdaSpec, strategy: Strategy, seed: int) -> tuple[LdaSpec, list[str]]:
+    if spec.sampler != "auto":
+        return spec, []
+    if strategy.device != "cpu":
+        return spec.model_copy(update={"sampler": "gibbs"}), []
+    spec = Lda(spec, seed).settled(strategy.shared == "doc-topic")
+    note = "The sparse sampler was chosen: most counts are zero with so many topics."
+    return spec, [note] * (spec.sampler == "sparse")
+
+
+_EXAMPLE = {
+    "kind": "lda",
+    "shape": {"documents": 120, "vocabulary": 60, "tokens": 4000},
+    "topics": 8,
+    "holdout": 0.1,
+}
+
+KIND = Kind(
+    Lda,
+    examples=tuple(_EXAMPLE | {"sampler": sampler} for sampler in ("gibbs", "sparse")),
+    probes=PROBES,
+    settled=_with_sampler,
+    strategy_keys=("shared", "encoding"),
+    on_device=True,
+)

@@ -1,28 +1,29 @@
-"""The `linear` workload. Its unit of work is a nonzero, and a row of its model is one number."""
+"""The `linear` workload. Its unit of work is a nonzero, and a row of its model is one number.
+
+`kind: linear`, as the catalogue lists it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ...data.skewed import column_law, column_lengths
 from ...data.sparse_rows import SparseRows
-from ...data.zipf import split_vocabulary
-from ...program.work import Kernel
-from ...program.workload import Cut, Sizes, Trained
+from ...data.synthetic import column_law, column_lengths, split_vocabulary
+from ...program.kernels import Kernel
+from ...program.workload import Cut, Kind, Probing, Sizes, Trained
 from ...spec.arrays import Array, Ints
 from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
-from ..sparse.cutting import CutCorpus, Use, balanced_parts, tokens_held, visits_held
-from ..sparse.expecting import NOTE, reshaped_use, transposed_use
-from ..sparse.parts import Part, PartedNumerics, PartedWorkload
+from ..sparse.expected import NOTE, reshaped_use, transposed_use
+from ..sparse.partition import CutCorpus, Use, balanced_parts, tokens_held, visits_held
+from ..sparse.shards import Part, PartedNumerics, PartedWorkload
 from .examples import Examples
-from .passes import OverRows, over_features, run_starts
-from .pilot import metric_for
+from .passes import OverRows, metric_for, over_features, run_starts
 
 _BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 84
 _LOADING_BYTES_A_NONZERO, _LOADING_BYTES_AN_INDEX = 80, 64
@@ -213,3 +214,47 @@ class Linear(PartedWorkload[LinearSpec]):
         indices = sum(shape.dimensions if shape else self._examples.features.shape)
         each = _LOADING_BYTES_A_NONZERO if shape else _LOADING_BYTES_A_NONZERO_OF_A_FILE
         return each * nonzeros + _LOADING_BYTES_AN_INDEX * indices
+
+
+_METHODS = [(solver, loss) for solver in ("cd", "sgd") for loss in ("lasso", "logistic", "hinge")]
+"""Where two share a kernel, the later is its probe."""
+_LEAST_NONZEROS, _MOST_FEATURES = 60_000, 2**18
+
+
+def _unsound(spec: LinearSpec, letter: str) -> str | None:
+    if letter in "CD":
+        return None
+    needs = "the weights of all an example's features"
+    if (spec.solver, spec.loss) == ("cd", "lasso"):
+        needs = "the residuals of all the examples that have a feature"
+    return f"a step needs {needs} at once, and models A and B give a worker only some at a time"
+
+
+def _input(solver: Any, loss: Any, length: int, working_set: int, many_rows: bool) -> LinearSpec:
+    """A feature is a row of the model. With many rows, there are fewer nonzeros for each."""
+    features = min(max(working_set // 8, 4 * length), _MOST_FEATURES)
+    nonzeros = (
+        features if many_rows else max(_LEAST_NONZEROS, min(16 * features, 2 * _MOST_FEATURES))
+    )
+    rows = max(4, nonzeros // length)
+    skew = 0 if many_rows else 1
+    shape = SkewedShape(rows=rows, columns=features, nonzeros=rows * length, skew=skew)
+    return LinearSpec(kind="linear", solver=solver, loss=loss, shape=shape, intercept=False)
+
+
+_SHAPE = {"rows": 300, "columns": 60, "nonzeros": 3000}
+
+KIND = Kind(
+    Linear,
+    examples=tuple(
+        {"kind": "linear", "shape": _SHAPE, "solver": solver, "loss": loss}
+        for solver, loss in _METHODS
+    ),
+    probes={
+        kernel_name(*method): Probing(
+            partial(_input, *method), (8, 128), lambda n: (2**15, 2**19), settling_calls=12
+        )
+        for method in _METHODS
+    },
+    unsound=_unsound,
+)

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...compiled.jit import lean
+from ...data.cache import remembered
 from ...data.reading import DataFile, Purpose, read_data
-from ...data.remembered import remembered
-from ...data.skewed import generate_cells
 from ...data.sparse_rows import SparseRows
+from ...data.synthetic import generate_cells
 from ...program.workload import Trained
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, RunError

@@ -27,13 +27,20 @@ from ...compiled.vectors import (
     store,
     total,
 )
-from ...program.work import Kernel
+from ...program.kernels import Kernel
 from ...program.workload import Cut, Sizes, Trained
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import MfSpec
-from ..sparse.cutting import CutCorpus, Use, tokens_held, visits_held
-from ..sparse.parts import Part, PartedNumerics
-from ..sparse.sweeping import VISIT_BYTES, Sweep, Visiting, vector_rows, whole_vectors
+from ..sparse.partition import CutCorpus, Use, tokens_held, visits_held
+from ..sparse.shards import (
+    VISIT_BYTES,
+    Part,
+    PartedNumerics,
+    Sweep,
+    Visiting,
+    vector_rows,
+    whole_vectors,
+)
 from .ratings import Ratings
 
 KERNEL = "mf.sgd"

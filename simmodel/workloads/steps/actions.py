@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ...program.collectives.catalogue import Call
+from ...program.collectives.selection import Call
 from ...program.schedule import Groups
 from ...spec.arrays import Floats, Ints
 

@@ -14,10 +14,10 @@ import numpy as np
 
 from ...compiled.hashing import uniform
 from ...program import operations as op
-from ...program.collectives.moves import Moves
+from ...program.collectives.algorithms import Moves
+from ...program.kernels import BURN
 from ...program.operations import Program
 from ...program.schedule import Computation, Groups, PerRank, Schedule, Step
-from ...program.work import BURN
 from ...spec.arrays import Floats
 from ...spec.errors import InputError
 from ...spec.seeds import derived_seed

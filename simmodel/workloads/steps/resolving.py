@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...program.collectives.catalogue import Call
-from ...program.collectives.trees import segment_count
+from ...program.collectives.algorithms import segment_count
+from ...program.collectives.selection import Call
+from ...program.kernels import Kernel
 from ...program.schedule import Groups
-from ...program.work import Kernel
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, Key
 from ...spec.formulas import PLAIN, SIZE, TIME, Dimension, Quantity, parse_formula
-from ...spec.machine import require_memory
+from ...spec.host import require_memory
 from ...spec.steps import ComputeTime, Locks, StepSpec, StepsSpec
 from .actions import Action, Burn, Disk, Entry, Join, Locked, Pairs, Served, Together
 

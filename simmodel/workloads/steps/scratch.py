@@ -9,8 +9,8 @@ import numpy as np
 
 from ...compiled.hashing import mix
 from ...compiled.jit import kernel
-from ...data.spill import SpillFile
-from ...program.collectives.moves import Buffer
+from ...data.scratch import SpillFile
+from ...program.collectives.algorithms import Buffer
 from ...program.operations import Way
 from ...spec.arrays import Array
 

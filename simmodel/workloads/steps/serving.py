@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from ...program.kernels import BUFFER_ADD, BUFFER_COPY, BURN
 from ...program.operations import Acquire, Compute, Payload, Program, Release, ask, receive, send
-from ...program.work import BUFFER_ADD, BUFFER_COPY, BURN
 from ...spec.arrays import Ints
 from .actions import Served, part_bytes
 from .scratch import Scratch, burn

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simmodel.cluster.importers.names import fold_hosts
+from simmodel.cluster.importers.site import fold_hosts
 from simmodel.spec.hostlists import expand_hosts
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simmodel.cluster.importers import simgrid_units
+from simmodel.cluster.importers import simgrid_wiring
 
 
 def platform(*parts, routing="Full"):
@@ -38,9 +38,9 @@ def route(source, target, *links, tag="route"):
 
 def test_units():
     rates = ["125MBps", "1Gbps", "1.25E8", "2KiBps", "8Kibps"]
-    assert list(map(simgrid_units.rate, rates)) == [125e6, 125e6, 125e6, 2048, 1024]
-    assert list(map(simgrid_units.seconds, ["50us", "2m", "1.0E-4s", "0"])) == [5e-5, 120, 1e-4, 0]
-    assert simgrid_units.flops("2Gf, 3megaflops,4") == [2e9, 3e6, 4]
+    assert list(map(simgrid_wiring.rate, rates)) == [125e6, 125e6, 125e6, 2048, 1024]
+    assert list(map(simgrid_wiring.seconds, ["50us", "2m", "1.0E-4s", "0"])) == [5e-5, 120, 1e-4, 0]
+    assert simgrid_wiring.flops("2Gf, 3megaflops,4") == [2e9, 3e6, 4]
 
 
 def test_a_flat_cluster_is_a_star(imported):

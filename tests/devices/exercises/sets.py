@@ -3,11 +3,11 @@
 from simmodel.program.device import find_device
 from simmodel.program.workload import Cut
 from simmodel.spec.workloads import CorpusShape, LdaSpec
-from simmodel.workloads.lda import on_device
-from simmodel.workloads.lda.design import Design
+from simmodel.workloads.lda import device
+from simmodel.workloads.lda.device_sizes import Design
 from simmodel.workloads.lda.workload import Lda
 
-on_device.LARGEST_GROUP = 32  # so that sets outgrow the group, and the interpreter is quick
+device.LARGEST_GROUP = 32  # so that sets outgrow the group, and the interpreter is quick
 shape = CorpusShape(documents=70, vocabulary=60, tokens=200, skew=0.2)
 for design in (Design(5, 16, 16), Design(70, 32, 16)):
     numerics = Lda(LdaSpec(kind="lda", shape=shape, topics=design.topics), 0).numerics(Cut(1, 1))

@@ -4,8 +4,8 @@ import pytest
 from scenes import cluster, steps
 
 import simmodel
+from simmodel.execution.measurement import measured_result, task_of
 from simmodel.job.building import job_of
-from simmodel.job.measuring import measured_result, task_of
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_scenario
 

@@ -1,0 +1,158 @@
+"""Run a scenario for real."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..execution import resume as resuming
+from ..execution.measurement import measured_result, task_of, with_launchers_workers
+from ..execution.testbed import testbed_for
+from ..job.base import Job
+from ..job.building import JobTask, job_of
+from ..job.users import UserProgram
+from ..program.executor import Executor, Progress, find_executor, silent
+from ..program.metrics import Tally
+from ..program.ranks import all_present, from_first_rank, together
+from ..results.traces import explained, seen_in, watched_task
+from ..spec.checkpoints import CHECKPOINT_FOLDER, MANIFEST_FILE, Manifest
+from ..spec.errors import InputError, RunError
+from ..spec.host import launch
+from ..spec.loading import Overrides, Source, load_scenario
+from ..spec.outputs import OutputFolder, check_new, owning
+from ..spec.results import Result, check_out
+from .saving import model_folder, saved
+
+_TO_REPLACE = "choose another --out, or add --force to replace the longer run"
+
+
+@together()
+def run(
+    scenario: Source,
+    *,
+    executor: str | None = None,
+    testbed: bool = False,
+    program: UserProgram | None = None,
+    overrides: Overrides | None = None,
+    cluster: Source | None = None,
+    explain: bool = False,
+    trace: str | Path | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Run for real, on `threads` (the default) or `mpi`, or on a `testbed`.
+
+    With the scenario's `checkpoint.every`, the folder `out` keeps a checkpoint. `resume` goes on
+    from it, or else starts a run that keeps one, and never replaces a longer run. `force` replaces
+    what is saved there.
+
+    Under `mpiexec` or `srun` the executor is `mpi`. Every rank calls this and gets the result, but
+    only the first has the model.
+    """
+    watching = explain or trace is not None
+    if resume and (out is None or watching):
+        problem = (
+            "needs the run's --out DIR" if out is None else "cannot go with --trace or --explain"
+        )
+        raise InputError(problem, where="--resume")
+    check_new(trace, force, "--trace")
+    loaded = load_scenario(scenario, overrides, cluster)
+    agreed = {"cluster": from_first_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
+    with owning(out) as owned, loaded.origins.locating(), model_folder() as folder:
+        settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
+        if resume and out is not None:
+            settled = resuming.on_saved_data(settled, Path(out) / CHECKPOINT_FOLDER)
+        job = job_of(settled, program=program)
+        driver = testbed_for(job, executor) if testbed else find_executor(executor)
+        task = _task(loaded.name, job, driver, out, owned, resume, force)
+        task = replace(task, model_folder=folder, for_first_rank=True)
+        del job  # it may hold the data
+        tallies = _executed(task, driver, watching, progress)
+        own: list[Result] = []
+
+        def finish() -> Result:
+            seen = seen_in(tallies[-1], task.job(real=True)) if watching else None
+            result = measured_result(task, tallies, driver)
+            result = explained(result, seen, trace) if seen else result
+            own.append(_saved(result, task, owned, resume, force))
+            return replace(own[0], model=None)
+
+        without_model = from_first_rank(finish)
+        return own[0] if own else without_model
+
+
+def _task(
+    name: str,
+    job: Job,
+    driver: Executor,
+    out: str | Path | None,
+    owned: OutputFolder | None,
+    resume: bool,
+    force: bool,
+) -> JobTask:
+    """Nothing in `out` is touched until every check has passed."""
+    found = from_first_rank(lambda: _checked_start(job, owned, resume, force))
+    task = task_of(name, job, driver)
+    if (place := launch()) and task.workers != place.size:
+        problem = f"the job has {task.workers} workers, and the launcher started {place.size} ranks"
+        raise InputError(problem, key=("strategy", "workers"))
+    if out is None:
+        return task
+    all_present()
+    keeps = job.trains and (resume or job.scenario.checkpoint is not None)
+    plan = from_first_rank(lambda: resuming.begin(job, Path(out) / CHECKPOINT_FOLDER, found, keeps))
+    left = task.iterations - (found.iteration if found else 0)
+    return replace(task, checkpoints=plan, iterations=left)
+
+
+def _checked_start(
+    job: Job, out: OutputFolder | None, resume: bool, force: bool
+) -> Manifest | None:
+    """The checkpoint to go on from, which gives leave to replace its own run's result."""
+    if out is None:
+        return None
+    folder = out.path / CHECKPOINT_FOLDER
+    if resume or (job.scenario.checkpoint and job.trains):
+        resuming.require_resumable(job)
+    found = resuming.to_resume(job, folder) if resume else None
+    if not (resume or force):
+        resuming.require_no_progress(folder)
+    check_out(out, trains=job.trains, force=force or found is not None)
+    if resume and not force and (kept := resuming.iterations_saved(out.path)) > job.iterations:
+        problem = (
+            f"{out.path} holds a run of {kept:,} iterations, and this one has {job.iterations:,}; "
+        )
+        raise InputError(problem + _TO_REPLACE, key=("workload", "iterations"))
+    return found
+
+
+def _saved(
+    result: Result, task: JobTask, out: OutputFolder | None, resume: bool, force: bool
+) -> Result:
+    """A target may stop a resumed run early, so its length is checked again at the end."""
+    if out is None:
+        return result
+    ran = len(result.iteration_seconds)
+    if resume and not force and (kept := resuming.iterations_saved(out.path)) > ran:
+        problem = (
+            f"this run stopped after {ran:,} iterations, so {out.path} keeps its run of {kept:,}; "
+        )
+        raise RunError(problem + _TO_REPLACE)
+    if task.checkpoints or not force:
+        return saved(result, out, force or resume)
+    # The checkpoint of the old result stays for as long as that result does.
+    saved(result, out, force, also={f"{CHECKPOINT_FOLDER}/{MANIFEST_FILE}": None})
+    resuming.discard(out.path / CHECKPOINT_FOLDER)
+    return result
+
+
+def _executed(task: JobTask, driver: Executor, watching: bool, progress: Progress) -> list[Tally]:
+    tasks = [task] * (task.scenario.replications - 1) + [watched_task(task) if watching else task]
+    try:
+        return driver.execute(tasks, progress)
+    except RunError as error:
+        if task.checkpoints and (kept := resuming.newly_kept(task.checkpoints)):
+            raise RunError(f"{error}\n--resume goes on from iteration {kept}") from error
+        raise

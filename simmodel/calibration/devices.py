@@ -1,0 +1,179 @@
+"""Probes of a device's kernels and copies, on generated data, and the curves that they give."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ..job.base import Job
+from ..job.training import TrainingJob
+from ..program.device import Device, DeviceInfo, find_backend, find_device
+from ..program.kernels import DOWNLOAD, UPLOAD, Kernel
+from ..program.offload import DeviceSizes
+from ..program.operations import Compute, Program, Transfer
+from ..program.workload import Cut
+from ..spec.calibration import DeviceCalibration
+from ..spec.units import write_bytes
+from ..spec.workloads import CorpusShape, LdaSpec
+from ..workloads.lda.device import LdaOnDevice
+from ..workloads.lda.device_sizes import Design, device_sizes
+from ..workloads.lda.numerics import LdaNumerics
+from ..workloads.lda.workload import Lda
+from .kernels import Trial, fit_kernels
+from .probe import Probe, Samples, Timings, doing, timed
+
+_SEED = 20240229
+WIDTHS = (16, 32, 64, 128, 512, 2048)
+WORKING_SETS = (2**17, 2**20, 2**22, 2**23, 2**25)
+_LARGEST_SET = 2**25
+_COPIED_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class DeviceTrial:
+    """The key of whatever a probe times on a device."""
+
+    kind: str
+    device: DeviceInfo
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class CopyProbe(Probe):
+    kind: str
+
+    def program(self, worker: int) -> Program[Timings]:
+        device, array = find_device(self.kind, worker), np.ones(_COPIED_BYTES, np.uint8)
+        buffer, timings = device.holding(array), Timings()
+        for amount, part, repeats in ((0, array[:64], 50), (_COPIED_BYTES, array, 8)):
+            copies = {
+                UPLOAD: Transfer("upload", part.nbytes, partial(device.upload, buffer, part)),
+                DOWNLOAD: Transfer("download", part.nbytes, partial(device.download, part, buffer)),
+            }
+            for name, copy in copies.items():
+                key = DeviceTrial(self.kind, device.info, Trial(Kernel(name), amount))
+                timings[key] = yield from timed(doing(copy), repeats)
+        return timings
+
+
+@functools.lru_cache(maxsize=32)
+def _corpus(design: Design, working_set: int, skew: float) -> tuple[LdaNumerics, DeviceSizes]:
+    """Half of the working set is documents. A skewed vocabulary gives many small sets."""
+    half = min(working_set, _LARGEST_SET) // 2
+    documents, words = (max(8, half // n) for n in (design.document_bytes, design.word_bytes))
+    tokens = max(int(2e7 / (design.width + 60)), 2 * documents)
+    tokens = int(tokens / skew)
+    shape = CorpusShape.plain(
+        documents=documents, vocabulary=words, tokens=tokens, skew=skew, offset=5
+    )
+    numerics = Lda(
+        LdaSpec(kind="lda", topics=design.width, shape=shape, sampler="gibbs"), _SEED
+    ).numerics(Cut(1, 1))
+    return numerics, device_sizes(design, numerics.sizes, numerics.degrees(1), 1)
+
+
+@dataclass(frozen=True)
+class SamplerProbe(Probe):
+    """The sampler and its recount at one width. Several workers time the sampler in step."""
+
+    kind: str
+    design: Design
+    parallel: bool
+    working_sets: tuple[int, ...]
+    repeats: int = 3
+
+    def warm_up(self) -> None:
+        self._loaded(find_device(self.kind), _corpus(self.design, 0, 1.0)[0])
+
+    def _loaded(self, device: Device, numerics: LdaNumerics) -> LdaOnDevice:
+        shard = numerics.on_device(0, device, self.design, self.parallel, 1)
+        rows = numerics.initial_rows(0, int(numerics.sizes.edges[-1]))
+        shard.pack(rows, numerics.sizes.visits(0, 0).positions)
+        shard.upload()
+        shard.freeze(numerics.initial_totals())
+        return shard
+
+    def program(self, worker: int) -> Program[Timings]:
+        device, seconds = find_device(self.kind, worker), dict[Trial, float]()
+        for number, working_set in enumerate(self.working_sets):
+            numerics, sizes = _corpus(self.design, working_set, 1.0)
+            kernel = sizes.parallel if self.parallel else sizes.single_item
+            shard = self._loaded(device, numerics)
+            sweep = _sweep(kernel, shard, numerics, sizes)
+            if self.workers > 1:
+                crowded = Trial(kernel, sweep.amount, sweep.rows, crowded=True)
+                seconds[crowded] = yield from self.in_step(worker, sweep, self.repeats)
+                break
+            documents = sizes.recount_amount.item()
+            calls = [
+                (sweep, self.repeats),
+                (Compute(sizes.recount, documents, 0, partial(shard.recount, 0), True), 10),
+            ]
+            if not number:
+                other = _corpus(self.design, working_set, 2.0)
+                calls += [
+                    (_sweep(kernel, self._loaded(device, other[0]), *other), self.repeats),
+                    (Compute(kernel, 0, 0, shard.sample_nothing, True), 20),
+                    (Compute(sizes.recount, 0, 0, shard.recount_nothing, True), 20),
+                ]
+            for call, repeats in calls:
+                trial = Trial(call.kernel, call.amount, call.rows)
+                seconds[trial] = yield from timed(doing(call), repeats)
+        return {DeviceTrial(self.kind, device.info, trial): s for trial, s in seconds.items()}
+
+
+def _sweep(
+    kernel: Kernel, shard: LdaOnDevice, numerics: LdaNumerics, sizes: DeviceSizes
+) -> Compute:
+    tokens, sets = numerics.sizes.demand[0].amount.item(), sizes.sets[0].item()
+    return Compute(kernel, tokens, sets, partial(shard.update, 0, 0), brief=True)
+
+
+def _sampler_probes(probe: SamplerProbe, crowd: int) -> list[Probe]:
+    """Only a device that is the processor is slowed by the node's other workers."""
+    on_host = find_backend(probe.kind).devices()[0].processor == "cpu"
+    return [probe, *[replace(probe, workers=crowd, repeats=6)] * (on_host and crowd > 1)]
+
+
+def standard(kind: str, crowd: int) -> list[Probe]:
+    """The sampler that this device would run by default, over the standard widths."""
+    parallel = find_backend(kind).devices()[0].processor == "gpu"
+    probes: list[Probe] = [CopyProbe(1, kind)]
+    for width in WIDTHS:
+        probe = SamplerProbe(1, kind, Design(width, 16, 16), parallel, WORKING_SETS)
+        probes += _sampler_probes(probe, crowd)
+    return probes
+
+
+def near(job: Job, crowd: int, working_sets: tuple[int, ...] = ()) -> list[Probe]:
+    """At this job's width and working set, but on the probes' own data."""
+    strategy = job.scenario.strategy
+    if strategy.device == "cpu":
+        return []
+    probes: list[Probe] = [CopyProbe(1, strategy.device)]
+    if isinstance(job, TrainingJob) and (plan := job.device_plan):
+        parallel = plan.is_parallel(find_backend(strategy.device).devices()[0].processor)
+        working_sets = working_sets or (plan.sizes.parallel.working_set_bytes,)
+        probe = SamplerProbe(1, strategy.device, plan.design, parallel, working_sets, repeats=6)
+        probes += _sampler_probes(probe, crowd if job.workers > 1 else 1)
+    return probes
+
+
+def fit_devices(samples: Samples) -> dict[str, DeviceCalibration]:
+    trials: dict[tuple[str, DeviceInfo], list[tuple[Trial, float]]] = defaultdict(list)
+    for key, repeats in samples.repeats.items():
+        if isinstance(key, DeviceTrial):
+            trials[key.kind, key.device] += [(key.trial, seconds) for seconds in repeats]
+    return {
+        kind: DeviceCalibration(
+            name=device.name,
+            processor=device.processor,
+            memory=write_bytes(device.memory_bytes),
+            kernels=fit_kernels(Samples(of_device)),
+        )
+        for (kind, device), of_device in trials.items()
+    }

@@ -1,0 +1,188 @@
+"""A probe of the row-lock protocol, with no contention and no work to do on the rows.
+
+What a lock at another worker costs, beyond its messages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..cluster.fabric import Fabric
+from ..cluster.nodes import Nodes
+from ..cost.machine import Machine
+from ..engine.driver import Simulation
+from ..program.kernels import BURN
+from ..program.operations import Compute, Program
+from ..program.workload import Quality, Sizes, Trained, Visits
+from ..spec.arrays import Array, Ints
+from ..spec.calibration import Calibration
+from ..spec.cluster import Cluster, NodeGroup
+from ..spec.scenario import Strategy
+from ..strategies.locking.program import Locking
+from ..strategies.setting import Setting
+from .placement import Seating
+from .probe import Probe, Samples, Timings, doing, rounded, timed
+
+ROW_BYTES = 256
+OWN_ROW = "own row"
+
+
+@dataclass(frozen=True)
+class _Idle:
+    """A workload that changes nothing. Each worker visits rows that no other wants: all at its own
+    home, or at every home alike."""
+
+    workers: int
+    each: int
+    """Rows that a worker visits at one home."""
+    remote: bool
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        rows = self.workers * self.each
+        return Sizes(
+            kernel=BURN,
+            width=ROW_BYTES,
+            dtype=np.dtype(np.uint8),
+            totals=0,
+            partition_rows=np.full(self.workers, rows),
+            demand=(),
+            data_bytes=np.zeros(1),
+            visits=self._visits,
+            thread_visits=lambda worker, piece, thread: self._visits(worker, piece),
+            row_ids=lambda: np.arange(self.workers * rows),
+            heaviest_row_amount=0,
+        )
+
+    def _visits(self, worker: int, piece: int) -> Visits:
+        positions = np.arange(worker, self.workers**2 * self.each, self.workers)
+        if not self.remote:
+            positions = positions[positions // (self.workers * self.each) == worker]
+        return Visits(positions, np.zeros(len(positions)))
+
+    def initial_rows(self, first: int, last: int) -> Array:
+        return np.zeros((last - first, ROW_BYTES), np.uint8)
+
+    def initial_totals(self) -> Array:
+        return np.zeros(0, np.int64)
+
+    def shard(self, worker: int) -> _Idle:
+        return self
+
+    def update(
+        self, piece: int, first: int, rows: Array, slots: Ints, totals: Array, guard: object = None
+    ) -> None:
+        pass
+
+    def state(self) -> None:
+        pass
+
+    snapshot = state
+
+    def save(self) -> dict[str, Array]:
+        return {}
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        pass
+
+    def quality(self, snapshots: Sequence[Any]) -> Quality:
+        return {}
+
+    def release(self) -> None:
+        pass
+
+    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
+        return Trained({}, {})
+
+
+@dataclass(frozen=True)
+class LockProbe(Probe):
+    """All workers lock at once, so each loop also serves the others, as in a job.
+
+    Their own rows come in between. With none, they would fall into a step that no job keeps.
+    """
+
+    rows: int
+
+    def locking(self, remote: bool, real: bool) -> tuple[Locking, int]:
+        """With the number of locks that a worker takes in an iteration."""
+        homes, everyone = self.workers if remote else 1, np.arange(self.workers)
+        idle = _Idle(self.workers, max(1, self.rows // homes), remote)
+        setting = Setting(Strategy(), idle.sizes, idle if real else None, everyone, everyone, 0)
+        return Locking(setting), idle.each * homes
+
+    def program(self, worker: int) -> Program[Timings]:
+        call = yield from timed(doing(Compute(BURN, 0, run=lambda: None, brief=True)), 1000)
+        timings: Timings = {}
+        for remote, key in ((False, OWN_ROW), (True, self)):
+            model, locks = self.locking(remote, real=True)
+            seconds = yield from timed(partial(model.program, worker, 1), 1)
+            timings[key] = seconds / locks - call
+        return timings
+
+
+_SIMULATED_LOCKS, _STEPS = 120, 3
+
+
+def with_remote_lock(costs: Calibration, samples: Samples, seating: Seating) -> Calibration:
+    """The processor time at which the simulated probe takes as long as the real one did.
+
+    No formula gives it, since the workers queue for loops and cores. On a test bed the messages
+    alone may take too long: they were timed among idle ranks, which sleep between looks. Then
+    small messages get the share of their overhead that reproduces the probe.
+    """
+    probe = next(key for key in samples if isinstance(key, LockProbe))
+    node_of, cluster = np.array(seating.node_of[: probe.workers]), seating.cluster
+    if not costs.testbed and (node_of == node_of[0]).all():
+        alone = NodeGroup(cores=seating.crowd)
+        cluster, node_of = Cluster(nodes=(alone,), single_machine=True), np.zeros_like(node_of)
+    fabric = Fabric(cluster.network, Nodes(cluster.nodes))
+    model, locks = replace(probe, rows=_SIMULATED_LOCKS).locking(remote=True, real=False)
+
+    def costing(seconds: float) -> Calibration:
+        loop = costs.loop.model_copy(update={"remote_lock": rounded(seconds)})
+        return costs.model_copy(update={"loop": loop})
+
+    def simulated(tried: Calibration) -> float:
+        plain = {"calibration": tried, "stragglers": (), "jitter": 0.0}
+        machine = Machine(cluster.model_copy(update=plain), fabric, node_of, True, seed=0)
+        programs = [model.program(worker, 1) for worker in range(probe.workers)]
+        return Simulation(machine).run(programs).seconds / locks
+
+    wanted = samples[probe]
+    if costs.testbed and simulated(costing(0.0)) > wanted:
+        return _solved(partial(_sooner, costs), 1.0, simulated, wanted)
+    return _solved(costing, wanted, simulated, wanted)
+
+
+def _sooner(costs: Calibration, share: float) -> Calibration:
+    if (channel := costs.between_nodes) is None:
+        return costs
+    ranges = tuple(
+        each.model_copy(update={"overhead": rounded(share * each.overhead)})
+        if each.size < channel.eager_limit
+        else each
+        for each in channel.ranges
+    )
+    return costs.model_copy(update={"between_nodes": channel.model_copy(update={"ranges": ranges})})
+
+
+def _solved(
+    costing: Callable[[float], Calibration],
+    most: float,
+    simulated: Callable[[Calibration], float],
+    wanted: float,
+) -> Calibration:
+    """At a value from zero to `most`, with which the simulated time rises."""
+    tried = {value: simulated(costing(value)) for value in (0.0, most)}
+    for _ in range(_STEPS):
+        ordered = sorted(tried)
+        best = float(np.interp(wanted, [tried[each] for each in ordered], ordered))
+        if best not in tried:
+            tried[best] = simulated(costing(best))
+    return costing(best)

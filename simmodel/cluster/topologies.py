@@ -1,0 +1,234 @@
+"""What each kind of network is built into: cables between vertices, and a router.
+
+Stars, trees and fat-trees: switches in levels, where a route climbs and then descends.
+
+Rings and tori: nodes wired straight to their neighbours.
+
+The dragonfly of Kim, Dally, Scott and Abts (2008): cliques of switches, joined as a clique.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..spec.arrays import Floats, Ints
+from ..spec.cluster import MAX_NODES
+from ..spec.errors import InputError
+from ..spec.network import Network
+from .routes import DRAGONFLY, TIERS, TORUS, Router
+
+_MAX_CABLES = 2**23
+MAX_LISTED_CABLES = 2**21
+"""Of a graph, whose cables are made one by one."""
+
+
+@dataclass(frozen=True)
+class Cables:
+    """Vertices are the nodes, then the switches."""
+
+    tails: Ints
+    heads: Ints
+    bandwidth: Floats
+    latency_seconds: Floats
+
+    @classmethod
+    def of(
+        cls, tails: ArrayLike, heads: ArrayLike, bandwidth: ArrayLike, latency: ArrayLike
+    ) -> Cables:
+        columns = [
+            column.ravel() for column in np.broadcast_arrays(tails, heads, bandwidth, latency)
+        ]
+        return cls(*(c.astype(t) for c, t in zip(columns, (int, int, float, float), strict=True)))
+
+    @classmethod
+    def joined(cls, *parts: Cables) -> Cables:
+        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in vars(parts[0])))
+
+    def __len__(self) -> int:
+        return len(self.tails)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    cables: Cables
+    switch_names: list[str]
+    router: Router
+    tour: Callable[[], Ints] | None = None
+    """The nodes in an order that keeps neighbours near, where their own order does not."""
+    islands: Ints | None = None
+    """Each node's connected component, where there can be several."""
+    notes: list[str] = field(default_factory=list)
+
+
+def require_cables(count: int, key: str, most: int = _MAX_CABLES) -> None:
+    """`key` is the network's key to blame."""
+    if count > most:
+        problem = f"this network needs {count:,} cables, and may have {most:,} at most"
+        raise InputError(problem, key=("cluster", "network", key))
+
+
+def first_cables(*parts: Cables) -> Ints:
+    return np.cumsum([0, *map(len, parts)])
+
+
+_DEFAULT_LEAF_NODES = 16
+
+
+def star(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    access = Cables.of(np.arange(nodes), nodes, bandwidth, network.link_latency)
+    return _tree_wiring(network, [access], [1], [1], ["switch0"])
+
+
+def tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    size = network.nodes_per_switch or nodes
+    leaves = math.ceil(nodes / size)
+    uplinks = Cables.of(
+        nodes + np.arange(leaves), nodes + leaves, network.uplink or bandwidth, network.link_latency
+    )
+    names = [f"switch{leaf}" for leaf in range(leaves)] + ["root"]
+    levels = [_access(network, nodes, bandwidth, size), uplinks]
+    return _tree_wiring(network, levels, [1, size], [1, 1], names)
+
+
+def fat_tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    """Leaves and spines, or with `switches_per_pod` also a core, which adds no oversubscription."""
+    size = network.nodes_per_switch or _DEFAULT_LEAF_NODES
+    leaves = math.ceil(nodes / size)
+    upward = size * bandwidth / network.oversubscription
+    spines = min(max(1, round(upward / (network.uplink or bandwidth))), 4 * size)
+    uplink = network.uplink or upward / spines
+    pod_leaves = min(network.switches_per_pod or leaves, leaves)
+    pods = math.ceil(leaves / pod_leaves)
+    require_cables(nodes + spines * (leaves + (pods > 1) * pods * pod_leaves), "nodes_per_switch")
+
+    first_spine, leaf = nodes + leaves, np.arange(leaves)[:, None]
+    spine = first_spine + leaf // pod_leaves * spines + np.arange(spines)
+    levels = [
+        _access(network, nodes, bandwidth, size),
+        Cables.of(nodes + leaf, spine, uplink, network.link_latency),
+    ]
+    names = [f"leaf{n}" for n in range(leaves)] + [f"spine{n}" for n in range(pods * spines)]
+    sizes, widths = [1, size], [1, spines]
+    if pods > 1:
+        core, pod = np.arange(spines * pod_leaves), np.arange(pods)[:, None]
+        spine = first_spine + pod * spines + core % spines
+        levels.append(Cables.of(spine, nodes + len(names) + core, uplink, network.link_latency))
+        names += [f"core{n}" for n in core]
+        sizes, widths = [*sizes, size * pod_leaves], [*widths, len(core)]
+    wiring = _tree_wiring(network, levels, sizes, widths, names)
+    if network.nodes_per_switch is None:
+        wiring.notes.append(f"Assumed: {size} nodes on each leaf switch (nodes_per_switch).")
+    if not math.isclose(spines * uplink, upward):
+        ratio = size * bandwidth / (spines * uplink)
+        wiring.notes.append(f"Whole uplinks make the oversubscription {ratio:.3g}:1.")
+    return wiring
+
+
+def _access(network: Network, nodes: int, bandwidth: float, size: int) -> Cables:
+    node = np.arange(nodes)
+    return Cables.of(node, nodes + node // size, bandwidth, network.link_latency)
+
+
+def _tree_wiring(
+    network: Network, levels: list[Cables], sizes: list[int], widths: list[int], names: list[str]
+) -> Wiring:
+    router = Router(
+        kind=TIERS,
+        path=np.zeros(2 * len(levels)),
+        sizes=sizes,
+        widths=widths,
+        first_cable=first_cables(*levels),
+        by_destination=network.routing == "destination",
+    )
+    return Wiring(Cables.joined(*levels), names, router)
+
+
+def ring(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    return _torus_wiring(network, nodes, bandwidth, [nodes])
+
+
+def torus(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    lengths = network.dimensions or _most_cubic(nodes)
+    shown = " × ".join(map(str, lengths))
+    if not nodes <= math.prod(lengths) <= MAX_NODES:
+        problem = f"{shown} gives {math.prod(lengths):,} places, and there are {nodes:,} nodes"
+        raise InputError(problem, key=("cluster", "network", "dimensions"))
+    wiring = _torus_wiring(network, nodes, bandwidth, lengths)
+    if network.dimensions is None:
+        wiring.notes.append(f"Assumed: the torus is {shown} (dimensions).")
+    return wiring
+
+
+def _most_cubic(nodes: int) -> list[int]:
+    lengths = []
+    for left in (3, 2, 1):
+        root = int(nodes ** (1 / left) + 1e-9)
+        lengths.append(next(n for n in range(root, 0, -1) if nodes % n == 0))
+        nodes //= lengths[-1]
+    return sorted((length for length in lengths if length > 1), reverse=True) or [1]
+
+
+def _torus_wiring(network: Network, nodes: int, bandwidth: float, lengths: Sequence[int]) -> Wiring:
+    """The first dimension varies fastest. A place beyond the last node holds a bare switch."""
+    places = math.prod(lengths)
+    grid = np.arange(places).reshape(tuple(lengths)[::-1])
+    parts = [
+        Cables.of(grid, np.roll(grid, -1, axis=-1 - dimension), bandwidth, network.link_latency)
+        for dimension in range(len(lengths))
+    ]
+    router = Router(
+        kind=TORUS, path=np.zeros(sum(lengths)), sizes=lengths, first_cable=first_cables(*parts)
+    )
+    names = [f"switch{place}" for place in range(nodes, places)]
+    return Wiring(Cables.joined(*parts), names, router, lambda: _snake(lengths, nodes))
+
+
+def _snake(lengths: Sequence[int], nodes: int) -> Ints:
+    """Back and forth, so that each place is one hop from the last."""
+    order = np.zeros(1, int)
+    for length in lengths:
+        layers = [order[:: -1 if layer % 2 else 1] + layer * len(order) for layer in range(length)]
+        order = np.concatenate(layers)
+    return order[order < nodes]
+
+
+def dragonfly(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    # Their balanced design has p nodes a switch, 2p switches a group, and about 4p^4 nodes.
+    per_switch = network.nodes_per_switch or math.ceil((nodes / 4) ** 0.25)
+    switches = network.switches_per_group or 2 * per_switch
+    groups = math.ceil(nodes / (per_switch * switches))
+    require_cables(nodes + groups * (switches**2 + groups) // 2, "switches_per_group")
+    local_bandwidth = network.uplink or bandwidth
+    latency = network.link_latency
+
+    node = np.arange(nodes)
+    access = Cables.of(node, nodes + node // per_switch, bandwidth, latency)
+    high, low = np.tril_indices(switches, -1)
+    first = nodes + np.arange(groups)[:, None] * switches
+    local = Cables.of(first + low, first + high, local_bandwidth, latency)
+    high, low = np.tril_indices(groups, -1)
+    between = Cables.of(
+        nodes + low * switches + (high - low - 1) % groups % switches,
+        nodes + high * switches + (low - high - 1) % groups % switches,
+        network.global_link or local_bandwidth,
+        latency if network.global_latency is None else network.global_latency,
+    )
+    router = Router(
+        kind=DRAGONFLY,
+        path=np.zeros(5),
+        sizes=[per_switch, switches, groups],
+        first_cable=first_cables(access, local, between),
+    )
+    names = [f"switch{n}" for n in range(groups * switches)]
+    wiring = Wiring(Cables.joined(access, local, between), names, router)
+    if network.nodes_per_switch is None or network.switches_per_group is None:
+        wiring.notes.append(
+            f"Assumed: {per_switch} nodes a switch (nodes_per_switch) and {switches} switches a "
+            "group (switches_per_group)."
+        )
+    return wiring

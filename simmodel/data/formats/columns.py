@@ -1,0 +1,298 @@
+"""Which columns of a table hold ids, values or labels, by the rules of docs/data.md.
+
+A table that can mean two things is refused, with the key that settles it.
+
+The array that a table stands for: dense, or entries whose ids become indices.
+"""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.data import Columns
+from ...spec.errors import InputError
+from ..sparse import Entries
+from .contents import Cells, canonical, require_nonzero
+from .dialect import VALUE_NAME, is_word
+from .source import Purpose
+from .table import Table
+
+_ROWS = "row|user|customer|doc(ument)?|source|src|from|i"
+_COLUMNS = "col(umn)?|item|movie|product|artist|track|song|book|word|term|target|dst|to|j"
+_ENDING = "s?[ _.-]?(id|idx|ind|index)?"
+_ROW_NAME, _COLUMN_NAME = (re.compile(rf"(?i)({words}){_ENDING}") for words in (_ROWS, _COLUMNS))
+_KEY_NAME = re.compile(r"(?i:id|index|.+[ _.-]id)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(
+    rf"(?i:({_ROWS}|{_COLUMNS}|[kl]){_ENDING}|.+[ _.-]id|asin|isbn|(mode|dim|index)[ _]?\d)"
+    r"|.*[a-z]I[dD]"
+)
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|#")
+"""What pandas calls an index that it wrote and read back, and what people call row numbers."""
+_LABEL_NAME = re.compile(r"(?i)(label|class|target|outcome|response|y)([ _.-]?id)?")
+_TIME = re.compile(r"\d{9,}(\.\d*)?|\d+[-/.]\d+[-/.]\d+.*")
+_NEGATIVE_OR_FRACTION = re.compile(r"-\d|\d*[.,]0*[1-9]|.*e-")
+_WIDEST_IN_DOUBT = 6
+
+
+class Roles:
+    """Columns are given by their place from 0."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._source, self._keys = table, table.source, table.source.keys
+        self._purpose, self._given = table.source.purpose, table.source.keys.columns or Columns()
+        ignored = {table.find(each, "ignore") for each in self._keys.ignore or ()}
+        ignored |= {n for n in table.empty_columns() if not any(table.header[n : n + 1])}
+        ignored |= set(self._named(_SAVED_INDEX, list(range(table.width))))
+        if table.header[:1] == [""] and table.width > 1:  # the index of pandas or R
+            ignored.add(0)
+        self._kept = [column for column in range(table.width) if column not in ignored]
+        if not self._kept or not len(table):
+            raise self._source.fault("the table has no rows, or no column that is not ignored")
+        self._refuse_a_row_as_header()
+
+    def _named(self, name: re.Pattern[str], columns: list[int]) -> list[int]:
+        header = self._table.header
+        return [n for n in columns if n < len(header) and name.fullmatch(header[n])]
+
+    def _holds_times(self, column: int) -> bool:
+        return all(map(_TIME.fullmatch, self._table.sample(column)))
+
+    def _may_hold_ids(self, column: int) -> bool:
+        numbers = (cell for cell in self._table.sample(column) if not is_word(cell))
+        return not any(map(_NEGATIVE_OR_FRACTION.match, numbers))
+
+    def _never_repeats(self, *columns: int) -> bool:
+        return not self._table.frame.duplicated(list(columns)).any()
+
+    def _in_doubt(self, problem: str) -> InputError:
+        return self._source.fault(problem, self._table.line_of(0))
+
+    def _refuse_a_row_as_header(self) -> None:
+        """Where ids are text, a first row with no number in it looks like a header."""
+        table, kept = self._table, self._kept[:_WIDEST_IN_DOUBT]
+        is_known = self._named(_ID_NAME, kept) or self._named(VALUE_NAME, kept)
+        is_used = any(isinstance(each, str) for each in self._given.ids)
+        if not table.header_line or self._keys.header or is_known or is_used:
+            return
+        text = [n for n in kept if n < len(table.header) and table.holds_text(n)]
+        if text == kept or any(table.frame[n].eq(table.header[n]).any() for n in text):
+            problem = "this line may be the header, or a row with no number as its value; "
+            advice = "set `header: true` or `header: false`"
+            raise self._source.fault(problem + advice, table.header_line)
+
+    def are_triplets(self) -> bool:
+        """Whether each row is an entry, with its ids and its value. If not, the table is dense."""
+        table, kept = self._table, self._kept
+        if self._keys.format or self._keys.columns or self._source.file.label:
+            return self._keys.format == "triplets" or self._keys.columns is not None
+        ids, values = self._named(_ID_NAME, kept), self._named(VALUE_NAME, kept)
+        if self._purpose in (Purpose.POINTS, Purpose.LABELLED):
+            return len(ids) >= 2 and bool(values) and len(kept) <= 4
+        if self._purpose is Purpose.TENSOR or (len(ids) >= 2 and (values or ids[:2] == kept[:2])):
+            return True
+        if len(kept) < 2 or not all(map(self._may_hold_ids, kept[:2])):
+            return False
+        if table.holds_text(kept[1]) or self._has_values_in_third_column():
+            return True
+        has_row_names = len(kept) > 3 and self._names_rows() and self._never_repeats(0)
+        if has_row_names or len(kept) > _WIDEST_IN_DOUBT:
+            return False
+        if self._purpose is Purpose.ANY and table.header and self._makes_poor_triplets():
+            self._source.notes.append("To train nmf or mf on this table, set `format: dense`.")
+            return False
+        raise self._may_be_either()
+
+    def _makes_poor_triplets(self) -> bool:
+        """If several columns hold measurements, or no row and no column would have two entries."""
+        ids, rest = self._kept[:2], self._kept[2:]
+        measured = [column for column in rest if not self._may_hold_ids(column)]
+        return len(measured) > 1 or all(map(self._never_repeats, ids))
+
+    def _has_values_in_third_column(self) -> bool:
+        ids, rest = self._kept[:2], self._kept[2:]
+        if self._table.header:
+            names_an_id = self._named(_ROW_NAME, ids) or self._named(_COLUMN_NAME, ids)
+            if not names_an_id or self._named(VALUE_NAME, rest[:1]):
+                return bool(names_an_id)
+            return len(rest) == 1 and not self._never_repeats(*names_an_id)
+        if len(rest) == 1:
+            return not self._may_hold_ids(rest[0]) and self._never_repeats(*ids)
+        return len(rest) == 2 and self._holds_times(rest[1])
+
+    def _may_be_either(self) -> InputError:
+        table, width = self._table, len(self._kept)
+        choices = ["format: triplets" if width > 2 else "columns: {value: none}", "format: dense"]
+        advice = "set `{}` or `{}`".format(*choices)
+        if width > 3:
+            advice += ", or `format: tns` for a tensor" if self._purpose is Purpose.ANY else ""
+            advice += ". Triplets are the first three columns, unless `columns` chooses others"
+        elif width == 3 and table.sample(2)[:1] == [str(len(table) - 1)] and not table.header:
+            advice += ", or `format: uci` if the first line holds the sizes"
+        ids = table.listed(self._kept[:2])
+        return self._in_doubt(f"{ids} may hold ids, or the values of a dense table; {advice}")
+
+    def _names_rows(self) -> bool:
+        """Whether the first column is an id or an index. In a matrix it may also be any text."""
+        if self._kept[0] != 0 or len(self._kept) < 2 or not self._table.header:
+            return False
+        if self._table.index or self._named(_KEY_NAME, [0]):
+            return True
+        if self._purpose in (Purpose.POINTS, Purpose.LABELLED):
+            return False
+        is_name = self._purpose is not Purpose.ANY or self._never_repeats(0)  # and no class
+        return bool(self._named(_ID_NAME, [0]) or (self._table.holds_text(0) and is_name))
+
+    def dense(self) -> tuple[list[int], int | None]:
+        """The columns of the values, and that of the labels."""
+        label = self._label() if self._purpose is Purpose.LABELLED else None
+        first = max(self._table.index, self._names_rows())
+        used = [n for n in self._kept if n >= first and n != label]
+        if not used:
+            raise self._source.fault("a table needs a column of labels and at least one more")
+        is_matrix = self._purpose in (Purpose.MATRIX, Purpose.RATINGS, Purpose.CORPUS)
+        if is_matrix and len(used) == 1 and self._table.header and not self._keys.format:
+            problem = f"expected two columns of ids beside {self._table.listed(used)}; "
+            raise self._in_doubt(f"{problem}for a matrix of one column, set `format: dense`")
+        labels = "" if label is None else f" whose labels are {self._table.titles[label]}"
+        self._note(f"a dense table{labels}", [*used, label])
+        return used, label
+
+    def _label(self) -> int:
+        file, kept = self._source.file, self._kept
+        if file.label is not None:
+            return self._table.find(file.label, "label")
+        named, last = self._named(_LABEL_NAME, kept), kept[-1]
+        first = kept[1] if self._names_rows() and kept[0] not in named else kept[0]
+        if file.label_column:
+            return first if file.label_column == "first" else last
+        if not named or last in named:
+            return last
+        if named[0] != first and (name := self._table.header[named[0]]).lower() != "y":
+            problem = f"the labels may be {name} or the last column; set `label: {name}`"
+            raise self._in_doubt(f"{problem} or `label: {last + 1}`")
+        return first if named[0] == first else last
+
+    def triplets(self, is_tensor: bool) -> tuple[list[int], int | None]:
+        """The columns of the ids, and that of the values. With None, each value is 1."""
+        given, table = self._given, self._table
+        ids, value = [table.find(each, "columns") for each in given.ids], None
+        if given.value is not None and not given.has_no_value:
+            value = table.find(given.value, "columns")
+        if len({*ids, value}) <= len(ids):
+            raise InputError("this names one column twice", key=("workload", "columns"))
+        ids = ids or self._ids(value, is_tensor)
+        if len(ids) < 2:
+            raise self._in_doubt("expected two or more columns of ids, and found fewer")
+        if given.value is None:
+            value = self._value(ids)
+        values = "a value of 1 each" if value is None else f"values in {table.titles[value]}"
+        self._note(f"entries with ids in {table.listed(ids)}, and {values}", [*ids, value])
+        return ids, value
+
+    @property
+    def is_value_assumed(self) -> bool:
+        return self._given.value is None and not self._named(VALUE_NAME, self._kept)
+
+    def _ids(self, value: int | None, is_tensor: bool) -> list[int]:
+        if self._given.value is None:  # an id may be named like a value, so later columns go first
+            may_lead = is_tensor or len(self._named(_ID_NAME, self._kept)) >= 2
+            candidates = self._kept[2:] + (self._kept[:2] if may_lead else [])
+            value = next(iter(self._named(VALUE_NAME, candidates)), None)
+        free = [n for n in self._kept if n != value]
+        named = self._named(_ID_NAME, free)
+        if is_tensor and self.is_value_assumed:
+            return named if len(named) > 2 and named == free[: len(named)] else free[:-1]
+        if is_tensor:
+            return [n for n in free if not value or n < value]
+        before = [n for n in named if value and n < value]
+        ids = next((each for each in (before, named) if len(each) >= 2), free[:2])
+        if len(ids) > 2 and self._purpose is not Purpose.ANY:
+            advice = f"choose two, as in `columns: {{row: {ids[0] + 1}, column: {ids[1] + 1}}}`"
+            raise self._in_doubt(f"{self._table.listed(ids)} are all ids; {advice}")
+        is_turned = self._named(_COLUMN_NAME, ids[:1]) and self._named(_ROW_NAME, ids[1:])
+        return ids[::-1] if is_turned and len(ids) == 2 else ids
+
+    def _value(self, ids: list[int]) -> int:
+        table, rest = self._table, [n for n in self._kept if n not in ids]
+        found = self._named(VALUE_NAME, rest) or [n for n in rest if not self._holds_times(n)]
+        found = [n for n in found if not table.holds_text(n)] or found
+        is_told = self._keys.format or self._keys.columns
+        if len(found) == 1 or (found and is_told and not table.header):
+            return found[0]
+        if found:
+            advice = f"choose one, as in `columns: {{value: {found[0] + 1}}}`"
+            raise self._in_doubt(f"any of {table.listed(found)} may hold the values; {advice}")
+        advice = "if each entry is 1, set `columns: {value: none}`"
+        raise self._in_doubt(f"no column holds values for the ids in {table.listed(ids)}; {advice}")
+
+    def _note(self, what: str, used: list[int | None]) -> None:
+        unused = sorted(set(range(self._table.width)) - set(used))
+        without = f", without {self._table.listed(unused)}" if unused else ""
+        self._source.notes.append(f"The data is read as {what}{without}.")
+
+
+def array_of(table: Table, is_dense: bool = False) -> tuple[Entries | Floats, Array | None]:
+    """With a dense table's labels, if they are needed. `is_dense` rules out triplets."""
+    roles, purpose = Roles(table), table.source.purpose
+    if not is_dense and roles.are_triplets():
+        return _renumbered(table, roles), None
+    columns, label = roles.dense()
+    text, advice = [str(n + 1) for n in columns if table.holds_text(n)][:20], ""
+    if text:
+        advice = f"; to leave it out, set `ignore: [{', '.join(text)}]`"
+    if text and purpose in (Purpose.LABELLED, Purpose.ANY):
+        advice += f", or if it holds the labels, `label: {text[0]}`"
+    table.source.column_names = tuple(table.header[n] for n in columns if n < len(table.header))
+    require_nonzero(values := table.values(columns, advice), table.source)
+    return values, None if label is None else table.targets(label)
+
+
+def _renumbered(table: Table, roles: Roles) -> Entries:
+    ids, value = roles.triplets(table.source.purpose is Purpose.TENSOR)
+    texts = {column: table.labels(column) for column in ids}
+    numbers = {column: table.whole_numbers(column) for column in ids if not texts[column]}
+    first = int(all(each.all() for each in numbers.values()))
+    indices, labels = zip(*(texts[n] or _positions(numbers[n], first) for n in ids), strict=True)
+    for column, names in zip(ids, labels, strict=True):
+        if names is not None:
+            kind = "numbers with wide gaps" if column in numbers else "text, compared exactly"
+            table.source.notes.append(
+                f"The ids in {table.titles[column]} are {kind}, so its {len(names):,} labels, "
+                f"{names[0]!s:.30} to {names[-1]!s:.30}, are renumbered in sorted order."
+            )
+    cells = Cells([int(each.max()) + 1 for each in indices], indices, table.entry_values(value))
+    has_labels = any(names is not None for names in labels)
+    return entries_in(table, roles, value, cells, labels if has_labels else ())
+
+
+def _positions(ids: Ints, first: int) -> tuple[Ints, Array | None]:
+    """The indices of whole numbers, and their labels if they use less than half of their range."""
+    import pandas as pd
+
+    if (largest := int(ids.max())) <= 2 * len(ids) + 1:
+        is_used = np.zeros(largest + 1, bool)
+        is_used[ids] = True
+        if 2 * np.count_nonzero(is_used) >= largest + 1 - first:
+            return ids - first, None
+    indices, labels = pd.factorize(ids, sort=True, size_hint=2**10)
+    return indices, np.asarray(labels)
+
+
+def entries_in(
+    table: Table, roles: Roles, value: int | None, cells: Cells, ids: tuple[Array | None, ...] = ()
+) -> Entries:
+    """A tensor's whole values may be one more id. Positions that repeat are a sign of that."""
+    entries = canonical(table.source, [cells], ids)
+    is_tensor = len(cells.indices) > 2 or table.source.purpose is Purpose.TENSOR
+    if value is None or not is_tensor or not roles.is_value_assumed:
+        return entries
+    has_repeats = len(entries.values) < np.count_nonzero(cells.values)
+    if has_repeats and table.frame[value].dtype.kind in "iu":
+        row = int(table.frame.duplicated(list(range(value))).argmax())
+        problem = f"this position is repeated, so {table.titles[value]} may be one more id; set "
+        problem += f"`columns: {{value: none}}` if it is, or `columns: {{value: {value + 1}}}`"
+        raise table.fault(row, f"{problem} to add up the repeats")
+    return entries

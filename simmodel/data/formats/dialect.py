@@ -1,0 +1,312 @@
+"""Where a table stands in its text: the separator, the titles and the header.
+
+The sniffers of `csv`, pandas and DuckDB take decimal commas for separators, or skip the first rows
+that do not fit the later ones. These rules never skip a line that looks like a row.
+
+The text of a table, held in pieces so that no step has to copy all of it.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Text:
+    pieces: Sequence[str]
+    """Each is whole lines, so a pattern within a line can be applied to one piece at a time."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def __contains__(self, part: str) -> bool:
+        return any(part in piece for piece in self.pieces)
+
+    @cached_property
+    def signs(self) -> set[str]:
+        """Which of space, quotation mark, point and comma occur. One pass finds them all."""
+        return {sign for piece in self.pieces for sign in ' ".,' if sign in piece}
+
+    @property
+    def line_count(self) -> int:
+        return sum(piece.count("\n") for piece in self.pieces)
+
+    def lines(self) -> Iterator[str]:
+        """Each with its line end."""
+        return (found[0] for piece in self.pieces for found in re.finditer(".*\n|.+", piece))
+
+    def below(self, line: int) -> Text:
+        """The text after so many lines."""
+        for n, piece in enumerate(self.pieces):
+            *above, rest = piece.split("\n", line)
+            if not (line := line - len(above)):
+                return Text([rest, *self.pieces[n + 1 :]])
+        return Text([])
+
+    def map(self, change: Callable[[str], str]) -> Text:
+        return Text([change(piece) for piece in self.pieces])
+
+    def find(self, pattern: str) -> tuple[str, int] | None:
+        """The first match, and the number of lines above it."""
+        for n, piece in enumerate(self.pieces):
+            if found := re.search(pattern, piece):
+                return found[0], Text([*self.pieces[:n], piece[: found.start()]]).line_count
+        return None
+
+    def stream(self) -> io.TextIOBase:
+        return _Stream(self.pieces)
+
+
+class _Stream(io.TextIOBase):
+    """A file for pandas to read. `io.StringIO` would copy the text, at four bytes a character."""
+
+    def __init__(self, pieces: Sequence[str]) -> None:
+        self._pieces, self._piece, self._at = filter(None, pieces), "", 0
+
+    def read(self, size: int | None = -1, /) -> str:
+        if size is None or size < 0:
+            return "".join(iter(lambda: self.read(2**20), ""))
+        if self._at >= len(self._piece):
+            self._piece, self._at = next(self._pieces, ""), 0
+        self._at += size
+        return self._piece[self._at - size : self._at]
+
+
+SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
+SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
+MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
+VALUE_NAME = re.compile(r"(?i)(.*[ _.-])?(val(ue)?|rating|count|weight|score|data|play|freq)s?")
+_HEAD_LINES, _HEAD_CHARACTERS, _LINE_START = 100, 2**18, 10_000
+_CONTENT = re.compile(rf'[\s,;|"]*+(?:[^#%]|#[,;|]|{SPREADSHEET_ERROR})')
+_NUMBER = re.compile(r"(?i)[-+]?(?:[.,]?\d[\d.,_'’\s]*+(?:[ed][-+]?\d++)?|inf(inity)?)")
+_COMMA_NUMBERS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|$)){2,}+")
+_DECIMAL_COMMA = re.compile(r"\s*+[-+]?[\d.]++,\d++(?:[eE][-+]?\d++)?\s*+")
+_UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def words(self) -> list[str]:
+        """Of its start, since a line may be very long."""
+        return re.findall(r'[^\s,;"]+', re.split(r"\s[#%]", self.text[:_LINE_START], maxsplit=1)[0])
+
+    @property
+    def sizes(self) -> list[int]:
+        """Its whole numbers, if it holds nothing else. R writes 100000 as 1e+05."""
+        words = self.words
+        if all(re.fullmatch(r"\d{1,40}(_\d{3})*|\d(\.\d+)?[eE]\+?\d\d?", word) for word in words):
+            return [int(word) if word.isdecimal() else round(float(word)) for word in words]
+        return []
+
+
+def content_lines(text: Text) -> list[Line]:
+    """The first that are neither blank nor comments."""
+    head: list[Line] = []
+    characters = 0
+    for number, line in enumerate(text.lines(), start=1):
+        characters += len(line)
+        if _CONTENT.match(line):
+            head.append(Line(number, line.removesuffix("\n")))
+        if len(head) >= (_HEAD_LINES if characters < _HEAD_CHARACTERS else 6):
+            break
+    return head
+
+
+def is_word(cell: str) -> bool:
+    """Neither a number nor a sign for a missing one."""
+    return not _NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
+
+
+def is_title(line: Line) -> bool:
+    """Whether it starts with a word, as no line of numbers does."""
+    return bool(re.match(r'[\s,;"]*+[^\W\d]', line.text)) and is_word(line.words[0])
+
+
+def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
+    """Lines keep their numbers. Where ids are text, a line such as `#python,ann,3` is a row."""
+    if "#" not in text and "%" not in text:
+        return text
+    row = rf"|.(?!\s)(?=.*\d)(?>.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
+    text = re.sub(rf"\n[ \t]*+(?!#[,;|]|{SPREADSHEET_ERROR}{row})[#%].*", "\n", "\n" + text)[1:]
+    late = r"[#%]" if separator == " " else "# "
+    return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
+
+
+def records(text: Text, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row that is not blank, and the lines above it. This is slow."""
+    lines = text.lines()
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader, above = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 0
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                yield above, cells
+            above = reader.line_num
+    except csv.Error:
+        yield above, []
+
+
+def filled(cells: list[str]) -> list[str]:
+    """Without the empty ones at the end."""
+    return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
+
+
+def cells_of(line: Line, separator: str) -> list[str]:
+    text = Text([without_comments(line.text, separator)])
+    return filled(next(records(text, separator), (0, []))[1])
+
+
+def _has_commas_in_cells(head: list[str], rows: list[str], mark: str) -> bool:
+    """Whether the mark separates rows such as `ann;tea;4,0`, where a comma would leave a number.
+
+    It does if a line as wide as the rows has no comma, or if the commas are decimal ones, apart
+    from those in text such as `Doe, J`. Spaces also occur in names, as in `Store 12,5`, so they
+    need more evidence.
+    """
+
+    def cells(line: str) -> list[str]:
+        return line.split(None if mark == " " else mark)
+
+    widths = Counter(len(cells(row)) for row in rows)
+    width = max(widths, key=widths.__getitem__)
+    has_plain_line = any("," not in line and len(cells(line)) == width for line in head)
+    with_commas = [x for line in head for x in cells(line) if re.search(r",(?! [^\W\d])", x)]
+    all_are_decimal = bool(with_commas) and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
+    if mark != " ":
+        return width > 1 and (has_plain_line or all_are_decimal)
+    return all_are_decimal and len(widths) == 1 and width > (1 if has_plain_line else 2)
+
+
+def _has_header_with_commas(head: list[str], rows: list[str]) -> bool:
+    """Whether a line of names has a comma between each two, and as many as every row has."""
+    headers = (line for line in head if re.fullmatch(r"[^\W\d][\w ]*+(?:,[^\W\d][\w ]*+)++", line))
+    return any(all(row.count(",") == line.count(",") for row in rows) for line in headers)
+
+
+def separator_of(head: list[Line]) -> str:
+    """The mark that occurs in half of the later lines, and leaves the most numbers whole.
+
+    Commas are ruled out first if they lie within cells, and the other marks if the header is
+    separated by commas.
+    """
+    starts = (line.text[:_LINE_START].partition(" # ")[0] for line in head)
+    unquoted = [re.sub(r'"[^"]*"?', "0", start) for start in starts]
+    lines = unquoted[len(head) // 2 :]
+
+    def share_of_numbers(mark: str) -> float:
+        cells = [cell.strip() for line in lines for cell in line.split(mark, 100)]
+        return sum(bool(re.fullmatch(r"[-+]?\d*+[.,]?\d*+", cell)) for cell in cells) / len(cells)
+
+    only_numbers = all(map(_COMMA_NUMBERS.fullmatch, lines))
+    if only_numbers or any(_has_commas_in_cells(unquoted, lines, mark) for mark in ";\t| "):
+        marks = ";\t|"
+    else:
+        marks = "," if _has_header_with_commas(unquoted, lines) else ";\t,|"
+    inner = [line.strip() for line in lines]
+    if found := [mark for mark in marks if 2 * sum(mark in line for line in inner) >= len(lines)]:
+        return max(found, key=share_of_numbers)
+    is_cut_short = all(len(line.text.split(maxsplit=1)) == 1 for line in head)
+    return next((mark for mark in ";," if is_cut_short and mark in head[0].text), " ")
+
+
+@dataclass(frozen=True)
+class Layout:
+    titles: list[Line]
+    header: list[str]
+    header_line: int
+    """Or 0, where there is no header."""
+    first_line: int
+    """The one below the titles and the header."""
+    width: int
+    has_text_ids: bool
+    may_have_header: bool = False
+    """Whether the first row could as well be a header of numbers."""
+
+
+def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layout:
+    rows = [cells_of(line, separator) for line in head]
+    later = rows[len(rows) // 2 :] if len(rows) > 4 else rows
+    _, width = max((n, width) for width, n in Counter(map(len, later)).items())
+    words = [is_word(cell) for cell in next(row for row in later[::-1] if len(row) == width)]
+    if head[0].text[0] == '"' and len(rows[0]) == width - 1 > 1 and all(map(is_word, rows[0])):
+        rows[0] = ["", *rows[0]]  # R gives its column of row names no name
+    at = None if has_header is False else _header_at(rows, words, separator)
+    if at is None:
+        at = next((n for n, row in enumerate(rows) if not _is_title(row, words, separator)), 0)
+        if not (has_header or (has_header is None and _numbers_its_columns(rows[at:], separator))):
+            first_line = head[at - 1].number + 1 if at else 1
+            in_doubt = has_header is None and separator != " " and _counts_evenly(rows[at:])
+            return Layout(head[:at], [], 0, first_line, width, any(words[:1]), in_doubt)
+    has_units = at + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[at + 1]))
+    last = head[at + has_units]
+    titles, width = head[:at] + [last] * has_units, max(width, len(rows[at]))
+    return Layout(titles, rows[at], head[at].number, last.number + 1, width, any(words[:1]))
+
+
+def _may_be_title(row: list[str], words: list[bool]) -> bool:
+    """If it starts with a word, and does not have words and numbers where the later rows do."""
+    has_letters = re.search(r"[^\W\d_eE]", "".join(row[:2])) and any(map(is_word, row[:2]))
+    return bool(has_letters) and [is_word(cell) for cell in row] != words
+
+
+def _is_title(row: list[str], words: list[bool], separator: str) -> bool:
+    """With no header below it, a line that may be a faulty row is not taken for a title."""
+    if separator != " ":
+        return len(row) == 1 < len(words) and _may_be_title(row, words)
+    return (len(row) != len(words) or sum(map(is_word, row)) > 1) and _may_be_title(row, words)
+
+
+def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int | None:
+    """The last line of words above the first row, or the first one that names the values."""
+    found = None
+    for n, row in enumerate(rows):
+        fits = len(row) == len(words) or (len(row) > len(words) and separator != " ")
+        if fits and all(is_word(cell) or not cell for cell in row):
+            if found is not None and all(map(_UNIT.fullmatch, row)):
+                break
+            found = n
+            names_values = all(row[1:]) and any(map(VALUE_NAME.fullmatch, row))
+            if all(words) or (names_values and separator != " "):
+                break
+        elif found is not None or not _may_be_title(row, words):
+            break
+    return found
+
+
+def _numbers_its_columns(rows: list[list[str]], separator: str) -> bool:
+    """Whether the first row is 0, 1, 2, … as pandas writes it, or years that follow each other."""
+    if len(rows) < 2 or not rows[0]:
+        return False
+    names = rows[0][not rows[0][0].isdecimal() :]
+    first = int(names[0]) if names and _YEAR.fullmatch(names[0]) else 0
+    if not names or names != [str(first + n) for n in range(len(names))]:
+        return False
+    if first:
+        return len(names) > 2 and not any(map(_YEAR.fullmatch, rows[1]))
+    return separator != " " and (not rows[0][0] or all("." in cell for cell in rows[1]))
+
+
+def _counts_evenly(rows: list[list[str]]) -> bool:
+    """Whether the first row, unlike the second, rises in even steps as numbered columns do."""
+
+    def rises(row: list[str]) -> bool:
+        numbers = [int(cell) for cell in row if re.fullmatch("[0-9]{1,9}", cell)]
+        steps = {b - a for a, b in itertools.pairwise(numbers)}
+        return len(numbers) == len(row) > 2 and len(steps) == 1 and min(steps) > 0
+
+    if len(rows) < 2 or not rises(rows[0]) or rises(rows[1]):
+        return False
+    return rows[0][:2] == ["0", "1"] or len(rows[0]) > 5 or all("." in cell for cell in rows[1])

@@ -1,0 +1,79 @@
+"""Whether a real run fits the hosts that it has, and how those differ from the scenario's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..job.base import Job
+from ..job.training import TrainingJob
+from ..spec.errors import InputError
+from ..spec.host import Seat, require_memory
+from ..spec.units import counted, show_bytes
+
+_PROCESS_BYTES = 200e6
+
+
+def _ranks_by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
+    ranks = defaultdict(list)
+    for rank, seat in enumerate(seats):
+        ranks[seat.host].append(rank)
+    return ranks
+
+
+def _model_bytes(job: Job) -> float:
+    """A factorization's model goes to files, piece by piece."""
+    if not isinstance(job, TrainingJob):
+        return 0.0
+    return float(job.setting.sizes.row_bytes) * float(job.setting.sizes.edges[-1])
+
+
+def training_bytes(job: Job) -> float:
+    """To train all workers in one process. At the end the model is joined and reordered."""
+    return float(job.memory_bytes().sum()) + job.loading_bytes() + 2 * _model_bytes(job)
+
+
+def require_room_here(job: Job, in_one_process: bool) -> None:
+    """At the end the model is joined and reordered, and from ranks it arrives as one copy more."""
+    processes, copies = (1, 2) if in_one_process else (job.workers, 3)
+    loading = processes * (job.loading_bytes() + _PROCESS_BYTES)
+    require_memory(
+        float(job.memory_bytes().sum()) + loading + copies * _model_bytes(job), "this run"
+    )
+
+
+def require_room_on(job: Job, seats: Sequence[Seat]) -> None:
+    needs = job.memory_bytes() + job.loading_bytes() + _PROCESS_BYTES
+    needs[0] += 3 * _model_bytes(job)
+    for host, ranks in _ranks_by_host(seats[: job.workers]).items():
+        if (needed := needs[ranks].sum()) > (has := seats[ranks[0]].memory_bytes):
+            raise InputError(
+                f"this run needs about {show_bytes(needed)} of memory for the {len(ranks)} of its "
+                f"ranks on {host}, and may use {show_bytes(has)} there"
+            )
+
+
+def cores_a_rank(seats: Sequence[Seat]) -> int:
+    """The least that any has to itself, or else 1."""
+    shares = (
+        len(frozenset[int]().union(*(seats[rank].cores for rank in ranks))) // len(ranks)
+        for ranks in _ranks_by_host(seats).values()
+    )
+    return max(1, min(*shares, *(len(seat.cores) for seat in seats)))
+
+
+def seating_notes(job: Job, seats: Sequence[Seat]) -> Iterator[str]:
+    seats = seats[: job.workers]
+    hosts, nodes = _ranks_by_host(seats), job.site.node_of
+    pairs = {(seat.host, node) for seat, node in zip(seats, nodes.tolist(), strict=True)}
+    if len(hosts) != (used := len(np.unique(nodes))):
+        yield f"The ranks ran on {counted(len(hosts), 'host')}; the scenario has them on {used}."
+    elif len(pairs) != used:
+        yield "The launcher grouped the ranks on its hosts otherwise than the scenario does."
+    if job.threads > (cores := cores_a_rank(seats)):
+        yield (
+            f"A rank's {job.threads} threads had {counted(cores, 'core')}; give srun "
+            "--cpus-per-task, or Open MPI's mpiexec --bind-to none."
+        )

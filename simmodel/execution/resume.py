@@ -1,0 +1,223 @@
+"""Decides where a real run starts, and when it keeps checkpoints.
+
+Keeps resumed work on the generated corpus that it began with.
+
+Saved work records the keys in which a corpus differs from the plain law, and not from the defaults,
+so refitting the defaults cannot change the data under a checkpoint or a journal.
+
+How a checkpoint records the reading of its data file.
+
+One that records none was made when tables were read by a guess, and its file may now need a key.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..data.cache import remembered
+from ..data.reading import DataFile, Purpose, read_data
+from ..job.base import Job
+from ..program.checkpoints import Checkpointing
+from ..program.ranks import from_first_rank
+from ..results.failures import best_interval
+from ..spec.checkpoints import (
+    MANIFEST_FILE,
+    START_ANEW,
+    Manifest,
+    read_manifest,
+    remove_parts,
+    write_manifest,
+)
+from ..spec.data import PLAIN_LAW, READING_KEYS, CorpusShape
+from ..spec.errors import InputError
+from ..spec.records import read_fields
+from ..spec.results import RESULT_FILE
+from ..spec.scenario import Scenario
+from ..spec.workloads import FILE_KEYS, NmfSpec
+
+
+def corpus_shape(scenario: Scenario) -> CorpusShape | None:
+    shape = getattr(scenario.workload, "shape", None)
+    return shape if isinstance(shape, CorpusShape) else None
+
+
+def recorded_keys(shape: CorpusShape) -> dict[str, object]:
+    """The sizes, and the keys that differ from the plain law."""
+    keys = shape.model_dump(mode="json", exclude_defaults=True)
+    keys |= shape.model_dump(mode="json", include=set(PLAIN_LAW))
+    return {key: value for key, value in keys.items() if value != PLAIN_LAW.get(key)}
+
+
+def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
+    """The plain law's value for each key that neither the scenario nor the saved work gives."""
+    if (shape := corpus_shape(scenario)) is None:
+        return scenario
+    left_out = PLAIN_LAW.keys() - shape.model_fields_set - set(recorded)
+    shape = shape.model_copy(update={key: PLAIN_LAW[key] for key in left_out})
+    workload = scenario.workload.model_copy(update={"shape": shape})
+    return scenario.model_copy(update={"workload": workload})
+
+
+READING = "the keys that read the data"
+
+
+def pop_reading(workload: dict[str, Any]) -> str | None:
+    """Take those keys out of a workload's, and give them as one text, even if there are none."""
+    keys = {key: workload.pop(key) for key in READING_KEYS if key in workload}
+    return json.dumps(keys) if "data" in workload else None
+
+
+def held_as_saved(scenario: Scenario, recorded: Mapping[str, str]) -> Scenario:
+    """NMF held a dense table as sparse if it took a guess, and divided its rows accordingly."""
+    if READING in recorded or not isinstance(spec := scenario.workload, NmfSpec) or not spec.data:
+        return scenario
+    data = remembered(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))
+    has_row_names = any("a dense table, without column 1" in note for note in data.notes)
+    if not has_row_names and not (spec.format == "dense" and data.dimensions[1] <= 6):
+        return scenario
+    return scenario.model_copy(update={"workload": spec.model_copy(update={"sparse": True})})
+
+
+_DEFAULT_SECONDS = 600.0
+_FREE_TO_CHANGE = {
+    *("iterations", "target", "tolerance", "evaluate_every", "sample", "vocabulary"),
+    *("workers_per_node", "placement", "ring_order", "staleness", "encoding", "storage"),
+}
+
+
+def identity(job: Job) -> dict[str, str]:
+    """Defaults are left out, so that a key which a later version adds changes nothing."""
+    spec, ring = job.scenario.workload, job.site.ring
+    workload = spec.model_dump(mode="json", exclude_defaults=True) | {"kind": spec.kind}
+    if shape := corpus_shape(job.scenario):
+        workload["shape"] = recorded_keys(shape)
+    for key in set(FILE_KEYS) & workload.keys() - _FREE_TO_CHANGE:
+        try:
+            with Path(workload[key]).open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        except OSError as error:
+            problem = f"cannot read {workload[key]}: {error.strerror}"
+            raise InputError(problem, key=("workload", key)) from None
+        workload[key] = f"a file whose SHA-256 begins {digest[:16]}"
+    strategy = job.settled_strategy().model_dump(mode="json", exclude_defaults=True)
+    strategy = {key: strategy[key] for key in job.strategy_keys() if key in strategy}
+    fields = {
+        READING: pop_reading(workload),
+        "workload": workload,
+        "strategy": strategy | {"workers": len(ring), "threads": job.threads},
+        "seed": job.scenario.seed,
+        "the order of the ring": ring.tolist() if (ring[1:] < ring[:-1]).any() else None,
+        "the iterations that are sampled": getattr(spec, "earlier_samples", ()) or None,
+    }
+    return dict(_flat("", fields))
+
+
+def _flat(path: str, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in fields.items():
+        if (key in _FREE_TO_CHANGE and path.count(".") == 1) or value is None:
+            continue
+        if isinstance(value, dict):
+            yield from _flat(f"{path}{key}.", value)
+        else:
+            yield path + key, value if isinstance(value, str) else json.dumps(value)
+
+
+def require_resumable(job: Job) -> None:
+    if not job.trains:
+        kind = job.scenario.workload.kind
+        raise InputError(f"{kind} trains no model, so it keeps no checkpoint", where="--resume")
+    if job.scenario.replications > 1:
+        raise InputError("a checkpoint is of one run, not of several", key=("replications",))
+
+
+def on_saved_data(scenario: Scenario, folder: Path) -> Scenario:
+    """With its corpus generated, or its matrix held, as for the folder's checkpoint."""
+    found = from_first_rank(lambda: read_manifest(folder))
+    if found is None or not found.iteration:
+        return scenario
+    scenario = held_as_saved(scenario, found.job)
+    return with_plain_law(scenario, [key.removeprefix("workload.shape.") for key in found.job])
+
+
+def to_resume(job: Job, folder: Path) -> Manifest | None:
+    """The folder's checkpoint. It is refused if it holds another job's progress."""
+    if (found := read_manifest(folder)) is None:
+        return None
+    own, where = identity(job), str(folder / MANIFEST_FILE)
+    if READING not in found.job:
+        own.pop(READING, None)
+    for key in own | found.job:
+        if own.get(key) != found.job.get(key):
+            if not found.iteration:
+                return None
+            then, now = (each.get(key, "the default") for each in (found.job, own))
+            problem = f"it was made with {key} as {then}, and this run has {now}; {START_ANEW}"
+            raise InputError(problem, where=where)
+    if found.iteration >= job.iterations:
+        problem = f"the checkpoint is already at iteration {found.iteration}; {START_ANEW}"
+        raise InputError(problem, key=("workload", "iterations"))
+    return found
+
+
+def iterations_saved(out: Path) -> int:
+    """The length of the run whose result is in an output folder, or 0 if it has no result."""
+    if not os.path.lexists(path := out / RESULT_FILE):
+        return 0
+    with suppress(InputError):
+        fields = read_fields(path)
+        if fields.get("source") == "measured" and isinstance(fields.get("iteration_seconds"), list):
+            return len(fields["iteration_seconds"])
+    problem = f"{path} is not the result of a run; move it, or add --force to replace it"
+    raise InputError(problem, where="--resume")
+
+
+def require_no_progress(folder: Path) -> None:
+    if (found := read_manifest(folder)) and found.iteration:
+        raise InputError(
+            f"{folder} holds a run up to iteration {found.iteration}; "
+            "add --resume to go on with it, or --force to start anew",
+            where="--out",
+        )
+
+
+def begin(job: Job, folder: Path, found: Manifest | None, keeps: bool) -> Checkpointing | None:
+    """A first manifest claims the folder, so that `--resume` works however early the run ends."""
+    every = _interval(job) if keeps else None
+    if found is None:
+        if not keeps:
+            return None
+        discard(folder)
+        found = Manifest(job=identity(job), every=every or _DEFAULT_SECONDS)
+        write_manifest(folder, found)
+    start = replace(found, every=every or found.every)
+    return Checkpointing(folder.absolute(), start, uuid.uuid4().hex, job.workers)
+
+
+def _interval(job: Job) -> int | float | None:
+    if (given := job.scenario.checkpoint) is None:
+        return None
+    if given.every == "best":
+        return best_interval(job, job.closed_form().seconds * job.iterations, job.iterations)
+    return given.every
+
+
+def discard(folder: Path) -> None:
+    """Only the files that a run wrote. The manifest goes first, so that it never lacks one."""
+    with suppress(OSError):
+        (folder / MANIFEST_FILE).unlink(missing_ok=True)
+        remove_parts(folder)
+        folder.rmdir()
+
+
+def newly_kept(plan: Checkpointing) -> int | None:
+    """The last iteration that this start of the run has put into a checkpoint."""
+    found = read_manifest(plan.folder)
+    return found.iteration if found and found.stamp == plan.stamp else None

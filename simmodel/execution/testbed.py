@@ -1,0 +1,96 @@
+"""A job on a test bed: the executor that builds its network, and the cluster that this gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from importlib import metadata
+
+import numpy as np
+
+from ..cluster.blueprint import blueprint_of
+from ..cluster.fabric import Fabric
+from ..cluster.nodes import Nodes
+from ..job.base import Job
+from ..job.site import Site
+from ..program.executor import Executor
+from ..spec.cluster import Cluster
+from ..spec.errors import InputError
+from ..spec.host import launch, local_cores
+from ..spec.network import Network
+from ..spec.units import show_rate
+
+_PROBED_HOSTS = 8
+_SHAPED_BYTES_A_CORE_SECOND = 125e6
+"""What is safe to expect of a core that forwards packets beside its other work."""
+
+
+def testbed_for(job: Job, executor: str | None) -> Executor:
+    return testbed_at(job.scenario.cluster, job.site, executor)
+
+
+def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
+    if launch() or executor not in (None, "mpi"):
+        problem = "a test bed starts MPI ranks of its own, with no other launcher or executor"
+        raise InputError(problem, where="--testbed")
+    if len(site.used_nodes) < 2:
+        raise InputError(
+            "all workers are on one node, so there is no network to build; "
+            "give a cluster of several nodes, such as --cluster testbed",
+            where="--testbed",
+        )
+    blueprint = blueprint_of(cluster.network, site.fabric, site.node_of)
+    notes = [f"The {blueprint.hosts} hosts of the test bed shared {local_cores()} cores."]
+    notes += _left_out(cluster)
+    asked = sum(hop.bytes_per_second for hop in blueprint.hops if hop.leaves < blueprint.hosts)
+    if asked > _SHAPED_BYTES_A_CORE_SECOND * local_cores():
+        notes.append(
+            f"The hosts can send {show_rate(asked)} in all, which may be more than this machine "
+            "can forward. Lower cluster.network.bandwidth."
+        )
+    (entry,) = metadata.entry_points(group="simmodel.testbeds", name="namespaces")
+    bed: Executor = entry.load()(blueprint, tuple(notes))
+    return bed
+
+
+def whole_site(cluster: Cluster) -> Site:
+    """A rank on each node, for a cluster with no scenario."""
+    fabric = Fabric(cluster.network, Nodes(cluster.nodes))
+    nodes = np.arange(min(fabric.nodes.count, _PROBED_HOSTS))
+    fabric.require_connected(nodes)
+    return Site(fabric, nodes, nodes, nodes)
+
+
+def as_built(cluster: Cluster) -> Cluster:
+    """Without what a test bed does not reproduce."""
+    plain = {"speed": 1.0, "cores": local_cores(), "disk": None, "accelerator": None}
+    return cluster.model_copy(
+        update={
+            "nodes": tuple(group.model_copy(update=plain) for group in cluster.nodes),
+            "network": _without_delays(cluster.network).model_copy(update={"within_node": None}),
+            "stragglers": (),
+            "jitter": 0.0,
+        }
+    )
+
+
+def _without_delays(network: Network) -> Network:
+    instant = {"latency": None}
+    return network.model_copy(
+        update={
+            "link_latency": 0.0,
+            "global_latency": None,
+            "links": tuple(link.model_copy(update=instant) for link in network.links),
+            "degraded": tuple(
+                change.model_copy(update=instant)
+                for change in network.degraded
+                if change.bandwidth or change.capacity
+            ),
+        }
+    )
+
+
+def _left_out(cluster: Cluster) -> Iterator[str]:
+    if _without_delays(cluster.network) != cluster.network:
+        yield "A test bed adds no delay to its links, so their stated latency has no effect."
+    if cluster.stragglers or cluster.jitter or any(group.speed != 1 for group in cluster.nodes):
+        yield "A test bed's hosts all compute at this machine's speed."

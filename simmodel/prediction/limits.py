@@ -1,0 +1,145 @@
+"""How long a simulation will itself take, so that one of hours says so before it starts.
+
+How much memory a simulation will itself take, so that one too large is refused before it starts.
+
+The bytes for each thing are those of CPython's objects and of the kernel's tables, rounded up.
+`python benchmarks/memory.py` compares the sum with the measured peak.
+"""
+
+from __future__ import annotations
+
+from ..execution.memory_check import training_bytes
+from ..job.base import Job
+from ..job.simulation_size import SimulationSize
+from ..program.executor import Progress
+from ..spec.errors import InputError
+from ..spec.host import require_memory, resident_bytes
+from ..spec.units import show_seconds
+from ..strategies.setting import OPERATION_EFFORT
+from .watching import most_spans
+
+EFFORT_A_SECOND = 3e6
+"""Messages of a schedule, on one core."""
+_WORTH_SAYING_SECONDS = 30.0
+
+
+def expected_seconds(job: Job, iterations: int) -> float:
+    """Of this machine's time, for all replications. It may be off by a factor of three."""
+    scenario, effort = job.scenario, job.effort()
+    if (job.real or scenario.simulation.solver == "plain") and not job.has_servers:
+        effort *= OPERATION_EFFORT  # schedules go through Python too
+    seconds = effort / EFFORT_A_SECOND
+    if not job.real:
+        return seconds * iterations * scenario.replications
+    if job.trains:
+        seconds += float(job.closed_form().compute_seconds.sum()) * job.threads
+    return seconds * iterations
+
+
+def announcing(job: Job, iterations: int, progress: Progress) -> Progress:
+    """Refuses what would pass the scenario's limit. Progress then tells of a long wait."""
+    seconds, limit = expected_seconds(job, iterations), job.scenario.simulation.time_limit
+    workload = job.scenario.workload
+    stops = job.real and any(getattr(workload, key, None) for key in ("target", "tolerance"))
+    if seconds / (iterations if stops else 1) > limit:
+        problem = (
+            f"simulating this would take about {_roughly(seconds)}, and the "
+            f"limit is {show_seconds(limit)}; {_ways_out(job, iterations)}, or raise the limit"
+        )
+        raise InputError(problem, key=("simulation", "time_limit"))
+    if seconds < _WORTH_SAYING_SECONDS:
+        return progress
+    wait = f"{'up to' if stops else 'about'} {_roughly(seconds)}"
+    progress(f"simulating, for {wait}", 0.0)
+    return lambda activity, done: progress(f"{activity}, for {wait}", done)
+
+
+def _roughly(seconds: float) -> str:
+    number, unit = show_seconds(seconds).replace(",", "").split()
+    return f"{float(f'{float(number):.1g}'):,.0f} {unit}"
+
+
+def _ways_out(job: Job, iterations: int) -> str:
+    settings, many = job.scenario.simulation, iterations > 1
+    ways = {
+        "use `estimate`": True,
+        "leave out --numerics": job.real,
+        "take the compiled solver": settings.solver == "plain",
+        "let it extrapolate": many and not settings.extrapolate and job.is_periodic(),
+        "take fewer iterations": iterations == job.iterations and many,
+        "take fewer replications": job.scenario.replications > 1 and not job.real,
+    }
+    return ", ".join(way for way, helps in ways.items() if helps)
+
+
+_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
+_PROGRAM_BYTES, _OPERATION_BYTES = 7_500, 3_000
+_STEP_BYTES, _NUMBER_BYTES = 1_500, 24
+_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 160, 300, 2_000
+_ITERATION_BYTES = 80
+_FIGURE_BYTES, _FIGURES_A_PROCESS = 32, 12
+"""Each replication keeps its figures, and they are copied to be averaged."""
+_PROGRAM_SPAN_BYTES, _SCHEDULE_SPAN_BYTES = 400, 150
+_SPANS_AN_OPERATION, _SPANS_A_STEP = 15, 4
+_FEWER_WORKERS, _ESTIMATE = "use fewer workers", "or use `estimate`"
+_HEADROOM = 0.2
+"""A running simulation stops when it could not grow by this share any more."""
+
+
+def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dict[str, float]:
+    """The bytes that a simulation adds to this process, by the advice that lowers them.
+
+    `job` has sizes only, even where the simulation will have `numerics`.
+    """
+    size, links = job.simulation_size(), len(job.site.fabric.bandwidth)
+    replications = 1 if numerics else job.scenario.replications
+    figures = job.workers * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
+    return {
+        _FEWER_WORKERS: job.workers * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
+        + _NUMBER_BYTES * size.numbers
+        + _OPERATION_BYTES * size.operations
+        + _STEP_BYTES * size.steps,
+        "use fewer workers or servers": _PROGRAM_BYTES * size.programs,
+        "use a model that takes no row locks": _ROW_BYTES * size.rows
+        + _VISIT_BYTES * size.visits
+        + _LOCK_BYTES * size.locks,
+        "describe a smaller cluster": _LINK_BYTES * links,
+        "take fewer iterations": _ITERATION_BYTES * job.iterations,
+        "take fewer replications": _FIGURE_BYTES * figures * replications,
+        "add --no-explain and leave out --trace": _log_bytes(job, size) if watched else 0,
+        "leave out --numerics": training_bytes(job) if numerics else 0,
+    }
+
+
+def _log_bytes(job: Job, size: SimulationSize) -> float:
+    """Of a watched run, whose log is bounded."""
+    operations = job.workers + size.programs + size.operations + size.visits
+    steps = job.workers * size.steps
+    of_programs, of_schedules = most_spans(
+        steps + _SPANS_AN_OPERATION * OPERATION_EFFORT * operations
+    )
+    by_programs = min(of_programs, _SPANS_AN_OPERATION * operations * job.iterations)
+    by_schedules = min(of_schedules, _SPANS_A_STEP * steps * job.iterations)
+    return _PROGRAM_SPAN_BYTES * by_programs + _SCHEDULE_SPAN_BYTES * by_schedules
+
+
+def within_memory(
+    job: Job, progress: Progress, watched: bool = False, numerics: bool = False
+) -> Progress:
+    """Refuse a simulation that would not fit. The progress that is returned stops one that grows
+    beyond what could be foreseen, such as a user's program whose messages pile up."""
+    purpose = "training all workers here" if numerics else "simulating this"
+    # Counting the rest takes long where the workers alone are far too many.
+    require_memory(_PROCESS_BYTES * job.workers, purpose, advice=f"{_FEWER_WORKERS}, {_ESTIMATE}")
+    parts = memory_parts(job, watched, numerics)
+    advice = f"{max(parts, key=lambda way: parts[way])}, {_ESTIMATE}"
+    held_at_first = resident_bytes()
+    require_memory(sum(parts.values()), purpose, advice=advice, held_bytes=held_at_first)
+
+    def checking(activity: str, done: float) -> None:
+        held = resident_bytes()
+        more = _HEADROOM * (held - held_at_first)
+        require_memory(more, "going on with this simulation", advice=advice, held_bytes=held)
+        progress(activity, done)
+
+    return checking

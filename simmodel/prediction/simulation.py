@@ -1,0 +1,146 @@
+"""Simulates a job whole, or, if that is long, enough iterations to know the steady pace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..engine.driver import Simulation
+from ..job.base import Job
+from ..program.executor import Progress
+from ..program.metrics import Tally
+from ..results.metrics import Figures, from_tally
+from ..spec.arrays import Floats
+from .limits import EFFORT_A_SECOND, announcing
+
+Simulator: TypeAlias = Callable[[Job, int, Progress], Tally]
+"""Is given the number of iterations."""
+
+_WORTH_EXTRAPOLATING = EFFORT_A_SECOND
+_WORTH_SETTLING = 4 * EFFORT_A_SECOND
+_FIRST_TRIAL, _SETTLING_TRIAL = 4, 16
+_STEADY, _WANDERING = 0.02, 0.08
+_IN_STEP = 0.01
+"""The share of a trial by which a worker may end early, or its lead may grow."""
+_TIMES = ("worker_seconds", "compute_seconds", "lock_wait_seconds", "phase_seconds")
+
+
+def simulated_tally(job: Job, iterations: int, progress: Progress) -> Tally:
+    simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
+    return simulation.run(job.programs(range(job.workers), iterations), iterations, progress)
+
+
+def simulated_figures(
+    job: Job, progress: Progress, simulator: Simulator = simulated_tally
+) -> tuple[Figures, int]:
+    """The figures, and how many iterations were played for them."""
+
+    def simulate(iterations: int, by: Simulator = simulator) -> Figures:
+        return from_tally(job, by(job, iterations, announcing(job, iterations, progress)))
+
+    if (
+        job.scenario.simulation.extrapolate
+        and job.is_periodic()
+        and job.effort() * job.iterations > _WORTH_EXTRAPOLATING
+    ):
+        trial = max(_FIRST_TRIAL, int(_WORTH_EXTRAPOLATING / 4 / job.effort()))
+        while 2 * trial <= job.iterations:
+            whole = _extrapolated(job, simulate(trial), lambda n: simulate(n, simulated_tally))
+            if whole:
+                return whole, trial
+            trial *= 4
+    return simulate(job.iterations), job.iterations
+
+
+def shortcut_note(job: Job, played: int) -> str | None:
+    if played == job.iterations:
+        return None
+    return (
+        f"Extrapolated from {played} steady iterations to {job.iterations}. "
+        "simulation.extrapolate: false simulates them all."
+    )
+
+
+def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) -> Figures | None:
+    """The whole run, or None if the trial does not show how it goes on.
+
+    A trial has a start and an end unlike the rest. The pace is steady when the two halves of
+    what lies between them agree. If the workers also end together, every figure grows in
+    proportion. If not, a second trial of half the length tells what grows from what happens once.
+    """
+    played = len(trial.iteration_seconds)
+    inner = trial.iteration_seconds[max(1, played // 8) : played - max(1, played // 8)]
+    early, late = (half.mean() for half in np.array_split(inner, 2))
+    pace, tolerance = float(inner.mean()), _STEADY
+    if _wanders(job, trial):
+        if 4 * played * job.effort() > _WORTH_SETTLING:
+            tolerance = _WANDERING
+        elif played < _SETTLING_TRIAL or inner.std() > _STEADY * pace:
+            return None
+    if not math.isclose(early, late, rel_tol=tolerance):
+        return None
+    more = job.evaluations(job.iterations) / job.evaluations(played)
+    if _leads(job, trial).max() <= _IN_STEP * trial.seconds:
+        return trial.stretched(job.iterations, pace, more)
+    half = simulate(played // 2)
+    gained, added_seconds = _leads(job, trial) - _leads(job, half), trial.seconds - half.seconds
+    added_pace = added_seconds / (played - played // 2)
+    if not math.isclose(added_pace, pace, rel_tol=tolerance):
+        return None
+    # A worker that pulls ahead may be held up later, by a wait that has not yet reached it.
+    if job.greatest_lead() is None and np.abs(gained).max() > _IN_STEP * added_seconds:
+        return None
+    # The last iterations are quicker once some workers have ended, and only this pace has those.
+    whole = _continued(job, half, trial, trial.stretched(job.iterations, added_pace, more))
+    return _with_leads_bounded(job, whole, added_pace)
+
+
+def _wanders(job: Job, trial: Figures) -> bool:
+    """Whether workers go at their own pace, and the slowest waits for servers or the network.
+
+    They then start by queueing together and drift apart only slowly, so a short or irregular
+    trial is lengthened. Their pace may never be exact, so that ends when it would take long.
+    """
+    waits = trial.compute_seconds.max() < (1 - 2 * _STEADY) * trial.seconds
+    return bool(job.has_servers and job.greatest_lead() and waits)
+
+
+def _leads(job: Job, figures: Figures) -> Floats:
+    """How long before the end of the run each worker ends."""
+    return figures.seconds - figures.worker_seconds[: len(job.site.ring)]
+
+
+def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figures:
+    """`whole`, with each worker's times on the straight line through the two trials."""
+    first, second = len(half.iteration_seconds), len(trial.iteration_seconds)
+    onward = (job.iterations - second) / (second - first)
+
+    def line(short: Floats, long: Floats) -> Floats:
+        return np.asarray(long + onward * np.maximum(long - short, 0))
+
+    times: dict[str, Any] = {
+        name: line(getattr(half, name), getattr(trial, name)) for name in _TIMES
+    }
+    ends = np.minimum(times["worker_seconds"], whole.seconds)
+    ends[len(job.site.ring) :] = whole.worker_seconds[len(job.site.ring) :]
+    working = times["compute_seconds"] + times["lock_wait_seconds"]
+    times["worker_seconds"] = np.maximum(ends, np.minimum(working, whole.seconds))
+    earlier = np.zeros_like(trial.locks)
+    _, here, there = np.intersect1d(trial.lock_rows, half.lock_rows, return_indices=True)
+    earlier[here] = half.locks[there]
+    return replace(whole, locks=line(earlier, trial.locks), **times)
+
+
+def _with_leads_bounded(job: Job, whole: Figures, steady_seconds: float) -> Figures:
+    """Under bounded staleness s, a last iteration waits until the slowest has s + 1 left."""
+    lead, workers = job.greatest_lead(), len(job.site.ring)
+    if lead is None or lead + 1 >= job.iterations:
+        return whole
+    ends = whole.worker_seconds.copy()
+    may_start = ends[:workers].max() - (lead + 1) * steady_seconds
+    ends[:workers] = np.maximum(ends[:workers], may_start + ends[:workers] / job.iterations)
+    return replace(whole, worker_seconds=ends)

@@ -1,0 +1,267 @@
+"""Finds the resource that limits a job, by predicting it again with each one doubled.
+
+A job's cluster with one of its resources twice as good.
+
+Chooses how to predict a simulation's what-ifs, so that they take little time beside it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from ..cost.accelerators import profile_of
+from ..engine.driver import Simulation
+from ..job.base import Job
+from ..program.executor import Progress
+from ..program.kernels import DOWNLOAD, UPLOAD
+from ..program.metrics import MOVED
+from ..program.operations import Way
+from ..results.metrics import Figures
+from ..spec.accelerators import Accelerator
+from ..spec.calibration import Channel, DeviceCalibration, KernelCurve
+from ..spec.cluster import Cluster, Straggler
+from ..spec.network import Network, WithinNode
+from ..spec.results import Limit, Resource
+from ..spec.section import Section
+from .limits import EFFORT_A_SECOND
+
+S = TypeVar("S", bound=Section)
+
+
+def changed(section: S, **changes: object) -> S:
+    return section.model_copy(update=changes)
+
+
+def scaled(section: S, factor: float, *keys: str) -> S:
+    """With those of the keys that it has, and that are set, multiplied by the factor."""
+    values = {key: getattr(section, key, None) for key in keys}
+    return changed(section, **{key: factor * v for key, v in values.items() if v is not None})
+
+
+def ranges_scaled(channel: Channel | None, factor: float, key: str) -> Channel | None:
+    ranges = channel and tuple(scaled(each, factor, key) for each in channel.ranges)
+    return channel and changed(channel, ranges=ranges)
+
+
+def _links_scaled(network: Network, factor: float, *keys: str) -> Network:
+    listed = {
+        name: tuple(scaled(each, factor, *keys) for each in getattr(network, name))
+        for name in ("links", "switches", "degraded")
+    }
+    within = network.within_node and scaled(network.within_node, factor, *keys)
+    return changed(scaled(network, factor, *keys), **listed, within_node=within)
+
+
+def _wider_links(job: Job) -> Cluster:
+    cluster = job.scenario.cluster
+    network = cluster.network
+    if network.within_node is None and job.machine.calibration.within_node is None:
+        network = changed(network, within_node=WithinNode())
+    return changed(cluster, network=_links_scaled(network, 2, "bandwidth", "uplink", "global_link"))
+
+
+def _shorter_delays(job: Job) -> Cluster:
+    cluster, costs = job.scenario.cluster, job.machine.calibration
+    channels = {
+        name: ranges_scaled(getattr(costs, name), 0.5, "overhead")
+        for name in ("within_node", "between_nodes")
+    }
+    network = _links_scaled(cluster.network, 0.5, "link_latency", "global_latency", "latency")
+    return changed(cluster, network=network, calibration=changed(costs, **channels))
+
+
+def _servers_slowed(job: Job, cluster: Cluster, slowdown: float) -> Cluster:
+    """A file may not give a slowdown below 1, but the simulator takes any."""
+    servers = range(len(job.site.ring), job.workers)
+    slowed = (Straggler.model_construct(worker=each, slowdown=slowdown) for each in servers)
+    return changed(cluster, stragglers=(*cluster.stragglers, *slowed))
+
+
+def _faster_workers(job: Job) -> Cluster:
+    cluster = job.scenario.cluster
+    nodes = tuple(scaled(group, 2, "speed") for group in cluster.nodes)
+    return _servers_slowed(job, changed(cluster, nodes=nodes), 2)
+
+
+def _faster_servers(job: Job) -> Cluster:
+    return _servers_slowed(job, job.scenario.cluster, 0.5)
+
+
+def _faster_disks(job: Job) -> Cluster:
+    def faster(disk: S | None) -> S | None:
+        return disk and scaled(scaled(disk, 2, "bandwidth", "read", "write"), 0.5, "latency")
+
+    cluster, costs = job.scenario.cluster, job.machine.calibration
+    nodes = tuple(changed(group, disk=faster(group.disk)) for group in cluster.nodes)
+    return changed(cluster, nodes=nodes, calibration=changed(costs, disk=faster(costs.disk)))
+
+
+def _faster_devices(
+    job: Job, rates: tuple[str, ...], delays: tuple[str, ...], copies: bool
+) -> Cluster:
+    """Changes these figures of the profiles, and the measured curves of copies or of kernels."""
+
+    def described(accelerator: Accelerator) -> Accelerator:
+        profile = profile_of(accelerator, ())
+        figures = {key: 2 * getattr(profile, key) for key in rates}
+        return changed(accelerator, **figures, **{key: getattr(profile, key) / 2 for key in delays})
+
+    def halved(curve: KernelCurve) -> KernelCurve:
+        points = tuple(scaled(point, 0.5, "per_unit", "per_row") for point in curve.points)
+        return changed(curve, per_call=curve.per_call / 2, points=points)
+
+    def measured(device: DeviceCalibration) -> DeviceCalibration:
+        curves = {
+            name: halved(curve) if (name in (UPLOAD, DOWNLOAD)) == copies else curve
+            for name, curve in device.kernels.items()
+        }
+        return changed(device, kernels=curves)
+
+    cluster, costs = job.scenario.cluster, job.machine.calibration
+    nodes = tuple(
+        changed(group, accelerator=group.accelerator and described(group.accelerator))
+        for group in cluster.nodes
+    )
+    devices = {name: measured(device) for name, device in costs.devices.items()}
+    return changed(cluster, nodes=nodes, calibration=changed(costs, devices=devices))
+
+
+def _faster_accelerators(job: Job) -> Cluster:
+    rates = "flops", "memory_bandwidth", "clock"
+    return _faster_devices(job, rates, ("memory_latency", "launch"), copies=False)
+
+
+def _faster_device_links(job: Job) -> Cluster:
+    return _faster_devices(job, ("link_bandwidth",), ("link_latency",), copies=True)
+
+
+UPGRADES: dict[Resource, Callable[[Job], Cluster]] = {
+    "compute": _faster_workers,
+    "servers": _faster_servers,
+    "bandwidth": _wider_links,
+    "latency": _shorter_delays,
+    "disk": _faster_disks,
+    "accelerator": _faster_accelerators,
+    "device_link": _faster_device_links,
+}
+
+
+_ALL_SAVINGS = 0.7
+"""A half, and a margin: a faster resource can also change the order in a queue for the better."""
+
+
+def limit_of(
+    job: Job,
+    figures: Figures,
+    predict: Callable[[Job], float],
+    seconds: float,
+    source: Literal["simulated", "estimated"],
+) -> Limit | None:
+    """`predict` gives `seconds` for the job as it is. None if the job takes no time.
+
+    A run is as long as its longest chain of operations, and doubling a resource halves at most its
+    part of that chain. So all the savings together are about a half at most, and the search ends
+    once the best one is larger than all that is left.
+    """
+    if not (seconds and figures.seconds):
+        return None
+    savings: dict[Resource, float] = {}
+    for resource in _likeliest_first(job, figures):
+        upgraded = job.with_hardware(UPGRADES[resource](job))
+        savings[resource] = max(0.0, 1 - predict(upgraded) / seconds)
+        if max(savings.values()) >= _ALL_SAVINGS - sum(savings.values()):
+            break
+    best = max(savings, key=lambda resource: round(savings[resource], 6))
+    return Limit(best, round(savings[best], 6), source)
+
+
+def estimated_limit(job: Job, figures: Figures, iteration_seconds: float) -> Limit | None:
+    """`iteration_seconds` is the job's own closed form."""
+    return limit_of(
+        job, figures, lambda other: other.closed_form().seconds, iteration_seconds, "estimated"
+    )
+
+
+def _likeliest_first(job: Job, figures: Figures) -> list[Resource]:
+    """The resources that the job uses, by a rough guess at how long each is busy."""
+    machine, computing = job.machine, float(figures.compute_seconds[: len(job.site.ring)].max())
+    busy: dict[Resource, float] = {}
+    if job.uses("accelerator") and not machine.accelerators.on_host.all():
+        busy["accelerator"] = computing
+        busy["device_link"] = _moving_seconds(job, figures, ("upload", "download"))
+    has_disks = machine.outgrows_cache.any() or any(group.disk for group in machine.cluster.nodes)
+    if has_disks and (moving := _moving_seconds(job, figures, ("read", "write"))):
+        busy["disk"] = moving
+    busy["compute"] = computing
+    if job.workers > len(job.site.ring):
+        busy["servers"] = (figures.seconds - computing) / 2
+    if job.workers > 1:
+        fabric, sent = job.site.fabric, figures.bytes_sent.max()
+        if figures.link_bytes.any():
+            busy["bandwidth"] = float((figures.link_bytes / fabric.bandwidth).max())
+        else:
+            apart = len(job.site.used_nodes) > 1
+            busy["bandwidth"] = sent / (fabric.bandwidth.min() if apart else machine.port_bandwidth)
+        busy["latency"] = 0.0
+    return sorted(busy, key=lambda resource: -busy[resource])
+
+
+def _moving_seconds(job: Job, figures: Figures, ways: tuple[Way, ...]) -> float:
+    """Of the worker that moves the most, were it alone on its link."""
+    seconds = 0.0
+    for way, sizes in zip(MOVED, figures.moved, strict=True):
+        if way in ways and sizes.any():
+            path = job.machine.transfer_path(int(sizes.argmax()), way)
+            on_link = 0 if path.link is None else 1 / job.machine.capacity[path.link]
+            seconds += sizes.max() * (path.processor_seconds_a_byte + on_link)
+    return seconds
+
+
+_SHORT, _LONGEST = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
+"""The effort of one what-if that nobody notices, and the most that it may have."""
+_AGREES = 0.02
+_CLEAR_SAVING = 0.35
+"""No other resource is then likely to save more than 15%."""
+
+
+def simulated_limit(
+    job: Job, figures: Figures, played: int, progress: Progress, with_data: bool = False
+) -> Limit | None:
+    """`figures` come from `played` iterations of this job, or of its twin `with_data`.
+
+    A short job is simulated again. For a longer one the closed form stands in, if it agrees with
+    the simulation and its answer is clear. Otherwise a quarter of the iterations do, unless the
+    closed form comes closer than they.
+    """
+
+    def seconds_of(other: Job, iterations: int) -> float:
+        if other is job and iterations == played == job.iterations and not with_data:
+            return figures.seconds
+        programs, simulation = (
+            other.programs(range(job.workers), iterations),
+            Simulation(other.machine),
+        )
+        return simulation.run(programs, iterations, lambda *_: progress("what-ifs", 1.0)).seconds
+
+    def simulated(iterations: int, seconds: float) -> Limit | None:
+        return limit_of(
+            job, figures, lambda other: seconds_of(other, iterations), seconds, "simulated"
+        )
+
+    if not figures.seconds:
+        return None
+    effort, pace = job.effort(), figures.seconds / len(figures.iteration_seconds)
+    if effort * job.iterations <= _SHORT:
+        return simulated(job.iterations, seconds_of(job, job.iterations))
+    formula = job.closed_form().seconds
+    estimated, error = estimated_limit(job, figures, formula), abs(formula / pace - 1)
+    if effort > _LONGEST or (estimated and error <= _AGREES and estimated.saving >= _CLEAR_SAVING):
+        return estimated
+    few = max(1, int(_SHORT / effort), min(played // 4, int(EFFORT_A_SECOND / effort)))
+    seconds = seconds_of(job, few)
+    return (
+        simulated(few, seconds)
+        if abs(seconds / few / pace - 1) <= max(error, _AGREES)
+        else estimated
+    )

@@ -1,0 +1,194 @@
+"""What a driver observes while programs run.
+
+Keeps what happens outside training off the training's clock and counters.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..spec.arrays import Floats
+from .operations import Evaluate, PhaseName, Way
+
+MOVED: dict[Way, str] = {
+    "read": "disk_bytes_read",
+    "write": "disk_bytes_written",
+    "upload": "bytes_to_device",
+    "download": "bytes_from_device",
+}
+COUNTERS = ("compute_seconds", "bytes_sent", "bytes_received", *MOVED.values())
+"""The fields of a worker's tally that add up."""
+
+
+@dataclass(frozen=True)
+class PhaseTally:
+    """A phase other than training. `counts` has each of COUNTERS, summed over the workers."""
+
+    seconds: float = 0.0
+    counts: Floats = field(default_factory=lambda: np.zeros(len(COUNTERS)))
+
+    def __add__(self, later: PhaseTally) -> PhaseTally:
+        return PhaseTally(self.seconds + later.seconds, self.counts + later.counts)
+
+    def __mul__(self, times: float) -> PhaseTally:
+        return PhaseTally(self.seconds * times, self.counts * times)
+
+    def beside(self, other: PhaseTally) -> PhaseTally:
+        return PhaseTally(max(self.seconds, other.seconds), self.counts + other.counts)
+
+
+@dataclass(slots=True)
+class LockTally:
+    acquisitions: int = 0
+    contended: int = 0
+    wait_seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class WorkerTally:
+    seconds: float = 0.0
+    """When the worker ended its last iteration, or else its program."""
+    compute_seconds: float = 0.0
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    disk_bytes_read: int = 0
+    disk_bytes_written: int = 0
+    bytes_to_device: int = 0
+    bytes_from_device: int = 0
+    load_seconds: float = 0.0
+    peak_memory_bytes: int | None = None
+    returned: Any = None
+
+    def moved(self, way: Way, size_bytes: int) -> None:
+        setattr(self, MOVED[way], getattr(self, MOVED[way]) + size_bytes)
+
+
+@dataclass
+class Tally:
+    """One process's share of a run, or the whole run."""
+
+    workers: dict[int, WorkerTally]
+    seconds: float = 0.0
+    iteration_ends: list[float] = field(default_factory=list)
+    """When the last worker ended each iteration."""
+    locks: defaultdict[int, LockTally] = field(default_factory=lambda: defaultdict(LockTally))
+    lock_wait_seconds: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """By the worker on whose behalf the lock was asked for."""
+    curve: list[dict[str, float | None]] = field(default_factory=list)
+    evaluate_seconds: float = 0.0
+    """Spent on snapshots, while the clock stood still."""
+    phases: defaultdict[PhaseName, PhaseTally] = field(
+        default_factory=lambda: defaultdict(PhaseTally)
+    )
+    link_bytes: Floats | None = None
+    messages: Counter[tuple[int, int, bool]] = field(default_factory=Counter)
+    """Those of a real run's training, by source, destination, and whether they had data."""
+    hosts: set[str] = field(default_factory=set)
+
+    def end_iteration(self, iteration: int, seconds: float) -> None:
+        if iteration == len(self.iteration_ends):
+            self.iteration_ends.append(seconds)
+        else:
+            self.iteration_ends[iteration] = max(self.iteration_ends[iteration], seconds)
+
+    def judge(self, evaluate: Evaluate, snapshots: dict[int, Any], seconds: float) -> bool:
+        """Adds a point to the curve, and says whether to stop."""
+        ordered = (snapshots[worker] for worker in sorted(snapshots))
+        quality, stop = evaluate.judge([snapshot for snapshot in ordered if snapshot is not None])
+        self.curve.append({"iteration": evaluate.iteration, "seconds": seconds, **quality})
+        return stop
+
+    def grant(self, row: int, client: int, waited_seconds: float, times: int = 1) -> None:
+        if row < 0:  # a batch of rows, which nobody else wants
+            return
+        lock = self.locks[row]
+        lock.acquisitions += times
+        if waited_seconds > 0:
+            lock.contended += times
+            lock.wait_seconds += waited_seconds
+            self.lock_wait_seconds[client] += waited_seconds
+
+    def absorb(self, other: Tally) -> None:
+        """Add another process's share. Each worker and each lock belongs to one process."""
+        self.workers |= other.workers
+        self.seconds = max(self.seconds, other.seconds)
+        self.locks |= other.locks
+        self.curve = self.curve or other.curve
+        self.evaluate_seconds = max(self.evaluate_seconds, other.evaluate_seconds)
+        self.hosts |= other.hosts
+        self.messages.update(other.messages)
+        for name, phase in other.phases.items():
+            self.phases[name] = self.phases[name].beside(phase)
+        for iteration, seconds in enumerate(other.iteration_ends):
+            self.end_iteration(iteration, seconds)
+        for client, seconds in other.lock_wait_seconds.items():
+            self.lock_wait_seconds[client] += seconds
+
+
+class Ledger:
+    """A driver counts everything in one tally, and tells this whenever the phase changes."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.phase: PhaseName = "train"
+        self._tally = tally
+        self._since = 0.0
+        self._trained: list[list[float]] = []
+        self._clock, self._training_clock = [0.0], [0.0]
+        self._links_then: Floats | float = 0.0
+        self._trained_links: Floats | float = 0.0
+
+    def enter(self, phase: PhaseName, now: float, link_bytes: Floats | float = 0.0) -> None:
+        workers, seconds = self._tally.workers.values(), now - self._since
+        counts = [[getattr(worker, name) for name in COUNTERS] for worker in workers]
+        if self.phase == "train":
+            self._trained = counts
+            self._trained_links = self._trained_links + (link_bytes - self._links_then)
+        else:
+            added = np.sum(np.subtract(counts, self._trained), axis=0)
+            self._tally.phases[self.phase] += PhaseTally(seconds, added)
+            for worker, kept in zip(workers, self._trained, strict=True):
+                for name, value in zip(COUNTERS, kept, strict=True):
+                    setattr(worker, name, value)
+        self._clock.append(now)
+        self._training_clock.append(self._training_clock[-1] + seconds * (self.phase == "train"))
+        self.phase, self._since, self._links_then = phase, now, link_bytes
+
+    def close(self) -> None:
+        """Once the tally has the whole run, which ended at its `seconds`."""
+        tally = self._tally
+        if len(self._clock) == 1:
+            return
+        self.enter("train", tally.seconds, 0.0 if tally.link_bytes is None else tally.link_bytes)
+        if tally.link_bytes is not None:
+            tally.link_bytes = np.asarray(self._trained_links)
+        tally.seconds = self._training_clock[-1]
+        tally.iteration_ends = self._in_training(tally.iteration_ends)
+        ends = self._in_training([worker.seconds for worker in tally.workers.values()])
+        for worker, seconds in zip(tally.workers.values(), ends, strict=True):
+            worker.seconds = seconds
+        moments = self._in_training([point["seconds"] or 0.0 for point in tally.curve])
+        for point, seconds in zip(tally.curve, moments, strict=True):
+            point["seconds"] = seconds
+
+    def so_far(self, now: float) -> Tally:
+        """A copy of the tally, closed as if the run ended now."""
+        tally, ledger = self._tally, copy.copy(self)
+        ledger._clock, ledger._training_clock = [*self._clock], [*self._training_clock]
+        ledger._tally = replace(
+            tally,
+            seconds=now,
+            workers={number: replace(worker) for number, worker in tally.workers.items()},
+            curve=[dict(point) for point in tally.curve],
+            lock_wait_seconds=tally.lock_wait_seconds.copy(),
+            phases=tally.phases.copy(),
+        )
+        ledger.close()
+        return ledger._tally
+
+    def _in_training(self, moments: list[float]) -> list[float]:
+        return list(np.interp(moments, self._clock, self._training_clock).tolist())

@@ -1,0 +1,1 @@
+"""From what a driver observed to a result: metrics, notes, uncertainty and traces."""

@@ -1,0 +1,157 @@
+"""What checkpoints and node failures add to a predicted job."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..cost.failures import Exposure
+from ..job.base import Job
+from ..job.training import TrainingJob
+from ..program.metrics import COUNTERS, PhaseTally
+from ..spec.arrays import Floats
+from ..spec.errors import InputError
+from ..spec.results import FailureOutlook
+from ..spec.seeds import generator
+from ..spec.units import show_bytes, show_seconds
+
+_MOST_ATTEMPTS, _MOST_DRAWN_FAILURES = 1e4, 1e5
+
+
+@dataclass(frozen=True)
+class Setbacks:
+    checkpoint: PhaseTally = field(default_factory=PhaseTally)
+    lost_seconds: float = 0.0
+    """To work that is done again, and to restarts."""
+    outlook: FailureOutlook | None = None
+    notes: tuple[str, ...] = ()
+
+
+def _state_bytes(job: Job) -> Floats:
+    if isinstance(job, TrainingJob):
+        own = job.setting.resident_bytes
+        return np.append(own, job.memory_bytes()[len(own) :])
+    return job.memory_bytes()
+
+
+def writes_checkpoints(job: Job) -> bool:
+    """Whether their time comes from the disks. With failures alone, the best interval needs it."""
+    given = job.scenario.checkpoint
+    return given.takes is None if given else job.scenario.cluster.failures is not None
+
+
+def _checkpoint_seconds(job: Job, sizes: Floats) -> float:
+    """All workers write at once, and those of a node share its disk."""
+    if (given := job.scenario.checkpoint) and given.takes is not None:
+        return given.takes
+    machine, node_of = job.machine, job.site.node_of
+    measured = machine.calibration.disk
+    assert measured  # a machine without one borrows the reference's
+    on_node, seconds = np.bincount(node_of, sizes)[node_of], 0.0
+    groups = job.site.fabric.nodes.group_of[node_of]
+    for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+        worker = int(members[on_node[members].argmax()])
+        path = machine.transfer_path(worker, "write")
+        if path.link is None:  # a checkpoint is synced, so it never stays in the file cache
+            latency, rate = measured.latency, measured.write
+        else:
+            latency, rate = path.latency_seconds, machine.capacity[path.link]
+        seconds = max(seconds, latency + float(on_node[worker] / rate))
+    return seconds
+
+
+def _exposure(job: Job, seconds: float, iterations: int, saving_seconds: float) -> Exposure:
+    failures = job.scenario.cluster.failures
+    assert failures
+    mtbf = failures.mtbf / len(job.site.used_nodes)
+    each = seconds / iterations
+    return Exposure(iterations, each, saving_seconds, failures.restart, mtbf, failures.shape)
+
+
+def best_interval(job: Job, seconds: float, iterations: int) -> int:
+    """In iterations, for a job that takes `seconds` with no checkpoint and no failure."""
+    if job.scenario.cluster.failures is None:
+        problem = "the best interval depends on how often nodes fail; set cluster.failures.mtbf"
+        raise InputError(problem, key=("checkpoint", "every"))
+    saving = _checkpoint_seconds(job, _state_bytes(job))
+    return _exposure(job, seconds, iterations, saving).best_interval()
+
+
+def _interval(job: Job, seconds: float, iterations: int) -> int:
+    """A checkpoint waits for the end of an iteration."""
+    if (given := job.scenario.checkpoint) is None:
+        return iterations
+    if given.every == "best":
+        return best_interval(job, seconds, iterations)
+    if isinstance(given.every, int):
+        return min(given.every, iterations)
+    share = min(1.0, given.every / seconds) if seconds else 1.0
+    return max(1, math.ceil(share * iterations - 1e-6))
+
+
+def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> Setbacks:
+    """`seconds` is the job's time without them. Failures are `drawn`, or else taken by formula."""
+    given, failures = job.scenario.checkpoint, job.scenario.cluster.failures
+    if given is None and failures is None:
+        return Setbacks()
+    sizes, every = _state_bytes(job), _interval(job, seconds, iterations)
+    saving, count = _checkpoint_seconds(job, sizes), (iterations - 1) // every
+    written = np.where(np.array(COUNTERS) == "disk_bytes_written", sizes.sum(), 0.0)
+    phase, notes = PhaseTally(saving, written) * count, []
+    if writes_checkpoints(job):
+        nodes, where = job.site.fabric.nodes, "its node's disk"
+        used = (nodes.groups[group] for group in set(nodes.group_of[job.site.used_nodes]))
+        if job.machine.borrows_disk and not all(group.disk for group in used):
+            where += ", or the bundled reference disk where a node has none"
+        notes.append(
+            f"Assumed: a checkpoint takes {show_seconds(saving)}, in which each worker writes up "
+            f"to {show_bytes(float(sizes.max()))} to {where}. checkpoint.takes states another time."
+        )
+    if given and given.every != "best" and not count:
+        notes.append("No checkpoint is saved: the job ends before the first one is due.")
+    if failures is None or not seconds:
+        return Setbacks(phase, notes=tuple(notes))
+    exposure = _exposure(job, seconds, iterations, saving)
+    if failures.shape != 1 and not drawn:
+        notes.append("cluster.failures.shape has no effect on an estimate.")
+        exposure = replace(exposure, shape=1.0)
+    outlook = _outlook(job, exposure, every, drawn)
+    lost = max(0.0, outlook.expected_seconds - seconds - phase.seconds)
+    return Setbacks(phase, lost, outlook, tuple(notes))
+
+
+def _outlook(job: Job, exposure: Exposure, every: int, drawn: bool) -> FailureOutlook:
+    best, mtbf = exposure.best_interval(), exposure.mtbf_seconds
+    if exposure.attempts(every) > _MOST_ATTEMPTS:
+        helps = exposure.attempts(best) <= _MOST_ATTEMPTS
+        advice = "set checkpoint.every: best" if helps else "no interval helps, so use fewer nodes"
+        raise InputError(
+            f"the job would hardly ever end: one of its nodes fails every {show_seconds(mtbf)}, "
+            f"and it must run {show_seconds(every * exposure.iteration_seconds)} unbroken; "
+            + advice,
+            key=("cluster", "failures"),
+        )
+    formula = exposure.expected_seconds(every)
+    seconds, count, likely = formula, formula / mtbf, None
+    if drawn and count <= _MOST_DRAWN_FAILURES:
+        times, counts = exposure.drawn(every, generator(job.scenario.seed, "failures"))
+        seconds, count, likely = (
+            float(times.mean()),
+            float(counts.mean()),
+            float(np.quantile(times, 0.95)),
+        )
+    return FailureOutlook(
+        mtbf_seconds=mtbf,
+        expected_failures=float(count),
+        expected_seconds=float(seconds),
+        formula_seconds=formula,
+        likely_within_seconds=likely,
+        checkpoint_seconds=exposure.checkpoint_seconds,
+        interval_iterations=every,
+        interval_seconds=every * exposure.iteration_seconds,
+        best_interval_iterations=best,
+        best_interval_seconds=best * exposure.iteration_seconds,
+        seconds_at_best=exposure.expected_seconds(best),
+    )

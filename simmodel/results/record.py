@@ -1,0 +1,215 @@
+"""Puts a job's figures into the result record."""
+
+from __future__ import annotations
+
+import functools
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from ..cost.pricing import Bill
+from ..job.base import Job
+from ..job.devices import accelerators_used
+from ..job.steps import phase_names
+from ..job.training import TrainingJob
+from ..program.metrics import COUNTERS, PhaseTally, Tally
+from ..spec import results
+from ..spec.results import Result, Source
+from .bottleneck import largest_part
+from .failures import Setbacks, setbacks
+from .metrics import Figures, mean_of
+from .notes import idle_settings, memory_shortfall, training_warning
+from .uncertainty import interval_of, message_notes
+
+_HOTTEST_LOCKS = 20
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in ("simmodel", "numpy", "numba", "simpy")}
+    return packages | {"python": platform.python_version()}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def provenance(
+    calibration: str | None, executor: str | None = None, hosts: Iterable[str] = ()
+) -> results.Provenance:
+    return results.Provenance(
+        dict(versions()), sorted(hosts) or [platform.node()], now(), calibration, executor
+    )
+
+
+def bill_of(job: Job) -> Bill:
+    site, network = job.site, job.scenario.cluster.network
+    return Bill(site.fabric.nodes, network, site.used_nodes, accelerators_used(job))
+
+
+def result_of(
+    job: Job,
+    name: str,
+    source: Source,
+    runs: Sequence[Figures],
+    notes: Iterable[str],
+    origin: results.Provenance,
+    **fields: Any,
+) -> Result:
+    """Of the mean of the runs."""
+    figures, site = mean_of(runs), job.site
+    seconds, sent = figures.seconds, round(float(figures.bytes_sent.sum()))
+    total_seconds = figures.load.seconds + seconds + figures.evaluate.seconds
+    if source == "measured":
+        added = Setbacks(figures.checkpoint)
+    else:
+        added = setbacks(job, total_seconds, len(figures.iteration_seconds), source == "simulated")
+        notes = [*notes, *message_notes(job, figures)]
+    total_seconds += added.checkpoint.seconds + added.lost_seconds
+    price = (bill := bill_of(job)).price_per_hour()
+    notes = [*bill.notes(), *notes]
+    shortfall = job.shortfall() or memory_shortfall(job, figures.peak_memory_bytes)
+    counted = (figures.compute_seconds, figures.bytes_sent, figures.bytes_received, *figures.moved)
+    train = PhaseTally(seconds, np.sum(counted, axis=1))
+    links, locks = _links(job, figures), _locks(job, figures)
+    phases = figures.load, train, figures.evaluate, added.checkpoint
+    names, processes = site.fabric.nodes.names, _workers(figures, job.threads)
+    return Result(
+        source=source,
+        name=name,
+        seconds=seconds,
+        total_seconds=total_seconds,
+        bytes_sent=sent,
+        fits=shortfall is None,
+        cost=None if price is None else price * total_seconds / 3600,
+        bottleneck=largest_part(job, figures),
+        notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *idle_settings(job)],
+        failures=added.outlook,
+        interval=interval_of(job, source, runs),
+        phases=results.Phases(*(_phase(phase, job.workers) for phase in phases)),
+        named_phases=[
+            results.NamedPhase(name, float(each.mean()), float(each.max()))
+            for name, each in zip(phase_names(job), figures.phase_seconds, strict=True)
+        ],
+        iteration_seconds=figures.iteration_seconds.tolist(),
+        workers=processes[: len(site.ring)],
+        servers=processes[len(site.ring) :],
+        dependency=job.dependency(),
+        placement=[names[node] for node in site.node_of.tolist()],
+        locks=locks,
+        links=links,
+        flows=[results.FlowResult(end) for end in figures.flow_ends.tolist()],
+        scenario=_resolved(job),
+        provenance=origin,
+        **fields,
+    )
+
+
+def _phase(phase: PhaseTally, workers: int) -> results.Phase:
+    counts = dict(zip(COUNTERS, phase.counts.tolist(), strict=True))
+    return results.Phase(
+        float(phase.seconds),
+        round(counts["bytes_sent"]),
+        counts["compute_seconds"] / workers,
+        round(counts["disk_bytes_read"]),
+        round(counts["disk_bytes_written"]),
+    )
+
+
+def _resolved(job: Job) -> dict[str, Any]:
+    """With every default written out, so that it gives the same job on any machine."""
+    fields = job.scenario.model_dump(mode="json", exclude_none=True)
+    if "workers" in job.strategy_keys():
+        settled = job.settled_strategy().model_dump(mode="json", exclude_none=True)
+        fields["strategy"] = settled | {"workers": len(job.site.ring)}
+    if isinstance(job, TrainingJob):
+        fields["workload"] |= job.settled_workload().resolved()
+    return fields
+
+
+def _workers(figures: Figures, count: int) -> list[results.WorkerResult]:
+    @functools.cache  # thousands of workers are often alike
+    def worker(
+        waits: tuple[float, ...], seconds: float, compute: float, locked: float, *sizes: float
+    ) -> results.WorkerResult:
+        sent, received, peak, *moved = map(round, sizes)
+        wait = max(0.0, seconds - compute - locked)
+        mean = sum(waits) / count
+        threads = tuple(
+            results.ThreadResult(max(0.0, compute + mean - own), locked - mean + own)
+            for own in waits
+        )
+        alike = (results.ThreadResult(compute, locked),) * count
+        return results.WorkerResult(
+            seconds, compute, wait, locked, sent, received, peak, threads or alike, *moved
+        )
+
+    waits = (
+        map(tuple, figures.thread_wait_seconds.tolist())
+        if figures.thread_wait_seconds.size
+        else repeat(())
+    )
+    columns = (
+        figures.worker_seconds,
+        figures.compute_seconds,
+        figures.lock_wait_seconds,
+        *np.rint([figures.bytes_sent, figures.bytes_received, figures.peak_memory_bytes]),
+        *np.rint(figures.moved),
+    )
+    return list(map(worker, waits, *(column.tolist() for column in columns)))
+
+
+def _links(job: Job, figures: Figures) -> list[results.LinkResult]:
+    """Those that carried anything, the busiest first."""
+    fabric, used = job.site.fabric, np.flatnonzero(figures.link_bytes)
+    carried = figures.link_bytes[used]
+    utilization = carried / fabric.bandwidth[used] / figures.seconds
+    order = np.argsort(-utilization.round(12), kind="stable")
+    sizes, shares = np.rint(carried[order]).astype(int), utilization[order].clip(max=1)
+    rows = zip(fabric.ends(used[order]), sizes.tolist(), shares.tolist(), strict=True)
+    return [results.LinkResult(*ends, size, share) for ends, size, share in rows]
+
+
+def _locks(job: Job, figures: Figures) -> list[results.LockResult]:
+    if not len(figures.locks) or (ids := job.row_ids()) is None:
+        return []
+    hottest = np.lexsort(-figures.locks.T)[:_HOTTEST_LOCKS]
+    return [
+        results.LockResult(int(ids[row]), round(acquired), round(contended), waited)
+        for row, (acquired, contended, waited) in zip(
+            figures.lock_rows[hottest], figures.locks[hottest].tolist(), strict=True
+        )
+    ]
+
+
+def with_training(result: Result, job: Job, tally: Tally) -> Result:
+    """From a run with real data: the model and its quality, or what a program returned."""
+    returned = [tally.workers[worker].returned for worker in range(job.workers)]
+    if (trained := job.trained(returned)) is None:
+        return (
+            replace(result, returned=returned)
+            if job.scenario.workload.kind == "program"
+            else result
+        )
+    iterations, target = len(tally.iteration_ends), getattr(job.scenario.workload, "target", None)
+    curve = [point for point in tally.curve if point["iteration"] != iterations]
+    curve.append({"iteration": iterations, "seconds": tally.seconds, **trained.quality})
+    reached = [point["seconds"] for point in curve if target and target.reached(point)]
+    warning = training_warning(job, trained)
+    return replace(
+        result,
+        warning=warning,
+        notes=[warning, *result.notes] if warning else result.notes,
+        quality=dict(trained.quality),
+        curve=curve,
+        model=trained.arrays or None,
+        top_words=trained.top_words,
+        target_reached=bool(reached) if target else None,
+        target_seconds=reached[0] if reached else None,
+    )

@@ -1,0 +1,231 @@
+"""Watching a job: how much to note, the task that does it in a real run, and what comes of it.
+
+Adds up a critical path by cause, and says it in words.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..cost.machine import Machine
+from ..job.base import Job
+from ..job.building import JobTask
+from ..program.metrics import Tally
+from ..program.operations import Program
+from ..spec.arrays import Array, Floats
+from ..spec.results import CAUSE_WORDS, Cause, CriticalPath, PathPart, Result
+from ..spec.units import show_seconds
+from ..tracing.chrome import traced_seconds, write_trace
+from ..tracing.critical_path import critical_spans, places_of
+from ..tracing.log import (
+    COMPUTE,
+    COPY,
+    DISK,
+    ENDS,
+    HANDLE,
+    LOCK,
+    NONE,
+    SAME_MOMENT,
+    SLEEP,
+    WAIT,
+    Log,
+)
+from ..tracing.recorder import Watch, log_of
+from ..tracing.summaries import timeline_of, traffic_of
+from .metrics import Figures, from_tally
+
+_WORTH_NAMING, _STANDS_OUT, _UNEVEN = 0.03, 0.25, 0.15
+_CAUSES: dict[int, Cause] = {
+    COMPUTE: "compute",
+    WAIT: "messages",
+    HANDLE: "overhead",
+    LOCK: "lock",
+    DISK: "disk",
+    COPY: "copy",
+    SLEEP: "sleep",
+}
+
+
+def lock_namer(job: Job) -> Callable[[int], str]:
+    row_ids = functools.cache(job.row_ids)
+
+    def name(position: int) -> str:
+        if position < 0:
+            return "locks on rare rows"
+        return f"the lock on row {position if (ids := row_ids()) is None else ids[position]}"
+
+    return name
+
+
+def critical_path(
+    job: Job, figures: Figures, log: Log, path: Array, iterations: int, whole: bool
+) -> CriticalPath:
+    """`whole` says that the path is of all the training, and not only of its start."""
+    seconds, workers = path["end"] - path["start"], log.worker_of[path["track"]]
+    causes = defaultdict[Cause, float](float)
+    for kind, cause in _CAUSES.items():
+        causes[cause] = float(seconds[path["kind"] == kind].sum())
+    serving = float(seconds[(path["kind"] == COMPUTE) & (workers >= len(job.site.ring))].sum())
+    causes["compute"] -= serving
+    causes["serving"] = serving
+    if figures.thread_wait_seconds.size:  # threads take their locks inside a kernel
+        waited, computing = figures.thread_wait_seconds.mean(axis=1), path["kind"] == COMPUTE
+        share = waited / np.maximum(waited + figures.compute_seconds, 1e-300)
+        locked = float(seconds[computing] @ share[workers[computing]])
+        causes["compute"] -= locked
+        causes["lock"] += locked
+    flights = np.flatnonzero((path["kind"] == WAIT) & (path["detail"] != NONE))
+    flights = flights[log.messages["times"][path["detail"][flights]] > 0]
+    messages = log.messages[path["detail"][flights]]
+    if _knows_the_network(job):
+        for cause, part in _divided(job.machine, log, messages, seconds[flights]).items():
+            causes[cause] += part
+            causes["messages"] -= part
+
+    total = float(path["end"][-1])
+    ranked = sorted(causes.items(), key=lambda item: -item[1])
+    parts = [PathPart(cause, part) for cause, part in ranked if part > 1e-9 * total]
+    places, most, kind = places_of(log, path, lock_namer(job), len(job.site.ring))
+    summary = _summary(total, parts, iterations, whole)
+    uneven = _unevenness(log, path, len(job.site.ring))
+    # Among equals, the path stays with whichever worker is slower by a hair.
+    if most.seconds >= _STANDS_OUT * total and (uneven or kind in (WAIT, LOCK)):
+        summary += f" {most.seconds / total:.0%} of it is {most.what}."
+    summary += uneven
+    count = int(messages["times"].sum())
+    return CriticalPath(total, iterations, parts, places, count, len(np.unique(workers)), summary)
+
+
+def _knows_the_network(job: Job) -> bool:
+    """Neither a real run nor a fit to a library's logs says where a message's time went."""
+    calibration = job.scenario.cluster.calibration
+    measured = job.real and not job.in_virtual_time
+    return not measured and not (calibration and calibration.logs and calibration.logs.collectives)
+
+
+def _divided(machine: Machine, log: Log, messages: Array, seconds: Floats) -> dict[Cause, float]:
+    """What each would take with its route to itself, and then whatever more it took."""
+    sources, targets = (machine.node_of[log.worker_of[messages[end]]] for end in ENDS)
+    apart, sizes = sources != targets, messages["size_bytes"]
+    latency = np.full(len(sizes), machine.port_latency_seconds)
+    bandwidth = np.full(len(sizes), machine.port_bandwidth)
+    latency[apart], bandwidth[apart] = machine.fabric.paths(sources[apart], targets[apart])
+    between, within = machine.between_nodes.of_many(sizes), machine.within_node.of_many(sizes)
+    _, overhead, carried = np.where(apart, between, within)
+    delay = np.minimum(seconds, (latency + overhead) * messages["times"])
+    moving = np.minimum(seconds - delay, carried / bandwidth)
+    return {
+        "latency": float(delay.sum()),
+        "bandwidth": float(moving.sum()),
+        "contention": float((seconds - delay - moving).sum()),
+    }
+
+
+def _summary(total: float, parts: list[PathPart], iterations: int, whole: bool) -> str:
+    named = [part for part in parts if part.seconds >= _WORTH_NAMING * total]
+    *first, last = (f"{part.seconds / total:.0%} {CAUSE_WORDS[part.cause]}" for part in named)
+    listed = f"{', '.join(first)} and {last}" if first else last
+    start = f"{iterations:,} iterations" if iterations else show_seconds(total)
+    scope = "" if whole else f" of the first {'iteration' if iterations == 1 else start}"
+    return f"The critical path{scope} is {listed}."
+
+
+def _unevenness(log: Log, path: Array, workers: int) -> str:
+    total, spans = path["end"][-1], log.spans
+    computing = (spans["kind"] == COMPUTE) & (spans["track"] < workers)
+    spent = np.minimum(spans["end"][computing], total) - np.minimum(
+        spans["start"][computing], total
+    )
+    mean = spent.sum() / workers / total
+    own = path[(path["kind"] == COMPUTE) & (path["track"] < workers)]
+    if (own["end"] - own["start"]).sum() / total - mean < _UNEVEN:
+        return ""
+    return f" The average worker computes for only {mean:.0%} of that time, so the work is uneven."
+
+
+_REAL_SPANS, _REAL_SPANS_A_PROCESS = 400_000, 5000
+
+
+@dataclass(frozen=True)
+class Watched:
+    """One run of a job, with what was seen of it."""
+
+    job: Job
+    tally: Tally
+    watches: Sequence[Watch]
+    log: Log
+
+
+class WatchedTask(JobTask):
+    """Each program returns its process's watch beside its own value. `seen_in` parts them."""
+
+    def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
+        share = max(_REAL_SPANS_A_PROCESS, _REAL_SPANS * len(workers) // self.workers)
+        watch = Watch(share, measured=True)
+
+        def with_watch(program: Program[Any]) -> Program[tuple[Any, Watch]]:
+            return (yield from program), watch
+
+        return [
+            with_watch(watch.program(worker, program))
+            for worker, program in zip(workers, super().programs(workers), strict=True)
+        ]
+
+
+def watched_task(task: JobTask) -> WatchedTask:
+    return WatchedTask(**vars(task))
+
+
+def seen_in(tally: Tally, job: Job) -> Watched:
+    """Of a watched task's run. The tally is left as an unwatched run's would be."""
+    watches = {}
+    for worker in tally.workers.values():
+        worker.returned, watch = worker.returned
+        watches[id(watch)] = watch
+    each = list(watches.values())
+    return Watched(job, tally, each, log_of(each))
+
+
+def explained(result: Result, seen: Watched, trace: str | Path | None) -> Result:
+    """With its critical path, timeline and traffic. `trace` is a file to write."""
+    job, tally, log = seen.job, seen.tally, seen.log.in_training()
+    ends = [*tally.iteration_ends[:-1], tally.seconds]
+    if seen.log.is_cut:
+        ends = [end for end in ends if end <= log.seconds * (1 + SAME_MOMENT)]
+    until, notes = ends[-1] if ends else log.seconds, []
+    if trace is not None:
+        _write(Path(trace), result, seen)
+        if (seconds := traced_seconds(seen.log)) < seen.log.seconds or seen.log.is_cut:
+            notes.append(f"The trace holds the first {show_seconds(seconds)}; more would not open.")
+    if result.source == "measured":
+        notes.append("This run was watched, which adds some microseconds to each operation.")
+    if not until:
+        return replace(result, notes=[*result.notes, *notes])
+    path = critical_spans(log, until)
+    stands_for = 1.0
+    if result.source == "simulated" and not job.real:
+        stands_for = job.iterations / max(1, len(tally.iteration_ends))
+    whole = len(ends) >= len(result.iteration_seconds)
+    return replace(
+        result,
+        critical_path=critical_path(job, from_tally(job, tally), log, path, len(ends), whole),
+        timeline=timeline_of(log, path, ends, until),
+        traffic=traffic_of(seen.watches, job.workers, stands_for),
+        notes=[*result.notes, *notes],
+    )
+
+
+def _write(path: Path, result: Result, seen: Watched) -> None:
+    roles = ["worker"] * len(result.workers) + ["server"] * len(result.servers)
+    names = [f"{role} {number}" for number, role in enumerate(roles)]
+    if result.source != "measured":
+        names = [f"{name} on {node}" for name, node in zip(names, result.placement, strict=True)]
+    about = {"name": result.name, "source": result.source, "date": result.provenance.date}
+    write_trace(path, seen.log, names, lock_namer(seen.job), about)

@@ -1,0 +1,1 @@
+"""Model A: lock a row, compute on it, and unlock it."""

@@ -1,0 +1,210 @@
+"""What one call costs when a team of threads makes it.
+
+Threads under model A, costed by a compiled replay of their locks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..compiled.jit import kernel
+from ..cost.kernels import Rates, reference_calibration
+from ..cost.machine import Machine
+from ..program import rows
+from ..program.kernels import FREE_LOCK, HANDED_LOCK, TEAM, Kernel, Work
+from ..program.workload import Visits
+from ..spec.arrays import Array, Floats, Ints
+from .setting import Setting
+from .threads import ThreadLocks, model_among_threads
+
+_HEAVY_SHARE = 1 / 2000
+_HOLDS_A_THREAD = 30_000
+
+
+@kernel
+def _replay(
+    starts: Ints,
+    locks: Ints,
+    holds: Ints,
+    times: Floats,
+    counts: Floats,
+    clocks: Floats,
+    handed: float,
+) -> None:
+    """Thread t has the visits from starts[t] on. Each has a time before it, and one of each hold.
+
+    The thread with the earliest clock asks next, which makes every lock first come, first served.
+    `clocks` gets each thread's end and its wait; `counts` each lock's use, and when it is free.
+    A hold that had to wait is `handed` times as long.
+    """
+    at, left = starts[:-1].copy(), np.zeros(len(starts) - 1, np.int64)
+    for thread in range(len(at)):
+        if at[thread] < starts[thread + 1]:
+            clocks[0, thread], left[thread] = times[0, at[thread]], holds[at[thread]]
+    while True:
+        thread = -1
+        for other in range(len(at)):
+            if left[other] and (thread < 0 or clocks[0, other] < clocks[0, thread]):
+                thread = other
+        if thread < 0:
+            return
+        lock = counts[locks[at[thread]]]
+        wait = max(0.0, lock[3] - clocks[0, thread]) if times[1, at[thread]] else 0.0
+        hold = times[1, at[thread]] * (handed if wait else 1.0)
+        lock[1] += wait > 0
+        lock[2] += wait
+        clocks[1, thread] += wait
+        clocks[0, thread] = lock[3] = clocks[0, thread] + wait + hold
+        left[thread] -= 1
+        if not left[thread]:
+            at[thread] += 1
+            if at[thread] < starts[thread + 1]:
+                clocks[0, thread] += times[0, at[thread]]
+                left[thread] = holds[at[thread]]
+
+
+@dataclass(frozen=True)
+class Replayed:
+    seconds: Floats
+    """For each block."""
+    locks: ThreadLocks
+
+
+def replay(
+    threads: Iterable[Visits],
+    count: int,
+    edges: Ints,
+    rates: Rates,
+    handed: float | None,
+    every: bool,
+) -> Replayed:
+    """One call for each block of positions between `edges`, on `count` threads.
+
+    With `handed`, each unit is locked by itself, and takes that many times as long after a wait.
+    Unless `every` lock is played, a row that is a tiny part of its block is taken without one, and
+    a row locked for each unit is locked in fewer, longer holds.
+    """
+    blocks: list[list[Floats]] = [[] for _ in edges[1:]]
+    for thread, visits in enumerate(threads):
+        holds = np.maximum(np.rint(visits.amounts), 1) if handed else np.ones(len(visits.amounts))
+        seconds = rates.per_unit * visits.amounts + rates.per_row
+        bounds = np.searchsorted(visits.positions, edges)
+        for block, span in zip(blocks, map(slice, bounds, bounds[1:]), strict=True):
+            columns = np.array([visits.positions[span], holds[span], seconds[span]])
+            block.append(
+                _entries(np.roll(columns, -(thread * columns.shape[1] // count), axis=1), every)
+            )
+    ends, waits, positions, counts = [], np.zeros(count), [], []
+    for block in blocks:
+        table = np.concatenate(block, axis=1)
+        rows, locks = np.unique(table[0].astype(np.int64), return_inverse=True)
+        used, clocks = np.zeros((len(rows), 4)), np.zeros((2, count))
+        starts = np.cumsum([0, *(entries.shape[1] for entries in block)])
+        _replay(
+            starts,
+            locks,
+            table[2].astype(np.int64),
+            np.ascontiguousarray(table[3:]),
+            used,
+            clocks,
+            handed or 1.0,
+        )
+        used[:, 0] = np.bincount(locks, table[1], len(rows))
+        used[:, 1] *= used[:, 0] / np.maximum(np.bincount(locks, table[2], len(rows)), 1)
+        ends.append(clocks[0].max())
+        waits += clocks[1]
+        positions.append(rows[rows >= 0])
+        counts.append(used[rows >= 0, :3])
+    return Replayed(
+        np.array(ends), ThreadLocks(np.concatenate(positions), np.concatenate(counts), waits)
+    )
+
+
+def _entries(columns: Floats, every: bool) -> Floats:
+    """Position, acquisitions, holds to play, seconds before, and seconds a hold.
+
+    A last entry with no row and no length carries the time after the last real one.
+    """
+    positions, holds, seconds = np.append(columns, [[-1], [1], [0]], axis=1)
+    played = (seconds >= _HEAVY_SHARE * seconds.sum()) | every | (positions < 0)
+    before = np.diff(np.cumsum(seconds * ~played)[played], prepend=0)
+    enough = 1 + _HOLDS_A_THREAD * seconds[played] // (seconds.sum() or 1)
+    parts = holds[played] if every else np.minimum(holds[played], enough)
+    return np.array([positions[played], holds[played], parts, before, seconds[played] / parts])
+
+
+def update_formula(setting: Setting) -> str:
+    """For a closed form's term."""
+    return "the time of a worker's threads" if setting.spec.thread_count > 1 else "W c / P"
+
+
+class TeamCosts:
+    def __init__(self, machine: Machine, every_lock: bool) -> None:
+        self._machine, self._every_lock = machine, every_lock
+        self.locks: dict[int, list[ThreadLocks]] = {}
+        """Of one iteration, for each worker that was replayed. One may stand for all."""
+
+    @cached_property
+    def _wake_seconds(self) -> float:
+        return self._machine.loop.handoff or reference_calibration().loop.handoff
+
+    def work(self, setting: Setting, piece: int, partitions: int) -> Work:
+        """In seconds, for each worker and each block of this many partitions."""
+        sizes, threads, costs = setting.sizes, setting.spec.thread_count, self._machine.kernels
+        demand, rates = sizes.demand[piece], costs.rates(sizes.kernel)
+
+        def blocks(matrix: Array) -> Array:
+            return matrix.reshape(len(matrix), -1, partitions)
+
+        def row_seconds(*names: str) -> float:
+            return sizes.row_bytes * sum(
+                costs.rates(setting.layout.row_kernel(n)).per_unit for n in names
+            )
+
+        visits = blocks(demand.thread_rows).sum(axis=2)
+        seconds = (
+            rates.per_unit * blocks(demand.amount).sum(axis=2) / threads + rates.per_row * visits
+        )
+        wakings = 1
+        match model_among_threads(setting.spec, sizes):
+            case "A":
+                seconds = self._replayed(setting, piece, partitions)
+            case "B":
+                seconds = np.maximum(seconds, rates.per_unit * blocks(demand.heaviest).max(axis=2))
+                wakings = threads
+            case "C":
+                copying = row_seconds(rows.GATHER, rows.GATHER, rows.SUBTRACT)
+                seconds += visits * (copying + threads * row_seconds(rows.ADD))
+            case "D":
+                seconds += visits * row_seconds(rows.GATHER, rows.SUBTRACT)
+        seconds = seconds * rates.stretch(self._machine.busy.mean()) + wakings * self._wake_seconds
+        return Work(TEAM, seconds, np.zeros_like(seconds))
+
+    def _replayed(self, setting: Setting, piece: int, partitions: int) -> Floats:
+        sizes, threads = setting.sizes, setting.spec.thread_count
+        costs, handed = self._machine.kernels, None
+        rates = costs.rates(sizes.kernel)
+        if setting.spec.lock.hold == "token":
+            free, after_wait = (
+                costs.rates(Kernel(name, sizes.kernel.width)) for name in (FREE_LOCK, HANDED_LOCK)
+            )
+            if sizes.copies_each_hold:
+                rates = replace(rates, per_unit=rates.per_unit + rates.per_row, per_row=0.0)
+            else:
+                rates = free
+            handed = 1 + (after_wait.per_unit - free.per_unit) / rates.per_unit
+        seconds, amount = [], sizes.demand[piece].amount
+        for worker in range(1 if sizes.typical_threads else len(amount)):
+            visits = (sizes.thread_visits(worker, piece, thread) for thread in range(threads))
+            edges = sizes.edges[::partitions]
+            replayed = replay(visits, threads, edges, rates, handed, self._every_lock)
+            self.locks.setdefault(worker, []).append(replayed.locks)
+            seconds.append(replayed.seconds)
+        if sizes.typical_threads and len(amount) > 1:  # one replay, scaled to each worker's work
+            amount = amount.reshape(len(amount), -1, partitions).sum(axis=2)
+            return np.asarray(seconds[0] * amount / amount.mean(axis=0).clip(min=1e-300))
+        return np.array(seconds)

@@ -1,0 +1,207 @@
+"""Models A to D among the threads of one process.
+
+A team stands in for a worker's shard, so the models between processes do not know of it. Each
+thread has its own share of the worker's data, and its own stale copy of the totals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..data.partition import balance_ranges, even_cuts
+from ..program import workload as guards
+from ..program.rows import add_rows
+from ..program.workload import Guard, Shard, Sizes
+from ..spec.arrays import Array, Floats, Ints
+from ..spec.scenario import Strategy
+
+_LONE_ROW_AMOUNT = 2000
+"""Less work than this on a single row is not worth waking the threads for."""
+_INTERLEAVED_TURNS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadLocks:
+    """What threads' locks saw. `counts` has acquisitions, contended ones and seconds waited."""
+
+    positions: Ints
+    counts: Floats
+    thread_wait_seconds: Floats
+
+
+@dataclass(frozen=True)
+class _Share:
+    """One thread's visits, within one call of `update`."""
+
+    piece: int
+    first: int
+    places: Ints
+    """Which of the call's visits they are."""
+    totals: Array
+
+
+def model_among_threads(spec: Strategy, sizes: Sizes) -> str:
+    """A kernel that takes no guard can only work on copies."""
+    return spec.among_threads if sizes.takes_guard else "C"
+
+
+def side_by_side(spec: Strategy, sizes: Sizes, amounts: Array) -> Array:
+    """Whether threads work at once on a call that covers a single row, with this much to do."""
+    model = model_among_threads(spec, sizes)
+    return np.asarray((model == "C") | ((model == "D") & (amounts >= _LONE_ROW_AMOUNT)))
+
+
+class Team:
+    def __init__(
+        self,
+        shard: Shard,
+        sizes: Sizes,
+        spec: Strategy,
+        worker: int,
+        turns: np.random.Generator | None,
+    ) -> None:
+        """With `turns`, the threads are not real: they take turns, in an order drawn from it."""
+        self._shard, self._threads, self._turns = shard, spec.thread_count, turns
+        self._model = model_among_threads(spec, sizes)
+        self._side_by_side = partial(side_by_side, spec, sizes)
+        self._pool = None if turns else ThreadPoolExecutor(self._threads - 1)
+        pieces = range(len(sizes.demand))
+        self._visits = [sizes.visits(worker, piece) for piece in pieces]
+        self._positions = [
+            sizes.thread_visits(worker, piece, thread).positions
+            for piece in pieces
+            for thread in range(self._threads)
+        ]
+        self._places = [
+            np.searchsorted(self._visits[number // self._threads].positions, positions)
+            for number, positions in enumerate(self._positions)
+        ]
+        locking = guards.LOCK_A_UNIT if spec.lock.hold == "token" else guards.LOCK_A_VISIT
+        self._guards = []
+        for positions in self._positions if self._model in "AD" else ():
+            counts = np.zeros((3, len(positions)), np.int64)
+            mode = locking if self._model == "A" else guards.RACING
+            self._guards.append(
+                Guard(
+                    mode=mode,
+                    acquisitions=counts[0],
+                    contended=counts[1],
+                    waited_nanoseconds=counts[2],
+                )
+            )
+
+    def update(
+        self,
+        piece: int,
+        first: int,
+        rows: Array,
+        slots: Ints,
+        totals: Array,
+        guard: Guard | None = None,
+    ) -> None:
+        shares = []
+        for number in range(piece * self._threads, (piece + 1) * self._threads):
+            low, high = np.searchsorted(self._places[number], (first, first + len(slots)))
+            shares.append(
+                _Share(number, int(low), self._places[number][low:high] - first, totals.copy())
+            )
+        amounts = self._visits[piece].amounts[first : first + len(slots)]
+        if len(slots) == 1 and not self._side_by_side(amounts)[0] and self._model != "A":
+            for share in shares:
+                self._visit(share, rows, slots, slice(None))
+        elif self._model == "B":
+            self._rotate(shares, rows, slots, amounts)
+        elif self._model == "C":
+            self._merge_copies(shares, rows, slots)
+        else:
+            self._guarded(shares, rows, slots)
+        totals += np.sum([share.totals - totals for share in shares], axis=0, dtype=totals.dtype)
+
+    def _visit(
+        self, share: _Share, rows: Array, slots: Ints, span: slice, guard: Guard | None = None
+    ) -> None:
+        if len(places := share.places[span]):
+            first = share.first + (span.start or 0)
+            self._shard.update(share.piece, first, rows, slots[places], share.totals, guard)
+
+    def _at_once(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+        if self._pool is None:
+            return [call() for call in calls]
+        others = [self._pool.submit(call) for call in calls[1:]]
+        return [calls[0](), *(other.result() for other in others)]
+
+    def _rotate(self, shares: list[_Share], rows: Array, slots: Ints, amounts: Array) -> None:
+        cuts = balance_ranges(np.append(0, np.cumsum(amounts)), self._threads)
+        bounds = [np.searchsorted(share.places, cuts).tolist() for share in shares]
+        for turn in range(self._threads):
+            calls = []
+            for thread, share in enumerate(shares):
+                part = (thread + turn) % self._threads
+                calls.append(
+                    partial(
+                        self._visit, share, rows, slots, slice(*bounds[thread][part : part + 2])
+                    )
+                )
+            self._at_once(calls)
+
+    def _merge_copies(self, shares: list[_Share], rows: Array, slots: Ints) -> None:
+        def changes(share: _Share) -> Array:
+            copy, own = rows[slots[share.places]], np.arange(len(share.places))
+            self._shard.update(share.piece, share.first, copy, own, share.totals)
+            copy -= rows[slots[share.places]]
+            return copy
+
+        found = self._at_once([partial(changes, share) for share in shares])
+        for share, change in zip(shares, found, strict=True):
+            add_rows(rows, slots[share.places], change)
+
+    def _guarded(self, shares: list[_Share], rows: Array, slots: Ints) -> None:
+        tickets, serving = np.zeros((2, len(rows)), np.int32)
+        calls = []
+        for thread, share in enumerate(shares):
+            guard, start = self._guards[share.piece], thread * len(share.places) // self._threads
+            guard.tickets, guard.serving, guard.start = (
+                tickets,
+                serving,
+                0 if self._turns else start,
+            )
+            cuts = even_cuts(len(share.places), _INTERLEAVED_TURNS if self._turns else 1).tolist()
+            calls += [
+                partial(self._visit, share, rows, slots, span, guard)
+                for span in map(slice, cuts, cuts[1:])
+            ]
+        self._at_once(
+            [calls[n] for n in self._turns.permutation(len(calls))] if self._turns else calls
+        )
+
+    def snapshot(self) -> Any:
+        return self._shard.snapshot()
+
+    def state(self) -> Any:
+        if self._pool:
+            self._pool.shutdown()
+        return self._shard.state()
+
+    def save(self) -> dict[str, Array]:
+        return self._shard.save()
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        self._shard.restore(arrays)
+
+    def locks(self) -> ThreadLocks | None:
+        if self._model != "A":
+            return None
+        counts = [
+            np.array([g.acquisitions, g.contended, g.waited_nanoseconds * 1e-9]).T
+            for g in self._guards
+        ]
+        waits = np.array([each[:, 2].sum() for each in counts]).reshape(-1, self._threads)
+        return ThreadLocks(
+            np.concatenate(self._positions), np.concatenate(counts), waits.sum(axis=0)
+        )

@@ -1,1 +1,0 @@
-"""LDA by collapsed variational inference."""

@@ -1,0 +1,119 @@
+"""A topic model's corpus, the tokens held out of it, and the words that name its topics.
+
+How good a topic model is.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...compiled.jit import kernel
+from ...data.cache import remembered
+from ...data.corpus import Corpus, read_corpus, read_vocabulary
+from ...data.reading import DataFile
+from ...data.synthetic import generate_corpus
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.errors import InputError
+from ...spec.seeds import generator
+from ...spec.workloads import TopicModelSpec
+
+_TOP_WORDS = 10
+
+
+def corpus_of(spec: TopicModelSpec, seed: int) -> Corpus:
+    if spec.shape:
+        return generate_corpus(spec.shape, generator(seed, "corpus"))
+    corpus = remembered(read_corpus, DataFile.of(spec), key=("workload", "data"))
+    _vocabulary(spec, corpus.vocabulary)  # a wrong one is refused before the training
+    return corpus
+
+
+def split(spec: TopicModelSpec, corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
+    """The training tokens, and those held out."""
+    count = round(spec.holdout * corpus.tokens)
+    if count == corpus.tokens:
+        raise InputError("this leaves no token to train on", key=("workload", "holdout"))
+    return corpus.holding_out(count, generator(seed, "holdout"))
+
+
+def _vocabulary(spec: TopicModelSpec, size: int) -> list[str]:
+    """A word too many, such as a title, would shift every name. So the numbers must agree."""
+    if spec.vocabulary is None:
+        return []
+    key = "workload", "vocabulary"
+    words = remembered(read_vocabulary, Path(spec.vocabulary), key=key)
+    if len(words) != size:
+        problem = f"{Path(spec.vocabulary).name} has {len(words):,} words, and the corpus {size:,}"
+        raise InputError(problem + "; it must list just those, one a line", key=key)
+    return words
+
+
+def top_words(spec: TopicModelSpec, word_topic: Array) -> list[list[str]]:
+    """Each topic's most frequent words, of those that it has. Nothing without a vocabulary."""
+    if not (words := _vocabulary(spec, len(word_topic))):
+        return []
+    found, count = [], min(_TOP_WORDS, len(words))
+    for counts in word_topic.T:
+        best = np.argpartition(-counts, count - 1)[:count].tolist()
+        best.sort(key=lambda word: (-counts[word], word))
+        found.append([words[word] for word in best if counts[word] > 0])
+    return found
+
+
+@kernel
+def _log_rising(counts: Ints, prior: float) -> float:
+    """Σ log Γ(n + prior) − log Γ(prior)."""
+    total, empty = 0.0, math.lgamma(prior)
+    for count in counts:
+        if count:
+            total += math.lgamma(count + prior) - empty
+    return total
+
+
+def log_likelihood(word_topic: Ints, doc_topic: Ints, alpha: float, beta: float) -> float:
+    """The joint log p(words, topics), by equations 2 and 3 of Griffiths and Steyvers (2004)."""
+    vocabulary, topics = word_topic.shape
+    return (
+        _log_rising(word_topic.ravel(), beta)
+        - _log_rising(word_topic.sum(axis=0), vocabulary * beta)
+        + _log_rising(doc_topic.ravel(), alpha)
+        - _log_rising(doc_topic.sum(axis=1), topics * alpha)
+    )
+
+
+@kernel
+def _probabilities(
+    documents: Ints, words: Ints, word_topic: Ints, doc_topic: Ints, inverse: Floats, priors: Floats
+) -> Floats:
+    probabilities = np.empty(len(words))
+    for token in range(len(words)):
+        of_word, of_document = word_topic[words[token]], doc_topic[documents[token]]
+        probability = length = 0.0
+        for topic in range(len(inverse)):
+            share = of_document[topic] + priors[0]
+            probability += share * (of_word[topic] + priors[1]) * inverse[topic]
+            length += share
+        probabilities[token] = probability / length
+    return probabilities
+
+
+def perplexity(
+    held_out: Corpus, samples: Iterable[Sequence[Ints]], alpha: float, beta: float
+) -> float | None:
+    """exp(−mean log p), where p is the mean over the samples of Σ_k θ_dk φ_kw.
+
+    A sample is its word-topic and its document-topic counts.
+    """
+    if not len(held_out.words):
+        return None
+    tokens, priors = (held_out.document_of_tokens(), held_out.words), np.array([alpha, beta])
+    summed, count = np.zeros(len(held_out.words)), 0
+    for word_topic, doc_topic in samples:
+        inverse = 1 / (word_topic.sum(axis=0) + len(word_topic) * beta)
+        summed += _probabilities(*tokens, word_topic, doc_topic, inverse, priors)
+        count += 1
+    return math.exp(-np.log(summed / count).mean())
