@@ -1,7 +1,4 @@
-"""The keys that name a workload's data file, and say how to read it.
-
-The schemas of shapes, which stand in for data.
-"""
+"""The keys that describe a workload's data: a file and how to read it, or a shape instead."""
 
 from __future__ import annotations
 
@@ -18,45 +15,51 @@ Id = Annotated[Count, Field(lt=2**31)]
 
 
 PLAIN_LAW = {"skew": 1.0, "offset": 0.0, "burstiness": 1.0, "length_spread": 0.0}
-"""Zipf's law with independent tokens and documents of one length. No real corpus is like that."""
+"""Pure Zipf's law, with independent tokens and documents of equal length. No real corpus fits."""
 
 
 class CorpusShape(Section):
+    """The size and word statistics of a corpus."""
+
     # The defaults are fitted to KOS, NIPS and AP by benchmarks/default_shape.py.
     documents: Count
-    """How many there are."""
+    """The number of documents."""
     vocabulary: Id
-    """How many different words there are."""
+    """The number of distinct words."""
     tokens: Count
-    """The words of all documents together."""
+    """The total number of words in all documents."""
     skew: Annotated[Number, Field(le=10)] = 1.0
-    """The exponent of Zipf's law over words; 0 is a flat vocabulary."""
+    """The exponent of Zipf's law for word frequencies. With 0, all words are equally frequent."""
     offset: Number = 34.0
-    """Mandelbrot's: the word of rank r has a share in proportion to (r + offset)^−skew."""
+    """Mandelbrot's offset: the frequency of the r-th word is proportional to (r + offset)^−skew."""
     unused: Annotated[Share, Field(lt=1)] = 0.0
-    """The share of the vocabulary that no document has."""
+    """The fraction of the vocabulary that occurs in no document."""
     burstiness: Annotated[Positive, Field(ge=1, le=1000)] = 1.5
-    """Words come in bursts of this many, on average, and so are in fewer documents."""
+    """The mean length of a burst of one word. Longer bursts put a word in fewer documents."""
     length_spread: Annotated[Number, Field(le=10)] = 0.5
-    """The standard deviation of the documents' lengths, over their mean."""
+    """The standard deviation of the document lengths, divided by their mean."""
 
     @classmethod
     def plain(cls, **keys: float) -> Self:
-        """For data that is no text: the keys that are left out follow the plain law."""
+        """Return a shape for data that is not text. Omitted keys follow pure Zipf's law."""
         return cls.model_validate(PLAIN_LAW | keys)
 
 
 class MatrixShape(Section):
+    """The size of a dense matrix."""
+
     rows: Count
-    """How many rows the data has."""
+    """The number of rows."""
     columns: Id
-    """How many columns it has."""
+    """The number of columns."""
 
 
 class SparseShape(MatrixShape):
+    """The size of a matrix that may be sparse."""
+
     rows: Id
     nonzeros: Count | None = None
-    """Without it, the matrix is dense."""
+    """The number of non-zero cells. Without it, the matrix is dense."""
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -69,8 +72,10 @@ class SparseShape(MatrixShape):
 
 
 class SkewedShape(SparseShape):
+    """The size of a matrix in which some columns have more non-zeros than others."""
+
     skew: Annotated[Number, Field(le=10)] = 1.0
-    """The exponent of Zipf's law over columns; with 0, all have as many nonzeros."""
+    """The exponent of Zipf's law for the non-zeros per column. With 0, all columns are alike."""
 
     @property
     def entries(self) -> int:
@@ -78,10 +83,12 @@ class SkewedShape(SparseShape):
 
 
 class TensorShape(Section):
+    """The size of a sparse tensor."""
+
     dimensions: Annotated[tuple[Id, ...], Field(min_length=3, max_length=MAX_MODES)]
     """The length of each mode."""
     nonzeros: Count
-    """How many cells hold a value."""
+    """The number of non-zero cells."""
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -91,7 +98,7 @@ class TensorShape(Section):
 
 def _require_cells(nonzeros: int | None, dimensions: tuple[int, ...]) -> None:
     if (nonzeros or 0) > (cells := math.prod(dimensions)):
-        raise KeyProblem("nonzeros", f"found {nonzeros:,}, and there are only {cells:,} cells")
+        raise KeyProblem("nonzeros", f"found {nonzeros:,}, but there are only {cells:,} cells")
 
 
 READING_KEYS = ("format", "columns", "label", "ignore", "header", "sparse")
@@ -112,14 +119,16 @@ Column = Annotated[int | str, BeforeValidator(_name_or_position)]
 
 
 class Columns(Section):
+    """Which columns of a table hold the ids and the value of each entry."""
+
     row: Column | None = None
-    """The column that holds the row of each entry, by name or by position from 1."""
+    """The table column that holds each entry's row id, by name or by position from 1."""
     column: Column | None = None
-    """The one that holds its column."""
+    """The table column that holds each entry's column id."""
     modes: Annotated[tuple[Column, ...], Field(min_length=3, max_length=MAX_MODES)] | None = None
-    """For a tensor, in place of `row` and `column`: a column for each mode."""
+    """For a tensor, instead of `row` and `column`: the table column of each mode's ids."""
     value: Column | None = None
-    """The one that holds its value. With `none`, each entry is 1."""
+    """The table column that holds each entry's value. With `none`, every entry is 1."""
 
     @model_validator(mode="after")
     def _names_all_ids_or_none(self) -> Self:
@@ -139,22 +148,24 @@ class Columns(Section):
 
 
 class DataKeys(Section):
+    """The keys that name a data file and say how to read it."""
+
     data: Name | None = None
-    """A data file, by its path from this file."""
+    """The path of the data file, relative to this file."""
     format: Format | None = None
-    """What the data file holds; by default its content shows that."""
+    """The format of the data file. By default it is detected from the content."""
     columns: Columns | None = None
     """Which columns of a table of triplets hold the ids and the value."""
     ignore: Annotated[tuple[Column, ...], BeforeValidator(_listed)] | None = None
     """The columns of a table to leave out, by name or by position from 1."""
     header: bool | None = None
-    """Whether a table starts with its columns' names; by default it does if they are words."""
+    """Whether a table's first line holds column names. By default it does if it holds words."""
 
     @model_validator(mode="after")
     def _has_a_file_to_read(self) -> Self:
         given = [key for key in READING_KEYS if getattr(self, key, None) is not None]
         if given and not (self.data or getattr(self, "sample", None)):
-            raise KeyProblem(given[0], "this says how to read a data file, and there is none")
+            raise KeyProblem(given[0], "this key applies to a data file, but none is given")
         if self.columns and self.format not in (None, "triplets", "tns"):
-            raise KeyProblem("columns", f"this is for triplets, and the format is {self.format}")
+            raise KeyProblem("columns", f"this key needs format triplets, not {self.format}")
         return self

@@ -46,7 +46,9 @@ class Section(BaseModel):
         if not given:
             raise ValueError("needs one of " + ", ".join(keys))
         if len(given) > 1:
-            raise KeyProblem(given[1], f"cannot stand beside '{given[0]}'; keep one of them")
+            raise KeyProblem(
+                given[1], f"cannot be used together with '{given[0]}'; keep one of them"
+            )
 
     def changed(self, key: str) -> bool:
         """Whether a key differs from its default."""

@@ -1,9 +1,4 @@
-"""The schemas of workloads.
-
-The schemas of what all workloads under models A to D share, and of the topic models.
-
-The schemas of the workloads that descend a gradient: `linear` and `mf`.
-"""
+"""The schemas of a scenario's `workload` section, one for each built-in kind."""
 
 from __future__ import annotations
 
@@ -29,18 +24,18 @@ from .units import Bytes, Count, Index, Iterations, Number, Positive, Seconds, S
 
 
 class Target(Section):
-    """Training stops at the first evaluation that is this good."""
+    """The quality at which training stops. Exactly one measure must be given."""
 
     perplexity: Positive | None = None
-    """Of the held-out tokens."""
+    """Stop when the perplexity of the held-out tokens falls to this value."""
     log_likelihood_per_token: Annotated[float, Field(lt=0, allow_inf_nan=False)] | None = None
-    """Of the training tokens."""
+    """Stop when the log-likelihood per training token rises to this value."""
     objective: Number | None = None
-    """The value that the workload lowers."""
+    """Stop when the objective that the workload minimizes falls to this value."""
     relative_error: Number | None = None
-    """Of a factorization."""
+    """Stop when a factorization's relative error falls to this value."""
     rmse: Number | None = None
-    """The root of the mean squared error."""
+    """Stop when the root mean squared error on the held-out data falls to this value."""
 
     @model_validator(mode="after")
     def _names_one_measure(self) -> Self:
@@ -48,6 +43,7 @@ class Target(Section):
         return self
 
     def reached(self, quality: Mapping[str, float | None]) -> bool:
+        """Return whether the measured `quality` is at least as good as this target."""
         ((name, bound),) = self.model_dump(exclude_none=True).items()
         value = quality.get(name)
         return value is not None and (value >= bound if bound < 0 else value <= bound)
@@ -57,23 +53,23 @@ class TrainingSpec(Section):
     """The keys of every workload that trains a shared model under models A to D."""
 
     measures: ClassVar[tuple[str, ...]] = ("objective",)
-    """The fields of its quality that a target may name."""
+    """The quality measures that a target may name."""
 
     kind: str
     iterations: Iterations = 100
-    """Passes over the data; a cap, when there is a target."""
+    """The number of passes over the data. With a `target`, this is the maximum."""
     evaluate_every: Count | None = None
-    """Measure the quality after every so many iterations."""
+    """The number of iterations between measurements of the model's quality."""
     target: Target | None = None
-    """Stop at the first evaluation that is this good."""
+    """Stop training at the first evaluation that reaches this quality."""
     sample: Name | None = None
-    """A file with part of the data, from which `plan` and `sweep` learn the iterations needed."""
+    """A file with part of the data, on which `plan` and `sweep` measure the iterations needed."""
 
     @model_validator(mode="after")
     def _can_measure_its_target(self) -> Self:
         if self.target and self.target.model_dump(exclude_none=True).keys() - set(self.measures):
-            only = "only an " * (self.measures == ("objective",))
-            raise KeyProblem("target", f"{self.kind} has {only}{' and '.join(self.measures)}")
+            measures = " or ".join(self.measures)
+            raise KeyProblem("target", f"a target for {self.kind} must be {measures}")
         return self
 
     @property
@@ -82,34 +78,37 @@ class TrainingSpec(Section):
         return ()
 
     def resolved(self) -> dict[str, Any]:
-        """The keys whose defaults follow from other keys, or were settled for the job."""
+        """Return the final values of the keys whose defaults depend on other keys or on the job."""
         return {}
 
     def notes(self, has_data: bool) -> list[str]:
+        """Return notes for the result, such as keys that are set but have no effect."""
         return []
 
 
 class TopicModelSpec(DataKeys, TrainingSpec):
+    """The keys that the topic models `lda` and `cvb` share."""
+
     measures = ("perplexity", "log_likelihood_per_token")
 
     shape: CorpusShape | None = None
-    """The data's dimensions, in place of `data`. A real run generates such data."""
+    """The size of the corpus, instead of a `data` file. A real run generates data of this shape."""
     topics: Annotated[Count, Field(le=2**20)]
-    """K, the number of topics."""
+    """The number of topics, K."""
     alpha: Annotated[Positive, Field(ge=1e-9, le=1e9)] | None = None
-    """The prior of a document's topics; by default 50 / topics."""
+    """The Dirichlet prior on each document's topics. The default is 50 / topics."""
     beta: Annotated[Positive, Field(ge=1e-9, le=1e9)] = 0.1
-    """The prior of a topic's words."""
+    """The Dirichlet prior on each topic's words."""
     holdout: Annotated[Share, Field(lt=1)] = 0.0
-    """The share of the data that is kept out of training, to judge the model."""
+    """The fraction of the data that is held out of training, to evaluate the model."""
     vocabulary: Name | None = None
-    """A file of the corpus's words, one a line. The result then has each topic's top words."""
+    """A file of the corpus's words, one per line. The result then lists each topic's top words."""
 
     @model_validator(mode="after")
     def _has_data_or_a_shape(self) -> Self:
         self.require_one_of("data", "shape")
         if self.vocabulary and self.shape:
-            raise KeyProblem("vocabulary", "this names the words of a data file; a shape has none")
+            raise KeyProblem("vocabulary", "a shape has no words; this key needs a `data` file")
         if self.target and self.target.perplexity and not self.holdout:
             raise KeyProblem("target", "perplexity needs a holdout, such as 0.1")
         return self
@@ -127,17 +126,21 @@ class TopicModelSpec(DataKeys, TrainingSpec):
 
 
 class CvbSpec(TopicModelSpec):
+    """Latent Dirichlet allocation, trained by collapsed variational Bayes."""
+
     kind: Literal["cvb"]
 
 
 class LdaSpec(TopicModelSpec):
+    """Latent Dirichlet allocation, trained by collapsed Gibbs sampling."""
+
     kind: Literal["lda"]
     sampler: Literal["auto", "gibbs", "sparse"] = "auto"
-    """`gibbs` is dense and `sparse` is SparseLDA; `auto` takes the quicker. Both are exact."""
+    """`gibbs` is dense, `sparse` is SparseLDA, and `auto` picks the faster. Both are exact."""
     samples: Annotated[Count, Field(le=1000)] = 1
-    """The final perplexity averages this many models."""
+    """The number of sampled models that the final perplexity averages."""
     burn_in: Index = 0
-    """The iterations before the first of those."""
+    """The number of iterations before the first of the `samples`."""
 
     @model_validator(mode="after")
     def _has_time_for_its_samples(self) -> Self:
@@ -145,14 +148,16 @@ class LdaSpec(TopicModelSpec):
             raise KeyProblem(
                 "burn_in" if self.burn_in else "samples",
                 f"burn_in and samples add up to {self.burn_in + self.samples} iterations, "
-                f"and there are {self.iterations}",
+                f"but the job has only {self.iterations}",
             )
         return self
 
     @property
     def earlier_samples(self) -> tuple[int, ...]:
-        """The iterations that end with one, evenly spaced after the burn-in. The last of all is
-        the final model."""
+        """The iterations after which a sample is kept, evenly spaced after the burn-in.
+
+        The last sample is the final model, and is not listed.
+        """
         rest, count = self.iterations - self.burn_in, self.samples if self.holdout else 1
         return tuple(self.burn_in + rest * number // count for number in range(1, count))
 
@@ -171,7 +176,7 @@ class LdaSpec(TopicModelSpec):
             return ["Without --numerics, workload.samples only adds to a worker's memory."]
         return [
             f"The final perplexity averages {self.samples} samples, evenly spaced after iteration "
-            f"{self.burn_in}. All other measures are of one sample."
+            f"{self.burn_in}. All other measures use a single sample."
         ]
 
 
@@ -179,19 +184,21 @@ Penalty = Annotated[Number, Field(le=1e12)]
 
 
 class _Descent(DataKeys, TrainingSpec):
+    """The keys that `linear` and `mf` share."""
+
     default_step: ClassVar[float]
     last_step: ClassVar[float]
-    """By default, as a share of the first."""
+    """The default step size of the last iteration, as a fraction of the first."""
 
     shape: SkewedShape | None = None
-    """The data's dimensions, in place of `data`. A real run generates such data."""
+    """The size of the matrix, instead of a `data` file. A real run generates data of this shape."""
     solver: str
     holdout: Annotated[Share, Field(lt=1)] = 0.0
-    """The share of the data that is kept out of training, to judge the model."""
+    """The fraction of the data that is held out of training, to evaluate the model."""
     step: Annotated[Positive, Field(le=1e12)] | None = None
-    """The step size of `sgd` in the first iteration; the default suits most data."""
+    """The step size of `sgd` in the first iteration. The default suits most data."""
     decay: Annotated[Positive, Field(le=1)] | None = None
-    """Each iteration of `sgd` multiplies the step by this; by default it suits `iterations`."""
+    """Each iteration multiplies the step size of `sgd` by this. The default fits `iterations`."""
 
     @model_validator(mode="after")
     def _has_data_or_a_shape(self) -> Self:
@@ -217,31 +224,33 @@ class _Descent(DataKeys, TrainingSpec):
 
 
 class LinearSpec(_Descent):
+    """A linear classifier or regression."""
+
     measures = ("objective", "rmse")
     default_step, last_step = 10.0, 1e-4
 
     kind: Literal["linear"]
     loss: Literal["hinge", "logistic", "lasso"]
-    """A support vector machine, logistic regression, or least squares with an L1 penalty."""
+    """`hinge` (an SVM), `logistic` (logistic regression) or `lasso` (L1-penalized regression)."""
     solver: Literal["cd", "sgd"] = "cd"
-    """Cyclic coordinate descent, or stochastic gradient descent."""
+    """`cd` is cyclic coordinate descent, and `sgd` is stochastic gradient descent."""
     regularization: Annotated[Positive, Field(ge=1e-30, le=1e12)] | None = None
-    """The weight of the penalty against the mean loss; by default 1 / the training rows."""
+    """The weight of the penalty relative to the mean loss. The default is 1 / training rows."""
     intercept: bool = True
     """Whether the model has a constant term."""
     label: Column | None = None
-    """The column of labels, by name or by position from 1: numbers, or two classes of text."""
+    """The column of labels (numbers, or two class names), by name or by position from 1."""
     label_column: Literal["first", "last"] | None = None
-    """In place of `label`. By default the header shows the labels, or else they are last."""
+    """Where the labels are, instead of `label`. By default the header decides, or they are last."""
     iterations: Iterations = 300
-    """Passes over the data; a cap, when there is a target."""
+    """The number of passes over the data. With a `target`, this is the maximum."""
 
     @model_validator(mode="after")
     def _has_one_label_and_an_rmse(self) -> Self:
         if self.label is not None:
             self.require_one_of("label", "label_column")
         if self.target and self.target.rmse is not None and self.loss != "lasso":
-            raise KeyProblem("target", f"{self.loss} has only an objective")
+            raise KeyProblem("target", f"a target for {self.loss} must be objective")
         return self
 
     def notes(self, has_data: bool) -> list[str]:
@@ -250,44 +259,47 @@ class LinearSpec(_Descent):
 
 
 class MfSpec(_Descent):
+    """Matrix factorization of ratings, as in recommender systems."""
+
     measures = ("objective", "rmse")
     default_step, last_step = 0.1, 0.03
 
     kind: Literal["mf"]
     rank: Annotated[Count, Field(le=2**14)]
-    """The number of factors of each user and each item."""
+    """The number of latent factors per user and per item."""
     solver: Literal["sgd", "ccd"] = "sgd"
-    """Stochastic gradient descent, or cyclic coordinate descent."""
+    """`sgd` is stochastic gradient descent, and `ccd` is cyclic coordinate descent."""
     regularization: Penalty = 12.0
-    """The weight of the factors' squares, against the sum of the squared errors."""
+    """The weight of the L2 penalty on the factors, relative to the sum of squared errors."""
     bias_regularization: Penalty = 4.0
-    """The same for the biases."""
+    """The weight of the L2 penalty on the biases, relative to the sum of squared errors."""
     iterations: Iterations = 40
-    """Passes over the data; a cap, when there is a target."""
+    """The number of passes over the data. With a `target`, this is the maximum."""
 
 
 __all__ = [
     "MAX_MODES", "CorpusShape", "CvbSpec", "Id", "LdaSpec", "LinearSpec", "MatrixShape", "MfSpec",
     "SkewedShape", "SparseShape", "Target", "TensorShape", "TopicModelSpec", "TrainingSpec",
 ]  # fmt: skip
-"""The parts that are defined in modules of their own."""
 
 
 class PointsShape(SparseShape):
     rows: Count
-    """How many points there are."""
+    """The number of points."""
 
 
 class KmeansSpec(DataKeys, TrainingSpec):
+    """K-means clustering."""
+
     kind: Literal["kmeans"]
     shape: PointsShape | None = None
-    """The data's dimensions, in place of `data`. A real run generates such data."""
+    """The size of the data, instead of a `data` file. A real run generates data of this shape."""
     clusters: Id
-    """How many centroids there are."""
+    """The number of clusters."""
     init: Literal["k-means++", "random"] = "k-means++"
-    """How the rows of the data that are the first centroids are drawn from the seed."""
+    """How the initial centroids are drawn from the rows of the data."""
     start: Name | None = None
-    """A file of first centroids, in place of `init`."""
+    """A file of initial centroids, instead of `init`."""
     iterations: Iterations = 20
 
     @model_validator(mode="after")
@@ -296,82 +308,92 @@ class KmeansSpec(DataKeys, TrainingSpec):
         if self.shape and self.clusters > self.shape.rows:
             raise KeyProblem("clusters", f"there are only {self.shape.rows} rows to cluster")
         if self.start and self.changed("init"):
-            raise KeyProblem("init", "cannot stand beside 'start'; keep one of them")
+            raise KeyProblem("init", "cannot be used together with 'start'; keep one of them")
         return self
 
 
 class _Factorization(DataKeys):
+    """The keys that `nmf` and `ntf` share."""
+
     kind: str
     rank: Annotated[Count, Field(le=2**14)]
-    """k, the width of the factors."""
+    """The rank k of the factorization: the number of columns of each factor."""
     start: Name | None = None
-    """A model.npz of first factors. By default they are drawn from the seed."""
+    """A model.npz file with the initial factors. By default they are drawn at random."""
     regularization: Annotated[Number, Field(le=1e30)] | None = None
-    """The weight of the factors' squares in the cost; by default 0, and 1e-9 for `als`."""
+    """The weight of the L2 penalty on the factors. The default is 0, or 1e-9 for `als`."""
     precision: Literal["float32", "float64"] = "float32"
-    """Of the factors."""
+    """The floating-point type of the factors."""
     iterations: Iterations = 100
-    """Passes over the data; a cap, when there is a target."""
+    """The number of passes over the data. With a `target`, this is the maximum."""
     tolerance: Number | None = None
-    """Stop when an iteration changes the error by at most this share of itself."""
+    """Stop when an iteration changes the error by no more than this fraction."""
     evaluate_every: Count | None = None
-    """Measure the quality after every so many iterations."""
+    """The number of iterations between measurements of the model's quality."""
     target: Target | None = None
-    """Stop at the first evaluation that is this good."""
+    """Stop training at the first evaluation that reaches this quality."""
     sample: Name | None = None
-    """A file with part of the data, from which `plan` and `sweep` learn the iterations needed."""
+    """A file with part of the data, on which `plan` and `sweep` measure the iterations needed."""
 
     @model_validator(mode="after")
     def _has_data_or_a_shape(self) -> Self:
         self.require_one_of("data", "shape")
         if self.target and self.target.relative_error is None:
-            raise KeyProblem("target", f"{self.kind} has only a relative_error")
+            raise KeyProblem("target", f"a target for {self.kind} must be relative_error")
         return self
 
 
 class NmfSpec(_Factorization):
+    """Non-negative matrix factorization."""
+
     kind: Literal["nmf"]
     shape: SparseShape | None = None
-    """The data's dimensions, in place of `data`. A real run generates such data."""
+    """The size of the matrix, instead of a `data` file. A real run generates data of this shape."""
     solver: Literal["mu", "hals"] = "mu"
-    """Multiplicative updates, or the best value of each column in turn."""
+    """`mu` is multiplicative updates, and `hals` is hierarchical alternating least squares."""
     metric: Literal["trace", "cells"] = "trace"
-    """How the error is computed. `cells` visits every cell, and is as slow as that implies."""
+    """How the error is computed. `cells` visits every cell of the matrix, which is slow."""
     sparse: bool | None = None
-    """Hold a dense file as its non-zeros, which is quicker if most cells are zero."""
+    """Store a dense file as a sparse matrix, which is faster if most cells are zero."""
 
 
 class NtfSpec(_Factorization):
+    """Non-negative tensor factorization."""
+
     kind: Literal["ntf"]
     shape: TensorShape | None = None
-    """The data's dimensions, in place of `data`. A real run generates such data."""
+    """The size of the tensor, instead of a `data` file. A real run generates data of this shape."""
     solver: Literal["als", "mu", "hals"] = "hals"
-    """Projected least squares, multiplicative updates, or each column in turn."""
+    """`als` is projected least squares, `mu` multiplicative updates, `hals` hierarchical ALS."""
 
 
 class FlowSpec(Section):
+    """One transfer between two nodes."""
+
     source: Name
     """The node that sends."""
     destination: Name
     """The node that receives."""
     size: Bytes
-    """What it carries."""
+    """The amount of data to send."""
     start: Seconds = 0.0
-    """When it begins."""
+    """The time at which the transfer starts."""
 
 
 class TrafficSpec(Section):
+    """Network traffic alone, with no computation."""
+
     kind: Literal["traffic"]
     flows: Annotated[tuple[FlowSpec, ...], Field(min_length=1)]
-    """Transfers between nodes, which share the links."""
+    """The transfers between nodes. They compete for the links."""
 
 
 class ProgramSpec(Section):
-    """The program itself is given from Python: a scenario file alone never loads code."""
+    """A user's own program. It is passed from Python, because a scenario file never loads code."""
 
     kind: Literal["program"]
     iterations: Iterations = 1
-    """What the program finds in `worker.iterations`."""
+    """The value that the program reads from `worker.iterations`."""
 
 
 FactorizationSpec = NmfSpec | NtfSpec

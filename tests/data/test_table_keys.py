@@ -184,7 +184,10 @@ def test_a_table_of_counts_is_a_corpus(file):
         ("ignore: [0]", ":5: workload.ignore.0: found 0, expected a column's name or its position"),
         ("columns: {row: who}", ":5: workload.columns: give both `row` and `column`"),
         ("columns: {row: who, column: 2}", ":5: workload.columns: this names one column twice"),
-        ("columns: {value: 5}\n  format: dense", ":5: workload.columns: this is for triplets"),
+        (
+            "columns: {value: 5}\n  format: dense",
+            ":5: workload.columns: this key needs format triplets",
+        ),
         ("format: uci", "table.csv:2: a UCI file starts with three lines"),
         ("label: hours", ":5: workload.label: unknown key"),
     ],

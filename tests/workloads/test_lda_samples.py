@@ -51,7 +51,7 @@ def test_ranks_bring_their_samples_back(corpus, model):
 
 
 def test_samples_that_cannot_be_taken_or_change_nothing_are_reported():
-    with pytest.raises(simmodel.InputError, match="add up to 4 iterations, and there are 3"):
+    with pytest.raises(simmodel.InputError, match="add up to 4 iterations, but the job has only 3"):
         simmodel.simulate(lda("B", 1, burn_in=2, samples=2))
     for key in ("samples", "burn_in"):
         notes = simmodel.simulate(lda("B", 1, **{key: 2})).notes
