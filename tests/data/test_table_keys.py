@@ -212,7 +212,7 @@ def test_a_key_that_would_change_nothing_is_refused(file):
     with pytest.raises(InputError, match=r"workload\.ignore: this has no effect on table.csv"):
         read(file("1 1:2\n-1 2:1\n"), "linear", ignore=[1])
     workload = {"kind": "mf", "rank": 2, "shape": {"rows": 9, "columns": 9}, "format": "dense"}
-    with pytest.raises(InputError, match="how to read a data file, and there is none"):
+    with pytest.raises(InputError, match="applies to a data file, but none is given"):
         simmodel.estimate({"workload": workload})
 
 

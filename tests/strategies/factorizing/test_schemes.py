@@ -194,7 +194,7 @@ def test_numerics_give_the_real_factors_at_the_predicted_times(matrix):
         (nmf(2, strategy={"scheme": 4}), "1, 2, 3 or grid"),
         (ntf(2, strategy={"scheme": "grid"}), "only scheme 3"),
         (nmf(shape={"rows": 2, "columns": 2, "nonzeros": 5}), "only 4 cells"),
-        (nmf(target={"perplexity": 3}), "only a relative_error"),
+        (nmf(target={"perplexity": 3}), "must be relative_error"),
         (nmf(5000, cluster(5000)), "use scheme: grid"),
     ],
 )
