@@ -18,11 +18,10 @@ from ..data.partition import record_type
 from ..data.scratch import SpillFile
 from ..data.sparse import Compressed, Dense, Loose, Tile, Transposed
 from ..job.factorization import FactorizationJob
-from ..program import factors
+from ..program import factors, script
 from ..program.device import Device, find_backend, find_device
 from ..program.kernels import Kernel
 from ..program.operations import Compute, Program
-from ..program.script import Run, unrolled
 from ..spec.arrays import Floats
 from ..spec.seeds import generator
 from ..workloads.factors.device import DeviceKernels
@@ -264,8 +263,10 @@ def standard(crowd: int, device: str = "cpu") -> list[Probe]:
 def near(job: FactorizationJob, crowd: int) -> list[Probe]:
     """The kernels of this job's iterations, at its widths and working sets."""
     sets: dict[tuple[str, int, str], set[int]] = {}
-    for stage in unrolled(job.iteration_script()):
-        if isinstance(stage, Run) and (kernel := stage.kernel).name.startswith("factors."):
+    for stage in script.unrolled(job.iteration_script()):
+        if isinstance(stage, script.Compute) and (kernel := stage.kernel).name.startswith(
+            "factors."
+        ):
             device: str = job.scenario.strategy.device if kernel.footprint else "cpu"
             size = kernel.working_set_bytes or (2**22 * (kernel.name == factors.CLEAR))
             sets.setdefault((kernel.name, kernel.width, device), set()).add(size)

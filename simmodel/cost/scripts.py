@@ -10,7 +10,7 @@ import numpy as np
 
 from ..program.collectives.selection import phases
 from ..program.schedule import NOBODY, Groups
-from ..program.script import Joint, Move, Repeat, Run, Script, Stage, Swap
+from ..program.script import Collective, Compute, Repeat, Script, SendRecv, Step, Transfer
 from ..spec.results import Term
 from .closed_form import ClosedForm, merged
 from .collectives import add_collective
@@ -26,13 +26,13 @@ def script_form(script: Script, machine: Machine, iterations: int = 1) -> Closed
     for _, group in itertools.groupby(_sampled(script, machine.workers, 1.0), _pairing):
         stages, times = zip(*group, strict=True)
         match stage := stages[0]:
-            case Run():
+            case Compute():
                 _run(form, stage, times[0])
-            case Swap():
-                _swaps(form, cast(Sequence[Swap], stages), sum(times))
-            case Move():
+            case SendRecv():
+                _swaps(form, cast(Sequence[SendRecv], stages), sum(times))
+            case Transfer():
                 add_move(form, stage, times[0])
-            case Joint():
+            case Collective():
                 everyone = Groups(np.arange(machine.workers)[None, :])
                 listed = phases(stage.call, everyone, machine.node_of)
                 add_collective(form, stage.label.part, listed, times[0])
@@ -44,7 +44,7 @@ def script_form(script: Script, machine: Machine, iterations: int = 1) -> Closed
     return form
 
 
-def _sampled(script: Script, workers: int, times: float) -> Iterator[tuple[Stage, float]]:
+def _sampled(script: Script, workers: int, times: float) -> Iterator[tuple[Step, float]]:
     """Each stage, and how many it stands for. A repeat comes before those that are its sample."""
     for stage in script:
         if not isinstance(stage, Repeat):
@@ -57,13 +57,13 @@ def _sampled(script: Script, workers: int, times: float) -> Iterator[tuple[Stage
             yield from _sampled(stage.body(stage.numbers[index]), workers, times * each)
 
 
-def _pairing(counted: tuple[Stage, float]) -> object:
+def _pairing(counted: tuple[Step, float]) -> object:
     """The pieces of one array go between the same workers, and are summed together."""
     stage = counted[0]
-    return (stage.label, id(stage.to)) if isinstance(stage, Swap) else object()
+    return (stage.label, id(stage.to)) if isinstance(stage, SendRecv) else object()
 
 
-def _run(form: ClosedForm, run: Run, times: float) -> None:
+def _run(form: ClosedForm, run: Compute, times: float) -> None:
     machine = form.machine
     seconds = long_seconds(machine, run.kernel, run.amount, run.rows)
     seconds = times * seconds * (run.amount + run.rows > 0)
@@ -71,7 +71,7 @@ def _run(form: ClosedForm, run: Run, times: float) -> None:
     form.terms.append(Term(run.label.part, "compute", run.label.formula, float(seconds.max())))
 
 
-def _swaps(form: ClosedForm, pieces: Sequence[Swap], times: float) -> None:
+def _swaps(form: ClosedForm, pieces: Sequence[SendRecv], times: float) -> None:
     machine, swap = form.machine, pieces[0]
     senders = np.flatnonzero(swap.to != NOBODY)
     receivers = swap.to[senders]
@@ -92,7 +92,7 @@ def _swaps(form: ClosedForm, pieces: Sequence[Swap], times: float) -> None:
     )
 
 
-def add_move(form: ClosedForm, move: Move, times: float = 1.0) -> None:
+def add_move(form: ClosedForm, move: Transfer, times: float = 1.0) -> None:
     """Workers that share a disk or a bus share its bandwidth."""
     machine, sizes = form.machine, times * move.size_bytes
     form.moved[move.way] += sizes

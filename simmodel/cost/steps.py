@@ -10,7 +10,7 @@ import numpy as np
 
 from ..program.collectives.selection import Phase
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, BURN
-from ..program.script import Label, Move
+from ..program.script import Label, Transfer
 from ..spec.arrays import Array, Floats
 from ..spec.results import Term
 from ..workloads.steps.actions import Action, Burn, Disk, Entry, Locked, Pairs, Served, Together
@@ -111,7 +111,7 @@ class StepForms:
         """The holder of the only lock has the disk to itself."""
         moved = self._padded(disk.size_bytes).astype(np.int64)
         at_once = moved * (np.arange(len(moved)) == moved.argmax()) if alone else moved
-        move = Move(Label(disk.way, "bytes / D"), disk.way, at_once, lambda state: None)
+        move = Transfer(Label(disk.way, "bytes / D"), disk.way, at_once, lambda state: None)
         add_move(form, move)
         form.moved[disk.way] += moved - at_once
 

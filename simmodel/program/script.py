@@ -7,19 +7,14 @@ An action is given the state of the worker that carries it out, when there is re
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from ..spec.arrays import Array, Ints
-from .collectives.algorithms import Buffer
-from .collectives.library import LibraryCall, standing_for
-from .collectives.selection import Call, collective_steps
+from .collectives.library import LibraryCall
+from .collectives.selection import Call
 from .kernels import BUFFER_COPY, Kernel
-from .operations import Compute, Mark, Play, Program, Transfer, Way
-from .schedule import Computation, Exchange, Groups, PerRank, Schedule, Step
+from .operations import Way
 
 Action: TypeAlias = Callable[[Any], Any]
 
@@ -33,14 +28,14 @@ class Label:
 
 
 @dataclass(frozen=True, eq=False)
-class Do:
+class Callback:
     """Bookkeeping, which takes no time."""
 
     action: Action
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Compute:
     """A kernel, on the workers whose amount or rows are not zero."""
 
     label: Label
@@ -51,7 +46,7 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Swap:
+class SendRecv:
     """Each worker sends to one and receives from one, either of which may be NOBODY."""
 
     label: Label
@@ -67,7 +62,7 @@ class Swap:
 
 
 @dataclass(frozen=True, eq=False)
-class Joint:
+class Collective:
     """A collective among all workers, on the flat array that `buffer` gives."""
 
     label: Label
@@ -76,7 +71,7 @@ class Joint:
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Transfer:
     """To or from a disk or a device. The action gives the bytes that it moved."""
 
     label: Label
@@ -94,141 +89,14 @@ class Repeat:
     body: Callable[[int], Script]
 
 
-Stage: TypeAlias = Do | Run | Swap | Joint | Move | Repeat
-Script: TypeAlias = Iterable[Stage]
+Step: TypeAlias = Callback | Compute | SendRecv | Collective | Transfer | Repeat
+Script: TypeAlias = Iterable[Step]
 
 
-def unrolled(script: Script) -> Iterator[Do | Run | Swap | Joint | Move]:
+def unrolled(script: Script) -> Iterator[Callback | Compute | SendRecv | Collective | Transfer]:
     for stage in script:
         if isinstance(stage, Repeat):
             for number in stage.numbers:
                 yield from unrolled(stage.body(number))
         else:
             yield stage
-
-
-class _Actions:
-    """The cargo of a script's schedules, whose parts are its actions."""
-
-    def __init__(self, state: Any) -> None:
-        self._state = state
-
-    def pack(self, part: Action) -> Array:
-        return np.asarray(part(self._state))
-
-    def unpack(self, part: Any, array: Array, kernel: Kernel | None) -> None:
-        part(self._state, array)
-
-    def compute(self, part: Action, amount: float) -> None:
-        part(self._state)
-
-
-def _on_device(run: Run) -> bool:
-    """The compiled simulator would price it as one on the processor."""
-    return run.kernel.footprint is not None
-
-
-def _for_all(action: Any) -> Callable[[int], Any]:
-    return lambda rank: action
-
-
-def _compact(values: Array) -> PerRank:
-    return PerRank.each(values[:1].copy() if (values == values[0]).all() else values)
-
-
-def _on_buffer(exchange: Exchange, buffer: Action) -> Exchange:
-    def sent(rank: int) -> Action:
-        return lambda state: Buffer(buffer(state)).pack(exchange.sent(rank))
-
-    def received(rank: int) -> Callable[[Any, Array], None]:
-        part = exchange.received(rank)
-        return lambda state, array: Buffer(buffer(state)).unpack(part, array, exchange.unpack)
-
-    return replace(exchange, sent=sent, received=received)
-
-
-class Playable:
-    """A script as schedules, with its moves between them. All workers share one."""
-
-    def __init__(
-        self, script: Callable[[], Script], node_of: Ints, real: bool, kept: bool = True
-    ) -> None:
-        """One that is not `kept` is written anew as it is played, and so takes no memory."""
-        self._script, self._node_of, self._real = script, node_of, real
-        self._groups: dict[bytes, Groups] = {}
-        self._everyone = self._group(np.arange(len(node_of)))
-        self._kept = list(self._written()) if kept else []
-        self._spanning: dict[int, Schedule] = {}
-
-    def _written(self) -> Iterator[Schedule | Move | Do | Run]:
-        steps: list[Step] = []
-        for stage in unrolled(self._script()):
-            if isinstance(stage, Swap | Joint) or (
-                isinstance(stage, Run) and not _on_device(stage)
-            ):
-                steps += self._steps(stage)
-            elif self._real or not isinstance(stage, Do):
-                yield from [Schedule(tuple(steps))] * bool(steps)
-                yield stage
-                steps = []
-        yield from [Schedule(tuple(steps))] * bool(steps)
-
-    def _group(self, workers: Ints) -> Groups:
-        return self._groups.setdefault(workers.tobytes(), Groups(workers[None, :]))
-
-    def _steps(self, stage: Run | Swap | Joint) -> list[Step]:
-        if isinstance(stage, Joint):
-            steps = collective_steps(stage.call, self._everyone, self._node_of)
-            return [
-                replace(step, exchange=_on_buffer(step.exchange, stage.buffer))
-                for step in steps
-                if step.exchange
-            ]
-        if isinstance(stage, Swap):
-            ends = map(PerRank.each, (stage.to, stage.source))
-            parts = _for_all(stage.pack), _for_all(stage.unpack)
-            size = _compact(stage.size_bytes)
-            exchange = Exchange(
-                next(ends), next(ends), size, *parts, stage.packing, stage.unpacking
-            )
-            return [Step(self._everyone, standing_for(stage.call, exchange))]
-        amount, rows = np.broadcast_arrays(stage.amount, stage.rows)
-        if not len(busy := np.flatnonzero(amount + rows)):
-            return []
-        sizes = _compact(amount[busy]), _compact(rows[busy])
-        work = Computation(stage.kernel, *sizes, part=_for_all(stage.action))
-        return [Step(self._group(busy), computation=work)]
-
-    def effort(self, segment_effort: float) -> float:
-        """In messages of a schedule, where a return to Python is worth `segment_effort`."""
-        steps = sum(len(each.steps) for each in self._kept if isinstance(each, Schedule))
-        return len(self._node_of) * (steps + segment_effort * (len(self._kept) - 1))
-
-    def once(self, worker: int, state: Any) -> Program[None]:
-        """With a state of None there is no data."""
-        cargo = None if state is None else _Actions(state)
-        for segment in self._kept or self._written():
-            if isinstance(segment, Schedule):
-                yield Play(segment, cargo)
-            elif isinstance(segment, Do):
-                segment.action(state)
-            elif isinstance(segment, Run):
-                amount, rows = (
-                    each[worker] for each in np.broadcast_arrays(segment.amount, segment.rows)
-                )
-                if amount or rows:
-                    run = None if state is None else partial(segment.action, state)
-                    yield Compute(segment.kernel, float(amount), float(rows), run)
-            elif size := int(segment.size_bytes[worker]):
-                run = None if state is None else partial(segment.action, state)
-                yield Transfer(segment.way, size, run, segment.calls)
-
-    def iterations(self, worker: int, state: Any, count: int) -> Program[None]:
-        """Marks the end of each. A script that is one schedule spans them all."""
-        whole = self._kept[0] if len(self._kept) == 1 else None
-        if state is None and isinstance(whole, Schedule):
-            yield Play(self._spanning.setdefault(count, replace(whole, iterations=count)))
-            return
-        for _ in range(count):
-            yield from self.once(worker, state)
-            yield Mark()

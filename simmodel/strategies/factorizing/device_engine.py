@@ -9,7 +9,7 @@ import numpy as np
 
 from ...program import factors
 from ...program.kernels import BUFFER_ADD, Footprint, Kernel
-from ...program.script import Label, Move, Run, Script
+from ...program.script import Compute, Label, Script, Transfer
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL, PRODUCT_LABEL, UPDATE_LABEL, Engine
 from .places import Places
@@ -49,19 +49,19 @@ class DeviceEngine(Engine):
         self._square = np.full(plan.workers, self._rank**2)
         self._origin = np.zeros(plan.workers, int)
 
-    def _up(self, items: Ints, operand: Operand, places: Ints) -> Move:
+    def _up(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
         def copy(worker: Worker) -> int:
             return worker.device.upload(operand(worker), int(places[worker.number]))
 
-        return Move(_UP, "upload", items * self.plan.itemsize, copy)
+        return Transfer(_UP, "upload", items * self.plan.itemsize, copy)
 
-    def _down(self, items: Ints, operand: Operand, places: Ints) -> Move:
+    def _down(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
         def copy(worker: Worker) -> int:
             return worker.device.download(operand(worker), int(places[worker.number]))
 
-        return Move(_DOWN, "download", items * self.plan.itemsize, copy)
+        return Transfer(_DOWN, "download", items * self.plan.itemsize, copy)
 
-    def _factor(self, move: Callable[[Ints, Operand, Ints], Move], mode: int) -> Move:
+    def _factor(self, move: Callable[[Ints, Operand, Ints], Transfer], mode: int) -> Transfer:
         items = self.plan.rows[mode] * self._rank
         return move(items, lambda worker: worker.factor(mode), self.places.factors[mode])
 
@@ -86,9 +86,11 @@ class DeviceEngine(Engine):
         def hold(worker: Worker) -> int:
             return sum(map(worker.device.hold, worker.share.tiles.values()))
 
-        yield Move(_UP, "upload", np.full(self.plan.workers, 8 * places.inputs[0].size), reserve)
+        yield Transfer(
+            _UP, "upload", np.full(self.plan.workers, 8 * places.inputs[0].size), reserve
+        )
         if not chunk:
-            yield Move(_UP, "upload", places.data_bytes, hold)
+            yield Transfer(_UP, "upload", places.data_bytes, hold)
         for mode in self.plan.problem.modes if self._resident else ():
             yield self._factor(self._up, mode)
 
@@ -109,7 +111,7 @@ class DeviceEngine(Engine):
                 yield self._factor(self._down, mode)
         if self._product_stays(last):
             yield self._down(rows * self._rank, product, self.places.out)
-        yield Run(_INNER, BUFFER_ADD, rows * self._rank * self.plan.itemsize, inner)
+        yield Compute(_INNER, BUFFER_ADD, rows * self._rank * self.plan.itemsize, inner)
 
     def gram(self, mode: int, rows: Ints) -> Script:
         items, place = rows * self._rank, self.places.factors[mode]
@@ -126,8 +128,8 @@ class DeviceEngine(Engine):
         if not self._resident:
             yield self._up(items, lambda worker: worker.blocks[0], place)
         kernel = device_kernel(factors.GRAM, self._rank, self.plan.itemsize, int(items.max()))
-        yield Run(GRAM_LABEL, kernel, items, multiply)
-        yield Move(_DOWN, "download", self._square * (rows > 0) * self.plan.itemsize, add)
+        yield Compute(GRAM_LABEL, kernel, items, multiply)
+        yield Transfer(_DOWN, "download", self._square * (rows > 0) * self.plan.itemsize, add)
 
     def inputs_ready(self, mode: int, widths: Ints) -> Script:
         for number, other in enumerate(self.plan.problem.others(mode)):
@@ -141,7 +143,7 @@ class DeviceEngine(Engine):
 
         if self.plan.blocking.chunk_entries:
             kernel = device_kernel(factors.CLEAR, 1, self.plan.itemsize)
-            yield Run(PRODUCT_LABEL, kernel, rows * widths, clear)
+            yield Compute(PRODUCT_LABEL, kernel, rows * widths, clear)
 
     def multiply(
         self,
@@ -170,8 +172,8 @@ class DeviceEngine(Engine):
             self.product_name(mode), width, plan.itemsize, self.input_items(mode, width)
         )
         if chunked := bool(plan.blocking.chunk_entries):
-            yield Move(_UP, "upload", entries * plan.record_bytes * used, hold)
-        yield Run(
+            yield Transfer(_UP, "upload", entries * plan.record_bytes * used, hold)
+        yield Compute(
             PRODUCT_LABEL,
             kernel,
             entries * len(others) * used,
@@ -209,7 +211,7 @@ class DeviceEngine(Engine):
             yield self._up(items, lambda worker: worker.blocks[0], places.factors[mode])
         if not self._product_stays(mode):
             yield self._up(items, lambda worker: worker.blocks[1], places.product)
-        yield Run(
+        yield Compute(
             UPDATE_LABEL,
             device_kernel(name, self._rank, itemsize, 2 * int(items.max())),
             items,
@@ -218,4 +220,4 @@ class DeviceEngine(Engine):
         if not self._resident or self._is_gathered(mode):
             yield self._down(items, lambda worker: worker.blocks[0], places.factors[mode])
         if not self._resident and mode == self.plan.problem.order[-1]:
-            yield Run(_INNER, BUFFER_ADD, items * itemsize, inner)
+            yield Compute(_INNER, BUFFER_ADD, items * itemsize, inner)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...program import factors
 from ...program.kernels import Kernel
-from ...program.script import Do, Label, Run, Script
+from ...program.script import Callback, Compute, Label, Script
 from ...spec.arrays import Array, Floats, Ints
 from .plan import Plan
 from .stages import Act
@@ -38,10 +38,10 @@ class Engine:
         entries: Array,
         act: Act,
         rows: Array | int = 0,
-    ) -> Run:
+    ) -> Compute:
         """`entries` of factors are read, which says whether the threads share the work."""
         threads = factors.threads_for(entries, self.plan.threads)
-        return Run(label, kernel, amount / threads, act, rows / threads)
+        return Compute(label, kernel, amount / threads, act, rows / threads)
 
     def loaded(self) -> Script:
         """Once the data and the first factors are in place."""
@@ -68,7 +68,7 @@ class Engine:
     def open_product(self, rows: Ints, widths: Ints, out: Callable[[Worker], Floats]) -> Script:
         """Before the chunks of a tile, whose products add up."""
         if self.plan.blocking.chunk_entries:
-            yield Do(lambda worker: out(worker).fill(0))
+            yield Callback(lambda worker: out(worker).fill(0))
 
     def multiply(
         self,
@@ -95,7 +95,7 @@ class Engine:
         items = int(rows.max()) * width if scatters else self.input_items(mode, width)
         kernel = self.kernel(name, width, items)
         if scatters or name == factors.LOOSE_PRODUCT:
-            yield Run(PRODUCT_LABEL, kernel, amount, multiply)
+            yield Compute(PRODUCT_LABEL, kernel, amount, multiply)
         else:
             rows = rows * (widths > 0)
             yield self.run(PRODUCT_LABEL, kernel, amount, amount * width, multiply, rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.partition import Holding
 from ...program.kernels import BUFFER_COPY
-from ...program.script import Do, Label, Repeat, Run, Script, Swap
+from ...program.script import Callback, Compute, Label, Repeat, Script, SendRecv
 from ...spec.arrays import Array
 from .plan import Plan, part_sizes
 from .row_split import RowSplit
@@ -34,14 +34,14 @@ def loading(split: RowSplit) -> Script:
 
     for holding in plan.layout.distinct:
         yield Repeat(range(plan.workers), partial(_dealing, plan, holding))
-    yield Do(arrange)
+    yield Callback(arrange)
     yield stored(plan, "write", plan.data_bytes, lambda worker: worker.share.put_away())
     for holding in plan.layout.distinct if plan.needed_only else ():
         for mode, teams in enumerate(holding.teams):
             yield Repeat(teams.remote_rounds, partial(_listing, plan, holding, mode))
     for mode in problem.modes:
         yield Repeat(range(plan.blocks(mode)), partial(_drawing, plan, mode))
-    yield Do(drawn)
+    yield Callback(drawn)
     yield from split.engine.loaded()
     for mode in problem.order[1:-1]:  # an iteration finds the others itself before it needs them
         yield from split.gram(mode)
@@ -58,10 +58,10 @@ def _dealing(plan: Plan, holding: Holding, holder: int) -> Script:
     if not len(holding.teams[0].owners_for(holder)):
         return
     if holder == 0:
-        yield Do(lambda worker: None if worker.number else unpack(worker, pack(worker)))
+        yield Callback(lambda worker: None if worker.number else unpack(worker, pack(worker)))
     else:
         size = np.full(plan.workers, plan.counts[holding].held[holder] * plan.record_bytes)
-        yield Swap(_DATA, *to_one(plan.workers, 0, holder), size, pack, unpack, unpacking=None)
+        yield SendRecv(_DATA, *to_one(plan.workers, 0, holder), size, pack, unpack, unpacking=None)
 
 
 def _listing(plan: Plan, holding: Holding, mode: int, round_: int) -> Script:
@@ -74,7 +74,9 @@ def _listing(plan: Plan, holding: Holding, mode: int, round_: int) -> Script:
         worker.asked[holding, mode, round_] = array
 
     size = 4 * teams.in_round(plan.counts[holding].rows[mode], round_)
-    yield Swap(_LISTS, teams.owner(round_), teams.holder(round_), size, pack, unpack, None, None)
+    yield SendRecv(
+        _LISTS, teams.owner(round_), teams.holder(round_), size, pack, unpack, None, None
+    )
 
 
 def _drawing(plan: Plan, mode: int, number: int) -> Script:
@@ -89,5 +91,5 @@ def _drawing(plan: Plan, mode: int, number: int) -> Script:
         worker.store.put_block(mode, worker.span(mode, blocks, number), worker.blocks[0])
 
     rows = part_sizes(plan.rows[mode], blocks, number)
-    yield Run(_DRAWING, BUFFER_COPY, rows * plan.columns * plan.itemsize, draw)
+    yield Compute(_DRAWING, BUFFER_COPY, rows * plan.columns * plan.itemsize, draw)
     yield block_stored(plan, "write", rows, put)

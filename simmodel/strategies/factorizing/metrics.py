@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ...program import factors
-from ...program.script import Do, Label, Repeat, Script, Stage, Swap
+from ...program.script import Callback, Label, Repeat, Script, SendRecv, Step
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL
 from .footprint import CELL_BLOCKS
@@ -43,14 +43,14 @@ def metric(split: RowSplit) -> Script:
         worker.whole_rows.clear()
 
     yield from split.engine.published()
-    yield Do(begin)
+    yield Callback(begin)
     if plan.by_cells:
         yield from _Cells(split).script()
     else:
         for mode in split.problem.modes:
             yield from _exact_gram(split, mode)
     yield from summed(plan, "sums of the metric", count, _DOUBLE, lambda worker: worker.sums)
-    yield Do(end)
+    yield Callback(end)
 
 
 def _grams(worker: Worker) -> Floats:
@@ -89,7 +89,7 @@ class _Cells:
 
     def script(self) -> Script:
         for mode in (0, 1) if self._plan.splits_rank else ():
-            yield Do(partial(self._take_rows, mode, 0, array=None))
+            yield Callback(partial(self._take_rows, mode, 0, array=None))
             yield Repeat(range(1, self._plan.workers), partial(self._turn, mode))
         yield Repeat(range(self._blocks[0]), self._of_left)
 
@@ -113,12 +113,12 @@ class _Cells:
             ].copy()
 
         size = self._rows[mode][to] * plan.columns * plan.itemsize
-        yield Swap(_TURN, to, source, size, pack, partial(self._take_rows, mode, distance))
+        yield SendRecv(_TURN, to, source, size, pack, partial(self._take_rows, mode, distance))
 
-    def _fetch(self, mode: int, number: int) -> tuple[Stage, Ints]:
+    def _fetch(self, mode: int, number: int) -> tuple[Step, Ints]:
         rows = part_sizes(self._rows[mode], self._blocks[mode], number)
         if self._plan.splits_rank:
-            return Do(lambda w: w.blocks.__setitem__(mode, w.whole_rows[mode])), rows
+            return Callback(lambda w: w.blocks.__setitem__(mode, w.whole_rows[mode])), rows
         return fetching(self._plan, mode, mode, mode, self._blocks[mode], number), rows
 
     def _of_left(self, number: int) -> Script:
@@ -144,7 +144,7 @@ class _Cells:
         yield self._squares(left * right, lambda worker: worker.blocks[1])
         yield Repeat(range(1, self._plan.workers), of_peer)
 
-    def _pass(self, mode: int, rows: Ints, distance: int, piece: int) -> Swap:
+    def _pass(self, mode: int, rows: Ints, distance: int, piece: int) -> SendRecv:
         def pack(worker: Worker) -> Array:
             worker.take_partial()
             return worker.blocks[mode][part(rows[worker.number], self._parts, piece)].copy()
@@ -154,9 +154,9 @@ class _Cells:
 
         size = part_sizes(rows, self._parts, piece) * self._rank * self._plan.itemsize
         to, source = shifted(self._plan.workers, distance)
-        return Swap(_FACTORS, to, source, size, pack, unpack, unpacking=None)
+        return SendRecv(_FACTORS, to, source, size, pack, unpack, unpacking=None)
 
-    def _squares(self, cells: Ints, right: Callable[[Worker], Floats]) -> Stage:
+    def _squares(self, cells: Ints, right: Callable[[Worker], Floats]) -> Step:
         def add(worker: Worker) -> None:
             worker.sums[1] += worker.arithmetic.squared_cells(worker.blocks[0], right(worker))
 

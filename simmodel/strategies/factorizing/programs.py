@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ...program.checkpoints import Keeper
+from ...program.compiler import CompiledScript
 from ...program.operations import Enter, Evaluate, Program
-from ...program.script import Playable
 from ...spec.arrays import Ints
 from .collecting import collect
 from .engine import Engine
@@ -56,23 +56,23 @@ class Programs:
         self._stopping = stopping
         in_blocks = engine.plan.blocking != Blocking()
         self._playable = partial(
-            Playable, node_of=node_of, real=real, kept=not (real and in_blocks)
+            CompiledScript, node_of=node_of, real=real, kept=not (real and in_blocks)
         )
 
     @cached_property
-    def iteration(self) -> Playable:
+    def iteration(self) -> CompiledScript:
         return self._playable(self.split.iteration)
 
     @cached_property
-    def metric(self) -> Playable:
+    def metric(self) -> CompiledScript:
         return self._playable(partial(metric, self.split))
 
     @cached_property
-    def _loading(self) -> Playable:
+    def _loading(self) -> CompiledScript:
         return self._playable(partial(loading, self.split))
 
     @cached_property
-    def _publishing(self) -> Playable:
+    def _publishing(self) -> CompiledScript:
         return self._playable(self.split.engine.published)
 
     def program(

@@ -10,7 +10,7 @@ import numpy as np
 from ...data.sparse import Dense
 from ...program import factors
 from ...program.kernels import BUFFER_ADD
-from ...program.script import Do, Label, Repeat, Script
+from ...program.script import Callback, Label, Repeat, Script
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL, UPDATE_LABEL, Engine
 from .row_split import RowSplit
@@ -49,13 +49,13 @@ class RankSplit(RowSplit):
             model = self._room(worker, mode, worker.number)
             worker.inner = worker.arithmetic.rescale(worker.factor(mode), worker.total, model)
 
-        yield Do(lay_out)
+        yield Callback(lay_out)
         yield from self.gram_blocks(other, plan.itemsize, lambda worker: worker.grams[other])
         count = self.problem.rank**2
         yield from summed(plan, "Gram sums", count, plan.itemsize, lambda w: w.grams[other].ravel())
         yield from self.engine.inputs_ready(mode, plan.columns)
         yield from self.tile_product(mode, 0, plan.columns, lambda worker: worker.total)
-        yield Do(partial(self.combine, mode))
+        yield Callback(partial(self.combine, mode))
         yield from self._model_part(mode, 0)
         yield Repeat(range(1, plan.workers), partial(self._model_round, mode))
         items = plan.rows[mode] * plan.columns

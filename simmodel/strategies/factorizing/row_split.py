@@ -11,9 +11,9 @@ from ...data.partition import Teams
 from ...program.collectives.library import LibraryCall
 from ...program.kernels import BUFFER_ADD
 from ...program.schedule import Groups
-from ...program.script import Do, Label, Repeat, Script
+from ...program.script import Callback, Label, Repeat, Script
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.collectives import Collective
+from ...spec.collectives import Collective as CollectiveName
 from .engine import Engine
 from .plan import part_sizes
 from .stages import block_stored, fetching, in_pieces, slab_stored, stored, summed
@@ -44,7 +44,7 @@ class RowSplit:
             yield fetching(plan, 0, mode, mode, blocks, number)
             yield from self.engine.gram(mode, part_sizes(plan.rows[mode], blocks, number))
 
-        yield Do(lambda worker: worker.grams[mode].fill(0))
+        yield Callback(lambda worker: worker.grams[mode].fill(0))
         yield Repeat(range(blocks), of_block)
         count = self.problem.rank**2
         yield from summed(plan, "Gram sums", count, plan.itemsize, lambda w: w.grams[mode].ravel())
@@ -53,7 +53,7 @@ class RowSplit:
         plan, columns = self.plan, self.plan.slab(slab)
         width = columns.stop - columns.start
         widths = np.full(plan.workers, width)
-        yield Do(partial(self._lay_out, mode, width))
+        yield Callback(partial(self._lay_out, mode, width))
         for other in self.problem.others(mode):
             if not plan.in_place(mode, other):
                 size = plan.rows[other] * width * plan.itemsize
@@ -67,7 +67,7 @@ class RowSplit:
         if teams.are_own:
             yield from self.tile_product(mode, 0, widths, lambda worker: worker.total)
         else:
-            yield Do(lambda worker: worker.total.fill(0))
+            yield Callback(lambda worker: worker.total.fill(0))
         yield Repeat(teams.remote_rounds, partial(self._scatter, mode, widths))
         if not plan.whole:
             size = plan.rows[mode] * width * plan.itemsize
@@ -115,7 +115,7 @@ class RowSplit:
         yield in_pieces(_GATHER, ends, rows, row_bytes, teams.size, sent, arrived, call=call)
 
     def _round_of(
-        self, name: Collective, teams: Teams, mode: int, row_bytes: int
+        self, name: CollectiveName, teams: Teams, mode: int, row_bytes: int
     ) -> LibraryCall | None:
         """Where all rows travel within each team, the rounds add up to a library's collective."""
         if self.plan.needed_only or not teams.are_own:
@@ -179,6 +179,6 @@ class RowSplit:
             yield from self.engine.update(mode, rows)
             yield block_stored(plan, "write", rows, put)
 
-        yield Do(partial(self.combine, mode))
+        yield Callback(partial(self.combine, mode))
         yield from self.engine.combined_ready(mode)
         yield Repeat(range(blocks), of_block)

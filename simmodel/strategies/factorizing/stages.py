@@ -11,7 +11,17 @@ from ...program.collectives.selection import Call
 from ...program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ...program.operations import Way
 from ...program.schedule import NOBODY
-from ...program.script import Do, Joint, Label, Move, Repeat, Run, Script, Stage, Swap
+from ...program.script import (
+    Callback,
+    Collective,
+    Compute,
+    Label,
+    Repeat,
+    Script,
+    SendRecv,
+    Step,
+    Transfer,
+)
 from ...spec.arrays import Array, Floats, Ints
 from .plan import Plan, part, part_sizes, pieces
 from .worker import Worker
@@ -24,30 +34,30 @@ _DISK = {
 _SLABS = Label("cutting slabs", "copying")
 
 
-def stored(plan: Plan, way: Way, size_bytes: Ints, act: Act, calls: int = 1) -> Stage:
+def stored(plan: Plan, way: Way, size_bytes: Ints, act: Act, calls: int = 1) -> Step:
     """An action on the store, which in memory only takes a view."""
     if not plan.on_disk:
-        return Do(act)
+        return Callback(act)
 
     def counted(worker: Worker) -> int:
         act(worker)
         return worker.store.moved()
 
-    return Move(_DISK[way], way, size_bytes, counted, calls)
+    return Transfer(_DISK[way], way, size_bytes, counted, calls)
 
 
-def slab_stored(plan: Plan, way: Way, size_bytes: Ints, act: Act) -> Stage:
+def slab_stored(plan: Plan, way: Way, size_bytes: Ints, act: Act) -> Step:
     if plan.on_disk:
         return stored(plan, way, size_bytes, act)
-    return Run(_SLABS, BUFFER_COPY, size_bytes, act)
+    return Compute(_SLABS, BUFFER_COPY, size_bytes, act)
 
 
-def block_stored(plan: Plan, way: Way, rows: Ints, act: Act) -> Stage:
+def block_stored(plan: Plan, way: Way, rows: Ints, act: Act) -> Step:
     size = rows * plan.problem.rank * plan.itemsize
     return stored(plan, way, size, act, plan.blocking.slabs)
 
 
-def fetching(plan: Plan, place: int, table: int, mode: int, blocks: int, number: int) -> Stage:
+def fetching(plan: Plan, place: int, table: int, mode: int, blocks: int, number: int) -> Step:
     """A block of a table that has the rows of `mode`, into one of a worker's two places."""
     rows = part_sizes(plan.rows[mode], blocks, number)
     return block_stored(
@@ -92,7 +102,7 @@ def in_pieces(
 
         size = part_sizes(rows, count, number) * row_bytes
         share = call.part(count) if call else None
-        yield Swap(label, to, source, size, pack, unpack, unpacking=unpacking, call=share)
+        yield SendRecv(label, to, source, size, pack, unpack, unpacking=unpacking, call=share)
 
     return Repeat(range(count), piece)
 
@@ -106,7 +116,7 @@ def summed(
         np.full(plan.workers, count * itemsize),
     )
     if not plan.aggregator:
-        yield Joint(label, Call("allreduce", count, itemsize), buffer)
+        yield Collective(label, Call("allreduce", count, itemsize), buffer)
         return
 
     def pack(worker: Worker) -> Array:
@@ -119,10 +129,12 @@ def summed(
         buffer(worker)[:] = array
 
     def inward(other: int) -> Script:
-        yield Swap(label, *to_one(plan.workers, other, 0), size, pack, add, unpacking=BUFFER_ADD)
+        yield SendRecv(
+            label, *to_one(plan.workers, other, 0), size, pack, add, unpacking=BUFFER_ADD
+        )
 
     def outward(other: int) -> Script:
-        yield Swap(label, *to_one(plan.workers, 0, other), size, pack, take)
+        yield SendRecv(label, *to_one(plan.workers, 0, other), size, pack, take)
 
     yield Repeat(range(1, plan.workers), inward)
     yield Repeat(range(1, plan.workers), outward)
