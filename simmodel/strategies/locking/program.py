@@ -1,7 +1,8 @@
-"""Model A: lock a row, compute on it, unlock it.
+"""Model A: lock a row, compute on it, and unlock it.
 
-A row's lock is at its home. Another worker requests it, is granted it with the row, and releases
-it with the changed row. Each worker takes its rows in an order of its own, drawn from the seed.
+Each worker is the lock server for one partition of the rows. It sends a row to the worker that
+gets its lock, and that worker returns the changed row when it unlocks. Each worker visits its rows
+in its own random order, which is derived from the seed.
 """
 
 from __future__ import annotations
@@ -11,20 +12,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...program.operations import (
-    Acquire,
-    Compute,
-    Payload,
-    Program,
-    Release,
-    Spawn,
-    Wait,
-    ask,
-    receive,
-    send,
-)
+from ...program.operations import Acquire, Compute, Payload, Program, Release
+from ...program.server import LOCK, UNLOCK, Client, Request, Servers, run_with_server
 from ...program.tables import GlobalTable
-from ...program.workload import Cut, Shard
+from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.scenario import Strategy
 from ...spec.seeds import generator
@@ -34,13 +25,42 @@ from ..setting import OPERATION_EFFORT, Holdings, Setting
 from ..threads import side_by_side
 from ..totals import Totals
 
-_REQUEST, _GRANT = 1, 2
 _ONLY_ROW = np.zeros(1, np.int64)
 
 _MOST_VISITS, _BATCHED_VISITS = 100_000, 6000
+"""Beyond the first number of locks per iteration, a simulation batches them into the second."""
 
 _Visit = tuple[int, int, int, float, int]
-"""Its number, the row's position and home, the amount of work, and the locks that it stands for."""
+"""The visit's number, the row's position and server, the work, and the locks that it stands for."""
+
+
+class _LockedRows:
+    """The store of model A: one worker's partition, and the row that it has locked elsewhere."""
+
+    def __init__(self, table: GlobalTable) -> None:
+        self._partition = table.partitions.get(table.worker)
+        self._first = table.layout.edges.item(table.worker)
+        self._row_bytes = table.layout.row_bytes
+        self.borrowed = Payload()
+
+    def own_row(self, position: int) -> Array | None:
+        """Return a view of the row as a table of one row, if there is real data."""
+        index = position - self._first
+        return None if self._partition is None else self._partition[index : index + 1]
+
+    def pack(self, request: Request) -> Program[Payload]:
+        yield from ()  # the calibrated cost of a lock includes copying its row
+        if request.kind == UNLOCK:
+            return self.borrowed
+        row, times = self.own_row(request.key), request.times
+        return Payload(times * self._row_bytes, None if row is None else row.flatten(), times)
+
+    def unpack(self, request: Request, payload: Payload) -> Program[None]:
+        yield from ()
+        if request.kind == LOCK:
+            self.borrowed = payload
+        elif (row := self.own_row(request.key)) is not None:
+            row[0] = payload.array
 
 
 class Locking:
@@ -58,37 +78,44 @@ class Locking:
     def program(self, worker: int, iterations: int) -> Program[Holdings]:
         setting = self.setting
         table, shard, totals = setting.table(worker), setting.shard(worker), Totals(setting)
-        visits = self._visits(worker)
-        others = [other for other in range(setting.workers) if other != worker]
+        visits, rows = self._visits(worker), _LockedRows(table)
+        servers = Servers(range(setting.workers), setting.workers, local_locks=True)
+        client, kernel = Client(servers, worker, rows), setting.sizes.kernel
 
-        def iteration(number: int) -> Program[None]:
-            yield from self._sweep(visits, table, shard, totals.values)
+        def iteration(_: int) -> Program[None]:
+            for number, position, server, amount, times in visits:
+                if server == worker:
+                    yield Acquire(position, worker, times)
+                    row = rows.own_row(position)
+                else:
+                    yield from client.request(LOCK, server, position, times=times)
+                    row = None if rows.borrowed.array is None else rows.borrowed.array[None, :]
+                update = None
+                if shard and row is not None:
+                    update = partial(shard.update, 0, number, row, _ONLY_ROW, totals.values)
+                yield Compute(kernel, amount, times, update, brief=True, calls=times)
+                if server == worker:
+                    yield Release(position)
+                else:
+                    yield from client.request(UNLOCK, server, position)
             yield from totals.agree()
 
-        def settle() -> Program[None]:
-            for home in others:
-                yield from ask(home, _REQUEST, _GRANT, (0, 0))
-
         def locked_rows() -> Program[Holdings]:
-            servers = []
-            for client in others:
-                servers.append((yield Spawn(self._serve(table, client), "lock server")))
-            held = Held(worker, table, totals, shard, settle)
-            samples = yield from iterate(setting, held, iterations, iteration)
-            for home in others:
-                yield from send(home, _REQUEST)
-            yield Wait(tuple(servers))
+            held = Held(worker, table, totals, shard, client.sync)
+            samples = yield from run_with_server(
+                client, iterate(setting, held, iterations, iteration)
+            )
             return Holdings.of(table.partitions, shard, samples)
 
         return locked_rows()
 
     @property
-    def _locks_an_iteration(self) -> float:
+    def _locks_per_iteration(self) -> float:
         return self.setting.workers * float(self.setting.sizes.demand[0].rows.sum(axis=1).mean())
 
     @property
     def in_batches(self) -> bool:
-        return not self.setting.every_lock and self._locks_an_iteration > _MOST_VISITS
+        return not self.setting.every_lock and self._locks_per_iteration > _MOST_VISITS
 
     def _visits(self, worker: int) -> list[_Visit]:
         setting, visits = self.setting, self.setting.sizes.visits(worker, 0)
@@ -112,7 +139,7 @@ class Locking:
     def _batched(
         self, worker: int, positions: Ints, homes: Ints, amounts: Floats, times: Ints
     ) -> list[Array]:
-        """The heaviest rows stay as they are. The rest of each home's go in a few batches."""
+        """Keep the heaviest rows single, and group the other rows of each server in batches."""
         workers = self.setting.workers
         kept = min(len(amounts), max(16, _BATCHED_VISITS // workers))
         heavy = np.argpartition(-amounts, kept - 1)[:kept]
@@ -130,61 +157,14 @@ class Locking:
         own = (positions, homes, amounts, times)
         return [np.append(column[heavy], more) for column, more in zip(own, batches, strict=True)]
 
-    def _sweep(
-        self, visits: list[_Visit], table: GlobalTable, shard: Shard | None, totals: Array
-    ) -> Program[None]:
-        kernel, worker = self.setting.sizes.kernel, table.worker
-        for number, position, home, amount, times in visits:
-            if home == worker:
-                yield Acquire(position, worker, times)
-                row = self._row(table, position)
-            else:
-                request = (position, times), Payload(times=times)
-                payload = (yield from ask(home, _REQUEST, _GRANT, *request)).payload
-                row = None if payload.array is None else payload.array[None, :]
-            update = None
-            if shard and row is not None:
-                update = partial(shard.update, 0, number, row, _ONLY_ROW, totals)
-            yield Compute(kernel, amount, times, update, brief=True, calls=times)
-            if home == worker:
-                yield Release(position)
-            else:
-                yield from send(home, _REQUEST, payload)
-
-    def _serve(self, table: GlobalTable, client: int) -> Program[None]:
-        """A request with no row in its header says that the client is done.
-
-        One for no locks is answered at once, which shows that all before it have been served.
-        """
-        row_bytes = self.setting.sizes.row_bytes
-        while header := (yield from receive(client, _REQUEST)).header:
-            position, times = header
-            if not times:
-                yield from send(client, _GRANT)
-                continue
-            yield Acquire(position, client, times)
-            row = self._row(table, position)
-            copy = None if row is None else row.flatten()
-            yield from send(client, _GRANT, Payload(times * row_bytes, copy, times))
-            changed = (yield from receive(client, _REQUEST)).payload.array
-            if row is not None:
-                row[0] = changed
-            yield Release(position)
-
-    def _row(self, table: GlobalTable, position: int) -> Array | None:
-        if not table.partitions:
-            return None
-        index = position - table.layout.edges.item(table.worker)
-        return table.partitions[table.worker][index : index + 1]
-
     def memory_bytes(self) -> Floats:
         return self.setting.resident_bytes + self.setting.workers * self.setting.sizes.row_bytes
 
     @property
     def visits_played(self) -> float:
-        """By all workers in one iteration, where a batch counts as one."""
+        """The visits that all workers simulate in one iteration. A batch counts as one."""
         batched = _BATCHED_VISITS + max(_BATCHED_VISITS, self.setting.workers**2)
-        return batched if self.in_batches else self._locks_an_iteration
+        return batched if self.in_batches else self._locks_per_iteration
 
     def effort(self) -> float:
         return 5 * OPERATION_EFFORT * (self.visits_played + self.setting.workers)

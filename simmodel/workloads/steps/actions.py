@@ -107,7 +107,3 @@ class Entry:
             case Locked(body=body) if any(isinstance(each, Disk) for each in body):
                 return "network", "disk"
         return ("network",)
-
-
-def part_bytes(size_bytes: int, server: int, servers: int) -> int:
-    return size_bytes * (server + 1) // servers - size_bytes * server // servers

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...compiled.hashing import uniform
 from ...program import operations as op
+from ...program import server
 from ...program.collectives.algorithms import Moves
 from ...program.kernels import BURN
 from ...program.operations import Program
@@ -24,7 +25,6 @@ from ...spec.seeds import derived_seed
 from .actions import Action, Burn, Disk, Entry, Join, Locked, Pairs, Served, Stream, Together
 from .resolving import Steps
 from .scratch import Scratch, burn
-from .serving import Client, serve
 
 _MAX_STEPS = 2_000_000
 _OPERATION_EFFORT = 100
@@ -118,32 +118,33 @@ class Playing:
 
     def program(self, process: int, iterations: int, scratch: Scratch | None) -> Program[Floats]:
         """Gives the seconds that it spent in each named phase."""
-        steps, servers = self.steps, []
-        if steps.spec.uses_servers and process in steps.homes:
-            name = "server" if process < steps.workers else op.DEDICATED_SERVER
-            for client in range(steps.workers):
-                servers.append((yield op.Spawn(serve(client, scratch), name)))
-        worker = _Worker(self, process, scratch) if process < steps.workers else None
+        homes = self.steps.homes.tolist() if self.steps.spec.uses_servers else []
+        servers = server.Servers(homes, self.steps.workers)
+        client = server.Client(servers, process, server.ByteStore(scratch))
+        main = self._main(client, iterations, scratch)
+        return server.run_with_server(client, main) if homes else main
+
+    def _main(
+        self, client: server.Client, iterations: int, scratch: Scratch | None
+    ) -> Program[Floats]:
+        steps = self.steps
+        worker = _Worker(self, client, scratch) if client.rank < steps.workers else None
         for part, phase in _PHASES.items():
             if steps.parts["load" if part == "steps" else part]:
-                if worker and steps.spec.uses_servers and part != "load":
-                    yield from worker.client.settle()
+                if part != "load":
+                    yield from client.sync()
                 yield op.Enter(phase)
                 if steps.spec.uses_servers:  # or a request could reach a server in its old phase
                     yield op.Enter(phase)
             if worker:
                 yield from worker.train(iterations) if part == "steps" else worker.take(part, 1)
-        if worker and steps.spec.uses_servers:
-            yield from worker.client.leave()
-        if servers:
-            yield op.Wait(tuple(servers))
         return worker.phase_seconds if worker else np.zeros(len(steps.phases))
 
 
 class _Worker:
-    def __init__(self, playing: Playing, number: int, scratch: Scratch | None) -> None:
-        self._playing, self._number, self._scratch = playing, number, scratch
-        self.client = Client(number, playing.steps.homes, scratch)
+    def __init__(self, playing: Playing, client: server.Client, scratch: Scratch | None) -> None:
+        self._playing, self._number, self._scratch = playing, client.rank, scratch
+        self._client = client
         self.phase_seconds = np.zeros(len(playing.steps.phases))
         self._latest: dict[Stream, op.Handle] = {}
         """The last step of each stream that overlaps, which itself waits for the one before."""
@@ -203,14 +204,17 @@ class _Worker:
             case Disk(way, sizes) if size := sizes.item(number % len(sizes)):
                 move = partial(scratch.transfer, way, size) if scratch else None
                 yield op.Transfer(way, size, move)
-            case Served():
-                yield from self.client.exchange(action)
+            case Served(way, sizes, seconds):
+                kind = server.PULL if way == "pull" else server.PUSH
+                size = sizes.item(number % len(sizes))
+                yield from server.request_from_all(self._client, kind, size, seconds)
             case Locked(row_bytes=row_bytes, body=body):
                 row = action.row_at(self._draw())
-                yield from self.client.lock(row, row_bytes)
+                home = row % len(self._playing.steps.homes)
+                yield from self._client.request(server.LOCK, home, row, row_bytes)
                 for held in body:
                     yield from self._act(held)
-                yield from self.client.unlock(row, row_bytes)
+                yield from self._client.request(server.UNLOCK, home, row, row_bytes)
 
 
 def _phase_of(segment: _Segment) -> str:

@@ -12,7 +12,6 @@ from ...compiled.jit import kernel
 from ...data.scratch import SpillFile
 from ...program.collectives.algorithms import Buffer
 from ...program.operations import Way
-from ...spec.arrays import Array
 
 _SPINS_A_SECOND_AT_LEAST = 5e7
 _PIECE_BYTES = 2**22
@@ -48,9 +47,6 @@ class Scratch(Buffer):
 
     def compute(self, part: Any, amount: float) -> None:
         burn(amount)
-
-    def copy(self, size_bytes: int) -> Array:
-        return self.array[:size_bytes].copy()
 
     def transfer(self, way: Way, size_bytes: int) -> int:
         """Gives the bytes that the system says it moved."""
