@@ -77,7 +77,7 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/what_ifs.py
 	$(BIN)/python benchmarks/agreement.py
 	$(BIN)/python benchmarks/kills.py
-	$(BIN)/python benchmarks/nmf_paper.py $(KOS) docs/convergence.svg
+	$(BIN)/python benchmarks/nmf_paper.py $(KOS) docs/images/convergence.svg
 	$(BIN)/python benchmarks/simgrid.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/strategies.py $(DATA)/corpora

@@ -1,4 +1,4 @@
-"""Judges predictions against real runs, and writes the tables of docs/accuracy.md.
+"""Judges predictions against real runs, and writes the tables of docs/explanation/accuracy.md.
 
     python benchmarks/accuracy.py DATA [testbed] [machine] [logs] [mpifaun]
 
@@ -21,7 +21,7 @@ from simmodel.spec.loading import load_cluster
 from simmodel.views.console import progress_bar
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE, KEPT = ROOT / "docs" / "accuracy.md", ROOT / "build" / "accuracy"
+PAGE, KEPT = ROOT / "docs" / "explanation" / "accuracy.md", ROOT / "build" / "accuracy"
 REPEATS = 5
 
 

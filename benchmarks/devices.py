@@ -1,4 +1,4 @@
-"""The figures of docs/devices.md and docs/accelerators.md.
+"""The device figures of docs/explanation/accuracy.md and docs/explanation/papers.md.
 
 usage: devices.py [--device opencl|cuda] [--corpora FOLDER] [sets|perplexity|fpga|accuracy]…
 

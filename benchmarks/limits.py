@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md, and each reader at ten times a usual size.
+"""Input past each limit of docs/reference/limits.md, and each reader at ten times a usual size.
 
 A refusal is a whole command, which must end with status 2 within 5 s and 500 MB. Times are
 processor time. Arguments choose the cases whose names hold them.

@@ -1,4 +1,4 @@
-"""Remakes the pictures of reports in docs/, with playwright and Chromium.
+"""Remakes the pictures of reports in docs/images, with playwright and Chromium.
 
 Another script can import `shoot` for one panel of any report, such as ".frontier".
 """
@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 import simmodel
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+IMAGES = DOCS / "images"
 
 
 def shoot(page_file, pictures, width=1100, hidden=()):
@@ -32,17 +33,17 @@ def shoot(page_file, pictures, width=1100, hidden=()):
 
 
 def planning_guide(folder):
-    """Of the scenario in docs/planning.md."""
+    """Of the scenario in docs/tutorial/planning.md."""
     scenario, page = folder / "news.yaml", folder / "planning.html"
     scenario.write_text(
-        re.search(r"```yaml\n(.*?)```", (DOCS / "planning.md").read_text(), re.S)[1]
+        re.search(r"```yaml\n(.*?)```", (DOCS / "tutorial" / "planning.md").read_text(), re.S)[1]
     )
     plan = simmodel.plan(scenario, minimize="cost", deadline="3 min")
-    panels = {f".{name}": DOCS / f"planning-{name}.png" for name in ("frontier", "levers")}
+    panels = {f".{name}": IMAGES / f"planning-{name}.png" for name in ("frontier", "levers")}
     shoot(simmodel.report(plan, out=page).path, panels)
     vary = {"workload.shape.tokens": "1e6,3e6,1e7,1e8,1e9", "strategy.model": "B+D,C+D"}
     page = simmodel.report(simmodel.sweep(scenario, vary), out=page, force=True).path
-    shoot(page, {".time-curves": DOCS / "planning-models.png"})
+    shoot(page, {".time-curves": IMAGES / "planning-models.png"})
 
 
 def main():
@@ -59,7 +60,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         page = simmodel.report(result, out=Path(folder) / "report.html").path
         rest = [".panel:not(.timeline, .network)", ".tiles", ".network tr:nth-child(n + 9)"]
-        shoot(page, {"main": DOCS / "report.png"}, hidden=rest)
+        shoot(page, {"main": IMAGES / "report.png"}, hidden=rest)
         planning_guide(Path(folder))
 
 

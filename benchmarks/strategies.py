@@ -1,4 +1,4 @@
-"""The figures of docs/comparison.md. usage: strategies.py FOLDER [PART…]
+"""Figures for accuracy.md and papers.md in docs/explanation. usage: strategies.py FOLDER [PART…]
 
 The folder holds docword.kos.txt.gz, docword.nips-filtered.txt.gz and ap.dat.
 """

@@ -16,20 +16,20 @@ from simmodel.spec.json_schema import FILES, keys_of, sections_in, workload_kind
 REFERENCE = Path(__file__).parent / "reference"
 MARK = "<!-- `make reference` writes all that follows. -->"
 TOPICS = {
-    "init": "first-steps.md",
-    "schema": "editors.md",
-    "simulate": "scenarios.md",
+    "init": "tutorial/first-steps.md",
+    "schema": "tutorial/first-steps.md",
+    "simulate": "explanation/concepts.md",
     "estimate": "explanation/cost-model.md",
-    "sweep": "sweeps.md",
-    "plan": "plans.md",
-    "batch": "real-clusters.md",
-    "run": "running.md",
-    "report": "reports.md",
-    "calibrate": "calibration.md",
-    "validate": "calibration.md",
-    "import-cluster": "importing.md",
-    "shape": "data.md",
-    "doctor": "devices.md",
+    "sweep": "how-to/sweeps-and-plans.md",
+    "plan": "how-to/sweeps-and-plans.md",
+    "batch": "how-to/real-runs.md",
+    "run": "how-to/real-runs.md",
+    "report": "how-to/reports.md",
+    "calibrate": "how-to/calibration.md",
+    "validate": "how-to/calibration.md",
+    "import-cluster": "how-to/clusters.md",
+    "shape": "reference/data-files.md",
+    "doctor": "how-to/accelerators.md",
 }
 COMMON_TO = 4
 """A flag that this many commands take, with one meaning, is explained once."""

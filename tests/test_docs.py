@@ -25,6 +25,29 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+
+
+def anchors(page):
+    """Return the anchors that GitHub generates for the page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    return [link for link in links(page) if not resolves(link)]
+
+
 def commands_in(text):
     """A block whose lines depend on one shell is one command."""
     if re.search(r"^\s*(cd|export|source|eval|for|while|if|\w+=\S*$)(\s|$)|<<|&$", text, re.M):
@@ -74,7 +97,7 @@ def test_a_wrong_example_would_fail(line, tmp_path):
 def test_commands_in_the_prose_and_in_blocks_that_are_not_run_exist_with_their_flags(page):
     known = typer.main.get_command(app).commands
     unrun = [text for language, text in blocks(page) if language == "console"]
-    quoted = re.findall(r"`([^`]+)`", re.sub(r"(?ms)^```.*?^```", "", page.read_text()))
+    quoted = re.findall(r"`([^`]+)`", prose(page))
     text = "\n".join([*unrun, *(span.replace("\n", " ") for span in quoted)]).replace("\\\n", " ")
     for name, rest in re.findall(r"(?<!import )\bsimmodel ([a-z][a-z-]+)([^#|\n]*)", text):
         flags = {"--help"}.union(*(p.opts + p.secondary_opts for p in known[name].params))
@@ -86,8 +109,21 @@ def test_commands_in_the_prose_and_in_blocks_that_are_not_run_exist_with_their_f
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert broken_links(page) == []
+
+
+def test_a_link_to_a_missing_page_or_heading_would_fail(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "## With `--out`, twice\n```sh\n# comment\n```\n"
+        "[a](#with---out-twice) [b](page.md#comment) [c](gone.md) [d](page.md) [e](#with)"
+    )
+    assert broken_links(page) == ["page.md#comment", "gone.md", "#with"]
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
+    assert [page for page in PAGES[1:] if page not in linked] == []
 
 
 @pytest.mark.parametrize("name", [entry.name for entry in BUNDLED.scenarios])
