@@ -1,6 +1,6 @@
-"""Starts `mpiexec` on this machine, and brings back what its ranks found.
+"""Start `mpiexec` on this machine, and collect the results of its ranks.
 
-Ends a rank whose job is over, even while it is in a long kernel or in MPI.
+Tasks, results and errors pass through a temporary folder, and progress through standard output.
 """
 
 from __future__ import annotations
@@ -10,12 +10,9 @@ import os
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,58 +25,10 @@ from simmodel.program.executor import Progress, Task
 from simmodel.program.metrics import Tally
 from simmodel.spec.errors import InputError, RunError
 
-_LOCK_FILE = "lifeline"
-_GRACE_SECONDS = 2.0
+LOCK_FILE = "lifeline"
 
-
-@contextmanager
-def held(folder: Path) -> Iterator[None]:
-    """By the process that starts the ranks. The system lets go of it however that one ends."""
-    with (folder / _LOCK_FILE).open("w") as lock:
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def follow(folder: Path) -> None:
-    """This process ends once the lifeline is let go, and clears the folder away."""
-
-    def watch() -> None:
-        with suppress(OSError), (folder / _LOCK_FILE).open() as lock:  # unless there are no locks
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            shutil.rmtree(folder, ignore_errors=True)
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def heeding_signals() -> Iterator[None]:
-    """Python hears a signal only between calls, so after a while another thread ends the rank."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    heard, told = socket.socketpair()
-
-    def watch() -> None:
-        with heard:
-            while number := heard.recv(1):
-                if number[0] in (signal.SIGINT, signal.SIGTERM):
-                    time.sleep(_GRACE_SECONDS)
-                    os._exit(128 + number[0])
-
-    with told:
-        told.setblocking(False)
-        before = signal.set_wakeup_fd(told.fileno())
-        threading.Thread(target=watch, daemon=True).start()
-        try:
-            yield
-        finally:
-            signal.set_wakeup_fd(before)
-
-
-TASKS_FILE, TALLIES_FILE, FAILURE_PREFIX = "tasks.pickle", "tallies.pickle", "failure-"
-PROGRESS_MARK = "simmodel-progress"
+TASKS_FILE, RESULTS_FILE, FAILURE_PREFIX = "tasks.pickle", "tallies.pickle", "failure-"
+PROGRESS_PREFIX = "simmodel-progress"
 INSTALL_HINT = "install simmodel's `mpich` extra, or its `mpi` extra beside your own MPI"
 
 _ENVIRONMENT = {
@@ -93,13 +42,45 @@ _ENVIRONMENT = {
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
-_OTHER_HOSTS = ("SLURM_", "PBS_", "LSB_", "LOADL_", "PE_HOSTFILE", "HYDRA_HOST_FILE")
+_SCHEDULER_VARIABLES = ("SLURM_", "PBS_", "LSB_", "LOADL_", "PE_HOSTFILE", "HYDRA_HOST_FILE")
 """With these, mpiexec would spread the ranks over a scheduler's hosts, away from their folder."""
-_PATIENCE_SECONDS = 3.0
+_TERMINATE_SECONDS = 3.0
+
+
+def _mpiexec_command(mpiexec: str, ranks: int, program: list[str]) -> list[str]:
+    return [mpiexec, "-n", str(ranks), *program]
+
+
+def launch_ranks(
+    tasks: Sequence[Task],
+    progress: Progress,
+    make_command: Callable[[str, int, list[str]], list[str]] = _mpiexec_command,
+) -> list[Tally]:
+    """Run tasks on new MPI ranks, and return what was measured of each.
+
+    `make_command(mpiexec, ranks, program)` returns the command that starts the ranks.
+    """
+    ranks = max(task.workers for task in tasks)
+    with ExitStack() as stack:
+        with using_disk("the ranks' tasks"):
+            scratch = tempfile.TemporaryDirectory(prefix="simmodel-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(scratch))
+            (folder / TASKS_FILE).write_bytes(cloudpickle.dumps(list(tasks)))
+            stack.enter_context(_hold_lifeline(folder))
+        program = [sys.executable, "-P", "-m", f"{__package__}.rank", str(folder)]
+        status, output = _run_command(make_command(find_mpiexec(), ranks, program), progress)
+        failures = [path for path in folder.glob(f"{FAILURE_PREFIX}*") if path.stat().st_size]
+        if failures:
+            raise RunError(min(failures, key=lambda path: path.stat().st_mtime).read_text("utf-8"))
+        if status or not (folder / RESULTS_FILE).exists():
+            raise RunError(_describe_exit(status, output))
+        with (folder / RESULTS_FILE).open("rb") as stream:
+            tallies: list[Tally] = pickle.load(stream)
+        return tallies
 
 
 def find_mpiexec() -> str:
-    """That of the MPI which mpi4py will load: one named to it, or one beside the interpreter."""
+    """Return the mpiexec of the MPI that mpi4py loads: MPI4PY_LIBMPI's, or the interpreter's."""
     named = [Path(each) for each in os.environ.get("MPI4PY_LIBMPI", "").split(os.pathsep) if each]
     folders = [(each if each.is_dir() else each.parent).parent / "bin" for each in named]
     folders.append(Path(sys.executable).parent)
@@ -109,47 +90,29 @@ def find_mpiexec() -> str:
     return found
 
 
-def _plainly(mpiexec: str, ranks: int, program: list[str]) -> list[str]:
-    return [mpiexec, "-n", str(ranks), *program]
+@contextmanager
+def _hold_lifeline(folder: Path) -> Iterator[None]:
+    """Hold the lock that the ranks watch. The system releases it however this process ends."""
+    with (folder / LOCK_FILE).open("w") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
-def launch_ranks(
-    tasks: Sequence[Task],
-    progress: Progress,
-    start: Callable[[str, int, list[str]], list[str]] = _plainly,
-) -> list[Tally]:
-    """`start` makes the command that starts so many ranks of a program."""
-    ranks = max(task.workers for task in tasks)
-    with ExitStack() as stack:
-        with using_disk("the ranks' tasks"):
-            scratch = tempfile.TemporaryDirectory(prefix="simmodel-", ignore_cleanup_errors=True)
-            folder = Path(stack.enter_context(scratch))
-            (folder / TASKS_FILE).write_bytes(cloudpickle.dumps(list(tasks)))
-            stack.enter_context(held(folder))
-        program = [sys.executable, "-P", "-m", f"{__package__}.rank", str(folder)]
-        status, output = _follow(start(find_mpiexec(), ranks, program), progress)
-        failures = [path for path in folder.glob(f"{FAILURE_PREFIX}*") if path.stat().st_size]
-        if failures:
-            raise RunError(min(failures, key=lambda path: path.stat().st_mtime).read_text("utf-8"))
-        if status or not (folder / TALLIES_FILE).exists():
-            raise RunError(_unexplained(status, output))
-        with (folder / TALLIES_FILE).open("rb") as stream:
-            tallies: list[Tally] = pickle.load(stream)
-        return tallies
-
-
-def _unexplained(status: int, output: list[str]) -> str:
-    """MPICH gives the number of the signal that ended a rank, and Open MPI 128 more."""
+def _describe_exit(status: int, output: list[str]) -> str:
+    """Explain an exit status. MPICH returns the signal that ended a rank; Open MPI adds 128."""
     ended = f"the MPI job ended with status {status}"
     if status in (signal.SIGKILL, 128 + signal.SIGKILL):
         return f"{ended}: a rank was killed, as the system does when memory runs out"
     return "\n  ".join([ended, *output])
 
 
-def _follow(command: list[str], progress: Progress) -> tuple[int, list[str]]:
-    """The exit status, and the last lines of output."""
+def _run_command(command: list[str], progress: Progress) -> tuple[int, list[str]]:
+    """Run the launcher, and return its exit status and its last lines of output."""
     output: deque[str] = deque(maxlen=16)
-    inherited = {name: v for name, v in os.environ.items() if not name.startswith(_OTHER_HOSTS)}
+    inherited = {
+        name: v for name, v in os.environ.items() if not name.startswith(_SCHEDULER_VARIABLES)
+    }
     with subprocess.Popen(
         command,
         env=_ENVIRONMENT | inherited | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -163,7 +126,7 @@ def _follow(command: list[str], progress: Progress) -> tuple[int, list[str]]:
         try:
             for line in process.stdout or ():
                 mark, _, rest = line.strip().partition(" ")
-                if mark == PROGRESS_MARK:
+                if mark == PROGRESS_PREFIX:
                     done, _, activity = rest.partition(" ")
                     progress(activity, float(done))
                 elif line.strip("=-\n "):
@@ -172,5 +135,5 @@ def _follow(command: list[str], progress: Progress) -> tuple[int, list[str]]:
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_PATIENCE_SECONDS)
+                process.wait(_TERMINATE_SECONDS)
             process.kill()

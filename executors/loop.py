@@ -1,6 +1,7 @@
-"""The thread that steps a process's programs for real. Long kernels run beside it.
+"""The event loop that runs a process's programs for real.
 
-A thread for each worker's long kernels, which run without the GIL.
+One thread steps all the programs. Long kernels release the GIL and run beside it, on a thread per
+worker. A `Transport` carries messages to other processes.
 """
 
 from __future__ import annotations
@@ -16,24 +17,86 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from simmodel.program import operations as op
 from simmodel.program.expansion import expand
 from simmodel.program.mailbox import Mailbox, deadlock
 from simmodel.program.metrics import Ledger, Tally, WorkerTally
+from simmodel.program.operations import Operation, Send
 from simmodel.program.schedule import Native
 from simmodel.spec.errors import RunError, SimmodelError
 
-from .transport import EAGER_LIMIT, Handle, Letter, Transport
+EAGER_LIMIT = 8000
+"""A message of more bytes than this moves only once its receive is posted."""
 
 T = TypeVar("T")
 _Inbox = queue.SimpleQueue[tuple[T, Callable[[], Any]] | None]
-_ENOUGH_TIMED, _QUICK_SECONDS = 8, 0.1
+_MIN_TIMED_KERNELS, _QUICK_SECONDS = 8, 0.1
+
+_BLOCKED = object()
+
+
+@dataclass(slots=True, eq=False)
+class Handle:
+    """An operation in progress, like an MPI request. `on_end` is called when it completes."""
+
+    operation: Operation
+    done: bool = False
+    value: Any = None
+    on_end: Callable[[], None] | None = None
+    ended_at: float = 0.0
+    """A reading of `time.perf_counter`."""
+
+    def end(self, value: Any = None) -> None:
+        self.done, self.value, self.ended_at = True, value, time.perf_counter()
+        if (wake := self.on_end) is not None:
+            self.on_end = None
+            wake()
+
+
+@dataclass(slots=True, eq=False)
+class Envelope:
+    """The notice of a message. `claim` fetches the data, and completes a receive's handle."""
+
+    source: int
+    destination: int
+    tag: int
+    size_bytes: int
+    claim: Callable[[Handle], None]
+
+
+class Transport(Protocol):
+    """What the loop needs in order to communicate with other processes."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether a transfer needs polling to make progress."""
+
+    def send(self, send: Send, handle: Handle) -> None: ...
+
+    def collective(self, native: Native) -> Handle: ...
+
+    def barrier(self) -> Handle:
+        """Return a handle that completes once every process has called this."""
+
+    def decide(self, own: dict[int, Any], decide: Callable[[dict[int, Any]], bool]) -> bool:
+        """Gather each process's `own` on rank 0, call `decide` there, and broadcast the result."""
+
+    def poll(self, deliver: Callable[[Envelope], None]) -> None: ...
+
+    def mark_active(self) -> None:
+        """Record that something has happened, so that more is likely soon."""
+
+    def pause(self, kernel_running: bool) -> float:
+        """Return how many seconds an idle loop should sleep before it polls again."""
 
 
 class KernelThreads(Generic[T]):
-    """Daemons, unlike those of `concurrent.futures`, so that a failed run need not wait."""
+    """Runs long kernels, on one thread per worker.
+
+    The threads are daemons, unlike those of `concurrent.futures`, so a failed run need not wait.
+    """
 
     def __init__(self) -> None:
         self.running = 0
@@ -41,17 +104,17 @@ class KernelThreads(Generic[T]):
         self._inboxes: dict[int, _Inbox[T]] = {}
         # Not a SimpleQueue, whose timed wait never ends if its time is up before it has begun.
         self._ended: deque[tuple[T, Any, float, Exception | None]] = deque()
-        self._silence = threading.Lock()
+        self._wakeup = threading.Lock()
         """Released when a kernel ends."""
-        self._silence.acquire()
+        self._wakeup.acquire()
 
-    def took(self, seconds: float) -> None:
+    def record_duration(self, seconds: float) -> None:
         self._timed, self._longest_seconds = self._timed + 1, max(self._longest_seconds, seconds)
 
     @property
     def are_quick(self) -> bool:
-        """Whether the kernels so far were so short that handing one over costs a part of it."""
-        return self._timed >= _ENOUGH_TIMED and self._longest_seconds < _QUICK_SECONDS
+        """Whether the kernels so far were short enough for a thread hand-off to matter."""
+        return self._timed >= _MIN_TIMED_KERNELS and self._longest_seconds < _QUICK_SECONDS
 
     def submit(self, worker: int, owner: T, kernel: Callable[[], Any]) -> None:
         if worker not in self._inboxes:
@@ -69,16 +132,16 @@ class KernelThreads(Generic[T]):
                 value, failure = None, error
             self._ended.append((item[0], value, time.perf_counter() - began, failure))
             with suppress(RuntimeError):  # another has just ended too
-                self._silence.release()
+                self._wakeup.release()
 
     def finished(self, timeout: float | None) -> Iterator[tuple[T, Any, float, Exception | None]]:
-        """Each ended kernel's owner, value, seconds and error. Waits at most this long for one."""
-        self._silence.acquire(blocking=False)
+        """Yield each ended kernel's owner, value, seconds and error, waiting up to `timeout`."""
+        self._wakeup.acquire(blocking=False)
         if not self._ended and timeout != 0:
-            self._silence.acquire(timeout=-1 if timeout is None else timeout)
+            self._wakeup.acquire(timeout=-1 if timeout is None else timeout)
         while self._ended:
             self.running -= 1
-            self.took((ended := self._ended.popleft())[2])
+            self.record_duration((ended := self._ended.popleft())[2])
             yield ended
 
     def close(self) -> None:
@@ -86,15 +149,12 @@ class KernelThreads(Generic[T]):
             inbox.put(None)
 
 
-_BLOCKED = object()
-
-
 @dataclass(slots=True, eq=False)
 class _Actor:
     worker: int
     name: str
     stack: list[op.Program[Any]]
-    """Its program, and above that the schedule that it is playing."""
+    """Its program, and on top of that the schedule that it is playing."""
     ended: Handle
     awaiting: Sequence[Handle] = ()
 
@@ -108,6 +168,12 @@ class WorkerError(RunError):
 
 
 class Loop:
+    """Runs the programs of some workers; with no transport, these are all the workers.
+
+    `on_mark` is called with the number of iterations that they have ended in total. `on_loaded` is
+    called at the end of the programs' load phase, if they have one.
+    """
+
     def __init__(
         self,
         programs: Mapping[int, op.Program[Any]],
@@ -115,13 +181,9 @@ class Loop:
         on_mark: Callable[[int], None],
         on_loaded: Callable[[], object] = lambda: None,
     ) -> None:
-        """With no transport, these are all the workers. `on_mark` is told the marks so far.
-
-        `on_loaded` is called at the end of the programs' load phase, if they have one.
-        """
         self._programs, self._transport, self._on_mark = programs, transport, on_mark
         self._tally = Tally({worker: WorkerTally() for worker in programs}, hosts={platform.node()})
-        self._mailboxes = {worker: Mailbox[Letter, Handle]() for worker in programs}
+        self._mailboxes = {worker: Mailbox[Envelope, Handle]() for worker in programs}
         self._actors: set[_Actor] = set()
         self._ready: deque[tuple[_Actor, Any]] = deque()
         self._sleepers: list[tuple[float, int, _Actor]] = []
@@ -154,6 +216,7 @@ class Loop:
         }
 
     def run(self) -> Tally:
+        """Run the programs to their end, and return what was measured."""
         self._began = time.perf_counter()
         mains = {w: self._start(w, op.Spawn(program, "")) for w, program in self._programs.items()}
         try:
@@ -161,7 +224,7 @@ class Loop:
                 for _ in range(len(self._ready)):
                     self._step(*self._ready.popleft())
                 if self._actors:
-                    self._look_round()
+                    self._poll()
             self._tally.seconds = self._now()
             self._ledger.close()
         finally:
@@ -171,11 +234,11 @@ class Loop:
         return self._tally
 
     def _now(self, of: Handle | None = None) -> float:
-        """Or when a handle ended."""
+        """Return the current time, or the time at which a handle completed."""
         return (of.ended_at if of else time.perf_counter()) - self._began
 
-    def _look_round(self) -> None:
-        """Take in what has happened elsewhere. If no program can go on, wait a little for that."""
+    def _poll(self) -> None:
+        """Collect messages, timers and finished kernels. Wait briefly if no program is ready."""
         transport, kernels = self._transport, self._kernels
         if transport:
             transport.poll(self._deliver)
@@ -187,8 +250,8 @@ class Loop:
         if self._ready:
             pause = 0.0
         elif transport:
-            polite = transport.pause(beside_kernel=kernels.running > 0)
-            pause = polite if pause is None else min(pause, polite)
+            idle_pause = transport.pause(kernel_running=kernels.running > 0)
+            pause = idle_pause if pause is None else min(pause, idle_pause)
         elif pause is None and not kernels.running:
             stuck = [
                 (actor.worker, actor.name, [h.operation for h in actor.awaiting if not h.done])
@@ -200,10 +263,10 @@ class Loop:
         for actor, value, seconds, error in kernels.finished(pause):
             if error is not None:
                 raise WorkerError(actor.worker, error) from error
-            self._computed(actor, seconds)
+            self._add_compute_time(actor, seconds)
             self._ready.append((actor, value))
             if transport:
-                transport.stir()
+                transport.mark_active()
 
     def _start(self, worker: int, spawn: op.Spawn) -> Handle:
         actor = _Actor(worker, spawn.name, [spawn.program], Handle(spawn))
@@ -236,21 +299,21 @@ class Loop:
         if compute.run is None:
             return None
         alone = len(self._actors) == 1 and not (self._transport and self._transport.busy)
-        # With no launcher to stop it, a long kernel runs apart, so that this thread hears Ctrl-C.
+        # With no launcher to stop it, a long kernel runs on another thread, so that Ctrl-C works.
         quick = self._transport or self._kernels.are_quick
         if not (compute.brief or (alone and quick)):
             self._kernels.submit(actor.worker, actor, compute.run)
             return _BLOCKED
         began = time.perf_counter()
         value = compute.run()
-        self._computed(actor, seconds := time.perf_counter() - began)
-        self._kernels.took(seconds)
+        self._add_compute_time(actor, seconds := time.perf_counter() - began)
+        self._kernels.record_duration(seconds)
         if alone:
             return value
         self._ready.append((actor, value))  # so that a run of brief kernels starves no server
         return _BLOCKED
 
-    def _computed(self, actor: _Actor, seconds: float) -> None:
+    def _add_compute_time(self, actor: _Actor, seconds: float) -> None:
         if actor.name in ("", op.DEDICATED_SERVER):
             self._tally.workers[actor.worker].compute_seconds += seconds
 
@@ -270,7 +333,7 @@ class Loop:
             if self._ledger.phase == "load":
                 self._on_loaded()
             if self._transport:
-                self._transport.meet().on_end = begin
+                self._transport.barrier().on_end = begin
             else:
                 begin()
         return _BLOCKED
@@ -289,28 +352,30 @@ class Loop:
             handle.end()
         payload = op.Payload(size, array if array is None else array.reshape(-1))
 
-        def hand_over(received: Handle) -> None:
+        def complete_receive(received: Handle) -> None:
             if not handle.done:
                 handle.end()
             received.end(op.Message(actor.worker, send.header, payload))
 
-        self._deliver(Letter(actor.worker, send.destination, send.tag, size, hand_over))
+        self._deliver(Envelope(actor.worker, send.destination, send.tag, size, complete_receive))
         return handle
 
-    def _deliver(self, letter: Letter) -> None:
-        if handle := self._mailboxes[letter.destination].deliver(letter.source, letter.tag, letter):
-            self._open(letter, handle)
+    def _deliver(self, envelope: Envelope) -> None:
+        if handle := self._mailboxes[envelope.destination].deliver(
+            envelope.source, envelope.tag, envelope
+        ):
+            self._accept(envelope, handle)
 
     def _receive(self, actor: _Actor, receive: op.Receive) -> Handle:
         handle = Handle(receive)
-        if letter := self._mailboxes[actor.worker].post(receive.source, receive.tag, handle):
-            self._open(letter, handle)
+        if envelope := self._mailboxes[actor.worker].post(receive.source, receive.tag, handle):
+            self._accept(envelope, handle)
         return handle
 
-    def _open(self, letter: Letter, handle: Handle) -> None:
-        if letter.source != letter.destination:
-            self._tally.workers[letter.destination].bytes_received += letter.size_bytes
-        letter.claim(handle)
+    def _accept(self, envelope: Envelope, handle: Handle) -> None:
+        if envelope.source != envelope.destination:
+            self._tally.workers[envelope.destination].bytes_received += envelope.size_bytes
+        envelope.claim(handle)
 
     def _wait(self, actor: _Actor, wait: op.Wait) -> Any:
         actor.awaiting = wait.handles  # type: ignore[assignment]
@@ -352,8 +417,8 @@ class Loop:
         if not queue:
             del self._locks[actor.worker, release.row]
             return
-        waiter, acquire, asked = queue.popleft()
-        self._tally.grant(acquire.row, acquire.client, self._now() - asked)
+        waiter, acquire, requested_at = queue.popleft()
+        self._tally.grant(acquire.row, acquire.client, self._now() - requested_at)
         self._ready.append((waiter, None))
 
     def _sleep(self, actor: _Actor, sleep: op.Sleep) -> object:
@@ -361,15 +426,15 @@ class Loop:
         return _BLOCKED
 
     def _evaluate(self, actor: _Actor, evaluate: op.Evaluate) -> object:
-        """Servers go on answering until every worker has come."""
+        """Block until every worker has arrived. Servers keep answering in the meantime."""
         self._evaluating[actor], actor.awaiting = evaluate, [Handle(evaluate)]
         if self._transport:
-            self._transport.meet().on_end = self._judge
+            self._transport.barrier().on_end = self._decide_whether_to_stop
         elif len(self._evaluating) == len(self._programs):
-            self._judge()
+            self._decide_whether_to_stop()
         return _BLOCKED
 
-    def _judge(self) -> None:
+    def _decide_whether_to_stop(self) -> None:
         paused, (evaluate, *_) = self._now(), self._evaluating.values()
         snapshots = {actor.worker: each.snapshot for actor, each in self._evaluating.items()}
         decide = partial(self._tally.judge, evaluate, seconds=paused)

@@ -1,4 +1,4 @@
-"""The `mpi` executor: a rank for each worker, started here or by the user's launcher."""
+"""The `mpi` executor: one rank per worker, started here or by the user's launcher."""
 
 from __future__ import annotations
 
@@ -16,28 +16,30 @@ from simmodel.spec.errors import InputError
 from simmodel.spec.host import launch, speaks
 
 from .launcher import INSTALL_HINT, launch_ranks
-from .transport import EAGER_LIMIT
+from .loop import EAGER_LIMIT
 
-_SPEAKING_SECONDS = 3.0
+_ERROR_DELAY_SECONDS = 3.0
 
 
-def _join() -> None:
+def _start_mpi() -> None:
     import mpi4py
 
     if "mpi4py.MPI" not in sys.modules:
         mpi4py.rc(initialize=False, finalize=True)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "suspicious MPI execution")  # `join` makes sure
-            from .world import join
+            warnings.filterwarnings("ignore", "suspicious MPI execution")  # `init_mpi` checks
+            from .rank import init_mpi
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"mpi4py cannot start ({str(error).splitlines()[0]}); {INSTALL_HINT}"
         ) from None
-    join(place.size if (place := launch()) else 1)
+    init_mpi(place.size if (place := launch()) else 1)
 
 
 class MpiExecutor:
+    """Runs tasks on MPI ranks. It starts `mpiexec` unless this process is already a rank."""
+
     name = "mpi"
     shared_loop = False
     native_collectives = True
@@ -48,23 +50,24 @@ class MpiExecutor:
             raise InputError(f"mpi4py is not installed; {INSTALL_HINT}", where="--executor")
 
     def exchange(self, own: Any) -> list[Any]:
-        """Among the ranks of the user's launcher."""
+        """Return the value that each rank of the user's launcher has passed to this call."""
         try:
-            _join()
+            _start_mpi()
         except InputError:
-            if not speaks():  # or the launcher might end the first rank before it has said why
-                time.sleep(_SPEAKING_SECONDS)
+            if not speaks():  # or the launcher might end rank 0 before it has printed the error
+                time.sleep(_ERROR_DELAY_SECONDS)
             raise
-        from .world import exchange
+        from .rank import exchange
 
         return exchange(own)
 
     def abandon(self, stop: BaseException) -> None:
+        """Make this process abort the whole job when it exits, without waiting for other ranks."""
         from mpi4py.run import set_abort_status
 
-        from .world import status_of
+        from .rank import exit_status
 
-        set_abort_status(status_of(stop))
+        set_abort_status(exit_status(stop))
 
     def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
         if launch() is None:
@@ -75,4 +78,4 @@ class MpiExecutor:
         def report(message: str) -> None:
             print(f"error: {message}", file=sys.stderr, flush=True)
 
-        return rank.everyone(tasks, rank.take_part(tasks, progress, report))
+        return rank.broadcast_results(tasks, rank.run_tasks(tasks, progress, report))

@@ -1,6 +1,6 @@
-"""Messages between ranks. Each has an envelope, which also holds the data if that is small.
+"""Messages and native collectives between MPI ranks.
 
-The MPI library's own collectives, for `algorithm: native`.
+Each message starts with an envelope, which also carries the data if that is small.
 """
 
 from __future__ import annotations
@@ -21,28 +21,43 @@ from simmodel.program.schedule import Native
 from simmodel.spec.arrays import Array
 from simmodel.spec.collectives import Collective
 
-from .transport import EAGER_LIMIT, Handle, Letter
+from .loop import EAGER_LIMIT, Envelope, Handle
 
 _Starter = Callable[[], MPI.Request]
 
+CHUNK_BYTES = 2**30
+"""The largest buffer of one call, because older MPI libraries count bytes in 32 bits."""
+
+# Source, tag, MPI tag of the data, bytes, header length, header, and the array's type code.
+_ENVELOPE = struct.Struct("<iqiqb3qc6x")
+_NO_ARRAY = b"\0"
+_ENVELOPE_TAG, _DATA_TAGS = 0, 32000
+
+# An idle loop spins for a while after anything happens, and then sleeps longer and longer.
+_SPIN_SECONDS = 100e-6
+_MAX_PAUSE_SECONDS = 400e-6
+_SPIN_BYTES_PER_SECOND = 2e9
+
 
 class NativeCollectives:
+    """Calls the MPI library's own collectives, for `algorithm: native`."""
+
     def __init__(self, communicator: MPI.Intracomm) -> None:
         self._communicator = communicator
         self._groups: list[MPI.Intracomm] = []
         self._starters: dict[Native, list[_Starter]] = {}
 
     def start(self, native: Native, chunk_bytes: int) -> list[MPI.Request]:
-        """As several calls, where a buffer would be larger than a chunk."""
+        """Start a collective, as several calls if a buffer would exceed `chunk_bytes`."""
         if native not in self._starters:
             self._starters[native] = self._prepare(native, chunk_bytes // 4)
         return [start() for start in self._starters[native]]
 
-    def _prepare(self, native: Native, most: int) -> list[_Starter]:
-        seat = native.groups.find(self._communicator.rank)
-        group = MPI.Intracomm(self._communicator.Split(*seat or (MPI.UNDEFINED, 0)))
+    def _prepare(self, native: Native, max_count: int) -> list[_Starter]:
+        position = native.groups.find(self._communicator.rank)
+        group = MPI.Intracomm(self._communicator.Split(*position or (MPI.UNDEFINED, 0)))
         self._groups.append(group)
-        counts = _call_counts(native.collective, -(-native.size_bytes // 4), group.size, most)
+        counts = _call_counts(native.collective, -(-native.size_bytes // 4), group.size, max_count)
         return [_starter(group, native.collective, count) for count in counts]
 
     def close(self) -> None:
@@ -50,13 +65,13 @@ class NativeCollectives:
             group.Free()
 
 
-def _call_counts(collective: Collective, count: int, members: int, most: int) -> list[int]:
-    """The floats that each call takes in, so that none of its buffers has more than `most`."""
+def _call_counts(collective: Collective, count: int, members: int, max_count: int) -> list[int]:
+    """Return the input floats of each call, such that no buffer exceeds `max_count`."""
     if collective == "allgather":
-        most = max(1, most // members)
+        max_count = max(1, max_count // members)
     elif collective in ("reduce_scatter", "alltoall"):
-        most = max(1, most // members) * members
-    return [min(most, count - first) for first in range(0, count, most)] or [0]
+        max_count = max(1, max_count // members) * members
+    return [min(max_count, count - first) for first in range(0, count, max_count)] or [0]
 
 
 def _floats(count: int) -> Array:
@@ -64,7 +79,7 @@ def _floats(count: int) -> Array:
 
 
 def _starter(group: MPI.Intracomm, collective: Collective, count: int) -> _Starter:
-    """Sizes are rounded up to whole floats, and where MPI needs it to equal blocks of them."""
+    """Prepare one call on `count` floats, rounded up to equal blocks where MPI requires that."""
     block = -(-count // group.size)
     whole = block * group.size
     match collective:
@@ -84,31 +99,22 @@ def _starter(group: MPI.Intracomm, collective: Collective, count: int) -> _Start
             return group.Ibarrier
 
 
-CHUNK_BYTES = 2**30
-"""Older MPIs count bytes in 32 bits."""
-
-# Source, tag, MPI tag of the data, bytes, header length, header, and the array's type code.
-_ENVELOPE = struct.Struct("<iqiqb3qc6x")
-_NO_ARRAY = b"\0"
-_ENVELOPE_TAG, _DATA_TAGS = 0, 32000
-
-# An idle loop spins for a while after anything happens, and then sleeps longer and longer.
-_SPIN_SECONDS = 100e-6
-_LONGEST_PAUSE_SECONDS = 400e-6
-_SPIN_BYTES_A_SECOND = 2e9
-
-
 class MpiTransport:
-    def __init__(self, communicator: MPI.Intracomm, crowded: bool) -> None:
-        """`crowded` says that the host has more ranks than cores."""
-        self._communicator, self._rank, self._crowded = communicator, communicator.rank, crowded
+    """The loop's `Transport` over MPI. An `oversubscribed` host has more ranks than cores."""
+
+    def __init__(self, communicator: MPI.Intracomm, oversubscribed: bool) -> None:
+        self._communicator, self._rank, self._oversubscribed = (
+            communicator,
+            communicator.rank,
+            oversubscribed,
+        )
         # A library may give it a connection of its own, so that envelopes don't queue behind data.
         self._bulk = communicator.Dup()
         self._inbox = bytearray(_ENVELOPE.size + EAGER_LIMIT)
         self._requests: list[tuple[list[MPI.Request], Callable[[], None] | None]] = []
         self._sent = 0
         self._natives = NativeCollectives(communicator)
-        self._stirred = time.perf_counter()
+        self._active_until = time.perf_counter()
 
     @property
     def busy(self) -> bool:
@@ -133,29 +139,31 @@ class MpiTransport:
             chunks = _chunks(np.ascontiguousarray(array))
             sends = [self._bulk.Isend(chunk, send.destination, data_tag) for chunk in chunks]
             self._requests.append((sends, handle.end))
-        self.stir(size)
+        self.mark_active(size)
 
     def collective(self, native: Native) -> Handle:
         handle = Handle(native)
         self._requests.append((self._natives.start(native, CHUNK_BYTES), handle.end))
         return handle
 
-    def meet(self) -> Handle:
+    def barrier(self) -> Handle:
         handle = Handle(Clock())
         self._requests.append(([self._communicator.Ibarrier()], handle.end))
         return handle
 
     def decide(self, own: dict[int, Any], decide: Callable[[dict[int, Any]], bool]) -> bool:
-        brought = pkl5.Intracomm(self._communicator).gather(own)
-        verdict = brought and decide({key: item for each in brought for key, item in each.items()})
-        return bool(self._communicator.bcast(verdict))
+        gathered = pkl5.Intracomm(self._communicator).gather(own)
+        decision = gathered and decide(
+            {key: item for each in gathered for key, item in each.items()}
+        )
+        return bool(self._communicator.bcast(decision))
 
-    def poll(self, deliver: Callable[[Letter], None]) -> None:
+    def poll(self, deliver: Callable[[Envelope], None]) -> None:
         # Between hosts, MPICH 5 over UCX can fill a posted receive from anyone and never end it.
         while arrived := self._communicator.Improbe(MPI.ANY_SOURCE, _ENVELOPE_TAG):
             arrived.Recv(self._inbox)
             deliver(self._read_envelope())
-            self.stir()
+            self.mark_active()
         if self._requests:
             requests, self._requests = self._requests, []
             for entry in requests:
@@ -163,17 +171,17 @@ class MpiTransport:
                     self._requests.append(entry)
                 elif entry[1]:
                     entry[1]()
-                    self.stir()
+                    self.mark_active()
 
-    def _read_envelope(self) -> Letter:
+    def _read_envelope(self) -> Envelope:
         source, tag, data_tag, size, length, *header, code = _ENVELOPE.unpack_from(self._inbox)
         message = partial(Message, source, tuple(header[:length]))
         if size > EAGER_LIMIT:
             claim = partial(self._fetch, message, source, data_tag, size, code)
-            return Letter(source, self._rank, tag, size, claim)
+            return Envelope(source, self._rank, tag, size, claim)
         data = self._inbox[_ENVELOPE.size : _ENVELOPE.size + size]
         whole = message(Payload(size, None if code == _NO_ARRAY else np.frombuffer(data, code)))
-        return Letter(source, self._rank, tag, size, lambda handle: handle.end(whole))
+        return Envelope(source, self._rank, tag, size, lambda handle: handle.end(whole))
 
     def _fetch(
         self,
@@ -187,25 +195,25 @@ class MpiTransport:
         array = np.empty(size, np.uint8).view(code)
         receives = [self._bulk.Irecv(chunk, source, data_tag) for chunk in _chunks(array)]
         self._requests.append((receives, partial(handle.end, message(Payload.of(array)))))
-        self.stir(size)
+        self.mark_active(size)
 
-    def stir(self, moving_bytes: int = 0) -> None:
-        """MPI moves a large message only while both ends call it, so that earns a longer spin."""
-        self._stirred = time.perf_counter() + moving_bytes / _SPIN_BYTES_A_SECOND
+    def mark_active(self, moving_bytes: int = 0) -> None:
+        """Keep spinning, longer for a large message: MPI moves it only while both ends poll."""
+        self._active_until = time.perf_counter() + moving_bytes / _SPIN_BYTES_PER_SECOND
 
-    def pause(self, beside_kernel: bool) -> float:
-        """A rank with a core to spare never sleeps. Blocking in MPI would spin in any case."""
-        if not (beside_kernel or self._crowded):
+    def pause(self, kernel_running: bool) -> float:
+        """Return the sleep, which is 0 with a core to spare. A blocking call would spin too."""
+        if not (kernel_running or self._oversubscribed):
             return 0.0
-        idle_seconds = time.perf_counter() - self._stirred
+        idle_seconds = time.perf_counter() - self._active_until
         if idle_seconds < _SPIN_SECONDS:
-            if self._crowded:
+            if self._oversubscribed:
                 os.sched_yield()
             return 0.0
-        return min(idle_seconds / 2, _LONGEST_PAUSE_SECONDS)
+        return min(idle_seconds / 2, _MAX_PAUSE_SECONDS)
 
     def close(self) -> None:
-        """Once every rank has ended its programs."""
+        """Free the communicators. Call this once every rank has ended its programs."""
         self._natives.close()
         self._bulk.Free()
 

@@ -1,4 +1,4 @@
-"""Runs one task in this process: loads it, starts the clock, and measures its memory."""
+"""Run one task in this process, and measure its loading time and peak memory."""
 
 from __future__ import annotations
 
@@ -15,14 +15,13 @@ from threadpoolctl import threadpool_limits
 from simmodel.program.executor import Progress, Task
 from simmodel.program.metrics import Tally
 
-from .loop import Loop
-from .transport import Transport
+from .loop import Loop, Transport
 
 _PROGRESS_SECONDS = 0.2
 
 
 def _resident_bytes() -> int:
-    """After giving freed memory back, where the C library can."""
+    """Return the resident memory, after releasing freed memory if the C library can."""
     gc.collect()
     with suppress(AttributeError, OSError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
@@ -43,8 +42,8 @@ def _peak_bytes() -> int:
 
 
 @contextmanager
-def libraries_frozen() -> Iterator[None]:
-    """Keeps all that is loaded so far from the garbage collector, which would pause for it."""
+def frozen_gc() -> Iterator[None]:
+    """Hide all objects loaded so far from the garbage collector, which would pause to scan them."""
     gc.freeze()
     try:
         yield
@@ -52,14 +51,14 @@ def libraries_frozen() -> Iterator[None]:
         gc.unfreeze()
 
 
-def host(
+def run_task(
     task: Task,
     workers: Sequence[int],
     transport: Transport | None,
     start_together: Callable[[], None],
     progress: Progress,
 ) -> Tally:
-    """Peak memory is what training holds above the idle interpreter."""
+    """Load and run the programs of `workers`. Peak memory is counted above the idle interpreter."""
     progress(task.name, 0.0)
     idle_bytes = _resident_bytes()
     began = report_at = time.perf_counter()

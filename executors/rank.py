@@ -1,16 +1,26 @@
-"""One rank's part in a list of tasks. As a program, it is what the `mpi` executor launches."""
+"""One MPI rank: how it starts MPI, runs its part of each task, and ends.
+
+Run as a program, this module is what the `mpi` executor launches.
+"""
 
 from __future__ import annotations
 
+import fcntl
 import os
 import pickle
 import platform
+import re
+import shutil
+import signal
+import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -20,73 +30,207 @@ from simmodel.data.scratch import using_disk
 from simmodel.program.executor import Progress, Task, share_of, silent
 from simmodel.program.metrics import Tally
 from simmodel.program.ranks import warming_turns
-from simmodel.spec.errors import SimmodelError
-from simmodel.spec.host import own_seat, usable_cores
+from simmodel.spec.errors import InputError, SimmodelError
+from simmodel.spec.host import launch, own_seat, usable_cores
 
-from . import launcher
-from .launcher import FAILURE_PREFIX, PROGRESS_MARK, TALLIES_FILE, TASKS_FILE
+from .launcher import FAILURE_PREFIX, LOCK_FILE, PROGRESS_PREFIX, RESULTS_FILE, TASKS_FILE
 from .loop import WorkerError
 from .mpi_transport import MpiTransport
-from .process import host, libraries_frozen
-from .world import exchange, join, meet, status_of, unname_shared_memory
+from .process import frozen_gc, run_task
+
+_GRACE_SECONDS = 2.0
+
+_IDLE_PAUSE_SECONDS = 0.01
+_REMEDIES = {
+    "srun": "give srun the --mpi that suits the library (pmi2 for MPICH, pmix for Open MPI), "
+    "or use the library's own mpiexec",
+    "mpiexec": "use the mpiexec that came with that library, or name the launcher's own library "
+    "in MPI4PY_LIBMPI",
+}
 
 _FORWARDING_SECONDS = 0.1
-"""For the launcher to pass a message on, before the job is torn down."""
+"""The time for the launcher to pass an error on, before the job is aborted."""
+
+
+def init_mpi(ranks: int) -> None:
+    """Initialize MPI, and check that the job has `ranks` ranks.
+
+    The launcher of a different MPI starts jobs of one rank each, or none at all.
+    """
+    if not MPI.Is_initialized():
+        if _lacks_pmix() and "PMIX_RANK" in os.environ and "PMI_RANK" not in os.environ:
+            raise _mismatch_error(ranks, "does not support its PMIx")
+        if _ucx_overruns_slurm():
+            os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
+            # Over Ethernet MPICH would choose this provider, which is slower than `tcp`.
+            os.environ.setdefault("FI_PROVIDER", "^sockets")
+        MPI.Init_thread()
+    if (size := MPI.COMM_WORLD.size) != ranks:
+        raise _mismatch_error(ranks, f"sees {size}")
+
+
+def _library_name() -> str:
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
+
+
+def _lacks_pmix() -> bool:
+    """Return whether this is an MPICH without PMIx, which a PMIx launcher would make abort."""
+    built = MPI.Get_library_version().lower()
+    return "mpich configure:" in built and "pmix" not in built
+
+
+def _ucx_overruns_slurm() -> bool:
+    """Return whether srun started an MPICH 5 that would use UCX, and can use libfabric instead.
+
+    It publishes 4 KiB as UCX's address, padded with whatever follows that on the heap. Slurm cuts
+    a line of PMI at 1 KiB, so the ranks would at times hang or fail to find each other.
+    """
+    name, version = MPI.get_vendor()
+    has_both = re.search(r"MPICH Device:\s*ch4:ucx\W+ofi", MPI.Get_library_version())
+    # MPICH's own mpiexec, which takes longer lines, may inherit Slurm's variable.
+    by_slurm = "PMI_JOBID" in os.environ and "MPI_LOCALRANKID" not in os.environ
+    return by_slurm and name == "MPICH" and version >= (5,) and bool(has_both)
+
+
+def _mismatch_error(ranks: int, fault: str) -> InputError:
+    place = launch()
+    return InputError(
+        f"the launcher started {ranks} ranks, and {_library_name()}, which mpi4py loaded, {fault}: "
+        "the two do not belong together; "
+        + _REMEDIES["srun" if place and place.by_srun else "mpiexec"]
+    )
+
+
+def barrier(communicator: MPI.Intracomm) -> None:
+    """Wait for all ranks, sleeping so as to leave the cores to those that still work."""
+    request, pause = communicator.Ibarrier(), 1e-4
+    while not request.Test():
+        time.sleep(pause)
+        pause = min(2 * pause, _IDLE_PAUSE_SECONDS)
+
+
+def exchange(own: Any) -> list[Any]:
+    """Return the value, of any size, that each rank has passed to this call."""
+    barrier(MPI.COMM_WORLD)
+    world = pkl5.Intracomm(MPI.COMM_WORLD)
+    return list(world.bcast(world.gather(own)))
+
+
+def exit_status(stop: BaseException) -> int:
+    """Return the exit status for Ctrl-C, or for the exit that a SIGTERM handler requests."""
+    code = stop.code if isinstance(stop, SystemExit) else 128 + signal.SIGINT
+    return code if isinstance(code, int) and code else 1
+
+
+def _unlink_shared_memory() -> None:
+    """Unlink MPICH's shared memory once all ranks have mapped it, so it ends with the processes.
+
+    MPICH itself removes the segments only after a clean exit.
+    """
+    with suppress(OSError):
+        mapped = Path("/proc/self/maps").read_text(errors="replace")
+        for name in set(re.findall(r"(?m) (/dev/shm/mpich_\w+)$", mapped)):
+            Path(name).unlink(missing_ok=True)
+
+
+def _exit_with_launcher(folder: Path) -> None:
+    """Remove the folder and end this process as soon as the launcher releases its lock."""
+
+    def watch() -> None:
+        with suppress(OSError), (folder / LOCK_FILE).open() as lock:  # locks may be unsupported
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _exit_on_signals() -> Iterator[None]:
+    """End the rank soon after SIGINT or SIGTERM, even inside a long kernel or an MPI call.
+
+    Python handles signals only between calls, so another thread does this.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reader, writer = socket.socketpair()
+
+    def watch() -> None:
+        with reader:
+            while number := reader.recv(1):
+                if number[0] in (signal.SIGINT, signal.SIGTERM):
+                    time.sleep(_GRACE_SECONDS)
+                    os._exit(128 + number[0])
+
+    with writer:
+        writer.setblocking(False)
+        before = signal.set_wakeup_fd(writer.fileno())
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(before)
 
 
 def _warm_up(tasks: Sequence[Task], world: MPI.Intracomm) -> None:
     seats = exchange(own_seat())
-    unname_shared_memory()
+    _unlink_shared_memory()
     for turn in warming_turns(seats):
         for task in tasks if world.rank in turn else ():
             task.warm_up()
-        meet(world)
+        barrier(world)
 
 
 @contextmanager
-def _own_cores(team: MPI.Intracomm) -> Iterator[bool]:
-    """Ranks that the launcher has not bound share the cores out, so that two kernels never meet
-    on one. Gives whether the host has more ranks than cores."""
-    usable, hosts = usable_cores(), team.allgather(platform.node())
+def _bind_cores(communicator: MPI.Intracomm) -> Iterator[bool]:
+    """Divide the host's cores among its ranks, unless the launcher has bound them.
+
+    That keeps two kernels off the same core. Yield whether the host has more ranks than cores.
+    """
+    usable, hosts = usable_cores(), communicator.allgather(platform.node())
     here = [rank for rank, name in enumerate(hosts) if name == platform.node()]
-    allowed = [cores for rank, cores in enumerate(team.allgather(usable)) if rank in here]
-    crowded = len(here) > len(set().union(*allowed))
-    binds = not crowded and allowed == [usable] * len(here) and hasattr(os, "sched_setaffinity")
+    allowed = [cores for rank, cores in enumerate(communicator.allgather(usable)) if rank in here]
+    oversubscribed = len(here) > len(set().union(*allowed))
+    binds = (
+        not oversubscribed and allowed == [usable] * len(here) and hasattr(os, "sched_setaffinity")
+    )
     if binds:
         shares = np.array_split(sorted(usable), len(here))
-        os.sched_setaffinity(0, shares[here.index(team.rank)].tolist())
+        os.sched_setaffinity(0, shares[here.index(communicator.rank)].tolist())
     try:
-        yield crowded
+        yield oversubscribed
     finally:
         if binds:
             os.sched_setaffinity(0, usable)
 
 
-def _run(task: Task, team: MPI.Intracomm, progress: Progress) -> Tally:
+def _run(task: Task, communicator: MPI.Intracomm, progress: Progress) -> Tally:
     def start_together() -> None:
-        meet(team)
-        unname_shared_memory()
-        team.Barrier()
+        barrier(communicator)
+        _unlink_shared_memory()
+        communicator.Barrier()
 
-    with _own_cores(team) as crowded:
-        transport = MpiTransport(team, crowded)
-        tally = host(task, [team.rank], transport, start_together, progress)
-    meet(team)
+    with _bind_cores(communicator) as oversubscribed:
+        transport = MpiTransport(communicator, oversubscribed)
+        tally = run_task(task, [communicator.rank], transport, start_together, progress)
+    barrier(communicator)
     transport.close()
-    team.Free()
+    communicator.Free()
     return tally
 
 
 def _run_all(tasks: Sequence[Task], progress: Progress) -> list[Tally]:
-    """Ranks beyond a task's workers sit it out. The first rank gets the whole tallies."""
+    """Run each task on as many ranks as it has workers, and merge the results on rank 0."""
     world = MPI.COMM_WORLD
     shares: list[Tally | None] = []
     for number, task in enumerate(tasks):
-        takes_part = world.rank < task.workers
-        team = MPI.Intracomm(world.Split(0 if takes_part else MPI.UNDEFINED, world.rank))
-        told = share_of(progress, number, len(tasks)) if world.rank == 0 else silent
-        shares.append(_run(task, team, told) if takes_part else None)
-        meet(world)
+        is_member = world.rank < task.workers
+        communicator = MPI.Intracomm(world.Split(0 if is_member else MPI.UNDEFINED, world.rank))
+        task_progress = share_of(progress, number, len(tasks)) if world.rank == 0 else silent
+        shares.append(_run(task, communicator, task_progress) if is_member else None)
+        barrier(world)
     tallies = [Tally({}) for _ in tasks]
     for of_rank in pkl5.Intracomm(world).gather(shares) or ():
         for tally, share in zip(tallies, of_rank, strict=True):
@@ -95,15 +239,15 @@ def _run_all(tasks: Sequence[Task], progress: Progress) -> list[Tally]:
     return tallies
 
 
-def take_part(
+def run_tasks(
     tasks: Sequence[Task], progress: Progress, report: Callable[[str], None]
 ) -> list[Tally]:
-    """A failure here is reported and ends the job, since the others would wait for ever."""
+    """Run this rank's part of the tasks. A failure aborts the job, or the others would hang."""
     world = MPI.COMM_WORLD
     try:
-        with launcher.heeding_signals():
+        with _exit_on_signals():
             _warm_up(tasks, world)
-            with libraries_frozen():
+            with frozen_gc():
                 return _run_all(tasks, progress)
     except Exception as error:
         known = isinstance(error, SimmodelError)
@@ -111,19 +255,22 @@ def take_part(
         time.sleep(_FORWARDING_SECONDS)
         world.Abort(1)
     except BaseException as stop:
-        world.Abort(status_of(stop))
+        world.Abort(exit_status(stop))
 
 
-def everyone(tasks: Sequence[Task], tallies: list[Tally]) -> list[Tally]:
-    """The first rank's, on every rank; less a trained model, which one host may barely hold."""
-    shown = [
+def broadcast_results(tasks: Sequence[Task], tallies: list[Tally]) -> list[Tally]:
+    """Return rank 0's results on every rank.
+
+    A trained model stays on rank 0, because a host may barely have the memory for one copy.
+    """
+    shared = [
         replace(tally, workers={n: replace(w, returned=None) for n, w in tally.workers.items()})
         if getattr(task, "for_first_rank", False)
         else tally
         for task, tally in zip(tasks, tallies, strict=True)
     ]
-    shown = pkl5.Intracomm(MPI.COMM_WORLD).bcast(shown)
-    return shown if MPI.COMM_WORLD.rank else tallies
+    shared = pkl5.Intracomm(MPI.COMM_WORLD).bcast(shared)
+    return shared if MPI.COMM_WORLD.rank else tallies
 
 
 def main(folder: Path) -> None:
@@ -135,15 +282,15 @@ def main(folder: Path) -> None:
 
     def progress(activity: str, done: float) -> None:
         with suppress(BrokenPipeError):
-            print(PROGRESS_MARK, done, *activity.splitlines(), flush=True)
+            print(PROGRESS_PREFIX, done, *activity.splitlines(), flush=True)
 
-    launcher.follow(folder)
+    _exit_with_launcher(folder)
     tasks: list[Task] = pickle.loads((folder / TASKS_FILE).read_bytes())
     try:
-        join(max(task.workers for task in tasks))
-        tallies = take_part(tasks, progress, report)
+        init_mpi(max(task.workers for task in tasks))
+        tallies = run_tasks(tasks, progress, report)
         if MPI.COMM_WORLD.rank == 0:
-            with using_disk("what the ranks found"), (folder / TALLIES_FILE).open("wb") as stream:
+            with using_disk("the ranks' results"), (folder / RESULTS_FILE).open("wb") as stream:
                 pickle.dump(tallies, stream, pickle.HIGHEST_PROTOCOL)
     except SimmodelError as error:
         report(str(error))

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from simmodel.program.executor import Progress, Task, share_of
 from simmodel.program.metrics import Tally
 
-from .process import host, libraries_frozen
-from .transport import EAGER_LIMIT
+from .loop import EAGER_LIMIT
+from .process import frozen_gc, run_task
 
 
 class ThreadsExecutor:
+    """Runs tasks in this process, with no MPI."""
+
     name = "threads"
     shared_loop = True
     native_collectives = False
@@ -20,9 +22,9 @@ class ThreadsExecutor:
     def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
         for task in tasks:
             task.warm_up()
-        with libraries_frozen():
+        with frozen_gc():
             return [
-                host(
+                run_task(
                     task, range(task.workers), None, lambda: None, share_of(progress, n, len(tasks))
                 )
                 for n, task in enumerate(tasks)

@@ -1,7 +1,4 @@
-"""The `cuda` device, through CuPy.
-
-Products through cuBLAS and cuSPARSE.
-"""
+"""The `cuda` device, through CuPy."""
 
 from __future__ import annotations
 
@@ -12,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -29,11 +26,13 @@ from simmodel.program.device import (
 from simmodel.spec.arrays import Array
 from simmodel.spec.errors import InputError, RunError
 
-if TYPE_CHECKING:
-    pass
+_PRELUDE = Path(__file__).with_suffix(".h")
+_ENTRY = re.compile(r"\.entry\s+(\w+)")
 
 
 class CudaAlgebra:
+    """Matrix products through cuBLAS and cuSPARSE."""
+
     def __init__(self, device: CudaDevice) -> None:
         self._device = device
 
@@ -50,7 +49,7 @@ class CudaAlgebra:
     def sparse_product(
         self, left: SparseMatrix, right: Matrix, out: Matrix, dtype: np.dtype[Any]
     ) -> None:
-        """CuPy's own wrapper takes only column-major operands, and would copy them."""
+        """Call cuSPARSE directly. CuPy's wrapper would copy the operands to column-major order."""
         cupy, cusparse = self._device.cupy, import_module("cupy_backends.cuda.libs").cusparse
         real = cupy.cuda.runtime.CUDA_R_32F if dtype == np.float32 else cupy.cuda.runtime.CUDA_R_64F
         pointers = [each.handle.data.ptr for each in (left.rows, left.columns, left.values)]
@@ -62,14 +61,19 @@ class CudaAlgebra:
             operands = [create(*sizes, *pointers, *types, cusparse.CUSPARSE_INDEX_BASE_ZERO, real)]
             descriptors.callback(cusparse.destroySpMat, operands[0])
             for matrix in (right, out):
-                place = matrix.buffer.handle.data.ptr + matrix.first * dtype.itemsize
+                pointer = matrix.buffer.handle.data.ptr + matrix.first * dtype.itemsize
                 shape = matrix.rows, matrix.columns, matrix.down
                 operands.append(
-                    cusparse.createDnMat(*shape, place, real, cusparse.CUSPARSE_ORDER_ROW)
+                    cusparse.createDnMat(*shape, pointer, real, cusparse.CUSPARSE_ORDER_ROW)
                 )
                 descriptors.callback(cusparse.destroyDnMat, operands[-1])
-            as_it_is = cusparse.CUSPARSE_OPERATION_NON_TRANSPOSE
-            call = (cupy.cuda.device.get_cusparse_handle(), as_it_is, as_it_is, alpha.ctypes.data)
+            no_transpose = cusparse.CUSPARSE_OPERATION_NON_TRANSPOSE
+            call = (
+                cupy.cuda.device.get_cusparse_handle(),
+                no_transpose,
+                no_transpose,
+                alpha.ctypes.data,
+            )
             rest = (
                 *operands[:2],
                 beta.ctypes.data,
@@ -77,18 +81,14 @@ class CudaAlgebra:
                 real,
                 cusparse.CUSPARSE_MM_ALG_DEFAULT,
             )
-            room = cupy.empty(cusparse.spMM_bufferSize(*call, *rest), "int8")
-            cusparse.spMM(*call, *rest, room.data.ptr)
+            workspace = cupy.empty(cusparse.spMM_bufferSize(*call, *rest), "int8")
+            cusparse.spMM(*call, *rest, workspace.data.ptr)
 
 
-_PRELUDE = Path(__file__).with_suffix(".h")
-_ENTRY = re.compile(r"\.entry\s+(\w+)")
-
-
-def _library() -> Any:
+def _import_cupy() -> Any:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of a missing toolkit, which the next error explains
+            warnings.simplefilter("ignore")  # a missing toolkit is explained by the next error
             import cupy
     except ImportError as error:
         reason = next((line for line in str(error).splitlines() if line.strip("= ")), "")
@@ -98,7 +98,7 @@ def _library() -> Any:
 
 
 def _info(number: int) -> DeviceInfo:
-    runtime = _library().cuda.runtime
+    runtime = _import_cupy().cuda.runtime
     found, version = runtime.getDeviceProperties(number), runtime.driverGetVersion()
     return DeviceInfo(
         found["name"].decode(),
@@ -111,13 +111,14 @@ def _info(number: int) -> DeviceInfo:
 
 
 def devices() -> list[DeviceInfo]:
-    runtime = _library().cuda.runtime
+    """Return the visible GPUs, or raise an `InputError` that says why there are none."""
+    runtime = _import_cupy().cuda.runtime
     try:
         count, reason = runtime.getDeviceCount(), "none is visible"
     except runtime.CUDARuntimeError as error:  # with no GPU it raises, and does not return 0
         count, reason = 0, str(error).partition(":")[0]
     if not count:
-        problem = f"there is no CUDA GPU ({reason}); it takes an NVIDIA GPU and a driver"
+        problem = f"there is no CUDA GPU ({reason}); it needs an NVIDIA GPU and a driver"
         raise InputError(f"{problem} for CUDA 13, and `nvidia-smi` shows both", key=DEVICE_KEY)
     return [_info(number) for number in range(count)]
 
@@ -131,8 +132,8 @@ def open_device(number: int, limit_bytes: int | None) -> CudaDevice:
 
 @functools.cache
 def compiled_kernels(name: str, text: str, architecture: str) -> list[str]:
-    """The names of the kernels that NVRTC makes of a source. It needs no GPU."""
-    _library()
+    """Compile a source with NVRTC, which needs no GPU, and return the names of its kernels."""
+    _import_cupy()
     from cupy.cuda import nvrtc
 
     program = nvrtc.createProgram(_PRELUDE.read_text() + text, name, [], [])
@@ -147,16 +148,18 @@ def compiled_kernels(name: str, text: str, architecture: str) -> list[str]:
 
 
 class CudaDevice(Device):
+    """One worker's GPU, with a stream of its own."""
+
     def __init__(self, number: int, limit_bytes: int | None) -> None:
         super().__init__(_info(number), limit_bytes)
-        self.cupy, self._number = _library(), number
+        self.cupy, self._number = _import_cupy(), number
         self.algebra = CudaAlgebra(self)
         with self.cupy.cuda.Device(number):
             self._stream = self.cupy.cuda.Stream(non_blocking=True)
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Within it, CuPy's own calls (cuBLAS, cuSPARSE) go to this worker's GPU and stream."""
+        """Direct CuPy's calls, cuBLAS and cuSPARSE included, to this worker's GPU and stream."""
         with self.cupy.cuda.Device(self._number), self._stream:
             yield
 

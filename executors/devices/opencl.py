@@ -21,7 +21,7 @@ _NO_DRIVER = (
 )
 
 
-def _library() -> Any:
+def _import_pyopencl() -> Any:
     try:
         import pyopencl
     except ImportError as error:
@@ -31,7 +31,7 @@ def _library() -> Any:
 
 
 def _info(device: Any) -> DeviceInfo:
-    types = _library().device_type
+    types = _import_pyopencl().device_type
     processor: Processor = (
         "cpu" if device.type & types.CPU else "gpu" if device.type & types.GPU else "fpga"
     )
@@ -47,7 +47,7 @@ def _info(device: Any) -> DeviceInfo:
 
 @functools.cache
 def _installed() -> list[Any]:
-    cl, found = _library(), []
+    cl, found = _import_pyopencl(), []
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # the loader reports having no platform as an error
@@ -61,7 +61,7 @@ def _installed() -> list[Any]:
 
 
 def _chosen() -> list[Any]:
-    """The first accelerator and those like it, or else the processor."""
+    """Return the first accelerator and those of the same model, or else the processor."""
     found = _installed()
     if not found:
         raise InputError(_NO_DRIVER, key=DEVICE_KEY)
@@ -76,10 +76,12 @@ def _chosen() -> list[Any]:
 
 
 def devices() -> list[DeviceInfo]:
+    """Return the devices that a run would use."""
     return [_info(device) for device in _chosen()]
 
 
 def installed() -> list[DeviceInfo]:
+    """Return every OpenCL device of this machine."""
     return [_info(device) for device in _installed()]
 
 
@@ -89,12 +91,12 @@ def open_device(number: int, limit_bytes: int | None) -> OpenclDevice:
 
 @functools.cache
 def _context(device: Any) -> Any:
-    return _library().Context([device])
+    return _import_pyopencl().Context([device])
 
 
 @functools.cache
 def _program(device: Any, name: str, text: str) -> Any:
-    cl = _library()
+    cl = _import_pyopencl()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
@@ -105,16 +107,18 @@ def _program(device: Any, name: str, text: str) -> Any:
 
 
 class OpenclDevice(Device):
+    """One worker's OpenCL device, with a command queue of its own."""
+
     def __init__(self, device: Any, limit_bytes: int | None) -> None:
         super().__init__(_info(device), limit_bytes)
-        self._cl, self._device = _library(), device
+        self._cl, self._device = _import_pyopencl(), device
         self._queue = self._cl.CommandQueue(_context(device))
 
     def finish(self) -> None:
         self._queue.finish()
 
     def _allocate(self, size_bytes: int) -> Any:
-        """OpenCL refuses a buffer of no bytes."""
+        """Allocate at least one byte, since OpenCL rejects an empty buffer."""
         flags = self._cl.mem_flags.READ_WRITE
         return self._cl.Buffer(_context(self._device), flags, max(size_bytes, 1))
 
@@ -125,11 +129,11 @@ class OpenclDevice(Device):
         self._cl.enqueue_copy(self._queue, data, handle, src_offset=offset_bytes)
 
     def build(self, source: Path, defines: Defines | None = None) -> Module:
-        """A kernel object holds its arguments, so each queue has its own."""
+        """Compile a source. A kernel object holds its arguments, so each queue gets its own."""
         kernels = _program(self._device, source.name, with_defines(source, defines)).all_kernels()
         return Module({kernel.function_name: kernel for kernel in kernels})
 
     def _launch(self, kernel: Any, groups: int, group: int, arguments: list[Any]) -> None:
-        for place, argument in enumerate(arguments):
-            kernel.set_arg(place, argument)
+        for index, argument in enumerate(arguments):
+            kernel.set_arg(index, argument)
         self._cl.enqueue_nd_range_kernel(self._queue, kernel, (groups * group,), (group,))

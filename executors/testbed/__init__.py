@@ -1,1 +1,1 @@
-"""A scenario's own network on this machine: Linux namespaces, joined by shaped links."""
+"""The test bed: a scenario's network on one machine, as Linux namespaces and shaped links."""

@@ -1,8 +1,7 @@
-"""The `mpi` executor, with its ranks on the hosts of a test bed.
+"""The `mpi` executor on a test bed, which also measures the bytes that cross each link.
 
-What an envelope and the MPI library add to a message, as the bed itself measures it.
-
-What the test bed's interfaces counted while each task trained.
+The bytes come from the interfaces' counters. Two probe tasks measure the headers that envelopes and
+the MPI library add to each message, so that these can be subtracted.
 """
 
 from __future__ import annotations
@@ -31,11 +30,95 @@ from simmodel.spec.errors import InputError
 from ..launcher import launch_ranks
 from ..mpi import MpiExecutor
 from . import network
-from .network import HEADER_BYTES, HOST_INTERFACE, NAMESPACES_VARIABLE, inside, interface, recipes
+from .network import (
+    HEADER_BYTES,
+    HOST_INTERFACE,
+    NAMESPACES_VARIABLE,
+    in_namespace,
+    interface,
+    vertex_setups,
+)
 
 _ROUND_TRIPS, _TAG = 200, 1
 _PROBED_BYTES = (0, 1000)
 """A library may frame a message with no data differently."""
+
+_READINGS_FILE = "readings"
+_SENT_BYTES, _SENT_PACKETS = 9, 10
+"""Columns of /proc/net/dev."""
+
+_PACKAGES = {"ip": "iproute2", "tc": "iproute2", "nsenter": "util-linux", "unshare": "util-linux"}
+
+
+class TestbedExecutor(MpiExecutor):
+    """Runs tasks on the hosts of a test bed. Two are equal if one test bed can serve both."""
+
+    def __init__(self, blueprint: Blueprint, notes: tuple[str, ...]) -> None:
+        super().__init__()
+        self._blueprint, self.notes = blueprint, notes
+        self._tools = [_find_tool(name) for name in ("ip", "tc", "nsenter")]
+        self._isolation = isolation()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TestbedExecutor) and other._blueprint == self._blueprint
+
+    def __hash__(self) -> int:
+        return hash(self._blueprint)
+
+    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+        with tempfile.TemporaryDirectory(prefix="simmodel-") as name:
+            folder = Path(name)
+
+            def start(mpiexec: str, ranks: int, program: list[str]) -> list[str]:
+                _require_mpich(mpiexec)
+                plan = {
+                    "tools": self._tools,
+                    "setups": [asdict(setup) for setup in vertex_setups(self._blueprint)],
+                    "host_of": self._blueprint.host_of[:ranks],
+                    "interface": HOST_INTERFACE,
+                }
+                (folder / network.PLAN_FILE).write_text(json.dumps(plan))
+                builder = [sys.executable, "-P", "-m", network.__name__]
+                return [*self._isolation, *builder, name, mpiexec, *program]
+
+            probed: list[Task] = [*tasks, *_header_probes(self._blueprint)]
+            metered = [MeteredTask(task, number, folder) for number, task in enumerate(probed)]
+            tallies = launch_ranks(metered, progress, start)
+            carried = _carried_bytes(self._blueprint, folder, len(probed))
+        counted = _subtract_headers(self._blueprint, carried, tallies)
+        for tally, link_bytes in zip(tallies, counted, strict=False):
+            tally.link_bytes = link_bytes
+        return tallies[: len(tasks)]
+
+
+def isolation() -> list[str]:
+    """Return a command prefix that runs a program as root of an empty network namespace."""
+    as_root = [["--net"]] if os.geteuid() == 0 else []
+    for flags in (*as_root, ["--user", "--map-root-user", "--net"]):
+        command = [_find_tool("unshare"), *flags]
+        tried = subprocess.run([*command, "true"], capture_output=True, text=True)
+        if tried.returncode == 0:
+            return command
+    raise InputError(
+        f"a test bed needs root or user namespaces, and here {tried.stderr.strip()}",
+        where="--testbed",
+    )
+
+
+def _find_tool(name: str) -> str:
+    path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
+    if (found := shutil.which(name, path=path)) is None:
+        problem = f"a test bed needs Linux and `{name}`, from the package {_PACKAGES[name]}"
+        raise InputError(problem, where="--testbed")
+    return found
+
+
+def _require_mpich(mpiexec: str) -> None:
+    """Reject Open MPI, whose ranks contact their launcher over TCP, which isolated hosts cannot."""
+    version = subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout
+    if "HYDRA" not in version:
+        problem = f"a test bed needs MPICH, and {mpiexec} is not its launcher"
+        raise InputError(f"{problem}; install simmodel's `mpich` extra", where="--testbed")
 
 
 @dataclass(frozen=True)
@@ -58,15 +141,15 @@ class HeaderProbe:
         for _ in range(_ROUND_TRIPS if worker in (0, last) else 0):
             yield from send(last - worker, _TAG, payload)
             yield from receive(last - worker, _TAG)
-        yield Enter("evaluate")  # at which the counters are read
+        yield Enter("evaluate")  # the counters are read here
 
 
-def header_probes(blueprint: Blueprint) -> list[HeaderProbe]:
+def _header_probes(blueprint: Blueprint) -> list[HeaderProbe]:
     return [HeaderProbe(1 + blueprint.host_of.index(1), size) for size in _PROBED_BYTES]
 
 
-def without_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[Tally]) -> Floats:
-    """Of each task's bytes on each link. The last tasks are the probes, and are left out."""
+def _subtract_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[Tally]) -> Floats:
+    """Return each task's bytes on each link without headers. The probes, last, are dropped."""
     messages = np.array([_crossings(blueprint, tally) for tally in tallies])
     tasks = len(tallies) - len(_PROBED_BYTES)
     each = carried[tasks:].sum(axis=1) / messages[tasks:].sum(axis=(1, 2))
@@ -74,7 +157,7 @@ def without_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[Tal
 
 
 def _crossings(blueprint: Blueprint, tally: Tally) -> Floats:
-    """For each link of the fabric, the messages with no data and those with some."""
+    """Count the messages without data and with data that cross each link of the fabric."""
     routes = {(route[0].leaves, route[-1].enters): route for route in blueprint.routes}
     crossed = np.zeros((blueprint.links, len(_PROBED_BYTES)))
     for (source, destination, has_data), count in tally.messages.items():
@@ -83,30 +166,25 @@ def _crossings(blueprint: Blueprint, tally: Tally) -> Floats:
     return crossed
 
 
-_READINGS_FILE = "readings"
-_SENT_BYTES, _SENT_PACKETS = 9, 10
-"""Columns of /proc/net/dev."""
-
-
 @functools.cache
-def _counters() -> list[int]:
-    """An open file stays with the namespace in which it was opened."""
+def _counter_files() -> list[int]:
+    """Open each vertex's counters. An open file stays in the namespace where it was opened."""
     files = []
     for path in os.environ[NAMESPACES_VARIABLE].split():
-        with inside(path):
+        with in_namespace(path):
             files.append(os.open("/proc/thread-self/net/dev", os.O_RDONLY))
     return files
 
 
-def _read(folder: Path, number: int, phase: str) -> None:
-    tables = [os.pread(file, 2**16, 0).decode() for file in _counters()]
+def _read_counters(folder: Path, number: int, phase: str) -> None:
+    tables = [os.pread(file, 2**16, 0).decode() for file in _counter_files()]
     with (folder / _READINGS_FILE).open("a") as readings:
         print(json.dumps([number, phase, tables]), file=readings)
 
 
 @dataclass(frozen=True)
-class Metered:
-    """A task whose first worker reads all counters as a phase begins."""
+class MeteredTask:
+    """A task whose worker 0 reads all interface counters whenever a phase begins."""
 
     task: Task
     number: int
@@ -130,11 +208,11 @@ class Metered:
     def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
         programs = self.task.programs(workers)
         if workers[0] == 0:
-            _read(self.folder, self.number, "train")
-            programs[0] = self._watched(programs[0])
+            _read_counters(self.folder, self.number, "train")
+            programs[0] = self._metered(programs[0])
         return programs
 
-    def _watched(self, program: Program[Any]) -> Program[Any]:
+    def _metered(self, program: Program[Any]) -> Program[Any]:
         answer = None
         while True:
             try:
@@ -143,11 +221,11 @@ class Metered:
                 return stop.value
             answer = yield operation
             if isinstance(operation, Enter):
-                _read(self.folder, self.number, operation.phase)
+                _read_counters(self.folder, self.number, operation.phase)
 
 
-def carried_bytes(blueprint: Blueprint, folder: Path, tasks: int) -> Floats:
-    """For each task and each link of the fabric: all but the headers of its packets."""
+def _carried_bytes(blueprint: Blueprint, folder: Path, tasks: int) -> Floats:
+    """Return the bytes of each task's training on each link, without the packets' headers."""
     carried = np.zeros((tasks, blueprint.links))
     readings = [json.loads(line) for line in (folder / _READINGS_FILE).read_text().splitlines()]
     counts = np.diff([_payloads(blueprint, tables) for _, _, tables in readings], axis=0)
@@ -165,77 +243,3 @@ def _payloads(blueprint: Blueprint, tables: list[str]) -> list[int]:
         for fields in [line.replace(":", " ").split()]
     }
     return [rows[hop.leaves, interface(blueprint, hop)] for hop in blueprint.hops]
-
-
-_PACKAGES = {"ip": "iproute2", "tc": "iproute2", "nsenter": "util-linux", "unshare": "util-linux"}
-
-
-def _tool(name: str) -> str:
-    path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
-    if (found := shutil.which(name, path=path)) is None:
-        problem = f"a test bed needs Linux and `{name}`, from the package {_PACKAGES[name]}"
-        raise InputError(problem, where="--testbed")
-    return found
-
-
-def isolation() -> list[str]:
-    """The start of a command that runs in an empty network namespace, with rights over it."""
-    as_root = [["--net"]] * (os.geteuid() == 0)
-    for flags in (*as_root, ["--user", "--map-root-user", "--net"]):
-        command = [_tool("unshare"), *flags]
-        tried = subprocess.run([*command, "true"], capture_output=True, text=True)
-        if tried.returncode == 0:
-            return command
-    raise InputError(
-        f"a test bed needs root or user namespaces, and here {tried.stderr.strip()}",
-        where="--testbed",
-    )
-
-
-class TestbedExecutor(MpiExecutor):
-    """Two are equal if one bed can serve both."""
-
-    def __init__(self, blueprint: Blueprint, notes: tuple[str, ...]) -> None:
-        super().__init__()
-        self._blueprint, self.notes = blueprint, notes
-        self._tools = [_tool(name) for name in ("ip", "tc", "nsenter")]
-        self._isolation = isolation()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TestbedExecutor) and other._blueprint == self._blueprint
-
-    def __hash__(self) -> int:
-        return hash(self._blueprint)
-
-    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
-        with tempfile.TemporaryDirectory(prefix="simmodel-") as name:
-            folder = Path(name)
-
-            def start(mpiexec: str, ranks: int, program: list[str]) -> list[str]:
-                _require_mpich(mpiexec)
-                plan = {
-                    "tools": self._tools,
-                    "recipes": [asdict(recipe) for recipe in recipes(self._blueprint)],
-                    "host_of": self._blueprint.host_of[:ranks],
-                    "interface": HOST_INTERFACE,
-                }
-                (folder / network.PLAN_FILE).write_text(json.dumps(plan))
-                builder = [sys.executable, "-P", "-m", network.__name__]
-                return [*self._isolation, *builder, name, mpiexec, *program]
-
-            probed: list[Task] = [*tasks, *header_probes(self._blueprint)]
-            metered = [Metered(task, number, folder) for number, task in enumerate(probed)]
-            tallies = launch_ranks(metered, progress, start)
-            carried = carried_bytes(self._blueprint, folder, len(probed))
-        counted = without_headers(self._blueprint, carried, tallies)
-        for tally, link_bytes in zip(tallies, counted, strict=False):
-            tally.link_bytes = link_bytes
-        return tallies[: len(tasks)]
-
-
-def _require_mpich(mpiexec: str) -> None:
-    """Open MPI's ranks call their launcher over TCP, which a host with no way out cannot do."""
-    told = subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout
-    if "HYDRA" not in told:
-        problem = f"a test bed needs MPICH, and {mpiexec} is not its launcher"
-        raise InputError(f"{problem}; install simmodel's `mpich` extra", where="--testbed")

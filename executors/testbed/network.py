@@ -1,10 +1,7 @@
-"""A program that builds a test bed from recipes, and then becomes the launcher of its ranks.
+"""A program that builds a test bed's network, and then becomes the launcher of its ranks.
 
-It starts in an empty network namespace, so nothing that it builds has a way out.
-
-The `ip` and `tc` commands that make a blueprint's vertices into hosts and routers.
-
-Network namespaces that only open files hold, so that they end with their processes.
+It starts in an empty network namespace, so nothing that it builds can reach the outside. Each
+vertex gets a namespace that only an open file keeps alive, so all of them end with the job.
 """
 
 from __future__ import annotations
@@ -23,17 +20,32 @@ from simmodel.cluster.blueprint import Blueprint, Hop
 
 HOST_INTERFACE = "eth0"
 HEADER_BYTES, FRAME_BYTES = 66, 1514
-"""Ethernet, IPv4 and TCP with timestamps; and a whole frame."""
+"""The headers of Ethernet, IPv4 and TCP with timestamps, and the size of a full frame."""
 
 _MAC = "02:00:00:00:00:01"
-"""One for all, so that no link needs ARP."""
+"""All interfaces share one address, so that no link needs ARP."""
 _PACKET_SECONDS, _BURST_SECONDS, _SOCKET_SECONDS = 0.8e-3, 1.3e-3, 8e-3
-_LARGEST_PACKET = 2**16
+_MAX_PACKET_BYTES = 2**16
+
+_CLONE_NEWNET = 0x40000000
+_OWN_NAMESPACE = "/proc/thread-self/ns/net"
+
+PLAN_FILE = "plan.json"
+NAMESPACES_VARIABLE = "SIMMODEL_TESTBED"
+
+_OVER_TCP = {
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "MPIR_CVAR_CH4_NUM_VCIS": "2",  # a connection for envelopes, and one for large data
+    "FI_PROVIDER": "tcp",
+}
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """For one vertex. In `cables`, {n} stands for the namespace of vertex n."""
+class VertexSetup:
+    """The sysctl settings and the `ip` and `tc` commands that make a vertex a host or a router.
+
+    In `cables`, {n} stands for the namespace of vertex n.
+    """
 
     settings: dict[str, str]
     cables: list[str]
@@ -42,27 +54,27 @@ class Recipe:
 
 
 def interface(blueprint: Blueprint, hop: Hop) -> str:
-    """Its name at the vertex that it leaves."""
+    """Return the name of a hop's interface at the vertex that it leaves."""
     return f"eth{[each for each in blueprint.hops if each.leaves == hop.leaves].index(hop)}"
 
 
-def recipes(blueprint: Blueprint) -> list[Recipe]:
-    return [_recipe(blueprint, vertex) for vertex in range(blueprint.vertices)]
+def vertex_setups(blueprint: Blueprint) -> list[VertexSetup]:
+    return [_vertex_setup(blueprint, vertex) for vertex in range(blueprint.vertices)]
 
 
 def _address(vertex: int) -> str:
     return f"10.0.0.{vertex + 1}"
 
 
-def _recipe(blueprint: Blueprint, vertex: int) -> Recipe:
+def _vertex_setup(blueprint: Blueprint, vertex: int) -> VertexSetup:
     leaving = [hop for hop in blueprint.hops if hop.leaves == vertex]
     by_link = {hop.link: hop for hop in blueprint.hops}
     # A shaper passes a whole offloaded packet at once, so packets must be short on the wire.
     slowest = min(hop.bytes_per_second for hop in blueprint.hops)
-    packet = int(min(max(slowest * _PACKET_SECONDS, 2 * FRAME_BYTES), _LARGEST_PACKET))
+    packet = int(min(max(slowest * _PACKET_SECONDS, 2 * FRAME_BYTES), _MAX_PACKET_BYTES))
     # A send ends once its socket has the data. Linux's 4 MB would hide most of a slow transfer.
     socket = int(max(2**15, _SOCKET_SECONDS * max(hop.bytes_per_second for hop in leaving)))
-    return Recipe(
+    return VertexSetup(
         settings={
             "ipv4/ip_forward": "1",
             "ipv4/conf/all/rp_filter": "0",
@@ -91,20 +103,20 @@ def _recipe(blueprint: Blueprint, vertex: int) -> Recipe:
 
 
 def _routes(blueprint: Blueprint, vertex: int) -> Iterator[str]:
-    """A table for each source, since the simulator's routes may depend on it."""
+    """Yield a routing table per source, since the simulator's routes may depend on the source."""
     for route in blueprint.routes:
         source, destination = route[0].leaves, _address(route[-1].enters)
         for hop in route:
-            way = f"route add {destination}/32 dev {interface(blueprint, hop)}"
+            command = f"route add {destination}/32 dev {interface(blueprint, hop)}"
             if hop.leaves == vertex == source:
-                yield f"{way} src {_address(source)} congctl reno"  # BBR leaves links idle
+                yield f"{command} src {_address(source)} congctl reno"  # BBR leaves links idle
             elif hop.leaves == vertex:
                 yield f"rule add from {_address(source)} table {1 + source}"
-                yield f"{way} table {1 + source}"
+                yield f"{command} table {1 + source}"
 
 
 def _queue(name: str, hop: Hop, packet: int) -> list[str]:
-    """Packets under 512 bytes go first, so that acknowledgements don't queue behind data."""
+    """Shape a link. Packets under 512 bytes go first, so that ACKs do not queue behind data."""
     rate = round(8 * hop.bytes_per_second)
     burst = int(max(packet, hop.bytes_per_second * _BURST_SECONDS))
     limit = f"ceil {rate}bit burst {burst} cburst {burst} quantum {FRAME_BYTES}"
@@ -117,46 +129,32 @@ def _queue(name: str, hop: Hop, packet: int) -> list[str]:
     ]
 
 
-_NETWORK = 0x40000000
-_OWN = "/proc/thread-self/ns/net"
-
-
-def _call(function: str, *arguments: int) -> None:
-    """Python has these in `os` only from 3.12."""
+def _call_libc(function: str, *arguments: int) -> None:
+    """Call `setns` or `unshare`, which Python has in `os` only from 3.12."""
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
 
 
 @contextmanager
-def inside(path: str) -> Iterator[None]:
-    """This thread, and what it starts, is in that namespace."""
-    home, there = os.open(_OWN, os.O_RDONLY), os.open(path, os.O_RDONLY)
+def in_namespace(path: str) -> Iterator[None]:
+    """Move this thread, and whatever it starts, into a network namespace for the duration."""
+    home, target = os.open(_OWN_NAMESPACE, os.O_RDONLY), os.open(path, os.O_RDONLY)
     try:
-        _call("setns", there, _NETWORK)
+        _call_libc("setns", target, _CLONE_NEWNET)
         yield
     finally:
-        _call("setns", home, _NETWORK)
+        _call_libc("setns", home, _CLONE_NEWNET)
         os.close(home)
-        os.close(there)
+        os.close(target)
 
 
-def new_namespace() -> str:
-    """Its path, which holds while this process, or a program that it becomes, lives."""
-    with inside(_OWN):
-        _call("unshare", _NETWORK)
-        held = os.open(_OWN, os.O_RDONLY)
-    os.set_inheritable(held, True)
-    return f"/proc/{os.getpid()}/fd/{held}"
-
-
-PLAN_FILE = "plan.json"
-NAMESPACES_VARIABLE = "SIMMODEL_TESTBED"
-
-_OVER_TCP = {
-    "MPIR_CVAR_CH4_NETMOD": "ofi",
-    "MPIR_CVAR_CH4_NUM_VCIS": "2",  # a connection for envelopes, and one for large data
-    "FI_PROVIDER": "tcp",
-}
+def _new_namespace() -> str:
+    """Create a namespace. The returned path is valid while this process lives, even after exec."""
+    with in_namespace(_OWN_NAMESPACE):
+        _call_libc("unshare", _CLONE_NEWNET)
+        descriptor = os.open(_OWN_NAMESPACE, os.O_RDONLY)
+    os.set_inheritable(descriptor, True)
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def _batch(tool: str, lines: list[str]) -> None:
@@ -171,23 +169,23 @@ def main(folder: Path, mpiexec: str, program: list[str]) -> None:
     plan = json.loads((folder / PLAN_FILE).read_text())
     ip, tc, nsenter = plan["tools"]
     _batch(ip, ["link set dev lo up"])  # mpiexec talks to its own helpers
-    paths = [new_namespace() for _ in plan["recipes"]]
-    for path, recipe in zip(paths, plan["recipes"], strict=True):
-        with inside(path):
-            for name, value in recipe["settings"].items():
+    paths = [_new_namespace() for _ in plan["setups"]]
+    for path, setup in zip(paths, plan["setups"], strict=True):
+        with in_namespace(path):
+            for name, value in setup["settings"].items():
                 Path("/proc/sys/net", name).write_text(value)
-            _batch(ip, [line.format(*paths) for line in recipe["cables"]])
-    for path, recipe in zip(paths, plan["recipes"], strict=True):
-        with inside(path):
-            _batch(ip, recipe["addresses"])
-            _batch(tc, recipe["queues"])
+            _batch(ip, [line.format(*paths) for line in setup["cables"]])
+    for path, setup in zip(paths, plan["setups"], strict=True):
+        with in_namespace(path):
+            _batch(ip, setup["addresses"])
+            _batch(tc, setup["queues"])
     # Ranks that are said to be on one host share memory, and the others use the network.
     hosts = ",".join(f"host{host}" for host in plan["host_of"])
     command = [mpiexec, "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", hosts]
     for host in plan["host_of"]:
         command += ["-n", "1", nsenter, f"--net={paths[host]}", *program, ":"]
-    own = {"FI_TCP_IFACE": plan["interface"], NAMESPACES_VARIABLE: " ".join(paths)}
-    os.execve(mpiexec, command[:-1], os.environ | _OVER_TCP | own)
+    variables = {"FI_TCP_IFACE": plan["interface"], NAMESPACES_VARIABLE: " ".join(paths)}
+    os.execve(mpiexec, command[:-1], os.environ | _OVER_TCP | variables)
 
 
 if __name__ == "__main__":

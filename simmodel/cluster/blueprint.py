@@ -1,4 +1,4 @@
-"""The part of a network that a job's messages cross: what a test bed has to build."""
+"""The part of a network that a job's messages cross, which is what a test bed has to build."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ MAX_HOSTS, MAX_VERTICES = 32, 128
 
 @dataclass(frozen=True)
 class Hop:
-    """One direction of a cable. `link` is its number in the fabric, and `link ^ 1` the other's."""
+    """One direction of a cable, from the vertex that it `leaves` to the one that it `enters`.
+
+    `link` is its number in the fabric, and `link ^ 1` is the opposite direction.
+    """
 
     link: int
     leaves: int
@@ -25,16 +28,16 @@ class Hop:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """Vertices are numbered from 0: the hosts, and then whatever lies between them."""
+    """The network of a test bed. Vertices are numbered from 0, with the hosts first."""
 
     vertices: int
     host_of: tuple[int, ...]
-    """For each rank."""
+    """The host of each rank."""
     hops: tuple[Hop, ...]
     routes: tuple[tuple[Hop, ...], ...]
-    """From each host to each other."""
+    """The route from each host to each other host."""
     links: int
-    """Of the whole fabric."""
+    """The number of links in the whole fabric."""
 
     @property
     def hosts(self) -> int:
@@ -42,7 +45,8 @@ class Blueprint:
 
 
 def blueprint_of(network: Network, fabric: Fabric, node_of: Ints) -> Blueprint:
-    _refuse_what_cannot_be_built(network)
+    """Return the network that a test bed needs for ranks on the nodes `node_of`."""
+    _check_supported(network)
     nodes = list(dict.fromkeys(node_of.tolist()))
     if len(nodes) > MAX_HOSTS:
         problem = f"a test bed has {MAX_HOSTS} hosts at most, and this job uses {len(nodes)} nodes"
@@ -52,7 +56,10 @@ def blueprint_of(network: Network, fabric: Fabric, node_of: Ints) -> Blueprint:
     ends = fabric.ends(links)
     names = dict.fromkeys([*(fabric.nodes.names[node] for node in nodes), *(e[0] for e in ends)])
     if len(names) > MAX_VERTICES:
-        problem = f"the routes cross {len(names)} nodes and switches; a test bed has {MAX_VERTICES}"
+        problem = (
+            f"the routes cross {len(names)} nodes and switches; "
+            f"a test bed has {MAX_VERTICES} at most"
+        )
         raise InputError(problem, key=("cluster", "network"))
     number = {name: index for index, name in enumerate(names)}
     hops = {
@@ -68,7 +75,7 @@ def blueprint_of(network: Network, fabric: Fabric, node_of: Ints) -> Blueprint:
     )
 
 
-def _refuse_what_cannot_be_built(network: Network) -> None:
+def _check_supported(network: Network) -> None:
     graph = network.kind == "graph"
     for key, present, what in (
         ("background", network.background, "background flows"),
@@ -76,4 +83,4 @@ def _refuse_what_cannot_be_built(network: Network) -> None:
         ("links", graph and any(x.duplex == "half" for x in network.links), "half-duplex links"),
     ):
         if present:
-            raise InputError(f"a test bed has no {what}", key=("cluster", "network", key))
+            raise InputError(f"a test bed cannot emulate {what}", key=("cluster", "network", key))

@@ -1,4 +1,4 @@
-"""A cluster's network, of whatever kind, as directed links and routes over them."""
+"""A cluster's network, of any topology, as directed links and the routes over them."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from ..spec.network import DegradedLink, Network
 from . import topologies
 from .nodes import Nodes
 from .routes import list_routes, measure_routes, route
-from .topologies import Wiring, dragonfly
+from .topologies import Wiring
 
-_REGULAR = {
+_TOPOLOGIES = {
     "star": topologies.star,
     "tree": topologies.tree,
     "fat-tree": topologies.fat_tree,
     "ring": topologies.ring,
     "torus": topologies.torus,
-    "dragonfly": dragonfly,
+    "dragonfly": topologies.dragonfly,
 }
 
 
@@ -33,10 +33,12 @@ def _wire(network: Network, nodes: Nodes) -> Wiring:
     if network.bandwidth is None and nodes.count > 1:
         problem = f"{nodes.count} nodes need a network with a bandwidth, such as 10 Gbit/s"
         raise InputError(problem, key=("cluster", "network", "bandwidth"))
-    return _REGULAR[network.kind](network, nodes.count, network.bandwidth or 1.0)
+    return _TOPOLOGIES[network.kind](network, nodes.count, network.bandwidth or 1.0)
 
 
 class Fabric:
+    """The links of a network, each with a latency and a bandwidth, and the routes over them."""
+
     def __init__(self, network: Network, nodes: Nodes, seed: int = 0) -> None:
         self.nodes = nodes
         self._wiring = wiring = _wire(network, nodes)
@@ -55,7 +57,7 @@ class Fabric:
         return self.nodes.names + self._wiring.switch_names
 
     def ends(self, links: ArrayLike) -> list[tuple[str, str]]:
-        """The names of the vertices that each link leaves and enters."""
+        """Return the names of the vertices that each link leaves and enters."""
         cables, (cable, backward) = self._wiring.cables, np.divmod(np.asarray(links, int), 2)
         tails, heads = cables.tails[cable], cables.heads[cable]
         leaves, enters = np.where(backward, [heads, tails], [tails, heads]).tolist()
@@ -64,41 +66,47 @@ class Fabric:
 
     @cached_property
     def node_bandwidth(self) -> Floats:
-        """For each node, of all its links together, in one direction."""
+        """The total bandwidth of each node's links, in one direction."""
         cables, count = self._wiring.cables, self.nodes.count
         each = self.bandwidth.reshape(-1, 2).max(axis=1)
         ends = np.append(cables.tails, cables.heads)
         return np.asarray(np.bincount(ends, np.tile(each, 2), count)[:count], float)
 
     def route(self, source: int, target: int) -> list[int]:
+        """Return the links that a message crosses between two different nodes."""
         return list(self.router.path[: route(self.router, source, target)].tolist())
 
     def paths(self, sources: Ints, targets: Ints) -> tuple[Floats, Floats]:
-        """The latency and the narrowest bandwidth of each pair's route."""
+        """Return the total latency and the bottleneck bandwidth of each pair's route."""
         paths = np.empty((2, len(sources)))
         pairs = np.array([sources, targets], np.int64)
         measure_routes(self.router, pairs[0], pairs[1], self._links, paths)
         return paths[0], paths[1]
 
     def routes(self, sources: Ints, targets: Ints) -> tuple[Ints, Ints]:
-        """For each hop of each pair's route: the number of the pair, and the link."""
+        """Return the index of the pair and the link, for every hop of every pair's route."""
         pairs, steps = np.array([sources, targets], np.int64), np.empty((2, 0), np.int64)
         while (count := list_routes(self.router, pairs[0], pairs[1], steps)) > steps.shape[1]:
             steps = np.empty((2, count), np.int64)
         return steps[0], steps[1]
 
     def tour(self) -> Ints:
-        """The nodes in an order that keeps neighbours near."""
+        """Return the nodes in an order in which consecutive ones are close in the network."""
         return self._wiring.tour() if self._wiring.tour else np.arange(self.nodes.count)
 
     def require_connected(self, nodes: Ints, key: Key = ("cluster", "network", "links")) -> None:
-        if self._wiring.islands is None:
+        """Raise an `InputError` unless all of `nodes` can reach each other."""
+        if self._wiring.components is None:
             return
-        islands = self._wiring.islands[nodes]
-        on_mainland = islands == islands[np.bincount(self._wiring.islands)[islands].argmax()]
-        if not on_mainland.all():
-            lost, other = nodes[on_mainland.argmin()], nodes[on_mainland.argmax()]
-            problem = f"{self._names[lost]} is unreachable from {self._names[other]}; add a link"
+        components = self._wiring.components[nodes]
+        in_largest = (
+            components == components[np.bincount(self._wiring.components)[components].argmax()]
+        )
+        if not in_largest.all():
+            isolated, other = nodes[in_largest.argmin()], nodes[in_largest.argmax()]
+            problem = (
+                f"{self._names[isolated]} is unreachable from {self._names[other]}; add a link"
+            )
             raise InputError(problem, key=key)
 
     def _vertex(self, name: str, key: Key) -> int:

@@ -1,4 +1,4 @@
-"""A network given link by link."""
+"""The `graph` topology: a network that the cluster file lists link by link."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .topologies import MAX_LISTED_CABLES, Cables, Wiring, require_cables
 
 _NETWORK: Key = ("cluster", "network")
 _CACHED_DISTANCES = 2**23
-# A route has the fewest hops; then crosses the fewest nodes; then has the least latency.
+# Routing minimizes the hops first, then the compute nodes crossed, and then the latency.
 _HOP_WEIGHT, _NODE_WEIGHT, _MAX_LATENCY_NS = 2**42, 2**32, 2**26
 
 
@@ -32,38 +32,39 @@ class _Cable:
 
 
 def graph(network: Network, nodes: Nodes) -> Wiring:
+    """Build a network from its listed links, with shortest-path routing."""
     switches: dict[str, int] = {}
     cables = list(_cables(network, nodes, switches))
     backplanes = list(_backplanes(network, switches))
-    shape: nx.Graph[int] = nx.Graph()
-    shape.add_nodes_from(range(nodes.count + len(switches)))
-    shape.add_edges_from((cable.tail, cable.head) for cable in cables)
-    islands = np.zeros(len(shape), int)
-    for number, members in enumerate(nx.connected_components(shape)):
-        islands[list(members)] = number
+    nx_graph: nx.Graph[int] = nx.Graph()
+    nx_graph.add_nodes_from(range(nodes.count + len(switches)))
+    nx_graph.add_edges_from((cable.tail, cable.head) for cable in cables)
+    components = np.zeros(len(nx_graph), int)
+    for number, members in enumerate(nx.connected_components(nx_graph)):
+        components[list(members)] = number
 
     def tour() -> Ints:
-        return np.array([v for v in nx.dfs_preorder_nodes(shape) if v < nodes.count])
+        return np.array([v for v in nx.dfs_preorder_nodes(nx_graph) if v < nodes.count])
 
-    every = cables + backplanes
+    all_cables = cables + backplanes
     columns = Cables.of(
-        [cable.tail for cable in every],
-        [cable.head for cable in every],
-        [cable.bandwidth for cable in every],
-        [cable.latency_seconds for cable in every],
+        [cable.tail for cable in all_cables],
+        [cable.head for cable in all_cables],
+        [cable.bandwidth for cable in all_cables],
+        [cable.latency_seconds for cable in all_cables],
     )
     half_duplex = np.array([cable.half_duplex for cable in cables], bool)
-    router = _router(columns, half_duplex, nodes.count, len(shape))
-    wiring = Wiring(columns, list(switches), router, tour, islands[: nodes.count])
-    if ends := [name for name, vertex in switches.items() if shape.degree[vertex] == 1]:
+    router = _router(columns, half_duplex, nodes.count, len(nx_graph))
+    wiring = Wiring(columns, list(switches), router, tour, components[: nodes.count])
+    if ends := [name for name, vertex in switches.items() if nx_graph.degree[vertex] == 1]:
         wiring.notes.append(
-            f"No node is called {', '.join(ends[:5])}: taken as a switch with one link."
+            f"No node is called {', '.join(ends[:5])}, so it is treated as a switch with one link."
         )
     return wiring
 
 
 def _cables(network: Network, nodes: Nodes, switches: dict[str, int]) -> Iterator[_Cable]:
-    """Fills `switches` with the names that are no node."""
+    """Yield the listed cables, and add to `switches` every name that is not a node."""
     lists = [
         (link.between, (*_NETWORK, "links", index, "between"))
         for index, link in enumerate(network.links)
@@ -83,10 +84,11 @@ def _cables(network: Network, nodes: Nodes, switches: dict[str, int]) -> Iterato
     for index, (link, (tails, heads)) in enumerate(zip(network.links, ends, strict=True)):
         key = (*_NETWORK, "links", index)
         if (bandwidth := link.bandwidth or network.bandwidth) is None:
-            raise InputError("needs a bandwidth, here or for the whole network", key=key)
+            problem = "this link needs a bandwidth, here or for the whole network"
+            raise InputError(problem, key=key)
         latency = network.link_latency if link.latency is None else link.latency
         if len(tails) == 1 and tails == heads:
-            raise InputError(f"joins {tails[0]} to itself", key=(*key, "between"))
+            raise InputError(f"this link joins {tails[0]} to itself", key=(*key, "between"))
         for tail in tails:
             for head in heads:
                 if tail != head and not {tail, head} & nodes.unused_hosts:
@@ -106,21 +108,27 @@ def _backplanes(network: Network, switches: dict[str, int]) -> Iterator[_Cable]:
 
 
 def _router(cables: Cables, half_duplex: Ints, nodes: int, vertices: int) -> Router:
-    """`cables` holds the true cables, one for each entry of `half_duplex`, then the backplanes."""
+    """Build the routing tables.
+
+    `cables` holds the real cables, one for each entry of `half_duplex`, and then the backplanes.
+    """
     count = len(half_duplex)
     forward = 2 * np.arange(count)
     tails = np.concatenate([cables.tails[:count], cables.heads[:count]])
     heads = np.roll(tails, count)
     links = np.concatenate([forward, forward + ~half_duplex])
     degree = np.bincount(tails, minlength=vertices)
-    hangs = (tails < nodes) & (degree[tails] == 1) & ((degree[heads] > 1) | (heads >= nodes))
+    is_access = (tails < nodes) & (degree[tails] == 1) & ((degree[heads] > 1) | (heads >= nodes))
     in_core = np.ones(vertices, bool)
-    in_core[tails[hangs]] = False
+    in_core[tails[is_access]] = False
     number, size = np.cumsum(in_core) - 1, int(in_core.sum())
 
     core_of, up, down = number[:nodes].copy(), np.full(nodes, -1), np.full(nodes, -1)
-    core_of[tails[hangs]] = number[heads[hangs]]
-    up[tails[hangs]], down[tails[hangs]] = links[hangs], np.roll(links, count)[hangs]
+    core_of[tails[is_access]] = number[heads[is_access]]
+    up[tails[is_access]], down[tails[is_access]] = (
+        links[is_access],
+        np.roll(links, count)[is_access],
+    )
     transit = np.full(size, -1)
     transit[number[cables.tails[count:]]] = 2 * np.arange(count, len(cables))
 

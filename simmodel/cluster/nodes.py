@@ -1,4 +1,4 @@
-"""A cluster's nodes, numbered in the file's order."""
+"""A cluster's nodes, numbered in the order of the cluster file."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..spec.errors import InputError, Key, suggestion
 from ..spec.hostlists import count_hosts, expand_hosts
 
 
-def _refuse_too_many(groups: Sequence[NodeGroup]) -> None:
+def _check_node_count(groups: Sequence[NodeGroup]) -> None:
     total = 0
     for index, group in enumerate(groups):
         key = ("cluster", "nodes", index)
@@ -24,9 +24,11 @@ def _refuse_too_many(groups: Sequence[NodeGroup]) -> None:
 
 
 class Nodes:
+    """The name, cores, speed, memory and price of every node, expanded from the node groups."""
+
     def __init__(self, groups: Sequence[NodeGroup]) -> None:
         self.groups = groups
-        _refuse_too_many(groups)
+        _check_node_count(groups)
         self._hosts = [self._listed_hosts(index) for index in range(len(groups))]
         self._counts = [
             len(hosts) or group.count or 1 for group, hosts in zip(groups, self._hosts, strict=True)
@@ -34,13 +36,15 @@ class Nodes:
         self.count = sum(self._counts)
         self.group_of = np.repeat(np.arange(len(groups)), self._counts)
         self.cores = np.repeat([group.cores for group in groups], self._counts)
-        self.speed = self._column([group.speed for group in groups])
-        self.memory_bytes = self._column([np.inf if g.memory is None else g.memory for g in groups])
-        self.price_per_hour = self._column([group.price_per_hour for group in groups])
+        self.speed = self._per_node([group.speed for group in groups])
+        self.memory_bytes = self._per_node(
+            [np.inf if g.memory is None else g.memory for g in groups]
+        )
+        self.price_per_hour = self._per_node([group.price_per_hour for group in groups])
         if any(self._hosts):
-            self._refuse_repeated_names()
+            self._check_unique_names()
 
-    def _column(self, values: Sequence[float | None]) -> Floats:
+    def _per_node(self, values: Sequence[float | None]) -> Floats:
         return np.repeat(np.array(values, float), self._counts)
 
     def _listed_hosts(self, index: int) -> list[str]:
@@ -49,14 +53,14 @@ class Nodes:
             return []
         hosts = expand_hosts(group.hosts, key=(*key, "hosts"))
         if spaced := next((name for name in hosts if " " in name), None):
-            problem = f"found a space in '{spaced:.60}'; part the names with commas"
+            problem = f"found a space in '{spaced:.60}'; separate the names with commas"
             raise InputError(problem, key=(*key, "hosts"))
         if (group.count or 0) > len(hosts):
             problem = f"{group.count} is more than the {len(hosts)} names in `hosts`"
             raise InputError(problem, key=(*key, "count"))
         return hosts[: group.count]
 
-    def _refuse_repeated_names(self) -> None:
+    def _check_unique_names(self) -> None:
         for node, name in enumerate(self.names):
             if self.numbers[name] != node:
                 key = ("cluster", "nodes", int(self.group_of[self.numbers[name]]))
@@ -64,7 +68,7 @@ class Nodes:
 
     @cached_property
     def names(self) -> list[str]:
-        """Groups that share a name go on counting where the last one stopped."""
+        """The name of each node. Groups that share a name continue each other's numbering."""
         names: list[str] = []
         used: Counter[str] = Counter()
         for group, hosts, count in zip(self.groups, self._hosts, self._counts, strict=True):
@@ -79,7 +83,7 @@ class Nodes:
 
     @cached_property
     def short_names(self) -> dict[str, int]:
-        """A node that is alone under its name needs no 0 after it."""
+        """The nodes that are the only one of their name, and so can be named without the 0."""
         return {
             group.name: self.numbers[f"{group.name}0"]
             for group in self.groups
@@ -88,11 +92,12 @@ class Nodes:
 
     @cached_property
     def unused_hosts(self) -> set[str]:
-        """Names in a host list that a lower `count` has left out."""
+        """The names in a host list that are left out because `count` is lower."""
         listed = {name for g in self.groups if g.hosts for name in expand_hosts(g.hosts)}
         return listed - self.numbers.keys()
 
     def number(self, name: str, key: Key) -> int:
+        """Return the number of the named node, or raise an `InputError` at `key`."""
         if (node := self.numbers.get(name, self.short_names.get(name))) is None:
             span = f"{self.names[0]} … {self.names[-1]}" if self.count > 1 else self.names[0]
             hint = suggestion(name, self.names)

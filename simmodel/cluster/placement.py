@@ -1,7 +1,4 @@
-"""Which node each worker runs on.
-
-How fast each worker computes.
-"""
+"""Which node each worker runs on, and how fast it computes there."""
 
 from __future__ import annotations
 
@@ -19,39 +16,46 @@ from ..spec.seeds import generator
 from .fabric import Fabric
 from .nodes import Nodes
 
-# A stride of the golden section of the nodes leaves no two neighbours near, at any scale.
-_GOLDEN = (3 - math.sqrt(5)) / 2
+# A stride of the golden section of the nodes keeps consecutive workers apart at any scale.
+_GOLDEN_SECTION = (3 - math.sqrt(5)) / 2
 
 
 def shares_one_machine(cluster: Cluster, nodes: Nodes) -> bool:
+    """Return whether all workers run on the cores of a single machine."""
     return cluster.single_machine and nodes.count == 1
 
 
 def place(strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers: int = 0) -> Ints:
-    """The workers' nodes, and then the servers', which take the first nodes that are left."""
-    node_of = _workers(strategy, cluster, nodes, seed, servers)
+    """Return the node of each worker and then of each server. Servers take the first free nodes."""
+    node_of = _worker_nodes(strategy, cluster, nodes, seed, servers)
     if shares_one_machine(cluster, nodes) or not servers:
         return np.append(node_of, np.zeros(servers, int))
-    left = np.setdiff1d(np.arange(nodes.count), node_of)
-    if len(left) < servers:
-        problem = f"{servers} servers need nodes of their own, and the workers leave {len(left)}"
+    free = np.setdiff1d(np.arange(nodes.count), node_of)
+    if len(free) < servers:
+        problem = f"{servers} servers need nodes of their own, but the workers leave {len(free)}"
         raise InputError(problem, key=("strategy", "servers"))
-    return np.append(node_of, left[:servers])
+    return np.append(node_of, free[:servers])
 
 
-def _workers(strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers: int) -> Ints:
+def _worker_nodes(
+    strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers: int
+) -> Ints:
     if isinstance(strategy.placement, tuple):
-        return _listed(strategy.placement, strategy.workers, nodes)
+        return _listed_nodes(strategy.placement, strategy.workers, nodes)
     if shares_one_machine(cluster, nodes):
-        held = 1 if strategy.threads == "all" else nodes.cores[0] // strategy.thread_count
-        return np.zeros(strategy.workers or _allowed(max(1, int(held)), "workers"), int)
+        fitting = 1 if strategy.threads == "all" else nodes.cores[0] // strategy.thread_count
+        return np.zeros(
+            strategy.workers or _check_worker_count(max(1, int(fitting)), "workers"), int
+        )
     per_node = strategy.workers_per_node
-    workers = strategy.workers or _allowed(max(1, nodes.count - servers) * per_node, "workers")
+    workers = strategy.workers or _check_worker_count(
+        max(1, nodes.count - servers) * per_node, "workers"
+    )
     needed = math.ceil(workers / per_node)
     if needed > nodes.count:
         more = "" if cluster.nodes[0].hosts else "cluster.nodes.0.count or "
         raise InputError(
-            f"{workers} workers at {per_node} a node need {needed} nodes, and the cluster has "
+            f"{workers} workers at {per_node} per node need {needed} nodes, and the cluster has "
             f"{nodes.count}; raise {more}strategy.workers_per_node",
             key=("strategy", "workers"),
         )
@@ -59,29 +63,29 @@ def _workers(strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, serv
     if strategy.placement == "block":
         return worker // per_node
     if strategy.placement == "scatter":
-        return _scattered(nodes.count)[worker % needed]
+        return _scatter_order(nodes.count)[worker % needed]
     drawn = generator(seed, "placement").permutation(nodes.count)
     return np.asarray(drawn[worker // per_node])
 
 
-def _allowed(workers: int, key: str) -> int:
+def _check_worker_count(workers: int, key: str) -> int:
     if workers > MAX_NODES:
         problem = f"this makes {workers:,} workers, and a job may have {MAX_NODES:,} at most"
         raise InputError(problem, key=("strategy", key))
     return workers
 
 
-def _scattered(count: int) -> Ints:
+def _scatter_order(count: int) -> Ints:
     strides = (stride for stride in range(1, count + 1) if math.gcd(stride, count) == 1)
-    stride = min(strides, key=lambda stride: abs(stride - _GOLDEN * count))
+    stride = min(strides, key=lambda stride: abs(stride - _GOLDEN_SECTION * count))
     if stride == 1:  # 4 and 6 have no other stride, so alternate between the two halves
         return np.argsort(np.arange(count) % math.ceil(count / 2), kind="stable")
     return np.arange(count) * stride % count
 
 
-def _listed(entries: tuple[str, ...], workers: int | None, nodes: Nodes) -> Ints:
+def _listed_nodes(entries: tuple[str, ...], workers: int | None, nodes: Nodes) -> Ints:
     key: Key = ("strategy", "placement")
-    _allowed(sum(count_hosts(entry, key=key) for entry in entries), "placement")
+    _check_worker_count(sum(count_hosts(entry, key=key) for entry in entries), "placement")
     placed = []
     for index, entry in enumerate(entries):
         key = ("strategy", "placement", index)
@@ -95,20 +99,20 @@ def _listed(entries: tuple[str, ...], workers: int | None, nodes: Nodes) -> Ints
         else:
             placed += [nodes.number(name, key) for name in expand_hosts(entry, key=key)]
     if (workers or 0) > len(placed):
-        problem = f"names a node for {len(placed)} workers, and there are {workers}"
+        problem = f"this list names a node for {len(placed)} workers, but there are {workers}"
         raise InputError(problem, key=("strategy", "placement"))
     return np.array(placed[:workers])
 
 
 def ring_order(strategy: Strategy, fabric: Fabric, node_of: Ints) -> Ints:
-    """The workers in the order in which rings pass through them."""
+    """Return the workers in the order in which rings pass through them."""
     if strategy.ring_order == "workers":
         return np.arange(len(node_of))
     return np.argsort(np.argsort(fabric.tour())[node_of], kind="stable")
 
 
 def slowdowns(stragglers: Sequence[Straggler], nodes: Nodes, node_of: Ints, seed: int) -> Floats:
-    """For each worker, the factor on the reference core's time."""
+    """Return each worker's compute time relative to the reference core, stragglers included."""
     factor = 1 / nodes.speed[node_of]
     for index, straggler in enumerate(stragglers):
         key = ("cluster", "stragglers", index)

@@ -1,4 +1,7 @@
-"""Routes between nodes, computed when asked for. Cable c is links 2c (forward) and 2c + 1."""
+"""Compiled routing between nodes. Routes are computed on demand, not stored.
+
+Cable c consists of the links 2c (forward) and 2c + 1 (backward).
+"""
 
 from __future__ import annotations
 
@@ -10,23 +13,29 @@ from ..compiled.jit import inlined, int64, kernel, subroutine
 from ..spec.arrays import Floats, Ints
 
 TIERS, TORUS, DRAGONFLY, GRAPH = range(4)
-_FAR = 2**62
+_UNREACHED = 2**62
 
 
 class Router(Block):
+    """The tables that `route` needs. Each kind of topology uses only some of them."""
+
     kind = whole()
     seed = whole()
     path = table(np.int32)
     """The links of the last route."""
 
     sizes = table(np.int64)
-    """Tiers: nodes below one vertex of each level. Torus: lengths. Dragonfly: p, a, g."""
+    """The shape of a regular topology.
+
+    For tiers, it is the nodes below one vertex of each level. For a torus, it is the length of each
+    dimension. For a dragonfly, it is the nodes per switch, switches per group, and groups.
+    """
     widths = table(np.int64)
-    """Tiers: cables that leave such a subtree."""
+    """For tiers, the number of cables that leave a subtree of each level."""
     first_cable = table(np.int64)
     by_destination = whole()
 
-    # A graph's core is what remains without the nodes that hang on a single cable.
+    # A graph is routed over its core, which leaves out the nodes that have a single cable.
     core_of = table(np.int32)
     access_up = table(np.int32)
     access_down = table(np.int32)
@@ -43,12 +52,12 @@ class Router(Block):
 
 @inlined
 def _subtree(router: Router, node: int, level: int) -> int:
-    """Unsigned 32-bit division is several times quicker than Python's kind."""
+    """Return a node's subtree. Unsigned 32-bit division is several times faster than `//`."""
     return int64(np.uint32(node) // np.uint32(router.sizes[level]))
 
 
 @inlined
-def _through_tiers(router: Router, source: int, target: int) -> int:
+def _route_tiers(router: Router, source: int, target: int) -> int:
     top = 1
     while top < len(router.sizes) and _subtree(router, source, top) != _subtree(
         router, target, top
@@ -67,8 +76,8 @@ def _through_tiers(router: Router, source: int, target: int) -> int:
 
 
 @subroutine
-def _round_torus(router: Router, source: int, target: int) -> int:
-    """One dimension after another, each the shorter way round, and forward on a tie."""
+def _route_torus(router: Router, source: int, target: int) -> int:
+    """Route dimension by dimension, each the shorter way round, and forward on a tie."""
     hops, stride = 0, 1
     for dimension in range(len(router.sizes)):
         length, first = router.sizes[dimension], router.first_cable[dimension]
@@ -105,8 +114,8 @@ def _within_group(router: Router, hops: int, group: int, one: int, other: int) -
 
 
 @subroutine
-def _across_dragonfly(router: Router, source: int, target: int) -> int:
-    """Minimal routing: at most one hop in each group, and one between them."""
+def _route_dragonfly(router: Router, source: int, target: int) -> int:
+    """Route minimally: at most one hop in each group, and one between the groups."""
     nodes, switches, groups = router.sizes[0], router.sizes[1], router.sizes[2]
     group, switch = divmod(source // nodes, switches)
     last_group, last_switch = divmod(target // nodes, switches)
@@ -125,14 +134,17 @@ def _across_dragonfly(router: Router, source: int, target: int) -> int:
 
 @subroutine
 def _distances_to(router: Router, target: int) -> int:
-    """Where in the cache the distances start. Hops outweigh all else, so breadth first is exact."""
+    """Cache every vertex's distance to `target`, and return where they start in the cache.
+
+    Breadth-first search is exact, because a hop outweighs all other weights.
+    """
     vertices, slot = len(router.transit), target % len(router.cached_target)
     row, distance = slot * vertices, router.cached_distance
     if router.cached_target[slot] == target:
         return row
     router.cached_target[slot] = target
     for vertex in range(vertices):
-        distance[row + vertex] = _FAR
+        distance[row + vertex] = _UNREACHED
     distance[row + target], router.queue[0] = 0, target
     taken, queued = 0, 1
     while taken < queued:
@@ -141,7 +153,7 @@ def _distances_to(router: Router, target: int) -> int:
         onward = distance[row + vertex] + router.crossing_weight[vertex]
         for edge in range(router.first_edge[vertex], router.first_edge[vertex + 1]):
             head = router.edge_head[edge]
-            if distance[row + head] == _FAR:
+            if distance[row + head] == _UNREACHED:
                 router.queue[queued] = head
                 queued += 1
             distance[row + head] = min(distance[row + head], onward + router.edge_weight[edge])
@@ -150,7 +162,7 @@ def _distances_to(router: Router, target: int) -> int:
 
 @subroutine
 def _next_edge(router: Router, row: int, vertex: int, flow: int) -> int:
-    """Of the edges on a shortest path, the one that this flow hashes highest."""
+    """Return the edge on a shortest path that has the highest hash for this flow."""
     best, best_score = -1, -1
     for edge in range(router.first_edge[vertex], router.first_edge[vertex + 1]):
         head = router.edge_head[edge]
@@ -163,7 +175,7 @@ def _next_edge(router: Router, row: int, vertex: int, flow: int) -> int:
 
 
 @subroutine
-def _through_graph(router: Router, source: int, target: int) -> int:
+def _route_graph(router: Router, source: int, target: int) -> int:
     vertex, last = int64(router.core_of[source]), int64(router.core_of[target])
     row = _distances_to(router, last)
     hops = 0
@@ -188,19 +200,19 @@ def _through_graph(router: Router, source: int, target: int) -> int:
 def route(router: Router, source: int, target: int) -> int:
     """Write the links between two different, connected nodes to `path`; return their number."""
     if router.kind == TIERS:
-        return _through_tiers(router, source, target)
+        return _route_tiers(router, source, target)
     if router.kind == TORUS:
-        return _round_torus(router, source, target)
+        return _route_torus(router, source, target)
     if router.kind == DRAGONFLY:
-        return _across_dragonfly(router, source, target)
-    return _through_graph(router, source, target)
+        return _route_dragonfly(router, source, target)
+    return _route_graph(router, source, target)
 
 
 @kernel
 def measure_routes(
     router: Router, sources: Ints, targets: Ints, links: Floats, paths: Floats
 ) -> None:
-    """From each link's (latency, bandwidth), each route's total latency and least bandwidth."""
+    """Write each route's total latency and least bandwidth to the two rows of `paths`."""
     for pair in range(len(sources)):
         latency, bandwidth = 0.0, np.inf
         if sources[pair] != targets[pair]:

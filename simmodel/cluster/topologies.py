@@ -1,10 +1,7 @@
-"""What each kind of network is built into: cables between vertices, and a router.
+"""The regular topologies, each built into cables between vertices and a router.
 
-Stars, trees and fat-trees: switches in levels, where a route climbs and then descends.
-
-Rings and tori: nodes wired straight to their neighbours.
-
-The dragonfly of Kim, Dally, Scott and Abts (2008): cliques of switches, joined as a clique.
+In stars, trees and fat-trees, switches form tiers, and a route climbs and then descends. In rings
+and tori, nodes are cabled directly to their neighbours.
 """
 
 from __future__ import annotations
@@ -24,12 +21,14 @@ from .routes import DRAGONFLY, TIERS, TORUS, Router
 
 _MAX_CABLES = 2**23
 MAX_LISTED_CABLES = 2**21
-"""Of a graph, whose cables are made one by one."""
+"""The limit for a `graph`, whose cables are made one by one."""
+
+_DEFAULT_LEAF_NODES = 16
 
 
 @dataclass(frozen=True)
 class Cables:
-    """Vertices are the nodes, then the switches."""
+    """A table of cables between vertices, which are numbered with nodes before switches."""
 
     tails: Ints
     heads: Ints
@@ -40,6 +39,7 @@ class Cables:
     def of(
         cls, tails: ArrayLike, heads: ArrayLike, bandwidth: ArrayLike, latency: ArrayLike
     ) -> Cables:
+        """Make a table from columns that broadcast against each other."""
         columns = [
             column.ravel() for column in np.broadcast_arrays(tails, heads, bandwidth, latency)
         ]
@@ -55,36 +55,37 @@ class Cables:
 
 @dataclass(frozen=True)
 class Wiring:
+    """A built topology: its cables, its switches and how to route over them."""
+
     cables: Cables
     switch_names: list[str]
     router: Router
     tour: Callable[[], Ints] | None = None
-    """The nodes in an order that keeps neighbours near, where their own order does not."""
-    islands: Ints | None = None
-    """Each node's connected component, where there can be several."""
+    """Returns an order of the nodes that keeps neighbours close, if their numbering does not."""
+    components: Ints | None = None
+    """Each node's connected component, if there can be several."""
     notes: list[str] = field(default_factory=list)
 
 
-def require_cables(count: int, key: str, most: int = _MAX_CABLES) -> None:
-    """`key` is the network's key to blame."""
-    if count > most:
-        problem = f"this network needs {count:,} cables, and may have {most:,} at most"
+def require_cables(count: int, key: str, limit: int = _MAX_CABLES) -> None:
+    """Raise an `InputError` at the network's `key` if it needs too many cables."""
+    if count > limit:
+        problem = f"this network needs {count:,} cables, and may have {limit:,} at most"
         raise InputError(problem, key=("cluster", "network", key))
 
 
-def first_cables(*parts: Cables) -> Ints:
+def _first_cables(*parts: Cables) -> Ints:
     return np.cumsum([0, *map(len, parts)])
 
 
-_DEFAULT_LEAF_NODES = 16
-
-
 def star(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    """Connect all nodes to one switch."""
     access = Cables.of(np.arange(nodes), nodes, bandwidth, network.link_latency)
     return _tree_wiring(network, [access], [1], [1], ["switch0"])
 
 
 def tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    """Connect the nodes to leaf switches, and each leaf to one root."""
     size = network.nodes_per_switch or nodes
     leaves = math.ceil(nodes / size)
     uplinks = Cables.of(
@@ -96,7 +97,7 @@ def tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
 
 
 def fat_tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
-    """Leaves and spines, or with `switches_per_pod` also a core, which adds no oversubscription."""
+    """Connect leaves to spines. `switches_per_pod` adds a core that is not oversubscribed."""
     size = network.nodes_per_switch or _DEFAULT_LEAF_NODES
     leaves = math.ceil(nodes / size)
     upward = size * bandwidth / network.oversubscription
@@ -125,7 +126,7 @@ def fat_tree(network: Network, nodes: int, bandwidth: float) -> Wiring:
         wiring.notes.append(f"Assumed: {size} nodes on each leaf switch (nodes_per_switch).")
     if not math.isclose(spines * uplink, upward):
         ratio = size * bandwidth / (spines * uplink)
-        wiring.notes.append(f"Whole uplinks make the oversubscription {ratio:.3g}:1.")
+        wiring.notes.append(f"Rounding to whole uplinks makes the oversubscription {ratio:.3g}:1.")
     return wiring
 
 
@@ -142,21 +143,23 @@ def _tree_wiring(
         path=np.zeros(2 * len(levels)),
         sizes=sizes,
         widths=widths,
-        first_cable=first_cables(*levels),
+        first_cable=_first_cables(*levels),
         by_destination=network.routing == "destination",
     )
     return Wiring(Cables.joined(*levels), names, router)
 
 
 def ring(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    """Connect each node to the next, and the last to the first."""
     return _torus_wiring(network, nodes, bandwidth, [nodes])
 
 
 def torus(network: Network, nodes: int, bandwidth: float) -> Wiring:
+    """Connect the nodes in a grid that wraps around, by default as close to a cube as possible."""
     lengths = network.dimensions or _most_cubic(nodes)
     shown = " × ".join(map(str, lengths))
     if not nodes <= math.prod(lengths) <= MAX_NODES:
-        problem = f"{shown} gives {math.prod(lengths):,} places, and there are {nodes:,} nodes"
+        problem = f"{shown} gives {math.prod(lengths):,} positions, but there are {nodes:,} nodes"
         raise InputError(problem, key=("cluster", "network", "dimensions"))
     wiring = _torus_wiring(network, nodes, bandwidth, lengths)
     if network.dimensions is None:
@@ -174,22 +177,22 @@ def _most_cubic(nodes: int) -> list[int]:
 
 
 def _torus_wiring(network: Network, nodes: int, bandwidth: float, lengths: Sequence[int]) -> Wiring:
-    """The first dimension varies fastest. A place beyond the last node holds a bare switch."""
-    places = math.prod(lengths)
-    grid = np.arange(places).reshape(tuple(lengths)[::-1])
+    """Build a torus whose first dimension varies fastest. Positions with no node get a switch."""
+    positions = math.prod(lengths)
+    grid = np.arange(positions).reshape(tuple(lengths)[::-1])
     parts = [
         Cables.of(grid, np.roll(grid, -1, axis=-1 - dimension), bandwidth, network.link_latency)
         for dimension in range(len(lengths))
     ]
     router = Router(
-        kind=TORUS, path=np.zeros(sum(lengths)), sizes=lengths, first_cable=first_cables(*parts)
+        kind=TORUS, path=np.zeros(sum(lengths)), sizes=lengths, first_cable=_first_cables(*parts)
     )
-    names = [f"switch{place}" for place in range(nodes, places)]
+    names = [f"switch{position}" for position in range(nodes, positions)]
     return Wiring(Cables.joined(*parts), names, router, lambda: _snake(lengths, nodes))
 
 
 def _snake(lengths: Sequence[int], nodes: int) -> Ints:
-    """Back and forth, so that each place is one hop from the last."""
+    """Return a back-and-forth order in which each position is one hop from the previous one."""
     order = np.zeros(1, int)
     for length in lengths:
         layers = [order[:: -1 if layer % 2 else 1] + layer * len(order) for layer in range(length)]
@@ -198,7 +201,8 @@ def _snake(lengths: Sequence[int], nodes: int) -> Ints:
 
 
 def dragonfly(network: Network, nodes: int, bandwidth: float) -> Wiring:
-    # Their balanced design has p nodes a switch, 2p switches a group, and about 4p^4 nodes.
+    """Connect cliques of switches as a clique (Kim, Dally, Scott and Abts, 2008)."""
+    # Their balanced design has p nodes per switch, 2p switches per group, and about 4p^4 nodes.
     per_switch = network.nodes_per_switch or math.ceil((nodes / 4) ** 0.25)
     switches = network.switches_per_group or 2 * per_switch
     groups = math.ceil(nodes / (per_switch * switches))
@@ -222,13 +226,13 @@ def dragonfly(network: Network, nodes: int, bandwidth: float) -> Wiring:
         kind=DRAGONFLY,
         path=np.zeros(5),
         sizes=[per_switch, switches, groups],
-        first_cable=first_cables(access, local, between),
+        first_cable=_first_cables(access, local, between),
     )
     names = [f"switch{n}" for n in range(groups * switches)]
     wiring = Wiring(Cables.joined(access, local, between), names, router)
     if network.nodes_per_switch is None or network.switches_per_group is None:
         wiring.notes.append(
-            f"Assumed: {per_switch} nodes a switch (nodes_per_switch) and {switches} switches a "
-            "group (switches_per_group)."
+            f"Assumed: {per_switch} nodes per switch (nodes_per_switch) and {switches} switches "
+            "per group (switches_per_group)."
         )
     return wiring

@@ -1,1 +1,1 @@
-"""Watches programs under any driver, and reads what it saw."""
+"""Record what programs do under any driver, and analyse and export the record."""

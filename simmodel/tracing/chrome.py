@@ -1,4 +1,4 @@
-"""A log in Chrome's Trace Event Format, which ui.perfetto.dev and chrome://tracing open."""
+"""Write a log in Chrome's Trace Event Format, which ui.perfetto.dev and chrome://tracing open."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ from .critical_path import critical_spans
 from .log import LOCK, NONE, WAIT, Log
 
 TRACE_VERSION = 1
-MOST_SPANS = 400_000
-"""With their messages they make some 100 MB, which a browser still opens."""
+MAX_SPANS = 400_000
+"""This many spans and their messages take about 100 MB, which a browser can still open."""
 _CATEGORIES = ("compute", "wait", "handle", "lock", "disk", "copy", "sleep")
-_RUN, _PATH, _PHASES = 1, 1, 2
-"""The process for the run as a whole, and its threads. Viewers keep the number 0 for themselves."""
+_RUN_PID, _PATH_TID, _PHASES_TID = 1, 1, 2
+"""The process that shows the run as a whole, and its threads. Viewers reserve the id 0."""
 
 _Event = dict[str, Any]
 
 
 def traced_seconds(log: Log) -> float:
-    """How much of the log a file holds."""
-    if len(log.spans) <= MOST_SPANS:
+    """Return how many seconds of the log fit in a trace file."""
+    if len(log.spans) <= MAX_SPANS:
         return log.seconds
-    return min(log.seconds, float(np.partition(log.spans["start"], MOST_SPANS)[MOST_SPANS]))
+    return min(log.seconds, float(np.partition(log.spans["start"], MAX_SPANS)[MAX_SPANS]))
 
 
 def write_trace(
@@ -41,9 +41,9 @@ def write_trace(
     lock_name: Callable[[int], str],
     about: Mapping[str, object],
 ) -> None:
-    """Each of `workers` names a process. A name that ends in .gz gives a compressed file."""
+    """Write a trace with one process per name in `workers`, compressed if `path` ends in .gz."""
     until = traced_seconds(log)
-    facts = json.dumps({"version": TRACE_VERSION, **about, "traced_seconds": until})
+    other_data = json.dumps({"version": TRACE_VERSION, **about, "traced_seconds": until})
     events = _Events(log, lock_name).all(workers, until)
     with replacing(path) as file, ExitStack() as stack:
         stream: Any = file
@@ -51,10 +51,10 @@ def write_trace(
             stream = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
         stream.write(b'{"traceEvents":[\n')
         separator = ""
-        while some := list(itertools.islice(events, 5000)):
-            stream.write((separator + json.dumps(some, separators=(",", ":"))[1:-1]).encode())
+        while batch := list(itertools.islice(events, 5000)):
+            stream.write((separator + json.dumps(batch, separators=(",", ":"))[1:-1]).encode())
             separator = ",\n"
-        stream.write(f'\n],"displayTimeUnit":"ms","otherData":{facts}}}\n'.encode())
+        stream.write(f'\n],"displayTimeUnit":"ms","otherData":{other_data}}}\n'.encode())
 
 
 def _microseconds(seconds: float) -> float:
@@ -62,14 +62,13 @@ def _microseconds(seconds: float) -> float:
 
 
 def _slice(start: float, end: float, pid: int, tid: int, name: str, category: str) -> _Event:
-    began = _microseconds(start)
-    lasted = round(_microseconds(end) - began, 3)
-    return {
-        "ph": "X", "name": name, "cat": category, "pid": pid, "tid": tid, "ts": began, "dur": lasted
-    }  # fmt: skip
+    start_us = _microseconds(start)
+    duration_us = round(_microseconds(end) - start_us, 3)
+    event = {"ph": "X", "name": name, "cat": category, "pid": pid, "tid": tid}
+    return event | {"ts": start_us, "dur": duration_us}
 
 
-def _naming(what: str, pid: int, tid: int, **given: object) -> _Event:
+def _metadata(what: str, pid: int, tid: int, **given: object) -> _Event:
     return {"ph": "M", "name": what, "pid": pid, "tid": tid, "args": given}
 
 
@@ -81,23 +80,23 @@ class _Events:
     def all(self, workers: Sequence[str], until: float) -> Iterator[_Event]:
         log = self._log
         spans = log.spans[log.spans["start"] < until]
-        for pid, name in enumerate(["the run", *workers], _RUN):
-            yield _naming("process_name", pid, 0, name=name)
-            yield _naming("process_sort_index", pid, 0, sort_index=pid)
-        yield _naming("thread_name", _RUN, _PATH, name="critical path")
+        for pid, name in enumerate(["the run", *workers], _RUN_PID):
+            yield _metadata("process_name", pid, 0, name=name)
+            yield _metadata("process_sort_index", pid, 0, sort_index=pid)
+        yield _metadata("thread_name", _RUN_PID, _PATH_TID, name="critical path")
         for track in np.unique(spans["track"]).tolist():
-            yield _naming("thread_name", *self._ids(track), name=log.tracks[track].name or "main")
+            yield _metadata("thread_name", *self._ids(track), name=log.tracks[track].name or "main")
         for start, end, track, kind, detail in critical_spans(log, until).tolist():
             name = f"worker {self._worker_of[track]}: {self._name(track, kind, detail)}"
-            yield _slice(start, end, _RUN, _PATH, name, _CATEGORIES[kind])
+            yield _slice(start, end, _RUN_PID, _PATH_TID, name, _CATEGORIES[kind])
         yield from self._phases(until)
         for start, end, track, kind, detail in spans.tolist():
             name = self._name(track, kind, detail)
             yield _slice(start, end, *self._ids(track), name, _CATEGORIES[kind])
-        yield from self._flights(log.messages, until)
+        yield from self._messages(log.messages, until)
 
     def _ids(self, track: int) -> tuple[int, int]:
-        return _RUN + 1 + self._worker_of[track], _PHASES + 1 + track
+        return _RUN_PID + 1 + self._worker_of[track], _PHASES_TID + 1 + track
 
     def _name(self, track: int, kind: int, detail: int) -> str:
         if kind == LOCK:
@@ -116,16 +115,16 @@ class _Events:
 
     def _phases(self, until: float) -> Iterator[_Event]:
         if self._log.phases:
-            yield _naming("thread_name", _RUN, _PHASES, name="phases")
+            yield _metadata("thread_name", _RUN_PID, _PHASES_TID, name="phases")
             moments = [(0.0, "train"), *self._log.phases, (until, "")]
             for (start, name), (end, _) in itertools.pairwise(moments):
                 if start < min(end, until):
-                    yield _slice(start, min(end, until), _RUN, _PHASES, name, "phase")
+                    yield _slice(start, min(end, until), _RUN_PID, _PHASES_TID, name, "phase")
 
-    def _flights(self, messages: Array, until: float) -> Iterator[_Event]:
-        """Each message is an asynchronous slice of its sender's process."""
-        flown = (messages["times"] > 0) & (messages["arrived"] > messages["launched"])
-        rows = messages[flown & (messages["launched"] < until)].tolist()
+    def _messages(self, messages: Array, until: float) -> Iterator[_Event]:
+        """Yield each message as an asynchronous slice of its sender's process."""
+        in_flight = (messages["times"] > 0) & (messages["arrived"] > messages["launched"])
+        rows = messages[in_flight & (messages["launched"] < until)].tolist()
         for number, (launched, arrived, size, source, destination, _, _) in enumerate(rows):
             pid, tid = self._ids(source)
             event = {"name": "message", "cat": "message", "id": number, "pid": pid, "tid": tid}

@@ -1,7 +1,4 @@
-"""The critical path: back from the end of a run, always to whatever was waited for.
-
-Where a critical path spends its time: which kernel, messages or lock, and whose.
-"""
+"""Find a run's critical path, and the kernels, messages and locks that it spends its time in."""
 
 from __future__ import annotations
 
@@ -16,13 +13,17 @@ from ..spec.arrays import Array
 from ..spec.results import PathPlace
 from .log import ENDS, HANDLE, LOCK, NONE, SAME_MOMENT, SPAN, WAIT, Log
 
+_MAX_PLACES = 8
+_MIN_SHARE_TO_NAME = 0.2
+"""The share of a category's time that one worker, pair or lock needs for a line of its own."""
+
 
 def critical_spans(log: Log, until: float) -> Array:
-    """Spans that fill the time from 0 to `until` with no gap, in order.
+    """Return the critical path, as spans that cover the time from 0 to `until` in order.
 
-    A WAIT among them is the flight of its message, on the track that waited for it. The path
-    does not follow a lock to its holder. Time between operations, which only a real run has, is
-    a HANDLE with no name.
+    The path is traced back from the end, and at each wait it moves to whatever was waited for. A
+    WAIT span in it is its message in flight, on the track that waited. The path does not follow a
+    lock to its holder. Time between operations, which only a real run has, is an unnamed HANDLE.
     """
 
     @functools.cache
@@ -62,26 +63,21 @@ def critical_spans(log: Log, until: float) -> Array:
     return np.array(path[::-1], SPAN)
 
 
-_PLACES = 8
-_OWN_LINE = 0.2
-"""The share of an activity that one worker, pair or lock must have, to be named."""
-
-
-def _alike(log: Log, path: Array) -> Array:
-    """Of each span: its kind, its worker or sender, and its name, row or receiver."""
+def _group_keys(log: Log, path: Array) -> Array:
+    """Return each span's kind, its worker or sender, and its name, row or receiver."""
     kinds, first, second = path["kind"], log.worker_of[path["track"]], path["detail"].copy()
-    flights = (kinds == WAIT) & (second != NONE)
-    messages = log.messages[second[flights]]
-    first[flights], second[flights] = (log.worker_of[messages[end]] for end in ENDS)
+    in_flight = (kinds == WAIT) & (second != NONE)
+    messages = log.messages[second[in_flight]]
+    first[in_flight], second[in_flight] = (log.worker_of[messages[end]] for end in ENDS)
     first[kinds == LOCK], second[kinds == HANDLE] = 0, 0
     second[(kinds == LOCK) & (second < 0)] = NONE
     return np.asarray(np.c_[kinds, first, second])
 
 
-def _words(
+def _describe(
     log: Log, lock_name: Callable[[int], str], workers: int, kind: int, worker: int, detail: int
 ) -> tuple[str, str]:
-    """For this one, and for {} of its sort."""
+    """Return a description of one place, and a template that describes {} of its category."""
     role, other = ("worker" if each < workers else "server" for each in (worker, detail))
     if kind == LOCK:
         return lock_name(detail), "{} locks"
@@ -94,31 +90,32 @@ def _words(
 def places_of(
     log: Log, path: Array, lock_name: Callable[[int], str], workers: int
 ) -> tuple[list[PathPlace], PathPlace, int]:
-    """The longest places, with the small ones of each sort taken together; and the longest one.
+    """Return the longest places on a path, the longest single one, and that one's kind of span.
 
-    That comes with its kind of span. The processes after the first `workers` are servers.
+    In the list, the short places of each category are added together. The processes after the first
+    `workers` are servers.
     """
-    keys, alike, counts = np.unique(
-        _alike(log, path), axis=0, return_inverse=True, return_counts=True
+    keys, group_of, counts = np.unique(
+        _group_keys(log, path), axis=0, return_inverse=True, return_counts=True
     )
-    seconds = np.bincount(alike.ravel(), path["end"] - path["start"])
-    sorts = defaultdict[str, list[PathPlace]](list)
+    seconds = np.bincount(group_of.ravel(), path["end"] - path["start"])
+    categories = defaultdict[str, list[PathPlace]](list)
     for key, spent, count in zip(keys.tolist(), seconds.tolist(), counts.tolist(), strict=True):
-        what, sort = _words(log, lock_name, workers, *key)
-        sorts[sort].append(PathPlace(what, spent, count))
+        what, category = _describe(log, lock_name, workers, *key)
+        categories[category].append(PathPlace(what, spent, count))
     places = []
-    for sort, members in sorts.items():
-        least = _OWN_LINE * sum(place.seconds for place in members)
-        small = [place for place in members if place.seconds < least]
-        places += [place for place in members if place.seconds >= least or len(small) == 1]
+    for category, members in categories.items():
+        threshold = _MIN_SHARE_TO_NAME * sum(place.seconds for place in members)
+        small = [place for place in members if place.seconds < threshold]
+        places += [place for place in members if place.seconds >= threshold or len(small) == 1]
         if len(small) > 1:
-            many = f"{len(small):,}{' other' * (len(small) < len(members))}"
+            many = f"{len(small):,} other" if len(small) < len(members) else f"{len(small):,}"
             sums = sum(place.seconds for place in small), sum(place.count for place in small)
-            places.append(PathPlace(sort.replace("{}", many, 1), *sums))
-    singles = (place for members in sorts.values() for place in members)
+            places.append(PathPlace(category.replace("{}", many, 1), *sums))
+    singles = (place for members in categories.values() for place in members)
     places.sort(key=lambda place: -place.seconds)
     return (
-        places[:_PLACES],
+        places[:_MAX_PLACES],
         max(singles, key=lambda place: place.seconds),
         keys.item(seconds.argmax(), 0),
     )

@@ -1,4 +1,4 @@
-"""What happened in a run, as tables: who did what when, and which message ended each wait."""
+"""The log of a run: tables of what each program did when, and which message ended each wait."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ from ..spec.arrays import Array, Floats, Ints
 
 NONE = -1
 COMPUTE, WAIT, HANDLE, LOCK, DISK, COPY, SLEEP = range(7)
-"""The kinds of span. HANDLE is the processor's part in sending, receiving and spawning."""
+"""The kinds of span. HANDLE is the processor time of sending, receiving and spawning."""
 
 SPAN = np.dtype(
     [("start", "f8"), ("end", "f8"), ("track", "i4"), ("kind", "i4"), ("detail", "i8")], align=True
 )
-"""`detail` is the message that ended a WAIT, the row of a LOCK, and otherwise one of `names`."""
+"""An interval of one track.
+
+`detail` is the message that ended a WAIT, the row of a LOCK, or else an index into `Log.names`.
+"""
 
 MESSAGE = np.dtype(
     [
@@ -31,21 +34,22 @@ MESSAGE = np.dtype(
     ],
     align=True,
 )
-"""Between two tracks. The `launcher` set it going: its sender, or a receiver that came later.
+"""A message between two tracks, or `times` such messages in a row.
 
-It stands for `times` messages in a row. With none, it is only a signal: that a spawned program
-has ended, or that the last worker has come to a barrier.
+The `launcher` started the transfer: it is the sender, or a receiver that posted its receive later.
+If `times` is 0, the row only signals that a spawned program has ended, or that the last worker has
+reached a barrier.
 """
 
 ENDS = ("source", "destination")
 
 SAME_MOMENT = 1e-12
-"""The share by which two readings of one moment may differ."""
+"""The relative difference below which two times count as equal."""
 
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """One program. Track i is the main one of worker i, and those that they spawn come after."""
+    """One program's timeline. Track i is worker i's main program; spawned programs follow."""
 
     worker: int
     name: str = ""
@@ -55,17 +59,19 @@ class Track:
 
 @dataclass(frozen=True)
 class Log:
+    """Everything that was recorded of one run."""
+
     tracks: list[Track]
     names: list[str]
     spans: Array
-    """By track, and then by time. None is empty."""
+    """Sorted by track and then by time. Every span has a duration."""
     messages: Array
     phases: list[tuple[float, PhaseName]]
-    """When each began, after the first, which is training."""
+    """When each phase began, except the first, which is training."""
     seconds: float
-    """Up to which nothing is missing."""
+    """The time up to which the log is complete."""
     is_cut: bool
-    """Whether the run went on after that."""
+    """Whether the run continued after `seconds`."""
 
     @cached_property
     def worker_of(self) -> Ints:
@@ -79,7 +85,7 @@ class Log:
         return self.spans[self._bounds[track] : self._bounds[track + 1]]
 
     def in_training(self) -> Log:
-        """On the training's clock, on which the other phases take no time."""
+        """Return the log on a clock that runs only during training."""
         if not self.phases:
             return self
         moments = np.array([0.0, *(moment for moment, _ in self.phases)])
@@ -98,7 +104,7 @@ class Log:
         return Log(
             [replace(t, born_seconds=at) for t, at in zip(self.tracks, born.tolist(), strict=True)],
             self.names,
-            spans[lasting(spans)],
+            spans[has_duration(spans)],
             shifted(self.messages, "launched", "arrived"),
             [],
             float(np.interp(self.seconds, moments, trained)),
@@ -106,14 +112,14 @@ class Log:
         )
 
 
-def lasting(spans: Array) -> Array:
-    """Which of them take any time."""
+def has_duration(spans: Array) -> Array:
+    """Return a mask of the spans that take any time."""
     return np.asarray(spans["end"] * (1 - SAME_MOMENT) > spans["start"])
 
 
 @dataclass(frozen=True)
 class Played:
-    """The part of a log that the simulator's kernel keeps, of the schedules that it plays."""
+    """The part of a log that the simulator's compiled kernel records for the schedules it plays."""
 
     names: list[str]
     spans: Array

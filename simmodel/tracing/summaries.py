@@ -1,7 +1,4 @@
-"""A log as a few rows of letters, small enough to keep in every result.
-
-Who sent how much to whom in training, with neighbouring workers taken together if many.
-"""
+"""Summaries of a log that are small enough to keep in a result: a timeline and a traffic matrix."""
 
 from __future__ import annotations
 
@@ -16,22 +13,27 @@ from ..spec.results import LETTERS, Timeline, Traffic
 from .log import SLEEP, Log
 from .recorder import Watch
 
-_ROWS, _SLICES = 48, 600
-_MOST_ITERATIONS, _SLICES_A_STEP = 4, 12
+_MAX_TIMELINE_ROWS, _SLICES = 48, 600
+_MAX_ITERATIONS, _SLICES_PER_STEP = 4, 12
 _CODES = np.frombuffer("".join(LETTERS).encode(), np.uint8)
-"""In the order of the kinds of span. Sleeping is drawn as idleness."""
+"""The letter of each kind of span. Sleeping is drawn as idle time."""
+
+_MAX_TRAFFIC_ROWS = 64
 
 
 def timeline_of(log: Log, path: Array, iteration_ends: Sequence[float], until: float) -> Timeline:
-    """Of as many iterations as leave their steps wide enough to see, and of one at least."""
-    roomy = _usual_seconds(path) * _SLICES / _SLICES_A_STEP
-    ends = list(iteration_ends[:_MOST_ITERATIONS])
-    ends = [end for end in ends if end <= roomy] or ends[:1]
+    """Draw the first iterations as a row of letters per worker, with capitals on the critical path.
+
+    It covers as many iterations as leave their steps wide enough to see, and at least one.
+    """
+    max_seconds = _typical_step_seconds(path) * _SLICES / _SLICES_PER_STEP
+    ends = list(iteration_ends[:_MAX_ITERATIONS])
+    ends = [end for end in ends if end <= max_seconds] or ends[:1]
     seconds = ends[-1] if ends else until
-    workers = _sample(log, path[path["start"] < seconds])
+    workers = _sample_workers(log, path[path["start"] < seconds])
     edges = np.linspace(0, seconds, _SLICES + 1)
     shares = np.array([_shares(log.spans_of(worker), edges) for worker in workers])
-    letters = _CODES[_dithered(shares)]
+    letters = _CODES[_dither(shares)]
 
     middles = (edges[:-1] + edges[1:]) / 2
     critical = log.worker_of[path["track"][np.searchsorted(path["start"], middles, "right") - 1]]
@@ -39,24 +41,28 @@ def timeline_of(log: Log, path: Array, iteration_ends: Sequence[float], until: f
     return Timeline(seconds, ends, workers, [row.tobytes().decode() for row in letters])
 
 
-def _usual_seconds(path: Array) -> float:
-    """Half of the path's time is in steps that are at least this long."""
+def _typical_step_seconds(path: Array) -> float:
+    """Return the length such that half of the path's time is in steps at least that long."""
     lengths = np.sort(path["end"] - path["start"])
     return float(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)])
 
 
-def _sample(log: Log, path: Array) -> list[int]:
+def _sample_workers(log: Log, path: Array) -> list[int]:
     count = int(log.worker_of.max()) + 1
-    if count <= _ROWS:
+    if count <= _MAX_TIMELINE_ROWS:
         return list(range(count))
     on_path = np.bincount(log.worker_of[path["track"]], path["end"] - path["start"])
-    most = [w for w in np.argsort(-on_path, kind="stable")[: _ROWS // 6].tolist() if on_path[w]]
-    spread = np.linspace(0, count - 1, _ROWS - len(most)).round().astype(int)
-    return sorted({*most, *spread.tolist()})
+    busiest = [
+        w
+        for w in np.argsort(-on_path, kind="stable")[: _MAX_TIMELINE_ROWS // 6].tolist()
+        if on_path[w]
+    ]
+    spread = np.linspace(0, count - 1, _MAX_TIMELINE_ROWS - len(busiest)).round().astype(int)
+    return sorted({*busiest, *spread.tolist()})
 
 
 def _shares(spans: Array, edges: Floats) -> Floats:
-    """Slices × kinds: the share of each slice that went on each kind."""
+    """Return the share of each slice that each kind of span takes, as slices × kinds."""
     shares = np.zeros((len(edges) - 1, len(_CODES)))
     for kind in range(SLEEP):
         if len(own := spans[spans["kind"] == kind]):
@@ -68,10 +74,10 @@ def _shares(spans: Array, edges: Floats) -> Floats:
     return shares
 
 
-def _dithered(shares: Floats) -> Ints:
-    """A kind for each slice, from among those in it: the one that is owed most so far.
+def _dither(shares: Floats) -> Ints:
+    """Choose for each slice the kind, among those in it, that is furthest behind its share.
 
-    Steps that are shorter than a slice then still get their share of the row.
+    Steps that are shorter than a slice thus still get their share of the row.
     """
     rows, owed = np.arange(len(shares)), np.zeros_like(shares[:, 0])
     chosen = np.zeros(shares.shape[:2], int)
@@ -82,17 +88,16 @@ def _dithered(shares: Floats) -> Ints:
     return chosen
 
 
-_MOST_ROWS = 64
+class _TrafficMatrix:
+    """Bytes by source and destination. If there are many workers, neighbours share a row."""
 
-
-class _Matrix:
     def __init__(self, workers: int) -> None:
-        self.workers, self.together = workers, -(-workers // _MOST_ROWS)
-        self.rows = -(-workers // self.together)
+        self.workers, self.workers_per_row = workers, -(-workers // _MAX_TRAFFIC_ROWS)
+        self.rows = -(-workers // self.workers_per_row)
         self.cells: Floats = np.zeros(self.rows**2)
 
     def add(self, sources: Ints, destinations: Ints, sizes: Array) -> None:
-        cells = sources // self.together * self.rows + destinations // self.together
+        cells = sources // self.workers_per_row * self.rows + destinations // self.workers_per_row
         self.cells += np.bincount(cells, sizes * (sources != destinations), len(self.cells))
 
     def add_plays(self, schedule: Schedule, plays: Counter[int]) -> None:
@@ -108,13 +113,13 @@ class _Matrix:
                 self.add(sources.ravel(), destinations.ravel(), sent.ravel())
 
 
-def traffic_of(watches: Sequence[Watch], workers: int, times: float = 1.0) -> Traffic:
-    """`times` is for a run that stands for a longer one."""
-    matrix = _Matrix(workers)
-    for watch in watches:
-        pairs = np.array(list(watch.sent), int).reshape(-1, 2)
-        matrix.add(pairs[:, 0], pairs[:, 1], np.array(list(watch.sent.values()), float))
-        for schedule, plays in watch.played.items():
+def traffic_of(recorders: Sequence[Watch], workers: int, times: float = 1.0) -> Traffic:
+    """Return the bytes sent between workers in training. `times` scales up a shortened run."""
+    matrix = _TrafficMatrix(workers)
+    for recorder in recorders:
+        pairs = np.array(list(recorder.sent), int).reshape(-1, 2)
+        matrix.add(pairs[:, 0], pairs[:, 1], np.array(list(recorder.sent.values()), float))
+        for schedule, plays in recorder.played.items():
             matrix.add_plays(schedule, plays)
     cells = (matrix.cells * times).reshape(matrix.rows, -1).tolist()
-    return Traffic(matrix.together, [list(map(round, row)) for row in cells])
+    return Traffic(matrix.workers_per_row, [list(map(round, row)) for row in cells])

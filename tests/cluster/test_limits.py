@@ -23,7 +23,7 @@ def test_blanks_in_a_host_list_are_no_part_of_a_name():
         ([{"hosts": "n[0-200000]"}], {}, {}, "one name may stand for 100,000"),
         ([{"hosts": "n" * 256 + "[0-9]"}], {}, {}, "over 255 characters"),
         ([{"hosts": MILLION}] * 2, {}, {}, "nodes.1: a cluster may have 1,048,576 nodes"),
-        ([{"hosts": "a b"}], {}, {}, "part the names with commas"),
+        ([{"hosts": "a b"}], {}, {}, "separate the names with commas"),
         ([{"count": 2}], {}, {"workers_per_node": 2**20}, "makes 2,097,152 workers"),
         ([{"count": 2}], {}, {"placement": [MILLION] * 2}, "makes 2,000,000 workers"),
         (

@@ -88,7 +88,7 @@ def test_a_file_that_one_host_lacks_ends_all_ranks_with_one_message(corpus, tmp_
         ({"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2"}, "sees 1.*give srun the --mpi"),
         (
             {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2", "PMIX_RANK": "0"},
-            "cannot speak its PMIx.*use the mpiexec that came",
+            "does not support its PMIx.*use the mpiexec that came",
         ),
     ],
 )

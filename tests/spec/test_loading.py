@@ -42,7 +42,7 @@ strategy:
         ("kind: lda", "kind: lad", "11: workload.kind: found 'lad', expected one of"),
         ("kind: graph", "kind: mesh", "6: cluster.network.kind: found 'mesh', expected 'star'"),
         ("model: C", "model: E", "15: strategy.model: found 'E', expected A, B, C or D"),
-        ("model: C", "workers: 4", "15: strategy.workers: 4 workers at 1 a node need 4 nodes"),
+        ("model: C", "workers: 4", "15: strategy.workers: 4 workers at 1 per node need 4 nodes"),
         ("[0-2]", "[0-1]", "8: cluster.network.links: node2 is unreachable from node0"),
         (
             "shape: {documents: 1e3, vocabulary: 500, tokens: 5e4}",

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+from instrumented import marks, row_holds
 from scenes import cluster, lda, write_uci
-from tracing import marks, row_holds
 
 import simmodel
 from simmodel import InputError

@@ -1,4 +1,4 @@
-"""GraphML, through NetworkX: vertices are nodes or switches, and edges are cables."""
+"""Read GraphML with NetworkX. Vertices become nodes or switches, and edges become cables."""
 
 from __future__ import annotations
 
@@ -12,19 +12,18 @@ import networkx as nx
 from lxml import etree
 
 from ...spec.units import parse_rate, parse_seconds
+from .records import Element, Record, read_xml
 from .site import (
     UNLIMITED,
     Backplane,
     Cable,
     Host,
-    Record,
     Site,
     parse_cores,
     parse_memory,
-    plain_name,
+    safe_name,
     unused_name,
 )
-from .xml import Element, read_xml
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 _KIND_KEYS = ("kind", "type", "role")
@@ -36,6 +35,7 @@ _LINK_KEYS = ("bandwidth", "latency")
 
 
 def read_graphml(text: str, path: Path) -> Site:
+    """Read a GraphML file with one graph."""
     root = read_xml(text, path, "graphml")
     if len(graphs := root.descendants("graph", "hyperedge")) != 1 or not root.children("graph"):
         problem = "expected one <graph>, with no nested graph and no hyperedge"
@@ -57,10 +57,10 @@ def read_graphml(text: str, path: Path) -> Site:
 
 
 def load_graph(root: Element) -> Any:
-    """A multigraph whose attributes are text, and whose edges have their position as their key.
+    """Return a NetworkX multigraph with text attributes, whose edge keys are their positions.
 
-    As the file stands, NetworkX would merge edges with one id, and refuse mixed directions or
-    another namespace.
+    The document is normalized first, or NetworkX would merge edges that share an id, and reject
+    mixed directions or another namespace.
     """
     for key in root.children("key"):
         key.node.attrib.update({"attr.type": "string", "attr.name": _attribute(key)})
@@ -86,7 +86,7 @@ def _attribute(key: Element) -> str:
 
 
 def _defaults(root: Element, tag: str) -> dict[str, str]:
-    """NetworkX leaves out the default of a key that is for all elements."""
+    """Return the attributes' defaults. NetworkX omits those of keys that are `for="all"`."""
     keys = [key for key in root.children("key") if key.get("for", "all") in (tag, "all")]
     return {_attribute(key): each.node.text for key in keys for each in key.children("default")}
 
@@ -109,7 +109,7 @@ def _is_host(vertex: Record) -> bool | None:
 
 
 def _names(vertices: dict[str, Record], site: Site) -> dict[str, str]:
-    """Editors number the ids, and keep what a person typed in an attribute."""
+    """Name the vertices. Editors number the ids, and keep the typed name in an attribute."""
     written = {name: name for name in vertices}
     for key in _NAME_KEYS:
         if len({vertex.get(key) for vertex in vertices.values()} - {""}) == len(vertices):
@@ -117,13 +117,13 @@ def _names(vertices: dict[str, Record], site: Site) -> dict[str, str]:
             break
     vertex_of: dict[str, str] = {}
     for vertex, name in written.items():
-        vertex_of[unused_name(plain_name(name), vertex_of)] = vertex
+        vertex_of[unused_name(safe_name(name), vertex_of)] = vertex
     changed = (name for name, vertex in vertex_of.items() if name != written[vertex])
     site.note_list("Spaces, commas and brackets in names are replaced", changed)
     return {vertex: name for name, vertex in vertex_of.items()}
 
 
-def _speed(text: str) -> float:
+def _parse_speed(text: str) -> float:
     if not 1e-30 < (speed := float(text)) < 1e30:
         raise ValueError(f"found '{text}', expected a number above 0, such as 1.5")
     return speed
@@ -139,11 +139,18 @@ def _add_vertices(vertices: dict[str, Record], site: Site) -> dict[str, str]:
     hosts = {n: vertices[n] for n, kind in kinds.items() if (are_hosts if kind is None else kind)}
     switches = {name: vertex for name, vertex in vertices.items() if name not in hosts}
     for name, vertex in hosts.items():
-        figures = vertex.optional("cores", parse_cores), vertex.optional("memory", parse_memory)
-        site.add_host(names[name], Host(*figures, vertex.optional("speed", _speed)), vertex.where)
+        resources = (
+            vertex.parse_optional("cores", parse_cores),
+            vertex.parse_optional("memory", parse_memory),
+        )
+        site.add_host(
+            names[name],
+            Host(*resources, vertex.parse_optional("speed", _parse_speed)),
+            vertex.where,
+        )
     for name, vertex in switches.items():
-        bandwidth = vertex.optional("bandwidth", parse_rate) or UNLIMITED
-        limit = Backplane(bandwidth, vertex.parsed("latency", parse_seconds, "0 s"))
+        bandwidth = vertex.parse_optional("bandwidth", parse_rate) or UNLIMITED
+        limit = Backplane(bandwidth, vertex.parse_value("latency", parse_seconds, "0 s"))
         site.add_switch(names[name], limit if any(map(vertex.get, _LINK_KEYS)) else None)
     _note_unread(site, "nodes", hosts.values(), *_KIND_KEYS, *_NAME_KEYS, *_HOST_KEYS)
     _note_unread(site, "switches", switches.values(), *_KIND_KEYS, *_NAME_KEYS, *_LINK_KEYS)
@@ -153,23 +160,23 @@ def _add_vertices(vertices: dict[str, Record], site: Site) -> dict[str, str]:
 def _add_edges(
     edges: list[tuple[Element, Record]], directed: bool, names: dict[str, str], site: Site
 ) -> None:
-    unanswered: Counter[Cable] = Counter()
+    unpaired: Counter[Cable] = Counter()
     for edge, data in edges:
         cable = Cable(
             edge.look_up(edge["source"], names, "vertex"),
             edge.look_up(edge["target"], names, "vertex"),
-            data.optional("bandwidth", parse_rate),
-            data.optional("latency", parse_seconds),
-            data.one_of("duplex", "FULL", "HALF") == "HALF",
+            data.parse_optional("bandwidth", parse_rate),
+            data.parse_optional("latency", parse_seconds),
+            data.choice("duplex", "FULL", "HALF") == "HALF",
         )
         if cable.tail == cable.head:
             site.note("Edges from a vertex to itself are dropped.")
             continue
         if edge.get("directed", str(directed)).lower() in ("true", "1"):
-            site.note("A directed edge, or two alike in opposite directions, is one two-way link.")
-            if unanswered[back := cable._replace(tail=cable.head, head=cable.tail)]:
-                unanswered[back] -= 1
+            site.note("A directed edge, or a matching pair of opposite edges, is one two-way link.")
+            if unpaired[back := cable._replace(tail=cable.head, head=cable.tail)]:
+                unpaired[back] -= 1
                 continue
-            unanswered[cable] += 1
+            unpaired[cable] += 1
         site.cables.append(cable)
     _note_unread(site, "edges", (data for _, data in edges), *_LINK_KEYS, "duplex")

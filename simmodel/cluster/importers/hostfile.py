@@ -1,4 +1,4 @@
-"""MPI host files: `host slots=4`, `host:4`, `host 4`, or a name for each rank."""
+"""Read MPI host files: `host slots=4`, `host:4`, `host 4`, or one line per rank."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from ...spec.errors import InputError
-from .site import Host, Record, Site, parse_cores, parse_pairs
+from .records import Record, parse_pairs
+from .site import Host, Site, parse_cores
 
 _HOST = re.compile(r"(?:[\w.-]+@)?(?!\d+(?![\w.-]))(\w[\w.-]*+)(?::(\S+)|\s+(\d\S*))?(\s.*)?")
 _SLOT_KEYS = ("slots", "count", "cpu", "max_slots")
@@ -19,6 +20,7 @@ _EXPECTED = (
 
 
 def read_hostfile(text: str, path: Path) -> Site:
+    """Read the nodes of a host file, taking their slots as cores."""
     site = Site(has_network=False)
     slots: dict[str, list[int | None]] = defaultdict(list)
     places: dict[str, str] = {}
@@ -27,11 +29,11 @@ def read_hostfile(text: str, path: Path) -> Site:
         if line := line.partition("#")[0].strip():
             name, entry = _entry(line, f"{path}:{number}")
             key = next((key for key in _SLOT_KEYS if key in entry.values), None)
-            slots[name].append(entry.parsed(key, parse_cores) if key else None)
+            slots[name].append(entry.parse_value(key, parse_cores) if key else None)
             places.setdefault(name, entry.where)
             dropped += [other for other in entry.values if other != key]
 
-    # In a file with a line for each rank, a name that stands once has one slot.
+    # In a file with one line per rank, a name that appears once has one slot.
     lists_ranks = any(None in counts[1:] for counts in slots.values())
     for name, counts in slots.items():
         cores = sum(count or 1 for count in counts) if lists_ranks or any(counts) else None
@@ -49,5 +51,5 @@ def _entry(line: str, where: str) -> tuple[str, Record]:
     if count := after_colon or after_space:
         settings = f"slots={count} {settings}"
     entry = parse_pairs(re.sub("(?i)max-slots", "max_slots", settings), where, _EXPECTED)
-    entry.allow_only(_SLOT_KEYS + _OTHER_KEYS)
+    entry.check_keys(_SLOT_KEYS + _OTHER_KEYS)
     return name, entry

@@ -1,4 +1,4 @@
-"""The output of ibnetdiscover: each device of an InfiniBand subnet, and its cabled ports."""
+"""Read the output of ibnetdiscover, which lists an InfiniBand subnet's devices and cabled ports."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...spec.errors import InputError
-from .site import Cable, Host, Site, natural_key, plain_name
+from .site import Cable, Host, Site, natural_key, safe_name
 
 # Data rates of a lane, after line coding: 8b/10b up to QDR, and 64b/66b for FDR's 14.0625 Gbaud.
 _LANE_GBITS = {
@@ -43,12 +43,13 @@ class _Device:
     is_adapter: bool
     description: str
     system: str
-    """The same for the devices on one card."""
+    """The system image GUID, which the devices on one card share."""
     where: str
     ports: dict[int, _Port] = field(default_factory=dict)
 
 
 def read_ibnetdiscover(text: str, path: Path) -> Site:
+    """Read adapters as nodes, and switches and routers as switches."""
     site = Site()
     devices = _devices(text, path, site)
     _check_both_ends(devices)
@@ -63,7 +64,7 @@ def read_ibnetdiscover(text: str, path: Path) -> Site:
                 site.cables.append(Cable(ends[0], ends[1], port.bandwidth or back.bandwidth))
     cabled = Counter(end for cable in site.cables for end in cable[:2] if end in site.hosts)
     if several := sum(count > 1 for count in cabled.values()):
-        site.note(f"A message uses one port of a node that has several ({several:,} nodes).")
+        site.note(f"Nodes with several ports ({several:,} of them) use only one for each message.")
     site.note("The file has no forwarding tables, so flows are hashed over the shortest paths.")
     return site
 
@@ -90,7 +91,7 @@ def _devices(text: str, path: Path, site: Site) -> dict[str, _Device]:
             system = f"H-{found[1]:0>16}"
         elif line and not _HEADING.match(line):
             skipped.append(str(number))
-    site.note_list("Lines that are no part of a topology are skipped", skipped)
+    site.note_list("These lines are not part of the topology, and are skipped", skipped)
     return devices
 
 
@@ -102,7 +103,7 @@ def _bandwidth(comment: str) -> float | None:
 
 
 def _check_both_ends(devices: dict[str, _Device]) -> None:
-    """Each cable is listed from both of its ends, which exposes a file that was cut short."""
+    """Check that each cable is listed from both ends, which detects a truncated file."""
     for guid, device in devices.items():
         for number, port in device.ports.items():
             peer = devices.get(port.peer)
@@ -114,13 +115,13 @@ def _check_both_ends(devices: dict[str, _Device]) -> None:
 
 
 def _add_hosts(devices: dict[str, _Device], site: Site) -> dict[str, str]:
-    """An adapter describes itself as `hostname device`, once the host's software has set that."""
+    """Add the nodes. An adapter's description is `hostname device`, if the host has set it."""
     adapters = {guid: device for guid, device in devices.items() if device.is_adapter}
     engines = [guid for guid, d in adapters.items() if "Aggregation Node" in d.description]
     for guid in engines:
         del adapters[guid]
     named = {
-        guid: plain_name(device.description.split()[0])
+        guid: safe_name(device.description.split()[0])
         for guid, device in adapters.items()
         if not _FACTORY_NAME.search(device.description)
     }
@@ -134,7 +135,7 @@ def _add_hosts(devices: dict[str, _Device], site: Site) -> dict[str, str]:
     named = {guid: name for guid, name in named.items() if name not in shared}
     on_card = {adapters[guid].system: name for guid, name in named.items()}
     named |= {g: on_card[d.system] for g, d in adapters.items() if d.system in on_card} | named
-    unnamed = {guid: plain_name(d.system) for guid, d in adapters.items() if guid not in named}
+    unnamed = {guid: safe_name(d.system) for guid, d in adapters.items() if guid not in named}
     for names in (named, unnamed):
         for guid in sorted(names, key=lambda guid: natural_key(names[guid])):
             if names[guid] not in site.hosts:
@@ -143,14 +144,14 @@ def _add_hosts(devices: dict[str, _Device], site: Site) -> dict[str, str]:
         site.note(f"The switches' aggregation nodes ({len(engines):,}) are dropped.")
     if unnamed:
         site.note(
-            f"Adapters with no host name of their own ({len(unnamed):,}) come last, a node for "
-            "each card, named by GUID; some may belong to one machine."
+            f"Adapters with no host name of their own ({len(unnamed):,}) are listed last, as one "
+            "node per card, named by GUID; some may belong to the same machine."
         )
     return named | unnamed
 
 
 def _add_switches(devices: dict[str, _Device], site: Site) -> dict[str, str]:
-    """A managed switch describes itself as `MF0;name:model/U1`."""
+    """Add the switches. A managed switch's description is `MF0;name:model/U1`."""
     names = {
         guid: re.sub(r"^MF0;([^:]+):.*", r"\1", device.description).strip()
         for guid, device in devices.items()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simmodel.cluster.importers import simgrid_wiring
+from simmodel.cluster.importers import simgrid
 
 
 def platform(*parts, routing="Full"):
@@ -38,9 +38,9 @@ def route(source, target, *links, tag="route"):
 
 def test_units():
     rates = ["125MBps", "1Gbps", "1.25E8", "2KiBps", "8Kibps"]
-    assert list(map(simgrid_wiring.rate, rates)) == [125e6, 125e6, 125e6, 2048, 1024]
-    assert list(map(simgrid_wiring.seconds, ["50us", "2m", "1.0E-4s", "0"])) == [5e-5, 120, 1e-4, 0]
-    assert simgrid_wiring.flops("2Gf, 3megaflops,4") == [2e9, 3e6, 4]
+    assert list(map(simgrid.parse_rate, rates)) == [125e6, 125e6, 125e6, 2048, 1024]
+    assert list(map(simgrid.parse_seconds, ["50us", "2m", "1.0E-4s", "0"])) == [5e-5, 120, 1e-4, 0]
+    assert simgrid.parse_flops("2Gf, 3megaflops,4") == [2e9, 3e6, 4]
 
 
 def test_a_flat_cluster_is_a_star(imported):
@@ -200,7 +200,7 @@ def test_what_is_dropped_or_approximated_is_noted(imported):
         (cluster(radical="3-1"), "rising ranges"),
         (cluster(radical="0-3,2"), "two nodes are called n2"),
         (cluster(topology="CUBE"), "expected one of FLAT"),
-        (cluster(topology="TORUS", topo_parameters="3,3"), "9 places, and radical 4 hosts"),
+        (cluster(topology="TORUS", topo_parameters="3,3"), "9 positions, but radical has 4 hosts"),
         (cluster(topology="FAT_TREE", topo_parameters="2;4;1;1"), "expected as in 2;4,4"),
         (cluster(topology="FAT_TREE", topo_parameters="1;4;99999999;1"), "cables"),
         (cluster(topology="DRAGONFLY", topo_parameters="4,1;1,1;1,1;1"), "as many routers"),

@@ -92,7 +92,7 @@ def test_servers_have_threads_of_their_own_and_locks_name_their_rows(tmp_path):
 
 
 def test_a_long_trace_is_cut_and_the_result_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(chrome, "MOST_SPANS", 10)
+    monkeypatch.setattr(chrome, "MAX_SPANS", 10)
     scenario = steps(cluster(2), {"compute": "1 s"}, iterations=50)
     result = simmodel.simulate(scenario, trace=tmp_path / "t.json")
     assert any("The trace holds the first 5 s" in note for note in result.notes)

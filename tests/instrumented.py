@@ -1,4 +1,4 @@
-"""Watches programs from outside, as they run."""
+"""Run programs with instruments that record when each iteration ends and each row is updated."""
 
 import time
 
