@@ -8,7 +8,7 @@ from ..cluster.placement import shares_one_machine
 from ..job.base import Job
 from ..job.building import JobTask
 from ..job.steps import own_servers
-from ..program.checkpoints import after
+from ..program.checkpoints import resumed_tally
 from ..program.executor import Executor
 from ..program.metrics import Tally
 from ..program.ranks import seats
@@ -63,7 +63,7 @@ def task_of(name: str, job: Job, executor: Executor) -> JobTask:
 def measured_result(task: JobTask, tallies: Sequence[Tally], executor: Executor) -> Result:
     """The model and its quality are those of the last run."""
     if task.checkpoints:
-        tallies = [after(task.checkpoints.start.account, tally) for tally in tallies]
+        tallies = [resumed_tally(task.checkpoints.start.account, tally) for tally in tallies]
     job, last = task.job(real=True), tallies[-1]
     runs = [from_tally(job, tally) for tally in tallies]
     origin = provenance(None, executor.name, last.hosts)

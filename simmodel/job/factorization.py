@@ -14,7 +14,6 @@ from ..cost.scripts import script_form
 from ..data.cache import forget
 from ..data.partition import Deal, ExpectedDeal
 from ..data.scratch import require_scratch_folder
-from ..program.checkpoints import Keeper
 from ..program.device import find_backend, find_device
 from ..program.operations import Program
 from ..program.script import Script
@@ -128,12 +127,11 @@ class FactorizationJob(Job):
     def programs(
         self, workers: Sequence[int], iterations: int, native: bool = False
     ) -> list[Program[Any]]:
-        def program(number: int) -> Program[Any]:
-            keeper = Keeper(self.checkpoints, number) if self.checkpoints else None
-            worker = self._worker(number)
-            return self._programs.program(number, iterations, worker, self.model_folder, keeper)
-
-        return [program(number) for number in workers]
+        program, folder = self._programs.program, self.model_folder
+        return [
+            program(number, iterations, self._worker(number), folder, self.checkpoints)
+            for number in workers
+        ]
 
     def _worker(self, number: int) -> Worker | None:
         plan, deal = self._planned

@@ -12,6 +12,7 @@ import numpy as np
 from ..cost.closed_form import ClosedForm
 from ..data.cache import forget
 from ..program.operations import Program
+from ..program.training import Evaluation
 from ..program.workload import Averaging, Cut, Numerics, Quality, Trained
 from ..spec.arrays import Floats, Ints
 from ..spec.errors import InputError, RunError
@@ -22,7 +23,7 @@ from ..strategies.estimates import training_form
 from ..strategies.locking.program import Locking
 from ..strategies.models import MODELS
 from ..strategies.offload_costs import offloaded_form
-from ..strategies.setting import Judging, Model, Setting
+from ..strategies.setting import Model, Setting
 from ..strategies.thread_costs import TeamCosts
 from ..strategies.threads import ThreadLocks
 from ..workloads.catalogue import kind_of
@@ -100,7 +101,7 @@ class TrainingJob(Job):
             site.node_of,
             self.scenario.seed,
             team_work=self._teams.work if self.threads > 1 else None,
-            judging=self._judging(numerics) if numerics else None,
+            evaluation=self._evaluation(numerics) if numerics else None,
             every_lock=real or self.scenario.simulation.solver == "plain",
             checkpoints=self.checkpoints if real else None,
             real_threads=not self.in_virtual_time,
@@ -111,7 +112,7 @@ class TrainingJob(Job):
     def _teams(self) -> TeamCosts:
         return TeamCosts(self.machine, every_lock=self.scenario.simulation.solver == "plain")
 
-    def _judging(self, numerics: Numerics) -> Judging | None:
+    def _evaluation(self, numerics: Numerics) -> Evaluation | None:
         spec = self._spec
         if not (spec.evaluate_every or spec.target or self.in_virtual_time):
             return None
@@ -120,7 +121,7 @@ class TrainingJob(Job):
             quality = numerics.quality(snapshots)
             return quality, spec.target is not None and spec.target.reached(quality)
 
-        return Judging(spec.evaluate_every or min(10, max(1, spec.iterations // 20)), judge)
+        return Evaluation(spec.evaluate_every or min(10, max(1, spec.iterations // 20)), judge)
 
     @cached_property
     def device_plan(self) -> DevicePlan | None:
@@ -275,7 +276,7 @@ class TrainingJob(Job):
             )
         if not self.real and (spec.target or spec.evaluate_every):
             notes.append("Without --numerics nothing is evaluated, and all iterations are run.")
-        if self.setting.judging and not self.in_virtual_time and self.letter == "D":
+        if self.setting.evaluation and not self.in_virtual_time and self.letter == "D":
             notes.append("Each evaluation paused all workers, which model D otherwise never does.")
         return notes
 
@@ -288,7 +289,7 @@ class TrainingJob(Job):
             self.device_plan.warm_up()
 
     def release_data(self) -> None:
-        if self.setting.numerics and not self.setting.judging:
+        if self.setting.numerics and not self.setting.evaluation:
             self.setting.numerics.release()
         del self.workload
         forget()

@@ -1,6 +1,7 @@
-"""One process's part in keeping a checkpoint, whatever it has to save.
+"""Save checkpoints during a real run, and carry its metrics across a restart.
 
-Carries what a run has measured over a checkpoint, so that a resumed result covers all of it.
+Each process writes a file of its own. Rank 0 then commits the checkpoint by replacing the manifest,
+which also holds the metrics so far, so that a resumed run reports on all of its iterations.
 """
 
 from __future__ import annotations
@@ -30,10 +31,12 @@ from .metrics import COUNTERS, PhaseTally, Tally, WorkerTally
 from .operations import Payload, PhaseName, Program, Tallied, Transfer, ask, receive, send
 
 _CARRIED_PHASES: tuple[PhaseName, ...] = ("evaluate", "checkpoint")
-"""Each start loads anew."""
+"""Loading is left out, because each restart loads again."""
+_WRITTEN_TAG, _COMMITTED_TAG = 1001, 1002
 
 
-def account_of(tally: Tally) -> Account:
+def _account_of(tally: Tally) -> Account:
+    """Return the metrics in the form that a manifest stores."""
     phases = {name: tally.phases[name] for name in _CARRIED_PHASES}
     phases["evaluate"] += PhaseTally(tally.evaluate_seconds)
     return Account(
@@ -52,8 +55,8 @@ def account_of(tally: Tally) -> Account:
     )
 
 
-def after(earlier: Account, later: Tally) -> Tally:
-    """The tally of a run that took up where the account ends."""
+def resumed_tally(earlier: Account, later: Tally) -> Tally:
+    """Return the metrics of a whole run, from those stored at a checkpoint and those since."""
     workers, waits = {}, defaultdict(float, later.lock_wait_seconds)
     for number, worker in later.workers.items():
         before = earlier.workers.get(number, {})
@@ -78,8 +81,8 @@ def after(earlier: Account, later: Tally) -> Tally:
     )
 
 
-def counters_of(tally: Tally) -> Tally:
-    """What the first process needs of another's, which does not grow with the iterations."""
+def _counters_of(tally: Tally) -> Tally:
+    """Return what rank 0 needs of another process's metrics, without the lists that grow."""
     workers = {
         number: WorkerTally(**{name: getattr(worker, name) for name in COUNTERS})
         for number, worker in tally.workers.items()
@@ -87,38 +90,39 @@ def counters_of(tally: Tally) -> Tally:
     return Tally(workers, lock_wait_seconds=tally.lock_wait_seconds, phases=tally.phases)
 
 
-_WRITTEN, _COMMITTED = 1001, 1002
-
-
 @dataclass(frozen=True)
 class Checkpointing:
+    """Where a run saves its checkpoints, and the one that it starts from."""
+
     folder: Path
     start: Manifest
-    """At iteration 0, unless the run is resumed."""
+    """Its iteration is 0 unless the run is resumed."""
     stamp: str
     processes: int
 
 
-class Keeper:
+class Checkpointer:
+    """One process's part in saving checkpoints, and its access to the one that it resumes."""
+
     def __init__(self, checkpointing: Checkpointing, process: int) -> None:
         self._plan, self._process = checkpointing, process
         self.start = checkpointing.start.iteration
         self.due = self._next(self.start, None)
-        """The iteration that ends with the next checkpoint. All processes agree on it."""
+        """The iteration after which the next checkpoint is saved. All processes agree on it."""
 
-    def _next(self, iteration: int, pace_seconds: float | None) -> int:
-        """An interval in seconds begins with one iteration, which gives the pace."""
+    def _next(self, iteration: int, seconds_each: float | None) -> int:
+        """With an interval in seconds, the first checkpoint follows one iteration, to time it."""
         if isinstance(every := self._plan.start.every, int):
             return iteration + every - iteration % every
-        return iteration + (int(np.clip(every / pace_seconds, 1, 2**40)) if pace_seconds else 1)
+        return iteration + (int(np.clip(every / seconds_each, 1, 2**40)) if seconds_each else 1)
 
     def saved(self) -> AbstractContextManager[Part]:
-        """What this process had at the start."""
+        """Open this process's file of the checkpoint that the run resumes."""
         path = part_file(self._plan.folder, self._process, self.start)
         return opened_part(path, self._plan.start.stamp)
 
-    def keep(self, arrays: Iterable[tuple[str, Array]]) -> Program[None]:
-        """All processes call this at the end of the iteration that is due."""
+    def save(self, arrays: Iterable[tuple[str, Array]]) -> Program[None]:
+        """Save the checkpoint that is due. All processes call this together."""
         plan = self._plan
         path = part_file(plan.folder, self._process, self.due)
         yield Transfer("write", 0, partial(write_part, path, plan.stamp, arrays))
@@ -126,26 +130,27 @@ class Keeper:
         remove_parts(plan.folder, self._process, keep=path)
 
     def _report(self) -> Program[int]:
-        """Workers that share a tally leave it to the first of them."""
+        """Tell rank 0 that the file is written. Of workers that share metrics, one sends them."""
         tally: Tally = yield Tallied()
         payload = Payload()
         if self._process == min(tally.workers):
-            payload = Payload.of(np.frombuffer(pickle.dumps(counters_of(tally)), np.uint8))
-        return (yield from ask(0, _WRITTEN, _COMMITTED, (), payload)).header[0]
+            payload = Payload.of(np.frombuffer(pickle.dumps(_counters_of(tally)), np.uint8))
+        return (yield from ask(0, _WRITTEN_TAG, _COMMITTED_TAG, (), payload)).header[0]
 
     def _commit(self) -> Program[int]:
+        """On rank 0, write the manifest once all files are written, and announce the next due."""
         plan, shares = self._plan, []
         for other in range(1, plan.processes):
-            if (array := (yield from receive(other, _WRITTEN)).payload.array) is not None:
+            if (array := (yield from receive(other, _WRITTEN_TAG)).payload.array) is not None:
                 shares.append(pickle.loads(array.tobytes()))
         tally: Tally = yield Tallied()
         for share in shares:
             tally.absorb(share)
-        account = account_of(after(plan.start.account, tally))
+        account = _account_of(resumed_tally(plan.start.account, tally))
         write_manifest(
             plan.folder, replace(plan.start, iteration=self.due, stamp=plan.stamp, account=account)
         )
         due = self._next(self.due, tally.seconds / (self.due - self.start))
         for other in range(1, plan.processes):
-            yield from send(other, _COMMITTED, header=(due,))
+            yield from send(other, _COMMITTED_TAG, header=(due,))
         return due

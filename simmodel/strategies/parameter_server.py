@@ -14,15 +14,14 @@ from ..program import rows
 from ..program.expansion import decoding, encoding
 from ..program.kernels import Codec
 from ..program.operations import Compute, Payload, Program
-from ..program.server import PULL, PUSH, Client, Request, Servers, run_with_server
+from ..program.server import PULL, PUSH, Client, Request, Servers
 from ..program.tables import GlobalTable
 from ..program.workload import Cut
 from ..spec.arrays import Floats, Ints
 from ..spec.scenario import Strategy
 from .copies import Round, memory_with_copies, rounds_of
-from .iterating import iterate
-from .keeping import Held
 from .setting import OPERATION_EFFORT, Holdings, Setting
+from .table_state import TableState
 from .totals import Totals
 
 _TOTALS = -1
@@ -72,14 +71,8 @@ class ParameterServer:
                 yield from turn.compute()
                 yield from exchange(PUSH, piece, number)
 
-        def process() -> Program[Holdings]:
-            held = Held(worker, table, store.server_totals, shard, client.sync)
-            samples = yield from run_with_server(
-                client, iterate(setting, held, iterations, iteration if trains else None)
-            )
-            return Holdings.of(table.partitions if table else {}, shard, samples)
-
-        return process()
+        state = TableState(setting, worker, table, store.server_totals, shard, client)
+        return state.train(iteration if trains else None, iterations, in_step=not trains)
 
     def memory_bytes(self) -> Floats:
         return memory_with_copies(self.setting)

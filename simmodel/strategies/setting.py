@@ -17,7 +17,8 @@ from ..program.operations import Program
 from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
 from ..program.tables import GlobalTable, Layout, Need
-from ..program.workload import Cut, Numerics, Quality, Shard, Sizes, Stateful
+from ..program.training import Evaluation
+from ..program.workload import Cut, Numerics, Shard, Sizes, Stateful
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.scenario import Strategy
 from ..spec.seeds import generator
@@ -26,18 +27,6 @@ from .wire import Wire
 
 OPERATION_EFFORT = 100
 """What a message or a play costs the simulator in Python, in messages of a schedule."""
-
-
-@dataclass(frozen=True)
-class Judging:
-    """When quality is measured in the course of a run, and how."""
-
-    every: int
-    judge: Callable[[list[Any]], tuple[Quality, bool]]
-
-    def due(self, iterations: int) -> range:
-        """The last iteration is judged from the finished model."""
-        return range(self.every, iterations, self.every)
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class Setting:
     seed: int
     team_work: Callable[[Setting, int, int], Work] | None = None
     """What the calls of a team of threads cost. `work` has the arguments."""
-    judging: Judging | None = None
+    evaluation: Evaluation | None = None
     checkpoints: Checkpointing | None = None
     real_threads: bool = True
     every_lock: bool = True

@@ -11,9 +11,8 @@ from ..program.workload import Cut
 from ..spec.arrays import Floats
 from ..spec.scenario import Strategy
 from .copies import memory_with_copies, rounds_of
-from .iterating import iterate
-from .keeping import Held
 from .setting import OPERATION_EFFORT, Holdings, Setting
+from .table_state import TableState
 from .totals import Totals
 
 
@@ -41,7 +40,7 @@ class Synchronous:
         for need in setting.needs:
             table.expect(need)
 
-        def stale_rounds(number: int) -> Program[None]:
+        def iteration(number: int) -> Program[None]:
             for index, turn in enumerate(rounds):
                 fetch, push = self._schedules(index, setting.wire.epoch(number))
                 yield from table.sync_local_with_global(fetch, turn.local)
@@ -50,12 +49,7 @@ class Synchronous:
                 if setting.sizes.totals and turn.need.slice == setting.layout.slices - 1:
                     yield from totals.agree()
 
-        def training() -> Program[Holdings]:
-            held = Held(worker, table, totals, shard)
-            samples = yield from iterate(setting, held, iterations, stale_rounds)
-            return Holdings.of(table.partitions, shard, samples)
-
-        return training()
+        return TableState(setting, worker, table, totals, shard).train(iteration, iterations)
 
     def memory_bytes(self) -> Floats:
         return memory_with_copies(self.setting)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from ...program.checkpoints import Keeper
+from ...program.checkpoints import Checkpointer, Checkpointing
 from ...program.compiler import CompiledScript
-from ...program.operations import Enter, Evaluate, Program
-from ...spec.arrays import Ints
+from ...program.operations import Enter, Program
+from ...program.training import Evaluation, train
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.checkpoints import Part
 from .collecting import collect
 from .engine import Engine
-from .keeping import factors_of, restore_factors
 from .loading import loading
 from .metrics import metric
 from .plan import Blocking
@@ -23,20 +24,20 @@ from .rank_split import RankSplit
 from .row_split import RowSplit
 from .worker import Worker
 
+_PIECE_BYTES = 2**19
+
 
 @dataclass(frozen=True)
 class Stopping:
+    """When a factorization's error is evaluated, and which errors end the training."""
+
     every: int | None
-    """Iterations between evaluations. There is always one at the end."""
+    """The iterations between evaluations. There is always one at the end."""
     tolerance: float | None
     target: float | None
 
     def evaluations(self, iterations: int) -> int:
         return -(-iterations // (self.every or iterations))
-
-    def next_after(self, done: int, iterations: int) -> int:
-        every = self.every or iterations
-        return min(iterations, done + every - done % every)
 
     def stops(self, before: float | None, error: float, iterations: int) -> bool:
         if self.target is not None and error <= self.target:
@@ -46,11 +47,69 @@ class Stopping:
         return abs(before - error) <= self.tolerance * iterations * before
 
 
-def _verdict(error: float, stop: bool, snapshots: object) -> tuple[dict[str, float], bool]:
+def _judge(snapshots: list[tuple[float, bool]]) -> tuple[dict[str, float], bool]:
+    """All workers have computed the same error, so rank 0's snapshot decides."""
+    error, stop = snapshots[0]
     return {"relative_error": error}, stop
 
 
+@dataclass
+class _FactorState:
+    """The `WorkerState` of a factorization: a worker's factors, and the last evaluation."""
+
+    worker: Worker
+    load: CompiledScript
+    publish: CompiledScript
+    evaluated: int = 0
+    """The iterations that were complete at the last evaluation."""
+    error: float | None = None
+    stop: bool = False
+
+    def record_error(self, completed: int, stopping: Stopping) -> None:
+        error = self.worker.relative_error
+        self.stop = stopping.stops(self.error, error, completed - self.evaluated)
+        self.evaluated, self.error = completed, error
+
+    def snapshot(self) -> tuple[float | None, bool]:
+        return self.error, self.stop
+
+    def flush(self) -> Program[None]:
+        return self.publish.once(self.worker.number, self.worker)
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        yield "evaluated", np.array(self.evaluated)
+        yield "error", np.array(self.error or 0.0)
+        for name, mode, rows, buffer in self._pieces():
+            yield name, self.worker.store.block(mode, rows, buffer)
+
+    def restore(self, saved: Part) -> Program[None]:
+        def read_factors() -> None:
+            for name, mode, rows, buffer in self._pieces():
+                block = self.worker.store.room_for(mode, rows, buffer)
+                block[:] = saved.read(name, buffer)
+                self.worker.store.put_block(mode, rows, block)
+
+        self.worker.on_drawn = read_factors
+        yield from self.load.once(self.worker.number, self.worker)
+        self.evaluated = int(saved.read("evaluated"))
+        self.error = float(saved.read("error")) if self.evaluated else None
+
+    def _pieces(self) -> Iterator[tuple[str, int, slice, Floats]]:
+        """Yield each piece's name, mode, rows and a buffer, as factors may not fit in memory."""
+        worker, problem = self.worker, self.worker.plan.problem
+        height = max(1, _PIECE_BYTES // (problem.rank * worker.plan.itemsize))
+        width = worker.columns.stop - worker.columns.start
+        for mode in problem.modes:
+            for first in range(0, worker.rows[mode], height):
+                rows = slice(first, min(first + height, worker.rows[mode]))
+                buffer = np.empty((rows.stop - first, width), problem.dtype)
+                yield f"factor{mode}.{first}", mode, rows, buffer
+        worker.store.moved()  # resets the count, or training would be charged for these bytes
+
+
 class Programs:
+    """The compiled scripts of a factorization, from which each worker's program is made."""
+
     def __init__(self, engine: Engine, stopping: Stopping, node_of: Ints, real: bool) -> None:
         self.split = (RankSplit if engine.plan.splits_rank else RowSplit)(engine)
         self._stopping = stopping
@@ -81,40 +140,27 @@ class Programs:
         iterations: int,
         worker: Worker | None,
         folder: Path | None,
-        keeper: Keeper | None = None,
+        checkpoints: Checkpointing | None = None,
     ) -> Program[float | None]:
-        """Gives the last relative error, if there is data. The factors go into `folder`."""
-        yield Enter("load")
-        load, iteration, evaluate = self._loading, self.iteration, self.metric
-        done, evaluated, error = 0, 0, None
-        if worker and keeper and keeper.start:
-            with keeper.saved() as part:
-                worker.on_drawn = partial(restore_factors, worker, part)
-                yield from load.once(number, worker)
-                done, evaluated = keeper.start, int(part.read("evaluated"))
-                error = float(part.read("error")) if evaluated else None
-        else:
-            yield from load.once(number, worker)
-        while done < iterations:
-            due = self._stopping.next_after(done, iterations)
-            until = min(due, keeper.due) if keeper else due
-            yield Enter("train")
-            yield from iteration.iterations(number, worker, until - done)
-            if (done := until) == due:
-                yield Enter("evaluate")
-                yield from evaluate.once(number, worker)
-            if worker and done == due:
-                stop = self._stopping.stops(error, worker.relative_error, done - evaluated)
-                evaluated, error = done, worker.relative_error
-                if (yield Evaluate(done, None, partial(_verdict, error, stop), in_step=True)):
-                    break
-            if worker and keeper and done == keeper.due < iterations:
-                yield Enter("checkpoint")
-                yield from self._publishing.once(number, worker)
-                judged = ("evaluated", np.array(evaluated)), ("error", np.array(error or 0.0))
-                yield from keeper.keep(itertools.chain(judged, factors_of(worker)))
+        """Return the last relative error, if there is data. The factors are saved in `folder`."""
+        iteration, metric = self.iteration, self.metric
+        state = _FactorState(worker, self._loading, self._publishing) if worker else None
+
+        def measure(completed: int) -> Program[None]:
+            yield from metric.once(number, worker)
+            if state:
+                state.record_error(completed, self._stopping)
+
+        yield from train(
+            lambda numbers: iteration.iterations(number, worker, len(numbers)),
+            iterations,
+            state,
+            load=self._loading.once(number, worker),
+            evaluation=Evaluation(self._stopping.every or iterations, _judge, measure),
+            checkpointer=Checkpointer(checkpoints, number) if state and checkpoints else None,
+        )
         if worker and folder:
             yield Enter("collect")
             worker.end_training()
             yield from collect(worker, folder)
-        return error
+        return state.error if state else None

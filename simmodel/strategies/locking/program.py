@@ -13,15 +13,14 @@ from typing import ClassVar
 import numpy as np
 
 from ...program.operations import Acquire, Compute, Payload, Program, Release
-from ...program.server import LOCK, UNLOCK, Client, Request, Servers, run_with_server
+from ...program.server import LOCK, UNLOCK, Client, Request, Servers
 from ...program.tables import GlobalTable
 from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.scenario import Strategy
 from ...spec.seeds import generator
-from ..iterating import iterate
-from ..keeping import Held
 from ..setting import OPERATION_EFFORT, Holdings, Setting
+from ..table_state import TableState
 from ..threads import side_by_side
 from ..totals import Totals
 
@@ -100,14 +99,9 @@ class Locking:
                     yield from client.request(UNLOCK, server, position)
             yield from totals.agree()
 
-        def locked_rows() -> Program[Holdings]:
-            held = Held(worker, table, totals, shard, client.sync)
-            samples = yield from run_with_server(
-                client, iterate(setting, held, iterations, iteration)
-            )
-            return Holdings.of(table.partitions, shard, samples)
-
-        return locked_rows()
+        return TableState(setting, worker, table, totals, shard, client).train(
+            iteration, iterations
+        )
 
     @property
     def _locks_per_iteration(self) -> float:

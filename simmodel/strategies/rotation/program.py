@@ -12,10 +12,9 @@ from ...program.schedule import Schedule
 from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.scenario import Strategy
-from ..iterating import iterate
-from ..keeping import Held
 from ..offloading import OPERATIONS_A_CALL, Offload
 from ..setting import OPERATION_EFFORT, Holdings, Setting
+from ..table_state import TableState
 from ..totals import Totals
 
 
@@ -68,22 +67,15 @@ class Rotation:
                 resident.pack(*rows_of(0))
                 resident.upload()
 
-        def from_device() -> Program[None]:
+        def from_device() -> None:
             if resident:
                 resident.download()
                 resident.unpack(*rows_of(0))
-            yield from ()
 
         to_device()
-
-        def rounds() -> Program[Holdings]:
-            data = offload.shard if offload else shard
-            held = Held(worker, table, totals, data, from_device if resident else None, to_device)
-            samples = yield from iterate(setting, held, iterations, turn)
-            yield from from_device()
-            return Holdings.of(table.partitions, data, samples)
-
-        return rounds()
+        data = offload.shard if offload else shard
+        state = TableState(setting, worker, table, totals, data, None, to_device, from_device)
+        return state.train(turn, iterations)
 
     def memory_bytes(self) -> Floats:
         """The largest partitions pass through everyone, while another is arriving."""

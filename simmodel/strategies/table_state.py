@@ -1,0 +1,109 @@
+"""The state of a process that trains a shared table, as under models A to D."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..program.checkpoints import Checkpointer
+from ..program.operations import Mark, Program
+from ..program.server import Client, run_with_server
+from ..program.tables import GlobalTable
+from ..program.training import train
+from ..program.workload import OPTIONAL, Revised, Stateful
+from ..spec.arrays import Array
+from ..spec.checkpoints import Part
+from ..spec.errors import RunError
+from .setting import Holdings, Setting
+from .totals import Totals
+
+
+@dataclass(frozen=True)
+class TableState:
+    """One process's partitions, totals and shard of the data: its `WorkerState`."""
+
+    setting: Setting
+    rank: int
+    table: GlobalTable | None
+    totals: Totals
+    shard: Stateful | None
+    client: Client | None = None
+    """The connection to the servers, if the strategy has any."""
+    to_device: Callable[[], None] = lambda: None
+    from_device: Callable[[], None] = lambda: None
+    """These two copy the rows, if they stay on a device between iterations."""
+
+    def train(
+        self,
+        iteration: Callable[[int], Program[None]] | None,
+        iterations: int,
+        in_step: bool = True,
+    ) -> Program[Holdings]:
+        """Return the process's whole program, which calls `iteration` with each number from 0.
+
+        A process that only serves has no `iteration`, and still pauses with the others.
+        """
+        setting, shard, checkpointer = self.setting, self.shard, None
+        if setting.checkpoints:
+            if shard and not (hasattr(shard, "save") and hasattr(shard, "restore")):
+                raise RunError(f"checkpoints need save() and restore() on {type(shard).__name__}")
+            checkpointer = Checkpointer(setting.checkpoints, self.rank)
+
+        def iterate(numbers: range) -> Program[None]:
+            if iteration:
+                for number in numbers:
+                    yield from iteration(number)
+                    yield Mark()
+
+        loop = train(
+            iterate,
+            iterations,
+            self,
+            evaluation=setting.evaluation,
+            checkpointer=checkpointer,
+            sampled=setting.sampled if shard else (),
+            in_step=in_step,
+        )
+        samples = yield from (run_with_server(self.client, loop) if self.client else loop)
+        self.from_device()
+        return Holdings.of(self._partitions, shard, samples)
+
+    @property
+    def _partitions(self) -> dict[int, Array]:
+        return self.table.partitions if self.table else {}
+
+    def snapshot(self) -> Any:
+        return self.shard.snapshot() if self.shard else None
+
+    def flush(self) -> Program[None]:
+        self.from_device()
+        if self.client:
+            yield from self.client.sync()
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        yield from ((f"partition.{number}", rows) for number, rows in self._partitions.items())
+        yield "totals", self.totals.values
+        if isinstance(numerics := self.setting.numerics, Revised):
+            yield "revision", np.array(numerics.revision)
+        if self.shard:
+            yield from ((f"shard.{name}", array) for name, array in self.shard.save().items())
+
+    def restore(self, saved: Part) -> Program[None]:
+        yield from ()  # reading the process's own file takes no operation
+        numerics = self.setting.numerics
+        for number, rows in self._partitions.items():
+            rows[:] = saved.read(f"partition.{number}", rows)
+            if isinstance(numerics, Revised) and not saved.has("revision"):
+                numerics.migrate_rows(self.setting.layout.edges.item(number), rows)
+        self.totals.store(saved.read("totals", self.totals.values))
+        if self.shard:
+            arrays = {
+                name: saved.read(f"shard.{name}", like)
+                for name, like in self.shard.save().items()
+                if saved.has(f"shard.{name}") or not name.startswith(OPTIONAL)
+            }
+            self.shard.restore(arrays)
+        self.to_device()
