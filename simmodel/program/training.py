@@ -78,9 +78,8 @@ def train(
     if state and checkpointer and completed:
         with checkpointer.saved() as saved:
             yield from state.restore(saved)
-            samples = [
-                saved.read(f"sample.{n}") for n in range(sum(n <= completed for n in sampled))
-            ]
+            taken = sum(count <= completed for count in sampled)
+            samples = [saved.read(f"sample.{number}") for number in range(taken)]
     elif load:
         yield from load
     while completed < iterations:

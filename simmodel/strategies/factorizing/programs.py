@@ -58,8 +58,7 @@ class _FactorState:
     """The `WorkerState` of a factorization: a worker's factors, and the last evaluation."""
 
     worker: Worker
-    load: CompiledScript
-    publish: CompiledScript
+    programs: Programs
     evaluated: int = 0
     """The iterations that were complete at the last evaluation."""
     error: float | None = None
@@ -74,7 +73,7 @@ class _FactorState:
         return self.error, self.stop
 
     def flush(self) -> Program[None]:
-        return self.publish.once(self.worker.number, self.worker)
+        return self.programs.publishing.once(self.worker.number, self.worker)
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         yield "evaluated", np.array(self.evaluated)
@@ -90,7 +89,7 @@ class _FactorState:
                 self.worker.store.put_block(mode, rows, block)
 
         self.worker.on_drawn = read_factors
-        yield from self.load.once(self.worker.number, self.worker)
+        yield from self.programs.load(self.worker.number, self.worker)
         self.evaluated = int(saved.read("evaluated"))
         self.error = float(saved.read("error")) if self.evaluated else None
 
@@ -131,8 +130,12 @@ class Programs:
         return self._playable(partial(loading, self.split))
 
     @cached_property
-    def _publishing(self) -> CompiledScript:
+    def publishing(self) -> CompiledScript:
         return self._playable(self.split.engine.published)
+
+    def load(self, number: int, worker: Worker | None) -> Program[None]:
+        _ = self.iteration, self.metric  # compiled here, so that training is not charged for it
+        yield from self._loading.once(number, worker)
 
     def program(
         self,
@@ -143,19 +146,18 @@ class Programs:
         checkpoints: Checkpointing | None = None,
     ) -> Program[float | None]:
         """Return the last relative error, if there is data. The factors are saved in `folder`."""
-        iteration, metric = self.iteration, self.metric
-        state = _FactorState(worker, self._loading, self._publishing) if worker else None
+        state = _FactorState(worker, self) if worker else None
 
         def measure(completed: int) -> Program[None]:
-            yield from metric.once(number, worker)
+            yield from self.metric.once(number, worker)
             if state:
                 state.record_error(completed, self._stopping)
 
         yield from train(
-            lambda numbers: iteration.iterations(number, worker, len(numbers)),
+            lambda numbers: self.iteration.iterations(number, worker, len(numbers)),
             iterations,
             state,
-            load=self._loading.once(number, worker),
+            load=self.load(number, worker),
             evaluation=Evaluation(self._stopping.every or iterations, _judge, measure),
             checkpointer=Checkpointer(checkpoints, number) if state and checkpoints else None,
         )

@@ -99,9 +99,8 @@ class Locking:
                     yield from client.request(UNLOCK, server, position)
             yield from totals.agree()
 
-        return TableState(setting, worker, table, totals, shard, client).train(
-            iteration, iterations
-        )
+        state = TableState(setting, worker, table, totals, shard, client)
+        return state.train(iteration, iterations)
 
     @property
     def _locks_per_iteration(self) -> float:
