@@ -1,1 +1,1 @@
-"""Readers, generators and partitioning of training data."""
+"""Reading, generating and partitioning training data."""

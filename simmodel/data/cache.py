@@ -1,4 +1,4 @@
-"""Reads a data file once for a run of predictions, as long as it does not change."""
+"""A small cache lets a series of predictions read an unchanged data file only once."""
 
 from __future__ import annotations
 
@@ -18,19 +18,23 @@ def _read(stamp: tuple[int, ...], reader: Callable[..., object], *arguments: Any
     return reader(*arguments)
 
 
-def remembered(reader: Callable[..., T], file: os.PathLike[str], *how: Hashable, key: Key) -> T:
-    """A fault that has no line in the data file is blamed on the scenario's `key`."""
+def remembered(reader: Callable[..., T], file: os.PathLike[str], *options: Hashable, key: Key) -> T:
+    """Return `reader(file, *options)`, from the cache if the file has not changed.
+
+    An error that has no place in the data file is attributed to the scenario's `key`.
+    """
     try:
         try:
             status = Path(file).stat()
         except OSError:
-            return reader(file, *how)
+            return reader(file, *options)
         stamp = status.st_ino, status.st_size, status.st_mtime_ns
-        return cast(T, _read(stamp, reader, cast(Hashable, file), *how))
+        return cast(T, _read(stamp, reader, cast(Hashable, file), *options))
     except InputError as error:
         error.key = error.key or (() if error.where else key)
         raise
 
 
 def forget() -> None:
+    """Empty the cache, to free its memory."""
     _read.cache_clear()

@@ -1,8 +1,7 @@
-"""Cuts rows and documents into parts of nearly equal work.
+"""Partitioning data among workers, so that each has nearly the same work.
 
-Deals the rows of each factor out to their owners, and the entries to their holders.
-
-Which entries of a matrix or tensor each worker holds, and whose factor rows they touch.
+The functions balance rows and documents. The classes describe a distributed factorization, in which
+each row of a factor has an *owner*, and each entry of the data has a *holder*.
 """
 
 from __future__ import annotations
@@ -18,14 +17,16 @@ import numpy as np
 from ..spec.arrays import Array, Floats, Ints
 from .sparse import Entries
 
+_NO_WORKER = -1
+
 
 def head_length(rows: int, parts: int) -> int:
-    """How many of the heaviest rows are placed one by one."""
+    """Return how many of the heaviest rows (the head) are assigned one by one."""
     return min(rows, max(1024, 4 * parts))
 
 
 def place_head(weights: Array, parts: int) -> Ints:
-    """Each row, heaviest first, joins the lightest part (Graham's rule)."""
+    """Return each row's part. Heaviest first, each joins the lightest part (Graham's LPT rule)."""
     loads = [(0.0, 0, part) for part in range(parts)]
     owners = []
     for weight in weights.tolist():
@@ -36,12 +37,15 @@ def place_head(weights: Array, parts: int) -> Ints:
 
 
 def owners_by_rank(head_owners: Ints, rows: int, parts: int) -> Ints:
-    """The light rows are dealt out in turn, which evens out both their work and their bytes."""
+    """Return the part of every row, heaviest first.
+
+    The rows after the head go round-robin, which balances both their work and their bytes.
+    """
     return np.concatenate([head_owners, np.arange(rows - len(head_owners)) % parts])
 
 
 def balance_rows(weights: Array, parts: int) -> tuple[Ints, Ints]:
-    """The rows, part by part and heaviest first, and how many each part has."""
+    """Return the rows sorted by part and then heaviest first, and the number in each part."""
     ranked = np.argsort(-weights, kind="stable")
     head = place_head(weights[ranked[: head_length(len(weights), parts)]], parts)
     owners = owners_by_rank(head, len(weights), parts)
@@ -49,7 +53,10 @@ def balance_rows(weights: Array, parts: int) -> tuple[Ints, Ints]:
 
 
 def balance_ranges(starts: Ints, parts: int) -> Ints:
-    """Cut items in order, where item i spans starts[i] to starts[i + 1], nearest to equal spans."""
+    """Return the boundaries that cut a sequence into parts of nearly equal length.
+
+    Item i spans `starts[i]` to `starts[i + 1]`, and is never split.
+    """
     ideal = np.arange(1, parts) * (starts[-1] / parts)
     after = np.searchsorted(starts, ideal).clip(1, len(starts) - 1)
     cuts = after - (ideal - starts[after - 1] < starts[after] - ideal)
@@ -57,20 +64,18 @@ def balance_ranges(starts: Ints, parts: int) -> Ints:
 
 
 def even_cuts(count: int, parts: int) -> Ints:
-    """Where `count` items are cut into parts as equal as can be."""
+    """Return the boundaries that cut `count` items into parts whose sizes differ by at most 1."""
     whole, rest = divmod(count, parts)
     part = np.arange(parts + 1)
     return part * whole + part * rest // parts
 
 
-_NOBODY = -1
-
-
 @dataclass(frozen=True, eq=False)
 class Teams:
-    """The entries of `holders[t, :]` touch the rows of `owners[t, :]`, in one mode.
+    """The groups of workers that exchange the rows of one mode's factor.
 
-    An owner's column is its *seat*. In round d, the holder in column i deals with seat i + d.
+    In team t, the entries of `holders[t, :]` touch the rows of `owners[t, :]`. An owner's column is
+    its *slot*. In round d, the holder in column i exchanges with the owner in slot i + d.
     """
 
     holders: Ints
@@ -83,23 +88,24 @@ class Teams:
 
     @cached_property
     def are_own(self) -> bool:
-        """Whether each holder is itself the owner of round 0."""
+        """Whether each holder is its own owner in round 0, so that this round sends nothing."""
         return bool((self.holders == self.owners).all())
 
     @property
     def remote_rounds(self) -> range:
         return range(int(self.are_own), self.size)
 
-    def _by_worker(self, workers: Ints, values: Array, others: int = _NOBODY) -> Ints:
+    def _by_worker(self, workers: Ints, values: Array, others: int = _NO_WORKER) -> Ints:
         table = np.full(self.workers, others, np.result_type(values, np.int32))
         table[workers] = values
         return table
 
     def owner(self, round_: int) -> Ints:
-        """For each worker, the owner that it deals with as a holder."""
+        """Return, for each worker as a holder, the owner that it exchanges with in a round."""
         return self._by_worker(self.holders, np.roll(self.owners, -round_, axis=1))
 
     def holder(self, round_: int) -> Ints:
+        """Return, for each worker as an owner, the holder that it exchanges with in a round."""
         return self._by_worker(self.owners, np.roll(self.holders, round_, axis=1))
 
     @cached_property
@@ -111,47 +117,52 @@ class Teams:
         return self._by_worker(self.holders, np.arange(self.size))
 
     @cached_property
-    def seat_of(self) -> Ints:
+    def slot_of(self) -> Ints:
         return self._by_worker(self.owners, np.arange(self.size))
 
     def seat(self, worker: int, round_: int) -> int:
+        """Return the slot of the owner that a holder exchanges with in a round."""
         return (int(self._column[worker]) + round_) % self.size
 
     def owners_for(self, worker: int) -> Ints:
+        """Return the owners in a holder's team, or none if the worker holds nothing."""
         team = self._team[worker]
-        return np.asarray(self.owners[team] if team != _NOBODY else np.zeros(0, int))
+        return np.asarray(self.owners[team] if team != _NO_WORKER else np.zeros(0, int))
 
-    def in_round(self, by_seat: Array, round_: int) -> Array:
-        """From a table of workers × seats, each holder's value for a round."""
-        values = by_seat[np.arange(self.workers), (self._column + round_) % self.size]
-        return np.where(self._team == _NOBODY, 0, values)
+    def in_round(self, by_slot: Array, round_: int) -> Array:
+        """Return each holder's value for a round, from a table of workers × slots."""
+        values = by_slot[np.arange(self.workers), (self._column + round_) % self.size]
+        return np.where(self._team == _NO_WORKER, 0, values)
 
     def by_seat(self, of_owner: Array) -> Array:
-        """From a value for each owner, a table of workers × seats."""
-        return np.where(self._team[:, None] == _NOBODY, 0, of_owner[self.owners][self._team])
+        """Return a table of workers × slots, from one value per owner."""
+        return np.where(self._team[:, None] == _NO_WORKER, 0, of_owner[self.owners][self._team])
 
     def offsets(self, rows: Ints) -> Ints:
-        """Where each owner's rows begin, among those of its team in the order of seats."""
-        seated = rows[self.owners]
-        return self._by_worker(self.owners, np.cumsum(seated, axis=1) - seated, 0)
+        """Return where each owner's rows begin when its team's rows are joined in slot order."""
+        per_owner = rows[self.owners]
+        return self._by_worker(self.owners, np.cumsum(per_owner, axis=1) - per_owner, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Holding:
-    """One way to spread all the entries. A worker numbers each mode's rows along its team."""
+    """One assignment of all entries to holders, with the teams of each mode.
+
+    A holder numbers a mode's rows in the slot order of its team.
+    """
 
     teams: tuple[Teams, ...]
     holder: Callable[[Sequence[Ints]], Ints] | None
-    """From the owners of some entries' rows in each mode. With None, all hold everything."""
+    """Maps the owners of entries' rows, per mode, to their holders. None replicates all entries."""
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Of a holding. Each table is workers × seats, and there is one for each mode."""
+    """The sizes of one assignment, as a table of workers × slots for each mode."""
 
     entries: tuple[Ints, ...]
     rows: tuple[Ints, ...]
-    """Those that travel between the holder and the seat's owner."""
+    """The rows that are sent between the holder and the slot's owner."""
 
     @cached_property
     def held(self) -> Ints:
@@ -159,17 +170,17 @@ class Counts:
 
 
 def record_type(modes: int, dtype: np.dtype[np.generic]) -> np.dtype[np.void]:
-    """An entry, as it travels."""
+    """Return the dtype in which an entry is sent: its coordinates and its value."""
     return np.dtype([("at", np.int32, (modes,)), ("value", dtype)])
 
 
 class ExpectedDeal:
-    """Of entries that are spread evenly. Nothing of the data's size is made."""
+    """The partition of data known only by its shape, with entries assumed to be spread evenly."""
 
     def __init__(
         self, dimensions: Sequence[int], nonzeros: int, owners: Sequence[Ints] | None, workers: int
     ) -> None:
-        """`owners` lists the workers that own each mode's rows. With None, all have all rows."""
+        """`owners` lists each mode's row owners. With None, every worker has all rows."""
         self.dimensions, self.nonzeros = tuple(dimensions), nonzeros
         self._owners, self._workers = owners, workers
 
@@ -178,7 +189,7 @@ class ExpectedDeal:
 
     @cached_property
     def rows(self) -> Ints:
-        """Modes × workers."""
+        """The number of rows owned, as a table of modes × workers."""
         if self._owners is None:
             return np.repeat(np.array(self.dimensions)[:, None], self._workers, axis=1)
         rows = np.zeros((len(self.dimensions), self._workers), int)
@@ -187,6 +198,7 @@ class ExpectedDeal:
         return rows
 
     def counts(self, holding: Holding, dense: bool, needed_only: bool) -> Counts:
+        """Return an assignment's sizes. With `needed_only`, only the rows in use are sent."""
         rows = [teams.by_seat(self.rows[mode]) for mode, teams in enumerate(holding.teams)]
         if dense:
             return Counts(
@@ -216,7 +228,7 @@ class ExpectedDeal:
 
 
 class Deal(ExpectedDeal):
-    """Of real data. An owner keeps its rows in the input's order."""
+    """The partition of real data. Each owner keeps its rows in the order of the input."""
 
     def __init__(
         self, data: Entries | Floats, owners: Sequence[Ints] | None, workers: int, balanced: bool
@@ -250,7 +262,7 @@ class Deal(ExpectedDeal):
         return np.bincount(owner, minlength=self._workers)[self._owners[mode]]
 
     def ids(self, mode: int, worker: int) -> Ints | None:
-        """The input's rows that a worker owns. None says that they are 0, 1, 2, …"""
+        """Return the input's rows that a worker owns, or None if the mode is not split."""
         owner = self._owner_of[mode]
         return None if owner is None else np.flatnonzero(owner == worker).astype(np.int32)
 
@@ -265,7 +277,7 @@ class Deal(ExpectedDeal):
         return holding.holder([self._owners_of(*each) for each in enumerate(self._data.indices)])
 
     def _table(self, teams: Teams, holders: Ints, owners: Ints) -> Ints:
-        cells = holders.astype(np.int64) * teams.size + teams.seat_of[owners]
+        cells = holders.astype(np.int64) * teams.size + teams.slot_of[owners]
         return np.bincount(cells, minlength=self._workers * teams.size).reshape(-1, teams.size)
 
     def _entries(self, holding: Holding) -> tuple[Ints, ...]:
@@ -285,7 +297,7 @@ class Deal(ExpectedDeal):
         return self._table(teams, pairs // size, self._owners_of(mode, pairs % size))
 
     def _position(self, mode: int, teams: Teams, rows: Ints) -> Ints:
-        """Of some rows, along their owners' teams."""
+        """Return the index of each of these rows among the rows of its owner's team."""
         if (owner := self._owner_of[mode]) is None:
             return rows
         by_owner, counts = np.argsort(owner, kind="stable"), self.rows[mode]
@@ -295,9 +307,9 @@ class Deal(ExpectedDeal):
         return position[rows]
 
     def parcel(self, holding: Holding, worker: int, dtype: np.dtype[np.generic]) -> Array:
-        """What a worker holds, newly made: a dense block, or records of entries."""
+        """Return a new copy of a worker's data: a dense block, or records of entries."""
         if not isinstance(self._data, Entries):
-            sides = (self._along(m, teams, worker) for m, teams in enumerate(holding.teams))
+            sides = (self._team_rows(m, teams, worker) for m, teams in enumerate(holding.teams))
             return np.asarray(self._data[np.ix_(*sides)], dtype, order="C")
         if self._sorted is None or self._sorted[0] is not holding:
             self._sorted = holding, *self._by_holder(holding, dtype)
@@ -306,8 +318,8 @@ class Deal(ExpectedDeal):
             return records.copy()
         return records[edges[worker] : edges[worker + 1]].copy()
 
-    def _along(self, mode: int, teams: Teams, worker: int) -> Ints:
-        """The input's rows, in the order in which a holder numbers them."""
+    def _team_rows(self, mode: int, teams: Teams, worker: int) -> Ints:
+        """Return the input's rows in the order in which a holder numbers them."""
         parts = [np.zeros(0, int)]
         for owner in teams.owners_for(worker).tolist():
             ids = self.ids(mode, owner)

@@ -14,8 +14,8 @@ from ..spec.errors import InputError
 from ..spec.host import require_memory
 from .formats.binary import read_numpy, read_parquet
 from .formats.columns import array_of
-from .formats.contents import canonical
-from .formats.source import DataFile, Purpose, Source, opened
+from .formats.contents import canonical_entries
+from .formats.source import DataFile, Purpose, Source, open_source
 from .formats.sparse_text import read_matrix_market, read_pairs, read_tns, uci_cells
 from .formats.table import Table, read_delimited, table_of
 from .sparse import Entries, entries_of
@@ -26,20 +26,22 @@ _READERS: dict[str, Callable[[Source], Table | Entries | Floats]] = {
     "parquet": read_parquet,
     "numpy": read_numpy,
     "matrix-market": read_matrix_market,
-    "uci": lambda source: canonical(source, list(uci_cells(source))),
+    "uci": lambda source: canonical_entries(source, list(uci_cells(source))),
     "tns": read_tns,
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
+    """The content of a data file, with notes on how it was read."""
+
     array: Entries | Floats
-    """A dense format gives an array of float32 or float64."""
+    """The entries of a sparse file, or a float32 or float64 array for a dense one."""
     labels: Array | None
-    """Of each row, for `Purpose.LABELLED`: numbers or text."""
+    """The label of each row, as numbers or text. Only read for `Purpose.LABELLED`."""
     notes: tuple[str, ...]
     column_names: tuple[str, ...]
-    """Of a dense table with a header."""
+    """The header of a dense table, if it has one."""
 
     @property
     def dimensions(self) -> tuple[int, ...]:
@@ -51,12 +53,13 @@ class Data:
 
 
 def read_data(file: DataFile | Path, purpose: Purpose) -> Data:
-    with opened(file, purpose) as source:
+    """Read a data file of any format, and check that it suits the purpose."""
+    with open_source(file, purpose) as source:
         return read_source(source)
 
 
 def read_points(file: Path, column_names: Sequence[str] = ()) -> Floats:
-    """As a dense matrix, whatever the format. Columns with these names are put in this order."""
+    """Read a file as a dense matrix. If it has exactly `column_names`, put them in that order."""
     data = read_data(file, Purpose.POINTS)
     if not isinstance(found := data.array, Entries):
         places = {name.casefold(): n for n, name in enumerate(data.column_names)}
@@ -65,13 +68,14 @@ def read_points(file: Path, column_names: Sequence[str] = ()) -> Floats:
             found = found[:, [places[name] for name in wanted]]
         return np.ascontiguousarray(found, float)
     rows, columns = found.dimensions
-    require_memory(8 * rows * columns, "this as a dense matrix", where=str(file))
+    require_memory(8 * rows * columns, "this file as a dense matrix", where=str(file))
     points = np.zeros((rows, columns))
     points[tuple(found.indices)] = found.values
     return points
 
 
 def read_source(source: Source) -> Data:
+    """Read an open data file, and check that it has the right number of modes."""
     data = Data(*_array_and_labels(source), tuple(source.notes), source.column_names)
     modes, size = len(data.dimensions), " × ".join(f"{size:,}" for size in data.dimensions)
     if modes > MAX_MODES:
@@ -100,14 +104,14 @@ def _array_and_labels(source: Source) -> tuple[Entries | Floats, Array | None]:
     elif source.format != "tns":
         refuse_keys(source)
     if keys.format == "dense" and isinstance(found, Entries):
-        raise source.fault("this is a sparse array, so `format: dense` does not fit it")
+        raise source.fault("this is a sparse array, so `format: dense` does not apply")
     if is_labelled and isinstance(found, Entries):
         return _split_labels(found, source)
     return found, labels
 
 
 def refuse_keys(source: Source, keys: Sequence[str] = ("columns", "ignore", "header")) -> None:
-    """Those of tables, where they would have no effect."""
+    """Refuse keys that only apply to tables, for a file on which they would have no effect."""
     for key in keys:
         if getattr(source.keys, key) is not None:
             problem = f"this has no effect on {source.path.name}, whose format is {source.format}"
@@ -115,7 +119,7 @@ def refuse_keys(source: Source, keys: Sequence[str] = ("columns", "ignore", "hea
 
 
 def _split_labels(matrix: Entries, source: Source) -> tuple[Entries, Floats]:
-    """A sparse matrix has labels only if a key says which of its columns they are."""
+    """Take the labels out of a sparse matrix. A key must say which column holds them."""
     rows, columns = matrix.dimensions
     given = source.file.label or {"first": 1, "last": columns}.get(source.file.label_column or "")
     if not isinstance(given, int) or given > columns or columns < 2:

@@ -1,4 +1,4 @@
-"""A scratch file with no name, which no failure can leave behind."""
+"""Scratch files in the temporary folder, unlinked at once so that no failure leaves one behind."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from ..spec.units import show_bytes
 
 @contextmanager
 def using_disk(purpose: str) -> Iterator[None]:
+    """Report an OSError as a failure to store `purpose` in the temporary folder."""
     try:
         yield
     except OSError as error:
@@ -28,14 +29,14 @@ def using_disk(purpose: str) -> Iterator[None]:
 
 
 def require_scratch_folder() -> None:
-    """Python would pass over a TMPDIR that it cannot use, perhaps for a disk in memory."""
+    """Refuse an unusable TMPDIR. Python would silently use another folder, perhaps a RAM disk."""
     folder = os.environ.get("TMPDIR")
     if folder and not (Path(folder).is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{folder} is not a folder that can be written", where="TMPDIR")
 
 
 class SpillFile:
-    """Counts the bytes that the system says it has read and written."""
+    """A scratch file for arrays, which counts the bytes that are read and written."""
 
     def __init__(self, size_bytes: int) -> None:
         self._purpose = f"{show_bytes(size_bytes)} of factors and data"
@@ -44,16 +45,16 @@ class SpillFile:
             self._descriptor, name = tempfile.mkstemp(prefix="simmodel-")
             weakref.finalize(self, os.close, self._descriptor)
             Path(name).unlink()
-            if size_bytes and hasattr(os, "posix_fallocate"):  # so that a full disk shows now
+            if size_bytes and hasattr(os, "posix_fallocate"):  # fail early if the disk is full
                 os.posix_fallocate(self._descriptor, 0, size_bytes)
 
     def read(self, into: Array, offset: int) -> None:
-        self._move(into, offset, writing=False)
+        self._transfer(into, offset, writing=False)
 
     def write(self, array: Array, offset: int) -> None:
-        self._move(array, offset, writing=True)
+        self._transfer(array, offset, writing=True)
 
-    def _move(self, array: Array, offset: int, writing: bool) -> None:
+    def _transfer(self, array: Array, offset: int, writing: bool) -> None:
         left = array.reshape(-1).view(np.uint8).data
         with using_disk(self._purpose):
             while len(left):
@@ -63,6 +64,6 @@ class SpillFile:
                 left, offset, self._moved = left[count:], offset + count, self._moved + count
 
     def moved(self) -> int:
-        """Since the last call."""
+        """Return the bytes read and written since the last call."""
         moved, self._moved = self._moved, 0
         return moved

@@ -1,4 +1,4 @@
-"""`shape`: the shape that stands in best for a corpus, a matrix or a tensor."""
+"""The `shape` command: fits the shape that best stands in for a corpus, a matrix or a tensor."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ..spec.arrays import Floats, Ints
 from ..spec.data import Column, DataKeys
 from ..spec.errors import InputError, suggestion
 from ..spec.yaml_files import Document, checked
-from .corpus import Corpus, corpus_in
-from .formats.source import FORMAT_NAMES, DataFile, Purpose, Source, opened
+from .corpus import Corpus, corpus_from
+from .formats.source import FORMAT_NAMES, DataFile, Purpose, Source, open_source
 from .partition import balance_ranges
 from .reading import read_source
 from .sparse import Entries
@@ -24,12 +24,12 @@ from .sparse import Entries
 if TYPE_CHECKING:
     import pandas as pd
 
-_WORKERS = (2, 4, 16, 64)
+_FITTED_WORKER_COUNTS = (2, 4, 16, 64)
 _PURPOSES = {purpose.value: purpose for purpose in Purpose} | {"cvb": Purpose.CORPUS}
 
 
 class Shape:
-    """Its fields are the keys of a scenario's `shape`. Its `notes` say how the file was read."""
+    """A file's shape. Its fields are the keys of `workload.shape`; `notes` say how it was read."""
 
     __slots__ = ("notes",)
     notes: tuple[str, ...]
@@ -60,7 +60,7 @@ class ShapeOfMatrix(Shape):
     rows: int
     columns: int
     nonzeros: int | None
-    """None where the workload keeps the matrix dense."""
+    """None if the workload keeps the matrix dense."""
 
 
 @dataclass
@@ -87,9 +87,17 @@ def shape(
     ignore: Sequence[str | int] | None = None,
     header: bool | None = None,
 ) -> FileShape:
-    """The sizes of a matrix or a tensor, or the sizes and word law of a corpus.
+    r"""Return the shape of a data file, which a scenario can use in place of the file.
 
-    The file is read as a workload of this `kind` reads it, and the other arguments are its keys.
+    That is the sizes of a matrix or a tensor, or the sizes and word statistics of a corpus. The
+    file is read as a workload of this `kind` would read it. The other arguments are that workload's
+    keys.
+
+    Example:
+        >>> with open("ratings.csv", "w") as file:
+        ...     print("user,item,rating", "1,1,5", "1,3,2", "2,2,4", sep="\n", file=file)
+        >>> simmodel.shape("ratings.csv", "mf")
+        ShapeOfMatrix(rows=2, columns=3, nonzeros=3)
     """
     given = {"format": format, "columns": columns, "label": label, "ignore": ignore}
     keys = checked(_Keys, Document.given({"data": str(path), "header": header, **given}, ""))
@@ -103,15 +111,20 @@ def shape(
 
 
 def shape_of(file: DataFile, kind: str | None) -> FileShape:
-    with opened(file, _PURPOSES[kind]) as source:
+    """Return the shape of a data file, as a workload of this `kind` reads it."""
+    with open_source(file, _PURPOSES[kind]) as source:
         if kind is None and source.format in ("uci", "lda-c"):
             source.purpose = Purpose.CORPUS
-        found = _fitted(corpus_in(source)) if source.purpose is Purpose.CORPUS else _counted(source)
+        found = (
+            _corpus_shape(corpus_from(source))
+            if source.purpose is Purpose.CORPUS
+            else _array_shape(source)
+        )
     found.notes = (f"The file's format is {FORMAT_NAMES[source.format]}.", *source.notes)
     return found
 
 
-def _counted(source: Source) -> ShapeOfMatrix | ShapeOfTensor:
+def _array_shape(source: Source) -> ShapeOfMatrix | ShapeOfTensor:
     data = read_source(source)
     array, dimensions = data.array, data.dimensions
     nonzeros = len(array.values) if isinstance(array, Entries) else int(np.count_nonzero(array))
@@ -122,7 +135,7 @@ def _counted(source: Source) -> ShapeOfMatrix | ShapeOfTensor:
     return ShapeOfMatrix(dimensions[0], dimensions[1], None if stays_dense else nonzeros)
 
 
-def _fitted(corpus: Corpus) -> ShapeOfCorpus:
+def _corpus_shape(corpus: Corpus) -> ShapeOfCorpus:
     unused = min(0.999, 1 - len(_frequencies(corpus)) / corpus.vocabulary)
     fitted = fitted_law([corpus]) | {"unused": unused}
     rounded = {key: round(value, 3) for key, value in fitted.items()}
@@ -130,9 +143,10 @@ def _fitted(corpus: Corpus) -> ShapeOfCorpus:
 
 
 def fitted_law(corpora: Sequence[Corpus]) -> dict[str, float]:
-    """The keys of a shape that do not depend on its size. Each corpus has the same weight.
+    """Fit the keys of a shape that do not depend on its size. Each corpus has the same weight.
 
-    The words' law is fitted by likelihood, and the burstiness to the words that workers need.
+    The Zipf–Mandelbrot law is fitted by maximum likelihood, and the burstiness to the number of
+    distinct words that each worker needs.
     """
     counts = [_frequencies(corpus) for corpus in corpora]
 
@@ -140,33 +154,35 @@ def fitted_law(corpora: Sequence[Corpus]) -> dict[str, float]:
         logs = -law[0] * np.log(np.arange(1.0, words + 1) + np.expm1(law[1]))
         return np.asarray(logs - np.logaddexp.reduce(logs))
 
-    def surprise(law: Floats) -> float:
+    def cross_entropy(law: Floats) -> float:
         return float(np.mean([-each @ log_shares(law, len(each)) / each.sum() for each in counts]))
 
-    law = minimize(surprise, [1.0, 1.0], bounds=[(0, 10), (0, 15)]).x
+    law = minimize(cross_entropy, [1.0, 1.0], bounds=[(0, 10), (0, 15)]).x
     means = [each.sum() * np.exp(log_shares(law, len(each))) for each in counts]
-    needed = [_distinct_words(corpus, n) for corpus in corpora for n in _WORKERS]
+    needed = [_distinct_words(corpus, n) for corpus in corpora for n in _FITTED_WORKER_COUNTS]
 
-    def misfit(burstiness: float) -> float:
-        expected = [-np.expm1(-each / n / burstiness).sum() for each in means for n in _WORKERS]
+    def squared_log_error(burstiness: float) -> float:
+        expected = [
+            -np.expm1(-each / n / burstiness).sum() for each in means for n in _FITTED_WORKER_COUNTS
+        ]
         return float(np.sum(np.log(np.divide(expected, needed)) ** 2))
 
     lengths = [np.diff(corpus.starts) for corpus in corpora]
     return {
         "skew": float(law[0]),
         "offset": float(np.expm1(law[1])),
-        "burstiness": float(minimize_scalar(misfit, bounds=(1, 100)).x),
+        "burstiness": float(minimize_scalar(squared_log_error, bounds=(1, 100)).x),
         "length_spread": min(10.0, float(np.mean([each.std() / each.mean() for each in lengths]))),
     }
 
 
 def _frequencies(corpus: Corpus) -> Ints:
-    """Of the words that occur, the most frequent first."""
+    """Return the counts of the words that occur, in descending order."""
     frequencies = -np.sort(-np.bincount(corpus.words, minlength=corpus.vocabulary))
     return np.asarray(frequencies[frequencies > 0])
 
 
 def _distinct_words(corpus: Corpus, workers: int) -> float:
-    """That a worker has, on average."""
+    """Return the mean number of distinct words per worker."""
     cuts = corpus.starts[balance_ranges(corpus.starts, workers)]
     return float(np.mean([len(np.unique(words)) for words in np.split(corpus.words, cuts[1:-1])]))

@@ -1,7 +1,4 @@
-"""The nonzeros of a matrix or tensor, in one order whatever their source.
-
-The forms in which a worker keeps a part of the data, for one product with the other factors.
-"""
+"""The non-zeros of a matrix or tensor, and the tiles in which a worker stores its part of them."""
 
 from __future__ import annotations
 
@@ -16,7 +13,10 @@ from ..spec.arrays import Array, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Sorted lexicographically, with no coordinate twice, and no zeros but among ratings."""
+    """A sparse array in coordinate form, sorted lexicographically and without duplicates.
+
+    Only ratings may have explicit zeros.
+    """
 
     dimensions: tuple[int, ...]
     indices: Ints
@@ -24,18 +24,18 @@ class Entries:
     values: Floats
     """Float64, all finite. Only points and ratings may be negative."""
     ids: tuple[Array | None, ...] = ()
-    """For each mode, the file's own label of each index, where labels were renumbered."""
+    """For each mode whose ids were renumbered, the file's own id of each index."""
 
 
 def entries_of(dense: Array) -> Entries:
-    """Of an array that is known to be finite."""
+    """Return the non-zeros of a dense array whose values are all finite."""
     at = np.nonzero(dense)
     return Entries(dense.shape, np.array(at, np.int32), dense[at].astype(np.float64))
 
 
 @dataclass(frozen=True, eq=False)
 class Compressed:
-    """Row r of the product comes from the entries from starts[r] up to starts[r + 1]."""
+    """A tile in compressed sparse row form. Row r has entries `starts[r]` to `starts[r + 1]`."""
 
     starts: Ints
     others: Ints
@@ -49,14 +49,14 @@ class Compressed:
 
 @dataclass(frozen=True, eq=False)
 class Transposed:
-    """A matrix read by columns, so that one copy serves both factors."""
+    """A compressed matrix that is read by columns, so that one copy serves both factors."""
 
     matrix: Compressed
 
 
 @dataclass(frozen=True, eq=False)
 class Loose:
-    """Some records of entries. Their product is added to what is there."""
+    """A tile of uncompressed entry records. Its product is added to the existing output."""
 
     records: Array
     mode: int
@@ -64,6 +64,8 @@ class Loose:
 
 @dataclass(frozen=True, eq=False)
 class Dense:
+    """A dense tile."""
+
     cells: Floats
     whole: Floats
     """The contiguous block that `cells` is a view of."""
@@ -77,11 +79,12 @@ Tile: TypeAlias = Compressed | Transposed | Loose | Dense
 
 
 def compressed_bytes(entries: Ints, rows: Ints, modes: int, itemsize: int) -> Ints:
+    """Return the memory that `Compressed` tiles of these sizes take."""
     return np.asarray(entries * (4 * (modes - 1) + itemsize) + 8 * (rows + 1) * (rows > 0))
 
 
 def by_seat(records: Array, mode: int, edges: Ints) -> list[Array]:
-    """Sorted along a mode and cut at the edges. In each part that mode counts from 0."""
+    """Sort records along a mode and split them at `edges`. Each part's indices start at 0."""
     rows = records["at"][:, mode]
     records = records[np.argsort(rows, kind="stable")]
     cuts = np.searchsorted(records["at"][:, mode], edges)
@@ -92,7 +95,7 @@ def by_seat(records: Array, mode: int, edges: Ints) -> list[Array]:
 
 
 def compressed(records: Array, mode: int, rows: int) -> Compressed:
-    """Of records that are sorted along the mode."""
+    """Return the tile of records that are already sorted along the mode."""
     starts = np.append(0, np.cumsum(np.bincount(records["at"][:, mode], minlength=rows)))
     others = np.ascontiguousarray(np.delete(records["at"], mode, axis=1))
     return Compressed(starts, others, records["value"].copy())

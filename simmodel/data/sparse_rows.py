@@ -1,4 +1,4 @@
-"""A sparse matrix of real values, row by row."""
+"""A sparse matrix of real values in compressed sparse row (CSR) form."""
 
 from __future__ import annotations
 
@@ -12,29 +12,30 @@ from .corpus import Corpus
 
 
 @lean
-def _deal(keys: Ints, places: Ints, order: Ints) -> None:
+def _counting_sort(keys: Ints, places: Ints, order: Ints) -> None:
     for number in range(len(keys)):
         order[places[keys[number]]] = number
         places[keys[number]] += 1
 
 
 def grouped(keys: Ints, size: int) -> tuple[Ints, Ints]:
-    """Where each key's run starts, and the stable order by key, of keys below `size`."""
+    """Group keys below `size`. Return where each key's group starts, and the stable sort order."""
     starts = np.append(0, np.cumsum(np.bincount(keys, minlength=size)))
     order = np.empty(len(keys), np.int64)
-    _deal(np.ascontiguousarray(keys, np.int32), starts[:-1].copy(), order)
+    _counting_sort(np.ascontiguousarray(keys, np.int32), starts[:-1].copy(), order)
     return starts, order
 
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Its rows are the pattern's documents, and its columns the words. None has a column twice."""
+    """A CSR matrix without duplicates. Its rows and columns are `pattern`'s documents and words."""
 
     pattern: Corpus
     values: Floats
 
     @classmethod
     def of(cls, shape: tuple[int, ...], rows: Ints, columns: Ints, values: Array) -> SparseRows:
+        """Build the matrix from coordinates in any order."""
         starts, order = grouped(rows, shape[0])
         pattern = Corpus(shape[1], starts, columns[order].astype(np.int32, copy=False))
         return cls(pattern, values[order].astype(float, copy=False))
@@ -45,7 +46,7 @@ class SparseRows:
 
     @property
     def rows(self) -> Ints:
-        """Of each value."""
+        """The row of each value."""
         return self.pattern.document_of_tokens()
 
     @property
@@ -56,19 +57,19 @@ class SparseRows:
         return SparseRows.of(self.shape[::-1], self.columns, self.rows, self.values)
 
     def taken(self, rows: Ints) -> SparseRows:
-        """These rows, in this order."""
+        """Return a matrix of these rows, in this order."""
         lengths = np.diff(self.pattern.starts)[rows]
         starts = np.append(0, np.cumsum(lengths))
         places = np.arange(starts[-1]) + np.repeat(self.pattern.starts[rows] - starts[:-1], lengths)
         return SparseRows(Corpus(self.shape[1], starts, self.columns[places]), self.values[places])
 
     def where(self, kept: Array) -> SparseRows:
-        """With only the values that a mask keeps."""
+        """Return a matrix of only the values that a boolean mask selects."""
         starts = np.append(0, np.cumsum(kept))[self.pattern.starts]
         return SparseRows(Corpus(self.shape[1], starts, self.columns[kept]), self.values[kept])
 
     def with_columns(self, columns: Ints, block: Floats) -> SparseRows:
-        """Each row ends with its row of `block`, in these columns, which must be empty or new."""
+        """Return the matrix with a dense `block` added in these columns, which are empty or new."""
         starts, count = self.pattern.starts, len(columns)
         places, width = starts[1:].repeat(count), max(self.shape[1], int(columns.max()) + 1)
         words = np.insert(self.columns, places, np.tile(columns, self.shape[0]))
@@ -76,9 +77,10 @@ class SparseRows:
         return SparseRows(pattern, np.insert(self.values, places, block.ravel()))
 
     def with_ones(self) -> SparseRows:
-        """With one more column, of ones."""
+        """Return the matrix with an extra column of ones."""
         return self.with_columns(np.array([self.shape[1]]), np.ones((self.shape[0], 1)))
 
     def times(self, vector: Floats) -> Floats:
+        """Return the matrix-vector product."""
         products = self.values * vector[self.columns]
         return np.bincount(self.rows, products, self.shape[0]).astype(float)

@@ -1,10 +1,7 @@
-"""Corpora that are known only by their shape: what to expect of them, and how to make one.
+"""Data that is known only by its shape: its expected statistics, and generators for it.
 
-The share of a shape's tokens that each part gets, when no document is split.
-
-Sparse matrices that are known only by their shape, with columns that follow Zipf's law.
-
-Generated points, in clusters.
+Predictions use the statistics, and real runs use the generators. Words, and the columns of sparse
+matrices, follow the Zipf–Mandelbrot law.
 """
 
 from __future__ import annotations
@@ -24,18 +21,26 @@ from .partition import balance_ranges, even_cuts, head_length, owners_by_rank, p
 _TAIL_BINS = 1000
 _PLANTED_TOPICS = 16
 _ON_TOPIC = 0.8
+"""The fraction of a generated document's tokens that come from its two favourite topics."""
+_DRAWN_PER_PART, _PLACED_WORDS = 16, 2**16
+_BISECTION_STEPS = 64
+TEXT_BREADTH, RATINGS_BREADTH = 0.12, 1.6
+"""Some documents use rarer words than others, and some users rate more obscure items. A part with
+n documents therefore needs as many model rows as e^x times its tokens would, where x has this
+variance divided by n. Fitted by benchmarks/default_shape.py."""
 
 
 def _weights(shape: CorpusShape, ranks: Floats) -> Floats:
-    """An unused word keeps a vanishing weight, so that nothing divides by zero."""
+    """Return the words' relative frequencies. Unused words get 1e-100, to avoid dividing by 0."""
     used = ranks <= max(1, round(shape.vocabulary * (1 - shape.unused)))
     return np.where(used, ((ranks + shape.offset) / (1 + shape.offset)) ** -shape.skew, 1e-100)
 
 
 def transposed(shape: CorpusShape) -> CorpusShape:
-    """With documents as its words.
+    """Return the shape with the roles of words and documents swapped.
 
-    Lengths in proportion to r^−s have the variance s² / (1 − 2 s) of their mean's square.
+    The skew s reproduces the spread of the document lengths: lengths proportional to r^−s have a
+    relative variance of s² / (1 − 2 s).
     """
     spread = shape.length_spread
     return CorpusShape.plain(
@@ -48,14 +53,15 @@ def transposed(shape: CorpusShape) -> CorpusShape:
 
 
 def word_shares(shape: CorpusShape) -> Floats:
+    """Return each word's expected fraction of the tokens, most frequent first."""
     weights = _weights(shape, np.arange(1.0, shape.vocabulary + 1))
     return np.asarray(weights / weights.sum())
 
 
 def _topic_boosts() -> tuple[Floats, Floats]:
-    """A word's planted topic is none, one or both of a document's two favourites.
+    """Return the chance and the relative rate of a word in three kinds of document.
 
-    Gives the chance of each, and the word's rate in such a document over its mean rate.
+    The word's planted topic is none, one or both of the document's two favourite topics.
     """
     one = 1 / _PLANTED_TOPICS
     chances = np.array([(1 - one) ** 2, 2 * one * (1 - one), one**2])
@@ -63,13 +69,16 @@ def _topic_boosts() -> tuple[Floats, Floats]:
 
 
 def topic_variance() -> float:
-    """Of a word's rate among documents, over the square of its mean."""
+    """Return the variance of a word's rate across documents, divided by its squared mean."""
     chances, boosts = _topic_boosts()
     return float(chances @ boosts**2 - 1)
 
 
 def documents_with(shape: CorpusShape, shares: Floats, kept: float = 1.0) -> Floats:
-    """How many documents are expected to have a word of each share, among the `kept` tokens."""
+    """Return the expected number of documents that contain a word of each share.
+
+    Only the fraction `kept` of the tokens is counted.
+    """
     chances, boosts = _topic_boosts()
     bursts = kept * shape.tokens / shape.documents / (1 + kept * (shape.burstiness - 1))
     return np.asarray(shape.documents * -np.expm1(-bursts * np.outer(shares, boosts)) @ chances)
@@ -77,7 +86,10 @@ def documents_with(shape: CorpusShape, shares: Floats, kept: float = 1.0) -> Flo
 
 @dataclass(frozen=True)
 class SplitVocabulary:
-    """A vocabulary cut as `balance_rows` cuts it: frequent words one by one, the rest in bins."""
+    """The expected result of `balance_rows` on a shape's vocabulary.
+
+    Frequent words (the head) are tracked one by one, and the rest (the tail) in bins.
+    """
 
     vocabulary: int
     burstiness: float
@@ -86,7 +98,7 @@ class SplitVocabulary:
     tail_shares: Floats
     tail_words: Ints
     dealt: Ints
-    """How many words of the tail each part gets."""
+    """The number of tail words in each part."""
 
     @property
     def rows(self) -> Ints:
@@ -97,20 +109,24 @@ class SplitVocabulary:
         return np.asarray(np.bincount(self.head_owners, head, len(self.dealt)) + each * self.dealt)
 
     def sums(self, of_share: Callable[[Floats], Floats]) -> list[Floats]:
-        """For each part, of each row that the function gives for words of these shares."""
+        """Sum each row of `of_share(shares)` over the words of each part."""
         return list(map(self._by_part, of_share(self.head_shares), of_share(self.tail_shares)))
 
     def tokens(self, total: float) -> Floats:
+        """Return the expected tokens of each part."""
         return total * self._by_part(self.head_shares, self.tail_shares)
 
     def heaviest(self, total: float) -> Floats:
-        """The tokens of each part's most frequent word."""
+        """Return the tokens of each part's most frequent word."""
         shares = np.zeros(len(self.dealt))
         np.maximum.at(shares, self.head_owners, self.head_shares)
         return total * shares
 
     def distinct_words(self, tokens: float) -> Floats:
-        """A word of share p is among n bursts with probability 1 − exp(−np)."""
+        """Return how many of each part's words are expected among so many tokens.
+
+        A word of share p occurs in n bursts with probability 1 − exp(−np).
+        """
         shares = self.head_shares, self.tail_shares
         return self._by_part(*(-np.expm1(-tokens * share / self.burstiness) for share in shares))
 
@@ -120,8 +136,9 @@ class SplitVocabulary:
 
 
 @functools.lru_cache(maxsize=64)
-def split_vocabulary(shape: CorpusShape, parts: int, least_head: int = 0) -> SplitVocabulary:
-    head = max(head_length(shape.vocabulary, parts), min(least_head, shape.vocabulary))
+def split_vocabulary(shape: CorpusShape, parts: int, min_head: int = 0) -> SplitVocabulary:
+    """Partition a shape's vocabulary, in a time that hardly depends on its size."""
+    head = max(head_length(shape.vocabulary, parts), min(min_head, shape.vocabulary))
     edges = np.unique(np.geomspace(head, shape.vocabulary, _TAIL_BINS).round().astype(np.int64))
     words = np.diff(edges)
     first = _weights(shape, np.arange(1.0, head + 1))
@@ -141,7 +158,7 @@ def split_vocabulary(shape: CorpusShape, parts: int, least_head: int = 0) -> Spl
 
 
 def lognormal_lengths(spread: float, count: int, draws: np.random.Generator) -> Floats:
-    """Their standard deviation over their mean is `spread`."""
+    """Draw lengths whose standard deviation is `spread` times their mean."""
     return draws.lognormal(0, np.sqrt(np.log1p(spread**2)), count)
 
 
@@ -153,10 +170,10 @@ def _document_starts(shape: CorpusShape, draws: np.random.Generator) -> Ints:
 
 
 def generate_corpus(shape: CorpusShape, draws: np.random.Generator) -> Corpus:
-    """Words follow the shape overall, and each document favours two planted topics.
+    """Generate a corpus of this shape, in which each document favours two planted topics.
 
-    A topic is a run of words in a shuffled vocabulary. Drawing a topic by its mass and a word
-    within it leaves each word's share as it was.
+    A topic is a range of words in a shuffled vocabulary. Drawing a topic by its mass, and then a
+    word within it, keeps each word's overall share.
     """
     order = draws.permutation(shape.vocabulary).astype(np.int32)
     cumulative = np.cumsum(word_shares(shape)[order])
@@ -165,15 +182,15 @@ def generate_corpus(shape: CorpusShape, draws: np.random.Generator) -> Corpus:
     words = np.empty(shape.tokens, np.int32)
     for first in range(0, shape.tokens, BATCH_TOKENS):
         bounds = starts.clip(first, first + BATCH_TOKENS) - first
-        ranks = np.searchsorted(cumulative, _places(shape, bounds, favourites, draws))
+        ranks = np.searchsorted(cumulative, _token_quantiles(shape, bounds, favourites, draws))
         words[first : first + BATCH_TOKENS] = order[ranks.clip(max=shape.vocabulary - 1)]
     return Corpus(shape.vocabulary, starts, words)
 
 
-def _places(
+def _token_quantiles(
     shape: CorpusShape, starts: Ints, favourites: Ints, draws: np.random.Generator
 ) -> Floats:
-    """Where in the vocabulary's mass each token falls."""
+    """Draw each token's position in the vocabulary's cumulative distribution."""
     tokens, favourites = int(starts[-1]), np.repeat(favourites, np.diff(starts), axis=0)
     topic = np.where(draws.random(tokens, np.float32) < 0.5, favourites[:, 0], favourites[:, 1])
     place = draws.random(tokens)
@@ -186,13 +203,6 @@ def _places(
     return place
 
 
-_DRAWN_PER_PART, _PLACED_WORDS = 16, 2**16
-TEXT_BREADTH, RATINGS_BREADTH = 0.12, 1.6
-"""Some documents have rarer words than others, and some users rate more obscure items. A part of
-n such needs the rows of e^x times its tokens, where x has this variance over n. Fitted by
-benchmarks/default_shape.py."""
-
-
 def _cut_lengths(lengths: Floats, parts: int) -> Floats:
     starts = np.append(0, np.cumsum(lengths))
     return np.diff(starts[balance_ranges(starts, parts)])
@@ -200,21 +210,21 @@ def _cut_lengths(lengths: Floats, parts: int) -> Floats:
 
 @dataclass(frozen=True)
 class ByDocuments:
-    """Each part holds whole documents, or whole rows of a matrix."""
+    """A partition in which each part holds whole documents, or whole rows of a matrix."""
 
     shape: CorpusShape
     has_topics: bool = False
     breadth: float = TEXT_BREADTH
 
     def shares(self, parts: int, draws: np.random.Generator) -> Floats:
-        """Only the documents near a cut make parts unequal, so the others are not drawn."""
+        """Draw each part's fraction of the tokens. Only the documents near a cut need drawing."""
         count, spread = self.shape.documents, self.shape.length_spread
         undrawn = max(0, count // parts - _DRAWN_PER_PART)
         lengths = lognormal_lengths(spread, count - undrawn * parts, draws)
         return np.asarray((_cut_lengths(lengths / lengths.mean(), parts) + undrawn) / count)
 
     def rate_variance(self, parts: int) -> float:
-        """Of a word's rate among the parts, over the square of its mean."""
+        """Return the variance of a word's rate across parts, divided by its squared mean."""
         documents = max(1, self.shape.documents / parts / (1 + self.shape.length_spread**2))
         return topic_variance() / documents if self.has_topics else 0.0
 
@@ -224,21 +234,21 @@ class ByDocuments:
 
 @dataclass(frozen=True)
 class ByWords:
-    """Each part holds whole words, or whole columns of a matrix."""
+    """A partition in which each part holds whole words, or whole columns of a matrix."""
 
     shape: CorpusShape
     tokens_of: Callable[[Floats], Floats] = np.asarray
-    """From a word's share in the law to its tokens, or to a multiple of them."""
+    """Maps a word's share to its number of tokens, up to a constant factor."""
 
     def shares(self, parts: int, draws: np.random.Generator) -> Floats:
-        """The frequent words come in any order, with the rare ones spread evenly between them."""
+        """Draw each part's fraction, with frequent words shuffled and rare ones spread evenly."""
         law = split_vocabulary(self.shape, 1, _PLACED_WORDS)
         head, tail = self.tokens_of(law.head_shares), self.tokens_of(law.tail_shares)
         lengths = draws.permutation(head) + tail @ law.tail_words / len(head)
         return _cut_lengths(lengths / lengths.sum(), parts)
 
     def rate_variance(self, parts: int) -> float:
-        """The rows are then documents, of which each word has its fair share."""
+        """The model's rows are then documents, over which each word is spread evenly."""
         return 0.0
 
     def breadth_variance(self, parts: int) -> float:
@@ -248,10 +258,8 @@ class ByWords:
 Division = ByDocuments | ByWords
 
 
-_HALVINGS = 64
-
-
 def column_law(shape: SkewedShape) -> CorpusShape:
+    """Return the corpus shape whose words are distributed like this matrix's columns."""
     return CorpusShape.plain(
         documents=shape.rows, vocabulary=shape.columns, tokens=1, skew=shape.skew
     )
@@ -259,14 +267,17 @@ def column_law(shape: SkewedShape) -> CorpusShape:
 
 @functools.lru_cache(maxsize=16)
 def column_lengths(shape: SkewedShape) -> Callable[[Floats], Floats]:
-    """From a column's share in the law. What a full column cannot hold goes to the others."""
+    """Return a function from a column's share to its number of non-zeros.
+
+    A column holds at most one entry per row, and its excess goes to the other columns.
+    """
     law = split_vocabulary(column_law(shape), 1)
 
     def lengths(log_scale: float, shares: Floats) -> Floats:
         return np.asarray(np.minimum(shape.rows, np.exp(log_scale) * shares))
 
     low, high = -1.0, 300.0
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
         total = float(lengths(middle, law.head_shares).sum())
         total += float(lengths(middle, law.tail_shares) @ law.tail_words)
@@ -275,8 +286,10 @@ def column_lengths(shape: SkewedShape) -> Callable[[Floats], Floats]:
 
 
 def generate_cells(shape: SkewedShape, draws: np.random.Generator) -> tuple[Ints, Ints]:
-    """Rows and columns, with no cell twice: a column of n cells has one in each n-th of the rows,
-    before the rows are shuffled."""
+    """Generate the rows and columns of a sparse matrix's entries, without duplicates.
+
+    A column with n entries has one in each n-th of the rows, before the rows are shuffled.
+    """
     ends = np.cumsum(column_lengths(shape)(word_shares(column_law(shape))))
     lengths = np.diff(np.rint(ends * (shape.entries / ends[-1])), prepend=0).astype(np.int64)
     lengths = draws.permutation(lengths.clip(max=shape.rows))
@@ -289,7 +302,7 @@ def generate_cells(shape: SkewedShape, draws: np.random.Generator) -> tuple[Ints
 
 
 def generate_points(rows: int, columns: int, clusters: int, draws: np.random.Generator) -> Floats:
-    """Unit Gaussians about centres that lie a few deviations apart."""
+    """Generate points from unit Gaussians whose centres lie a few standard deviations apart."""
     centres = 3 * draws.standard_normal((clusters, columns))
     points = draws.standard_normal((rows, columns))
     points += centres[draws.integers(clusters, size=rows)]

@@ -1,1 +1,1 @@
-"""Schemas of scenarios, clusters and results, with their units and errors."""
+"""The files that simmodel reads and writes: their schemas, units, errors and safe I/O."""

@@ -1,4 +1,4 @@
-"""The schema of an accelerator: a bundled profile, the user's own figures, or some of each."""
+"""The schema of a GPU or FPGA: a bundled profile, the user's own values, or a mix of both."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .units import Bytes, Count, Index, Number, Rate, Seconds, Share, split_quan
 _PREFIXES = {"": 1e0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 
 
-def _in_units(unit: str, example: str) -> Callable[[object], float]:
+def _unit_parser(unit: str, example: str) -> Callable[[object], float]:
     pattern = re.compile(rf"([kmgtp]?)(?:{unit})", re.IGNORECASE)
 
     def parse(value: object) -> float:
@@ -28,12 +28,12 @@ def _in_units(unit: str, example: str) -> Callable[[object], float]:
 
 Flops = Annotated[
     float,
-    BeforeValidator(_in_units("flop/s|flops", "19.5 TFLOP/s")),
+    BeforeValidator(_unit_parser("flop/s|flops", "19.5 TFLOP/s")),
     PlainSerializer(lambda value: f"{value / 1e9:.12g} GFLOP/s"),
 ]
 Hertz = Annotated[
     float,
-    BeforeValidator(_in_units("hz", "250 MHz")),
+    BeforeValidator(_unit_parser("hz", "250 MHz")),
     PlainSerializer(lambda value: f"{value / 1e6:.12g} MHz"),
 ]
 Efficiency = Annotated[Share, Field(gt=0, le=1)]
@@ -41,7 +41,7 @@ Processor = Literal["cpu", "gpu", "fpga"]
 
 
 class Profile(Section):
-    """All that the cost model knows of an accelerator. docs/accelerators.md says what each does."""
+    """All that the cost model knows about an accelerator. `Accelerator` describes the keys."""
 
     processor: Processor = "gpu"
     memory: Bytes
@@ -60,51 +60,54 @@ class Profile(Section):
 
 
 class BundledProfile(Profile):
+    """A profile that ships with simmodel."""
+
     description: str
     sourced: tuple[str, ...] = ()
-    """The figures whose source its file names. All others are assumed."""
+    """The keys for which the profile's file cites a source. All other values are assumed."""
 
 
 class Accelerator(Section):
-    """Figures that are given replace the profile's."""
+    """A node's accelerators. Any value that is given here overrides the profile's."""
 
     profile: Annotated[Name, AfterValidator(str.lower)] | None = None
-    """A bundled accelerator, from `simmodel list`."""
+    """The name of a bundled accelerator, as `simmodel list` shows it."""
     count: Count = 1
-    """How many each node has."""
+    """The number of accelerators per node."""
     price_per_hour: Number | None = None
-    """Of each one in use. If no accelerator has one, they are part of their nodes' price."""
+    """The price of each accelerator in use. If none has a price, the node's price covers them."""
     processor: Processor | None = None
-    """What sort it is. Only a `gpu` takes `cuda`."""
+    """The type of device. `strategy.device: cuda` needs a `gpu`."""
     memory: Bytes | None = None
-    """Its capacity."""
+    """The capacity of the device's memory."""
     memory_bandwidth: Rate | None = None
-    """Its memory roof."""
+    """The peak bandwidth of the device's memory, for the roofline."""
     flops: Flops | None = None
-    """Its compute roof."""
+    """The peak floating-point rate, for the roofline."""
     link_bandwidth: Rate | None = None
-    """To the host, each way."""
+    """The bandwidth between host and device, in each direction."""
     link_latency: Seconds | None = None
-    """Of a copy."""
+    """The latency of one copy between host and device."""
     launch: Seconds | None = None
-    """Of a kernel."""
+    """The time to launch one kernel."""
     efficiency: Efficiency | None = None
-    """The share of the roofs and of the link that is reached."""
+    """The fraction of the peak FLOP/s, memory bandwidth and link bandwidth that is achieved."""
     scattered_efficiency: Efficiency | None = None
-    """The share of the memory's bandwidth that scattered accesses reach."""
+    """The fraction of the memory bandwidth that random accesses achieve."""
     burst: Annotated[Bytes, Field(ge=1)] | None = None
-    """The least that an access moves."""
+    """The smallest amount of data that one memory access transfers."""
     memory_latency: Seconds | None = None
-    """Of one access that the next must wait for."""
+    """The latency of a memory access that the next access depends on."""
     compute_units: Count | None = None
-    """Of a GPU."""
+    """The number of compute units (streaming multiprocessors) of a GPU."""
     clock: Hertz | None = None
-    """Of an FPGA."""
+    """The clock frequency of an FPGA."""
     arithmetic_clocks: Index | None = None
-    """The depth of an FPGA's pipeline, beyond the waits for memory."""
+    """The depth of an FPGA's pipeline in clock cycles, not counting waits for memory."""
 
     @property
     def figures(self) -> dict[str, Any]:
+        """The profile values that are set here, by key."""
         return {
             key: value for key in Profile.model_fields if (value := vars(self)[key]) is not None
         }

@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files: read without trust, and written a piece at a time."""
+"""An .npy or .npz file is read as untrusted input, and is written in small pieces."""
 
 from __future__ import annotations
 
@@ -21,8 +21,11 @@ _PIECE_BYTES = 2**19
 
 
 @contextmanager
-def numpy_file(content: Path | IO[bytes], path: Path) -> Iterator[Array | Mapping[str, Array]]:
-    """An array, or an archive that reads each when asked. What fails within is the file's fault."""
+def open_numpy_file(content: Path | IO[bytes], path: Path) -> Iterator[Array | Mapping[str, Array]]:
+    """Open a NumPy file as an array, or as a mapping that reads each array on access.
+
+    Any exception inside the `with` block is reported as damage to the file.
+    """
     try:
         if isinstance(loaded := np.load(content, allow_pickle=False), np.ndarray):
             yield loaded
@@ -30,26 +33,27 @@ def numpy_file(content: Path | IO[bytes], path: Path) -> Iterator[Array | Mappin
         with loaded:
             members = loaded.zip.infolist()
             if not all(member.filename.endswith(".npy") for member in members):
-                problem = "this is a zip archive, and no .npz file; unpack it, or save it as CSV"
+                problem = "this is a zip archive, not an .npz file; unpack it, or save it as CSV"
                 raise InputError(problem, where=str(path))
             require_memory(sum(m.file_size for m in members), "unpacking this", where=str(path))
             yield loaded
     except InputError:
         raise
-    except Exception as error:  # NumPy parses a header as Python, and each unpacker has its own
-        problem = f"this is not a whole .npy or .npz file; it may be cut short ({error!s:.200})"
+    except Exception as error:  # NumPy parses a header as Python, and decompressors' errors vary
+        problem = f"this is not a valid .npy or .npz file; it may be cut short ({error!s:.200})"
         raise InputError(problem, where=str(path)) from None
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
+    """Return all arrays of an .npz file, by name."""
     if not (content := read_bytes(path)).startswith(b"PK"):
-        raise InputError("this is not a whole .npz file", where=str(path))
-    with numpy_file(io.BytesIO(content), path) as archive:
+        raise InputError("this is not a valid .npz file", where=str(path))
+    with open_numpy_file(io.BytesIO(content), path) as archive:
         return {name: np.asarray(archive[name]) for name in archive}
 
 
 def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:
-    """Counts are compressed. Floats would gain little, and take long."""
+    """Write an .npz file. Integers are compressed; for floats that is slow and saves little."""
     with zipfile.ZipFile(stream, "w") as archive:
         for name, given in arrays.items():
             array, entry = np.asarray(given), zipfile.ZipInfo(f"{name}.npy")
@@ -57,7 +61,7 @@ def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:
                 entry.compress_type = zipfile.ZIP_DEFLATED
             header = np.lib.format.header_data_from_array_1_0(array)
             content = (array.T if header["fortran_order"] else array).ravel().view(np.uint8)
-            mapping = _mapping_of(given)
+            mapping = _memory_map_of(given)
             with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
                 for first in range(0, len(content), _PIECE_BYTES):
@@ -66,8 +70,8 @@ def write_arrays(stream: IO[bytes], arrays: Mapping[str, Any]) -> None:
                         mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _mapping_of(array: Any) -> mmap.mmap | None:
-    """The file behind a read-only array, whose pages can be dropped with no loss."""
+def _memory_map_of(array: Any) -> mmap.mmap | None:
+    """Return the memory map behind a read-only array, whose pages can safely be dropped."""
     if not isinstance(array, np.memmap) or array.mode != "r":
         return None
     while isinstance(array, np.ndarray):

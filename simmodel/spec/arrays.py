@@ -1,4 +1,4 @@
-"""Names for the array types that all layers pass around."""
+"""NumPy arrays: their type aliases, and their files."""
 
 from __future__ import annotations
 

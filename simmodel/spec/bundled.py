@@ -1,7 +1,4 @@
-"""Finds the scenarios, clusters and accelerator profiles that come with simmodel.
-
-`init`: a commented file to start from.
-"""
+"""The scenarios, clusters, accelerator profiles and starter files that ship with simmodel."""
 
 from __future__ import annotations
 
@@ -30,13 +27,14 @@ _FOLDERS = {
 
 
 def bundled_files(kind: Kind) -> dict[str, Path]:
-    package, within = _FOLDERS[kind]
-    folder = Path(str(resources.files(package)), within)
+    """Return the paths of the bundled files of one kind, by name."""
+    package, subfolder = _FOLDERS[kind]
+    folder = Path(str(resources.files(package)), subfolder)
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def find_file(kind: Kind, name: str | Path, folder: Path = Path()) -> Path:
-    """A path, taken from `folder`, or else a bundled name."""
+    """Return the file `name` relative to `folder` if it exists, or else the bundled file."""
     path = folder / os.path.expanduser(name)
     if os.path.exists(path) and not path.is_dir():
         return path
@@ -52,6 +50,8 @@ def find_file(kind: Kind, name: str | Path, folder: Path = Path()) -> Path:
 
 @dataclass(frozen=True)
 class Entry:
+    """One bundled file."""
+
     name: str
     description: str
     path: str | None
@@ -59,6 +59,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Bundled:
+    """The result of `list_bundled`."""
+
     scenarios: list[Entry]
     clusters: list[Entry]
     accelerators: list[Entry]
@@ -78,7 +80,12 @@ class Bundled:
 
 
 def list_bundled() -> Bundled:
-    """The names that can stand in place of a scenario file, a cluster file or a profile."""
+    """Return the names that can be used in place of a scenario, cluster or accelerator file.
+
+    Example:
+        >>> [entry.name for entry in simmodel.list_bundled().accelerators]
+        ['a100', ...]
+    """
 
     def entries(kind: Kind) -> list[Entry]:
         return [
@@ -91,7 +98,14 @@ def list_bundled() -> Bundled:
 
 
 def init(kind: str = "lda", *, out: str | Path | None = None, force: bool = False) -> str:
-    """A starter for a kind of workload, or for a `cluster`. `out` is a file to write."""
+    """Return the text of a commented starter file, for a kind of workload or for a `cluster`.
+
+    With `out`, also write it to that file. An existing file is replaced only with `force`.
+
+    Example:
+        >>> "kind: kmeans" in simmodel.init("kmeans", out="job.yaml")
+        True
+    """
     starters = bundled_files("starter")
     if (name := str(kind).lower()) not in starters:
         raise InputError(f"there is no starter '{kind}'; {suggestion(name, starters)}")

@@ -1,6 +1,7 @@
-"""The schema of a calibration: what kernels, messages and a worker's loop cost.
+"""The schema of a cluster's `calibration`: the measured costs of kernels, messages and disks.
 
-The schema of what `calibrate --logs` found: the logs, and the times of library collectives.
+`simmodel calibrate` writes it, either from its own probes or, with `--logs`, from the output of MPI
+and NCCL benchmarks.
 """
 
 from __future__ import annotations
@@ -18,21 +19,30 @@ from .units import Bytes, Count, Index, Number, Positive, Rate, Seconds, Share
 LibraryName = Literal["mpi", "nccl"]
 Evidence = Literal["log", "name", "flag", "assumed"]
 TOLERANCE = 0.05
-"""A row is reproduced if its prediction is within this share of it."""
+"""A log's row counts as reproduced if the prediction's relative error is at most this."""
+MOST_UNCERTAINTY = 1.0
+"""A measurement above this is too noisy. On an idle virtual machine, most are 0.2 to 0.7."""
+DISK = "the disk"
+_MAX_LISTED = 3
 
 
 class TimeCurve(Section):
+    """Times at several buffer sizes."""
+
     sizes: Annotated[tuple[Bytes, ...], Field(min_length=1)]
-    """Of the whole buffer, which for an allgather is the output, from the smallest up."""
+    """The buffer sizes, in ascending order. For an allgather, this is the size of the output."""
     times: tuple[Seconds, ...]
-    """One for each size."""
+    """The time at each size."""
 
     @model_validator(mode="after")
-    def _has_a_time_for_each_size(self) -> Self:
+    def _check_times(self) -> Self:
         if list(self.sizes) != sorted(set(self.sizes)):
             raise KeyProblem("sizes", "list each size once, from the smallest up")
         if len(self.times) != len(self.sizes):
-            raise KeyProblem("times", f"found {len(self.times)} for {len(self.sizes)} sizes")
+            raise KeyProblem(
+                "times",
+                f"found {len(self.times)} for {len(self.sizes)} sizes; give one time per size",
+            )
         return self
 
     @property
@@ -41,32 +51,32 @@ class TimeCurve(Section):
 
 
 class MeasuredJob(TimeCurve):
-    """The median times of its repeats."""
+    """A collective's times on one number of nodes. Each is the median over the repeats."""
 
     nodes: Count
-    """How many nodes it ran on."""
+    """The number of nodes that the benchmark ran on."""
 
 
 class CollectiveFit(Section):
-    """One collective of one library, at one number of ranks a node."""
+    """The fitted times of one collective in one library, at one number of ranks per node."""
 
     collective: Collective
-    """The operation that was measured."""
+    """The collective operation that was measured."""
     library: LibraryName = "mpi"
-    """Where both have a fit, a job on a device takes NCCL's, and any other MPI's."""
+    """The library measured. If both have a fit, jobs on a device use NCCL's and others MPI's."""
     ranks_per_node: Count = 1
-    """The fit serves jobs with half to twice as many."""
+    """The ranks per node in the benchmark. The fit applies from half to twice this number."""
     uncertainty: Share = 0.0
-    """How far one more measurement of a measured job may lie from the fit, 19 times in 20."""
+    """The relative distance from the fit within which 95% of repeated measurements would fall."""
     holdout_error: Share | None = None
-    """The median error when the largest job is predicted from the others; None for one job."""
+    """The median error when the largest job is predicted from the others. Unset with one job."""
     jobs: Annotated[tuple[MeasuredJob, ...], Field(min_length=1)]
-    """One for each number of nodes, from the smallest up."""
+    """The measured times for each number of nodes, in ascending order."""
     per_doubling: TimeCurve
-    """What twice the nodes add, beyond the time that more bytes spend on the links."""
+    """The time that doubling the nodes adds, apart from the time to transfer the extra bytes."""
 
     @model_validator(mode="after")
-    def _jobs_grow(self) -> Self:
+    def _check_jobs(self) -> Self:
         nodes = [job.nodes for job in self.jobs]
         if nodes != sorted(set(nodes)):
             raise KeyProblem("jobs", "list each number of nodes once, from the smallest up")
@@ -74,76 +84,75 @@ class CollectiveFit(Section):
 
 
 class LoggedBenchmark(Section):
-    """The runs of one benchmark on one shape of job."""
+    """The runs of one benchmark with the same numbers of nodes and ranks."""
 
     name: str
-    """The suite and the benchmark."""
+    """The name of the benchmark and its suite."""
     nodes: Count | None = None
-    """None where neither the log nor a flag says."""
+    """The number of nodes. Unset if neither the log nor a flag states it."""
     ranks: Count | None = None
-    """Over all nodes; None where neither the log nor a flag says."""
+    """The total number of ranks. Unset if neither the log nor a flag states it."""
     counted_by: Evidence | None = None
-    """What the nodes and ranks are taken from; None where they are unknown."""
+    """Where the numbers of nodes and ranks come from. Unset if they are unknown."""
     runs: Count = 1
-    """How often it was repeated."""
+    """The number of times that the benchmark ran."""
     use: str
-    """What it was fitted to, or `unused`."""
+    """What was fitted from this benchmark, or `unused`."""
 
 
 class UnreproducedRows(Section):
-    """The rows of one benchmark that the cluster misses for one cause."""
+    """The rows of one benchmark that the calibrated cluster does not reproduce, for one reason."""
 
     benchmark: str
-    """The suite and the benchmark."""
+    """The name of the benchmark and its suite."""
     why: str
-    """The cause."""
+    """The reason why these rows are not reproduced."""
     rows: Count
-    """How many. A run or a file with no rows counts as one."""
+    """The number of rows. A run or a file without rows counts as one."""
     lines: tuple[str, ...]
-    """For each file, its name and the lines, such as `job.out:4-6,9`."""
+    """The file names and line numbers of the rows, such as `job.out:4-6,9`."""
     smallest: Bytes | None = None
-    """The least size among them; None for rows that were not predicted."""
+    """The smallest message size in these rows. Unset if they were not predicted."""
     largest: Bytes | None = None
-    """The greatest size among them; None for rows that were not predicted."""
+    """The largest message size in these rows. Unset if they were not predicted."""
     worst_ratio: Number | None = None
-    """Predicted over measured time, at its worst; None for rows that were not predicted."""
+    """The worst ratio of predicted to measured time. Unset if the rows were not predicted."""
 
 
 class LogFits(Section):
+    """What `calibrate --logs` found in benchmark logs."""
+
     benchmarks: tuple[LoggedBenchmark, ...] = ()
-    """What the logs held, for the record."""
+    """The benchmarks found in the logs. For information only."""
     latency: Seconds = 0.0
-    """Of an empty message between two nodes, for the record."""
+    """The time of an empty message between two nodes. For information only."""
     bandwidth: Rate | None = None
-    """The most that one node's link carries; None where no log left its node."""
+    """The peak bandwidth of one node's link. Unset if no benchmark ran between nodes."""
     link_bandwidth: Rate | None = None
-    """`network.bandwidth` as it stood; a change in that key moves the fits."""
+    """`network.bandwidth` at calibration. If that key changes, the fits are adjusted."""
     link_latency: Seconds = 0.0
-    """`network.link_latency` as it stood; a change in that key moves the fits."""
+    """`network.link_latency` at calibration. If that key changes, the fits are adjusted."""
     collectives: tuple[CollectiveFit, ...] = ()
-    """They price every collective whose algorithm is `auto` or `native`."""
+    """The fitted times, which apply to every collective whose algorithm is `auto` or `native`."""
     reproduced: Index = 0
-    """How many rows of the latest logs the cluster predicts within 5%, for the record."""
+    """The number of rows in the latest logs that are predicted within 5%. For information only."""
     unreproduced: tuple[UnreproducedRows, ...] = ()
-    """All their other rows, for the record."""
-
-
-MOST_UNCERTAINTY = 1.0
-"""A figure with more is too noisy. On an idle virtual machine most have from 0.2 to 0.7."""
-DISK = "the disk"
-_NAMED_FIGURES = 3
+    """The other rows of the latest logs. For information only."""
 
 
 def device_figure(kind: str, kernel: str) -> str:
+    """Return the name by which messages refer to a device kernel's measurement."""
     return f"{kernel} on {kind}"
 
 
 def channel_figure(between_nodes: bool) -> str:
+    """Return the name by which messages refer to a channel's measurement."""
     return "messages between nodes" if between_nodes else "messages within a node"
 
 
 def noise_in_words(figures: Mapping[str, float]) -> str:
-    worst = sorted(figures, key=lambda name: -figures[name])[:_NAMED_FIGURES]
+    """List the noisiest measurements and their uncertainties, for a message."""
+    worst = sorted(figures, key=lambda name: -figures[name])[:_MAX_LISTED]
     named = ", ".join(f"{name} ±{figures[name]:.0%}" for name in worst)
     more = f" and {len(figures) - len(worst)} more" if len(figures) > len(worst) else ""
     return f"{named}{more}, where the limit is ±{MOST_UNCERTAINTY:.0%}"
@@ -153,149 +162,157 @@ class KernelPoint(Section):
     """A kernel's cost at one row width and one working set."""
 
     width: Count
-    """The numbers in a row."""
+    """The number of values per model row, such as the number of topics."""
     working_set: Bytes = 0
-    """The memory that the kernel goes over."""
+    """The amount of memory that the kernel accesses."""
     per_unit: Seconds
-    """For each unit of work, such as a token."""
+    """The time per unit of work, such as a token."""
     per_row: Seconds = 0.0
-    """For each row that it visits."""
+    """The time per model row that the kernel visits."""
 
 
 class KernelCurve(Section):
+    """The measured cost of one kernel."""
+
     per_call: Seconds = 0.0
-    """Whatever the amount of work."""
+    """The fixed time of each call, whatever the amount of work."""
     crowding: Positive = 1.0
-    """How many times slower it runs when every core of the node is busy."""
+    """The kernel's slowdown factor when every core of the node is busy."""
     uncertainty: Share = 0.0
-    """How far one more measurement may lie from the curve, 19 times in 20."""
+    """The relative distance from the curve within which 95% of repeated measurements would fall."""
     points: Annotated[tuple[KernelPoint, ...], Field(min_length=1)]
-    """The costs to interpolate between."""
+    """The measured costs. Costs between them are interpolated."""
 
 
 class MessageRange(Section):
     """The cost of messages from `size` up to the next range's size."""
 
     size: Bytes = 0
-    """The least message of the range."""
+    """The smallest message size of this range."""
     overhead: Seconds = 0.0
-    """A delay, beyond the route's latency."""
+    """The delay of each message, in addition to the route's latency."""
     efficiency: Positive = 1.0
-    """The share of the links' bandwidth that is reached."""
+    """The fraction of the links' bandwidth that these messages achieve."""
     processor: Seconds = 0.0
-    """At each end, for a message of exactly `size`."""
+    """The CPU time at each end for a message of exactly `size` bytes."""
     processor_rate: Rate | None = None
-    """At each end, for the bytes beyond `size`."""
+    """The rate at which the CPU at each end handles the bytes beyond `size`."""
 
 
 class Channel(Section):
+    """The measured cost of messages, either within a node or between nodes."""
+
     eager_limit: Bytes = 0
-    """A larger message moves only once its receive is posted."""
+    """The largest message that is sent at once. A larger one waits until its receive is posted."""
     stream: bool = False
-    """As over TCP: a larger one moves at once too, behind others to the same worker."""
+    """Whether larger messages also start at once and queue per receiver, as over TCP."""
     largest: Bytes | None = None
     """The largest message that was measured."""
     uncertainty: Share = 0.0
-    """How far one more measurement may lie from the fit, 19 times in 20."""
+    """The relative distance from the fit within which 95% of repeated measurements would fall."""
     ranges: Annotated[tuple[MessageRange, ...], Field(min_length=1)] = (MessageRange(),)
-    """Costs by the size of a message, from 0 B up."""
+    """The costs for each range of message sizes, in ascending order from 0 B."""
 
     @model_validator(mode="after")
-    def _ranges_ascend(self) -> Self:
+    def _check_ranges(self) -> Self:
         sizes = [entry.size for entry in self.ranges]
         if sizes[0] != 0 or sizes != sorted(set(sizes)):
-            raise KeyProblem("ranges", "sizes must start at 0 B and rise")
+            raise KeyProblem("ranges", "sizes must start at 0 B and increase")
         return self
 
 
 class LoopCosts(Section):
-    """The thread that steps a process's programs, and moves its messages."""
+    """The overheads of the event loop: the thread that runs a process's programs and messages."""
 
     shared: bool = False
-    """One loop serves all the workers of a node, as in the `threads` executor."""
+    """Whether one event loop serves all the workers of a node, as in the `threads` executor."""
     own_message: Seconds = 0.0
-    """At each end of a message from a worker to itself."""
+    """The time at each end of a message that a worker sends to itself."""
     lock: Seconds = 0.0
-    """To lock and unlock a row of one's own."""
+    """The time to lock and unlock a local row."""
     remote_lock: Seconds = 0.0
-    """To do so for another worker, beyond the messages."""
+    """The time to lock and unlock a row for another worker, not counting the messages."""
     spawn: Seconds = 0.0
-    """To start a program beside another."""
+    """The time to start a concurrent program on the same worker."""
     handoff: Seconds = 0.0
-    """To pass a long kernel to its thread, and learn that it has ended."""
+    """The time to hand a long kernel to its thread and to notice that it has finished."""
     resume: Seconds = 0.0
-    """To go on after a long kernel has emptied the caches; at most a quarter of its time."""
+    """The time lost to cold caches after a long kernel, up to a quarter of the kernel's time."""
     busy_delay: Seconds = 0.0
-    """Until the loop notices a message while a long kernel runs."""
+    """The time until the loop notices a message while a long kernel runs."""
     busy_per_megabyte: Seconds = 0.0
-    """How much longer a large message takes while such a kernel runs at either end."""
+    """The extra time per megabyte of a message while a long kernel runs at either end."""
     busy_load: Number = 0.0
-    """The share by which the loop's polling lengthens that kernel."""
+    """The fraction by which the loop's polling slows a long kernel down."""
 
 
 class DeviceCalibration(Section):
-    """Its kernels' curves, and those of copies to and from it."""
+    """The measured costs of an accelerator's kernels, and of copies to and from it."""
 
     name: str
-    """As its driver gives it."""
+    """The name of the device, as its driver reports it."""
     processor: Processor
-    """What sort of device it is."""
+    """The type of device."""
     memory: Bytes | None = None
-    """Its capacity."""
+    """The capacity of the device's memory."""
     profile: Name | None = None
-    """The accelerator that it stands for. Without one, any with such a processor."""
+    """The accelerator profile that these costs apply to. By default, any with this `processor`."""
     kernels: dict[str, KernelCurve] = Field(default_factory=dict)
-    """By name. `copy.upload` and `copy.download` are its copies."""
+    """The cost of each kernel, by name. The copies are `copy.upload` and `copy.download`."""
 
 
 class DiskCosts(Section):
-    """The disk of the temporary folder, past the system's cache."""
+    """The measured speed of the temporary folder's disk, bypassing the page cache."""
 
     read: Rate
-    """Its bandwidth in reading."""
+    """The read bandwidth."""
     write: Rate
-    """Its bandwidth in writing."""
+    """The write bandwidth."""
     latency: Seconds = 0.0
-    """Of each request."""
+    """The latency of each request."""
     uncertainty: Share = 0.0
-    """How far one more measurement may lie from these, 19 times in 20."""
+    """The relative distance from these values within which 95% of new measurements would fall."""
 
 
 class Testbed(Section):
+    """The machine on which a test bed's hosts were emulated."""
+
     cores: Count
-    """All hosts share these."""
+    """The number of cores that all hosts of the test bed share."""
     ranks: Count
-    """How many shared them when messages were measured."""
+    """The number of ranks that shared those cores while messages were measured."""
 
 
 class Calibration(Section):
+    """All measured costs of one cluster."""
+
     host: Name | None = None
-    """Where it was measured."""
+    """The name of the host on which the calibration ran."""
     processor: str | None = None
-    """That machine's."""
+    """The CPU model of that host."""
     date: str | None = None
-    """When it was measured."""
+    """The date of the calibration."""
     executor: str | None = None
-    """Whose messages were measured."""
+    """The executor with which messages were measured."""
     kernels: dict[str, KernelCurve] = Field(default_factory=dict)
-    """Each kernel's cost on one core, by name."""
+    """The cost of each kernel on one core, by name."""
     devices: dict[str, DeviceCalibration] = Field(default_factory=dict)
-    """By the name that `strategy.device` gives them."""
+    """The costs on each accelerator, by its name in `strategy.device`."""
     loop: LoopCosts = LoopCosts()
-    """What the thread that moves a worker's messages spends."""
+    """The overheads of the event loop, the thread that handles a worker's messages."""
     within_node: Channel | None = None
-    """Messages between the workers of one node."""
+    """The cost of messages between the workers of one node."""
     between_nodes: Channel | None = None
-    """Messages between nodes."""
+    """The cost of messages between nodes."""
     logs: LogFits | None = None
-    """What `calibrate --logs` fitted; None without logs."""
+    """The fits that `calibrate --logs` made from benchmark logs."""
     disk: DiskCosts | None = None
-    """The disk of the temporary folder."""
+    """The speed of the disk that holds the temporary folder."""
     testbed: Testbed | None = None
-    """Present if the nodes are the hosts of a test bed."""
+    """Set if the nodes are the emulated hosts of a test bed."""
 
     def noisy_figures(self) -> dict[str, float]:
-        """The uncertainty of each figure that has too much."""
+        """Return the uncertainty of each measurement that is too noisy, by name."""
         figures: dict[str, KernelCurve | Channel | DiskCosts | None] = {
             **self.kernels,
             channel_figure(False): self.within_node,

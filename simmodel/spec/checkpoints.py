@@ -1,6 +1,6 @@
-"""The files of a checkpoint: arrays for each process, and a manifest that says which set is whole.
+"""The files of a checkpoint: one of arrays per process, and a manifest that names the current set.
 
-The manifest is replaced last, so whenever a run ends, it names files that were all written.
+The manifest is replaced last, so it always names files that were written completely.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ START_ANEW = "to start anew, use --force without --resume"
 
 @dataclass(frozen=True)
 class Account:
-    """What was measured up to a checkpoint, on the training's clock."""
+    """The metrics of a run up to a checkpoint. Times count from the start of training."""
 
     seconds: float = 0.0
     iteration_ends: list[float] = field(default_factory=list)
@@ -38,24 +38,28 @@ class Account:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """The contents of checkpoint.json."""
+
     version: int = CHECKPOINT_VERSION
     job: dict[str, str]
     """The settings on which the saved arrays depend."""
     every: PositiveInt | PositiveFloat
-    """Iterations if it is whole, and else seconds."""
+    """The checkpoint interval: iterations if it is an int, and seconds if it is a float."""
     iteration: NonNegativeInt = 0
     stamp: str = ""
-    """Names the start of the run that wrote it, and is in each of its files."""
+    """Identifies the run that wrote the checkpoint. Each array file carries it too."""
     account: Account = Account()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Commit a checkpoint whose array files are all written."""
     text = TypeAdapter(Manifest).dump_json(manifest).decode()
     write_text(folder / MANIFEST_FILE, text + "\n")
     sync_folder(folder)
 
 
 def read_manifest(folder: Path) -> Manifest | None:
+    """Return the manifest in `folder`, or None if it has none."""
     if not os.path.exists(path := folder / MANIFEST_FILE):
         return None
     try:
@@ -65,19 +69,20 @@ def read_manifest(folder: Path) -> Manifest | None:
             return TypeAdapter(Manifest).validate_python(fields)
         problem = f"found version {version}, and this simmodel reads {CHECKPOINT_VERSION}"
     except ValidationError as error:
-        fault = error.errors()[0]
-        problem = f"the checkpoint is damaged ({dotted(fault['loc'])}: {fault['msg'].lower()})"
+        first = error.errors()[0]
+        problem = f"the checkpoint is damaged ({dotted(first['loc'])}: {first['msg'].lower()})"
     except InputError as error:
         problem = f"the checkpoint is damaged ({error.problem})"
     raise InputError(f"{problem}; {START_ANEW}", where=str(path))
 
 
 def part_file(folder: Path, process: int, iteration: int) -> Path:
+    """Return the path of one process's array file."""
     return folder / f"worker{process}-iteration{iteration}.npz"
 
 
 def write_part(path: Path, stamp: str, arrays: Iterable[tuple[str, Array]]) -> int:
-    """Uncompressed, and one array at a time. Gives the file's size."""
+    """Write one process's arrays, uncompressed and one at a time. Return the file's size."""
     with replacing(path) as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             archive.comment = stamp.encode()
@@ -91,7 +96,7 @@ def write_part(path: Path, stamp: str, arrays: Iterable[tuple[str, Array]]) -> i
 
 @dataclass(frozen=True)
 class Part:
-    """One process's arrays, which are read when asked for."""
+    """One process's saved arrays, which are read on demand."""
 
     path: Path
     _archive: zipfile.ZipFile
@@ -100,21 +105,21 @@ class Part:
         return f"{name}.npy" in self._archive.namelist()
 
     def read(self, name: str, like: Array | None = None) -> Array:
-        """It must have the shape and type of `like`."""
-        with _reading(self.path), self._archive.open(f"{name}.npy") as member:
+        """Return the array `name`, after checking that it has the shape and dtype of `like`."""
+        with _reporting_damage(self.path), self._archive.open(f"{name}.npy") as member:
             array: Array = np.lib.format.read_array(member, allow_pickle=False)
-        if like is not None and _form(array) != _form(like):
-            problem = f"{name} is {_form(array)}, and this run has {_form(like)}"
+        if like is not None and _describe(array) != _describe(like):
+            problem = f"{name} is {_describe(array)}, but this run has {_describe(like)}"
             raise RunError(f"{self.path}: {problem}; {START_ANEW}")
         return array
 
 
-def _form(array: Any) -> str:
+def _describe(array: Any) -> str:
     return f"{np.asarray(array).dtype} of shape {np.shape(array)}"
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -126,18 +131,21 @@ def _reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened_part(path: Path, stamp: str) -> Iterator[Part]:
-    with _reading(path):
+    """Open one process's array file, and check that it has the manifest's `stamp`."""
+    with _reporting_damage(path):
         archive = zipfile.ZipFile(path)
     with archive:
         if archive.comment != stamp.encode():
-            raise RunError(f"{path} was written by another run than its manifest; {START_ANEW}")
+            raise RunError(f"{path} and its manifest come from different runs; {START_ANEW}")
         yield Part(path, archive)
 
 
 def remove_parts(folder: Path, process: int | None = None, keep: Path | None = None) -> None:
-    """Of one process or of all, with any file that a killed run left half written."""
+    """Delete the array files of one process or of all, and any that were left half written."""
     names = [f"worker{'*' if process is None else process}-iteration*.npz"]
-    names += [f".{name}.*.partial" for name in (names[0], *[MANIFEST_FILE] * (not process))]
+    names.append(f".{names[0]}.*.partial")
+    if not process:
+        names.append(f".{MANIFEST_FILE}.*.partial")
     for path in (path for name in names for path in folder.glob(name) if path != keep):
         with suppress(OSError):
             path.unlink()

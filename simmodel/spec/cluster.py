@@ -1,7 +1,4 @@
-"""The schema of a cluster file.
-
-The schemas of node failures, and of the checkpoints that limit their harm.
-"""
+"""The schema of a cluster file, and of the checkpoints that limit the cost of its failures."""
 
 from __future__ import annotations
 
@@ -33,8 +30,13 @@ from .units import (
 )
 from .yaml_files import to_yaml
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def _interval(value: object) -> int | float | str:
+MAX_NODES = 2**20
+
+
+def _parse_interval(value: object) -> int | float | str:
     if value == "best":
         return "best"
     text = str(value).strip().removesuffix("iterations").removesuffix("iteration").strip()
@@ -47,45 +49,45 @@ def _interval(value: object) -> int | float | str:
     return interval
 
 
-def _written(interval: int | float | str) -> int | str:
+def _write_interval(interval: int | float | str) -> int | str:
     return write_seconds(interval) if isinstance(interval, float) else interval
 
 
 class Checkpoints(Section):
+    """When a job saves its state."""
+
     every: Annotated[
         int | float | Literal["best"],
-        PlainValidator(_interval, json_schema_input_type=int | str),
-        PlainSerializer(_written),
+        PlainValidator(_parse_interval, json_schema_input_type=int | str),
+        PlainSerializer(_write_interval),
     ]
-    """A time, a number of iterations, or `best` for the interval that loses least to failures."""
+    """The interval: a time, a number of iterations, or `best` to minimize the expected time."""
     takes: Seconds | None = None
-    """What one costs in a prediction; by default, writing each worker's state to its disk."""
+    """The predicted time per checkpoint. The default is the time to write the state to disk."""
 
 
 class Failures(Section):
+    """How often nodes fail, and how long a restart takes."""
+
     mtbf: Annotated[Seconds, Field(gt=0)]
-    """The mean time between the failures of one node."""
+    """The mean time between failures of one node."""
     restart: Seconds = 0.0
-    """From a failure until the job works again."""
+    """The time from a failure until the job runs again."""
     shape: Annotated[Positive, Field(ge=0.3, le=10)] = 1.0
-    """Weibull's, of the time between the job's failures. Below 1 they come in bursts."""
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-MAX_NODES = 2**20
+    """The Weibull shape of the time between the job's failures. Below 1, they come in bursts."""
 
 
 class Disk(Section):
+    """A node's local disk."""
+
     bandwidth: Rate
-    """Which the node's workers share."""
+    """The disk's bandwidth, which the node's workers share."""
     latency: Seconds = 0.0
-    """Of each request."""
+    """The latency of each request."""
 
 
 def _host_list(value: object) -> object:
-    """The names may also come as a list, or one on each line."""
+    """Join host names that are given as a list, or one per line, with commas."""
     if isinstance(value, str) and "\n" in value:
         value = [names for line in value.split("\n") if (names := line.strip(" ,"))]
     return ",".join(map(str, value)) if isinstance(value, list) else value
@@ -95,100 +97,130 @@ class NodeGroup(Section):
     """Nodes of one type: `name`0, `name`1, …, or the first `count` of the host list `hosts`."""
 
     name: Name = "node"
-    """The nodes are this and a number. Groups of one name go on counting."""
+    """The prefix of the node names: node0, node1, … Groups with one name share the numbering."""
     hosts: Annotated[Name, BeforeValidator(_host_list)] | None = None
-    """Real names, as a host list such as `gpu[01-16],login1`."""
+    """The real host names, as a Slurm host list such as `gpu[01-16],login1`."""
     count: Annotated[Count, Field(le=MAX_NODES)] | None = None
-    """How many are available; by default one, or all of `hosts`."""
+    """The number of nodes available. The default is one, or all of `hosts`."""
     cores: Annotated[Count, Field(le=2**20)] = 1
-    """Runnable threads beyond these share them."""
+    """The cores per node. If more threads are runnable, they share the cores."""
     memory: Bytes | None = None
-    """A job that needs more does not fit; by default there is no limit."""
+    """The memory per node. A job that needs more does not fit. By default it is unlimited."""
     speed: Positive = 1.0
-    """Relative to the calibration's core."""
+    """The speed of a core, relative to the core that was calibrated."""
     price_per_hour: Number | None = None
-    """Of each node in use, in any currency. A job has no cost unless all its nodes have one."""
+    """The price of each node in use, in any currency. A cost needs a price on every node used."""
     disk: Disk | None = None
-    """Each node's own disk."""
+    """The local disk of each node."""
     accelerator: Accelerator | None = None
-    """Each node's GPUs or FPGAs."""
+    """The GPUs or FPGAs of each node."""
 
 
 class Straggler(Section):
-    """Computes `slowdown` times slower: a named node, a worker, or nodes drawn from the seed."""
+    """A node, a worker or a random set of nodes that computes more slowly than the rest."""
 
     node: Name | None = None
-    """The node of this name."""
+    """The name of the slow node."""
     worker: Index | None = None
-    """The worker of this number."""
+    """The number of the slow worker."""
     count: Count | None = None
-    """This many of the nodes in use."""
+    """The number of slow nodes, drawn at random from the nodes in use."""
     share: Annotated[Share, Field(le=1)] | None = None
-    """This share of the nodes in use."""
+    """The fraction of the nodes in use that are slow, drawn at random."""
     slowdown: Annotated[Positive, Field(ge=1)]
-    """How many times longer it computes."""
+    """The factor by which computations take longer."""
 
     @model_validator(mode="after")
-    def _names_its_victims(self) -> Self:
+    def _check_selection(self) -> Self:
         self.require_one_of("node", "worker", "count", "share")
         return self
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
     return [value] if isinstance(value, dict) else value
 
 
 class Cluster(Section):
+    """A cluster's nodes, network and measured costs. Its attributes are the keys of its file.
+
+    Example:
+        >>> cluster = simmodel.Cluster(nodes=[{"count": 4, "cores": 16, "memory": "64 GB"}])
+        >>> cluster.nodes[0].memory
+        64000000000
+    """
+
     version: Version = FORMAT_VERSION
-    """The file's format."""
+    """The version of the file format."""
     description: str | None = None
-    """A line for people."""
+    """A one-line description."""
     assumptions: tuple[str, ...] = ()
-    """Figures that nobody measured or looked up. Results repeat them in their notes."""
+    """Statements of which values are only assumed. Results repeat them in their notes."""
     single_machine: bool = False
-    """Any number of workers share the one node."""
-    nodes: Annotated[tuple[NodeGroup, ...], Field(min_length=1), BeforeValidator(_listed)]
-    """An entry for each type of node."""
+    """Whether any number of workers may share the cluster's one node."""
+    nodes: Annotated[tuple[NodeGroup, ...], Field(min_length=1), BeforeValidator(_as_list)]
+    """The nodes, with one entry for each type."""
     network: Network = Network()
-    """What joins them. It is ideal, unless a calibration says otherwise."""
-    stragglers: Annotated[tuple[Straggler, ...], BeforeValidator(_listed)] = ()
-    """Nodes or workers that compute more slowly throughout."""
+    """The network between the nodes. The default is ideal, unless a calibration measured it."""
+    stragglers: Annotated[tuple[Straggler, ...], BeforeValidator(_as_list)] = ()
+    """Nodes or workers that compute more slowly for the whole job."""
     jitter: Share = 0.0
-    """Each computation takes up to this much longer, uniformly. Copies and messages do not."""
+    """The largest random slowdown of a computation (uniform). Copies and messages have none."""
     failures: Failures | None = None
-    """How often nodes fail, and what that costs."""
+    """How often nodes fail, and how long a restart takes."""
     calibration: Calibration | None = None
     """Measured costs, as `simmodel calibrate` writes them."""
 
     @model_validator(mode="after")
-    def _is_not_absurdly_large(self) -> Self:
+    def _check_node_count(self) -> Self:
         if sum(group.count or 1 for group in self.nodes) > MAX_NODES:
             raise KeyProblem("nodes", f"a cluster may have {MAX_NODES:,} nodes at most")
         return self
 
     @model_validator(mode="after")
-    def _lists_hosts_in_slurms_notation(self) -> Self:
-        """a;b and a shell's n{1..4} would each be one node. An imported name may be anything."""
-        is_typed = not (self.description or "").startswith("Imported from")
-        for group in self.nodes if is_typed else ():
+    def _check_host_lists(self) -> Self:
+        """Refuse a;b and a shell's n{1..4}, each of which would be read as a single name.
+
+        Imported clusters are exempt, because their names may contain anything.
+        """
+        is_handwritten = not (self.description or "").startswith("Imported from")
+        for group in self.nodes if is_handwritten else ():
             if other := re.search(r"[;，、](?= ?[^\W_])|\{\d+\.\.\d+\}", group.hosts or ""):
                 problem = f"found '{other[0]:.60}'; write a host list such as gpu[01-16],login1"
                 raise KeyProblem("nodes", problem)
         return self
 
     def written(self) -> dict[str, Any]:
-        """The keys and values of its file."""
+        """Return the contents of the cluster's file, without the keys that have their default."""
         return {"version": self.version} | self.model_dump(mode="json", exclude_defaults=True)
 
     def to_json(self) -> str:
+        """Return the contents of the cluster's file as JSON.
+
+        Example:
+            >>> '"count": 4' in simmodel.Cluster(nodes=[{"count": 4}]).to_json()
+            True
+        """
         return json.dumps(self.written(), indent=1)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each group of nodes."""
+        """Return a pandas DataFrame with one row per type of node.
+
+        Example:
+            >>> simmodel.Cluster(nodes=[{"cores": 8}, {"cores": 64}]).to_frame()["cores"].tolist()
+            [8, 64]
+        """
         import pandas as pd
 
         return pd.DataFrame(map(vars, self.nodes))
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the cluster to a YAML file. An existing file is replaced only with `force`.
+
+        Example:
+            >>> cluster = simmodel.Cluster(nodes=[{"count": 2}], network={"bandwidth": "1 Gbit/s"})
+            >>> cluster.save("pair.yaml")
+            >>> simmodel.estimate("ring-shift", cluster="pair.yaml").placement
+            ['node0', 'node1']
+        """
         check_new(path, force)
         write_text(Path(path), to_yaml(self.written()))

@@ -1,4 +1,4 @@
-"""The errors that users see. Each is a whole message, and needs no traceback."""
+"""The errors that users see. Each carries a complete message, and needs no traceback."""
 
 from __future__ import annotations
 
@@ -6,18 +6,34 @@ import difflib
 from collections.abc import Iterable
 
 Key = tuple[str | int, ...]
-_COMPARED_NAMES = 2000
+"""The path to a value in a file, such as ("cluster", "nodes", 0)."""
+_MAX_COMPARED_NAMES = 2000
 
 
 class SimmodelError(Exception):
-    """Anything that simmodel reports on purpose."""
+    """The base class of all errors that simmodel raises on purpose.
+
+    Example:
+        >>> try:
+        ...     simmodel.estimate("missing.yaml")
+        ... except simmodel.SimmodelError as error:
+        ...     print(error)
+        there is no scenario file missing.yaml
+    """
 
 
 class InputError(SimmodelError):
     """A file, key or flag is wrong.
 
-    `where` is a file and line, or a flag. Code that sees only parsed values gives the `key`, and
-    the loader's `Origins.locating` fills in where that key was written.
+    `where` is a file and line, or a flag. Code that sees only parsed values sets `key` instead, and
+    `Origins.locating` fills in where that key was written.
+
+    Example:
+        >>> try:
+        ...     simmodel.estimate("lda", overrides={"workload.topics": "many"})
+        ... except simmodel.InputError as error:
+        ...     print(error.key, error.problem)
+        ('workload', 'topics') found 'many', expected something like 16 or 1e6
     """
 
     def __init__(self, problem: str, *, where: str | None = None, key: Key = ()) -> None:
@@ -32,25 +48,45 @@ class InputError(SimmodelError):
 
 
 class TooLargeError(InputError):
-    """The input is sound, but this machine lacks the memory for it."""
+    """The input is valid, but this machine does not have enough memory for it."""
 
 
 class RunError(SimmodelError):
-    """A simulation or a real run started and failed."""
+    """A simulation or a real run started and failed.
+
+    Example:
+        >>> try:
+        ...     result = simmodel.simulate("ring-shift")
+        ... except simmodel.RunError as error:
+        ...     print("The job failed:", error)
+    """
 
 
 class DeadlockError(RunError):
-    """Programs wait for each other. The message says who waits for what."""
+    """Workers wait for each other forever. The message says who waits for what.
+
+    Example:
+        >>> def program(worker):
+        ...     if worker.rank == 0:
+        ...         yield from worker.allreduce(1.0)
+        >>> job = {"workload": {"kind": "program"}, "strategy": {"workers": 2}}
+        >>> try:
+        ...     simmodel.simulate(job, program=program)
+        ... except simmodel.DeadlockError:
+        ...     print("only worker 0 called allreduce")
+        only worker 0 called allreduce
+    """
 
 
 def dotted(key: Key) -> str:
+    """Return a key as users write it, such as `cluster.nodes.0`."""
     return ".".join(map(str, key))
 
 
 def suggestion(found: str, known: Iterable[str]) -> str:
-    """A hint to end a message with: the nearest known name, or else the first few."""
+    """Return a hint for the end of a message: the closest known name, or else the first few."""
     names = list(known)
-    lowered = {name.lower(): name for name in names[:_COMPARED_NAMES]}
+    lowered = {name.lower(): name for name in names[:_MAX_COMPARED_NAMES]}
     if nearest := difflib.get_close_matches(found.lower()[:100], lowered, n=1, cutoff=0.7):
         return f"did you mean '{lowered[nearest[0]]}'?"
     if len(alike := [n for n in lowered if len(found) > 3 and n[:4] == found.lower()[:4]]) == 1:

@@ -1,4 +1,4 @@
-"""Reading users' files whatever their encoding or compression, and writing ours atomically."""
+"""Reading users' files in any encoding or compression, and writing files atomically."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from .units import show_bytes
 
 BLOCK_BYTES = 2**20
 _PIECE_BYTES = 2**17
-"""Small enough to stay in the processor's cache while it is decoded and checked."""
+"""Small enough to stay in the CPU cache while it is decoded and checked."""
 _MAX_EXPANSION, _FREE_EXPANSION_BYTES = 200, 100 * 10**6
 _MAX_LINE_BYTES = 100 * 10**6
 
 
-class _WithinLimits(io.RawIOBase):
-    """Unpacked content, which is refused as soon as it passes a limit."""
+class _LimitedStream(io.RawIOBase):
+    """Decompressed content, which raises an error as soon as it exceeds a size limit."""
 
     def __init__(self, path: Path, packed: BinaryIO, content: BinaryIO) -> None:
         self._path, self._packed, self._content = path, packed, content
@@ -40,27 +40,27 @@ class _WithinLimits(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             block = self._content.read(min(len(buffer), BLOCK_BYTES))
-        except Exception as error:  # each decompressor has its own
-            raise self._refusal(f"the file is damaged or cut short ({error})") from None
+        except Exception as error:  # each decompressor raises its own type
+            raise self._error(f"the file is damaged or cut short ({error})") from None
         self._size += len(block)
         self._is_text &= b"\0" not in block
         self._line_size = 0 if b"\n" in block or b"\r" in block else self._line_size + len(block)
         if self._is_text and self._line_size > _MAX_LINE_BYTES:
-            raise self._refusal(f"a line may hold {show_bytes(_MAX_LINE_BYTES)} at most")
+            raise self._error(f"a line may hold {show_bytes(_MAX_LINE_BYTES)} at most")
         packed_size = self._packed.tell() if self._packed.seekable() else self._size
         if self._size > max(_FREE_EXPANSION_BYTES, _MAX_EXPANSION * packed_size):
             problem = f"this unpacks to over {_MAX_EXPANSION} times its size"
-            raise self._refusal(f"{problem}; unpack it first if that is meant")
+            raise self._error(f"{problem}; if that is intended, unpack it first")
         buffer[: len(block)] = block
         return len(block)
 
-    def _refusal(self, problem: str) -> InputError:
+    def _error(self, problem: str) -> InputError:
         return InputError(problem, where=str(self._path))
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[io.BufferedReader]:
-    """A stream of the file's content. Its `peek` shows the first block, even of a pipe."""
+def open_decompressed(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file as a decompressed stream. `peek` returns its first block, even from a pipe."""
     with ExitStack() as stack:
         try:
             # Given a name, xopen would trust its ending more than the content.
@@ -70,11 +70,11 @@ def unpacked(path: Path) -> Iterator[io.BufferedReader]:
             raise InputError(f"there is no file {path}") from None
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
-        yield io.BufferedReader(_WithinLimits(path, packed, content), BLOCK_BYTES)
+        yield io.BufferedReader(_LimitedStream(path, packed, content), BLOCK_BYTES)
 
 
 def is_plain_file(path: Path, stream: io.BufferedReader) -> bool:
-    """Whether a stream that was not yet read is the file as it lies: not unpacked, and no pipe."""
+    """Return whether an unread stream is a regular, uncompressed file, and not a pipe."""
     if not path.is_file():
         return False
     with path.open("rb") as packed:
@@ -94,22 +94,24 @@ def _blocks(stream: io.BufferedReader, path: Path, limit_bytes: int | None) -> I
         yield block
 
 
-def rest_of(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
-    """All that is left in the stream of `path`. With no limit, as much as the memory holds."""
-    content = io.BytesIO()  # it grows in place, and gives up its buffer without a copy
+def read_rest(stream: io.BufferedReader, path: Path, limit_bytes: int | None = None) -> bytes:
+    """Return the remaining bytes of a stream. With no limit, they must fit in memory."""
+    content = io.BytesIO()  # it grows in place, and returns its buffer without a copy
     content.writelines(_blocks(stream, path, limit_bytes))
     return content.getvalue()
 
 
 def read_bytes(path: Path, limit_bytes: int | None = None) -> bytes:
-    with unpacked(path) as stream:
-        return rest_of(stream, path, limit_bytes)
+    """Return the decompressed content of a file."""
+    with open_decompressed(path) as stream:
+        return read_rest(stream, path, limit_bytes)
 
 
-def _recognized(content: bytes | bytearray) -> charset_normalizer.CharsetMatch:
-    """Judged by one character, all encodings look alike, so the first valid one is taken.
+def _detect_encoding(content: bytes | bytearray) -> charset_normalizer.CharsetMatch:
+    """Return the first encoding in which `content` is valid.
 
-    Judged by more, a lone × in UTF-8 passes for two letters of Windows-1252.
+    A sample of one character turns the library's guessing off. With a larger sample, it would take
+    a lone × in UTF-8 for two letters of Windows-1252.
     """
     return charset_normalizer.from_bytes(
         content,
@@ -122,13 +124,13 @@ def _recognized(content: bytes | bytearray) -> charset_normalizer.CharsetMatch:
 
 
 def _encoding_of(sample: bytes | bytearray) -> str:
-    """The name of a codec that also drops a byte-order mark."""
-    encoding = _recognized(sample).encoding
+    """Return the name of a codec that decodes `sample` and drops a byte-order mark."""
+    encoding = _detect_encoding(sample).encoding
     return "utf_8_sig" if encoding in ("ascii", "utf_8") else encoding
 
 
 def require_text(text: str, path: Path, first_line: int = 1) -> str:
-    """Parsers take a zero byte for the end of a number or a line, so none may reach them."""
+    """Refuse text with a zero byte, which parsers would take for the end of a number or line."""
     if (zero := text.find("\0")) >= 0:
         problem = "found a zero byte, so the file is damaged, cut short or not a text file; unpack "
         problem += "an archive, export a workbook as CSV, and save text as UTF-8"
@@ -137,14 +139,17 @@ def require_text(text: str, path: Path, first_line: int = 1) -> str:
     return text
 
 
-def as_text(content: bytes, path: Path) -> str:
-    """With no byte-order mark, and with plain line ends."""
+def decode_text(content: bytes, path: Path) -> str:
+    """Decode `content`, drop any byte-order mark, and normalize the line ends."""
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-    return require_text(line_ends.decode(str(_recognized(content)), final=True), path)
+    return require_text(line_ends.decode(str(_detect_encoding(content)), final=True), path)
 
 
-def all_text(stream: io.BufferedReader, path: Path) -> list[str]:
-    """What `as_text` gives, in pieces of whole lines. Each takes the memory that its bytes had."""
+def decode_stream(stream: io.BufferedReader, path: Path) -> list[str]:
+    """Decode a whole stream like `decode_text`, into pieces of whole lines.
+
+    Each block of bytes is freed as it is decoded, so the file is in memory only once.
+    """
     blocks: deque[bytes] = deque()
     sample = bytearray()
     for block in _blocks(stream, path, None):
@@ -169,11 +174,11 @@ def all_text(stream: io.BufferedReader, path: Path) -> list[str]:
 
 
 def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tuple[int, str]]:
-    """Whole lines of about so many characters, each piece with the number of its first line."""
+    """Yield pieces of whole lines, of about `size` characters, with their first line's number."""
     is_packed = path.is_file() and not is_plain_file(path, stream)
     if is_packed and len(zlib.compress(stream.peek(), 1)) < BLOCK_BYTES // 20:
-        # Text so repetitive may pass a limit, which unpacking alone shows sooner than parsing.
-        with unpacked(path) as ahead:
+        # Such repetitive text may exceed a limit. Decompressing shows that sooner than parsing.
+        with open_decompressed(path) as ahead:
             for _ in range(2 * _FREE_EXPANSION_BYTES // BLOCK_BYTES):
                 ahead.read(BLOCK_BYTES)
     encoding = _encoding_of(stream.peek())
@@ -184,17 +189,20 @@ def text_pieces(stream: io.BufferedReader, path: Path, size: int) -> Iterator[tu
 
 
 def read_text(path: Path, limit_bytes: int | None = None) -> str:
-    return as_text(read_bytes(path, limit_bytes), path)
+    """Return the text of a file, in whatever encoding or compression it is."""
+    return decode_text(read_bytes(path, limit_bytes), path)
 
 
 def read_json(path: Path) -> Any:
+    """Return the value in a JSON file. NaN and Infinity are errors."""
+
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not a number")
 
     try:
         return json.loads(read_text(path), parse_constant=refuse)
     except json.JSONDecodeError as error:
-        hint = "; it may be cut short" * (error.pos >= len(error.doc.rstrip()))
+        hint = "; it may be cut short" if error.pos >= len(error.doc.rstrip()) else ""
         problem = f"not valid JSON: {error.msg}{hint}"
         raise InputError(problem, where=f"{path}:{error.lineno}") from None
     except (ValueError, RecursionError) as error:
@@ -202,12 +210,12 @@ def read_json(path: Path) -> Any:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout or a pipe, which is written to and never replaced."""
+    """Return whether `path` is a device or a pipe, which must be written to and never replaced."""
     return os.path.exists(path) and not path.is_file() and not path.is_dir()
 
 
 def check_writable(path: Path) -> None:
-    """Refuse an output file before the work that would fill it."""
+    """Refuse an output file that cannot be written, before the work for it is done."""
     if os.path.exists(path) and path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if not _is_stream(path):
@@ -215,7 +223,7 @@ def check_writable(path: Path) -> None:
 
 
 def check_writable_folder(folder: Path, output: Path) -> None:
-    """Refuse a folder that can be neither written nor made. The message names the `output`."""
+    """Refuse a folder that cannot be written to or created. The message names `output`."""
     folder = folder.absolute()
     nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
     if not nearest.is_dir():
@@ -226,7 +234,7 @@ def check_writable_folder(folder: Path, output: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream that becomes `path` whole, or not at all. A link stays a link."""
+    """Open a stream that replaces `path` atomically on success. A symbolic link is followed."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
@@ -248,7 +256,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def sync_folder(folder: Path) -> None:
-    """So that a new name outlasts a loss of power. Some file systems cannot do this."""
+    """Flush a folder's entries to disk, where the file system supports that."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -258,5 +266,6 @@ def sync_folder(folder: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file atomically with UTF-8 text."""
     with replacing(path) as stream:
         stream.write(text.encode())

@@ -1,4 +1,7 @@
-"""Arithmetic on quantities with units, such as `4 B * rows / workers`. It never runs as code."""
+"""Formulas over quantities with units, such as `4 B * rows / workers`.
+
+A formula is parsed with Python's grammar and evaluated here. It is never executed as code.
+"""
 
 from __future__ import annotations
 
@@ -15,35 +18,37 @@ from .errors import suggestion
 from .units import parse_bytes, parse_rate, parse_seconds, refuse_thousands_point
 
 Dimension = tuple[float, float]
-"""The powers of bytes and of seconds."""
+"""The exponents of bytes and of seconds."""
 PLAIN, SIZE, TIME, RATE = (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, -1.0)
 
-_LONGEST = 400
-_WORDS = {PLAIN: "a plain number", SIZE: "a size", TIME: "a time", RATE: "a rate"}
+_MAX_LENGTH = 400
+_DIMENSION_NAMES = {PLAIN: "a plain number", SIZE: "a size", TIME: "a time", RATE: "a rate"}
 _LITERAL = re.compile(
     r"(?<![\w.])((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)(?:\s*([^\W\d_]+(?:/s(?:ec)?\b)?))?"
 )
-_OF_ONE: dict[str, Callable[[Any], Any]] = {
+_UNARY_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log2": np.log2,
     "sqrt": np.sqrt,
     "ceil": np.ceil,
     "floor": np.floor,
 }
-_OF_MANY = {"min": np.minimum, "max": np.maximum}
-FUNCTIONS = (*_OF_ONE, *_OF_MANY)
-_OF_ALIKE = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mod: np.mod}
+_VARIADIC_FUNCTIONS = {"min": np.minimum, "max": np.maximum}
+FUNCTIONS = (*_UNARY_FUNCTIONS, *_VARIADIC_FUNCTIONS)
+_SAME_DIMENSION_OPERATORS = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mod: np.mod}
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """In bytes and seconds. The value is a number, or an array with one for each worker."""
+    """A value in bytes and seconds: a number, or an array with one number per worker."""
 
     value: Any
     dimension: Dimension = PLAIN
 
     @property
     def words(self) -> str:
-        return _WORDS.get(self.dimension, "bytes^{:g} × seconds^{:g}".format(*self.dimension))
+        return _DIMENSION_NAMES.get(
+            self.dimension, "bytes^{:g} × seconds^{:g}".format(*self.dimension)
+        )
 
 
 def _literal(number: str, unit: str | None) -> Quantity:
@@ -62,21 +67,23 @@ def _literal(number: str, unit: str | None) -> Quantity:
 
 @dataclass(frozen=True)
 class Formula:
+    """A parsed formula. Its literals are replaced in `tree` by the names in `literals`."""
+
     text: str
     tree: ast.expr
     literals: Mapping[str, Quantity]
 
     def of(self, names: Mapping[str, Quantity], wanted: Dimension | None = None) -> Quantity:
-        """A ValueError says what is wrong with it."""
+        """Evaluate the formula. Raise ValueError if that fails or its dimension is not `wanted`."""
         with np.errstate(all="ignore"):
-            found = self._value(self.tree, names)
+            found = self._evaluate(self.tree, names)
         if wanted is not None and found.dimension != wanted:
-            raise ValueError(f"'{self.text}' is {found.words}, expected {_WORDS[wanted]}")
+            raise ValueError(f"'{self.text}' is {found.words}, expected {_DIMENSION_NAMES[wanted]}")
         if not np.isfinite(found.value).all():
             raise ValueError(f"'{self.text}' is not a finite number here")
         return found
 
-    def _value(self, node: ast.expr, names: Mapping[str, Quantity]) -> Quantity:
+    def _evaluate(self, node: ast.expr, names: Mapping[str, Quantity]) -> Quantity:
         match node:
             case ast.Name(name) if name in self.literals:
                 return self.literals[name]
@@ -87,18 +94,24 @@ class Formula:
             case ast.Name(name):
                 raise ValueError(f"'{name}' has no value here; {suggestion(name, names)}")
             case ast.UnaryOp(ast.USub(), operand):
-                inner = self._value(operand, names)
+                inner = self._evaluate(operand, names)
                 return Quantity(-inner.value, inner.dimension)
             case ast.BinOp(left, operator, right):
-                return self._combined(self._value(left, names), operator, self._value(right, names))
+                return self._apply_operator(
+                    self._evaluate(left, names), operator, self._evaluate(right, names)
+                )
             case ast.Call(ast.Name(name), arguments, []):
-                return self._called(name.lower(), [self._value(each, names) for each in arguments])
-        raise ValueError(f"'{self.text}' may hold numbers, names, + - * / // % ^ and functions")
+                return self._call(name.lower(), [self._evaluate(each, names) for each in arguments])
+        raise ValueError(
+            f"'{self.text}' may hold only numbers, names, + - * / // % ^ and functions"
+        )
 
-    def _combined(self, left: Quantity, operator: ast.operator, right: Quantity) -> Quantity:
+    def _apply_operator(self, left: Quantity, operator: ast.operator, right: Quantity) -> Quantity:
         (size, time), (other_size, other_time) = left.dimension, right.dimension
-        if function := _OF_ALIKE.get(type(operator)):
-            return Quantity(function(left.value, right.value), self._alike([left, right]))
+        if function := _SAME_DIMENSION_OPERATORS.get(type(operator)):
+            return Quantity(
+                function(left.value, right.value), self._common_dimension([left, right])
+            )
         match operator:
             case ast.Mult():
                 return Quantity(left.value * right.value, (size + other_size, time + other_time))
@@ -108,41 +121,49 @@ class Formula:
                     divide(left.value, right.value), (size - other_size, time - other_time)
                 )
             case ast.Pow():
-                return Quantity(np.power(self._plain(left, "^"), self._plain(right, "^")))
+                return Quantity(
+                    np.power(self._dimensionless(left, "^"), self._dimensionless(right, "^"))
+                )
         raise ValueError(f"'{self.text}' may hold only the operators + - * / // % and ^")
 
-    def _called(self, name: str, arguments: list[Quantity]) -> Quantity:
-        if name in _OF_MANY and arguments:
+    def _call(self, name: str, arguments: list[Quantity]) -> Quantity:
+        if name in _VARIADIC_FUNCTIONS and arguments:
             values = (each.value for each in arguments)
-            return Quantity(functools.reduce(_OF_MANY[name], values), self._alike(arguments))
+            return Quantity(
+                functools.reduce(_VARIADIC_FUNCTIONS[name], values),
+                self._common_dimension(arguments),
+            )
         if name not in FUNCTIONS:
             raise ValueError(f"there is no function '{name}'; {suggestion(name, FUNCTIONS)}")
         if len(arguments) != 1:
             raise ValueError(f"in '{self.text}', {name} is given {len(arguments)} values")
-        return Quantity(_OF_ONE[name](self._plain(arguments[0], name)))
+        return Quantity(_UNARY_FUNCTIONS[name](self._dimensionless(arguments[0], name)))
 
-    def _alike(self, parts: list[Quantity]) -> Dimension:
+    def _common_dimension(self, parts: list[Quantity]) -> Dimension:
         for part in parts:
             if part.dimension != parts[0].dimension:
                 raise ValueError(f"'{self.text}' mixes {parts[0].words} with {part.words}")
         return parts[0].dimension
 
-    def _plain(self, part: Quantity, function: str) -> Any:
+    def _dimensionless(self, part: Quantity, function: str) -> Any:
         if part.dimension != PLAIN:
             raise ValueError(f"in '{self.text}', {function} needs a plain number, not {part.words}")
         return part.value
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
-        """Those that it may use: each as it is written, and in lower case."""
+        """The names in the formula, both as written and in lower case."""
         written = [node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)]
         return frozenset([*written, *map(str.lower, written)])
 
 
 @functools.lru_cache(maxsize=4096)
 def parse_formula(text: str) -> Formula:
-    if len(text) > _LONGEST:
-        raise ValueError(f"a formula has {_LONGEST} characters at most; name its parts under `let`")
+    """Parse a formula, or raise a ValueError with a message for the user."""
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(
+            f"a formula has {_MAX_LENGTH} characters at most; name its parts under `let`"
+        )
     if re.search(r"(?<![\w.])\d+,\d", text):
         hint = "use a point for decimals, and a space after a comma between values"
         raise ValueError(f"the comma in '{text}' is ambiguous; {hint}")
@@ -163,7 +184,7 @@ def parse_formula(text: str) -> Formula:
 
 
 def with_names(text: str, replacements: Mapping[str, str]) -> str:
-    """A formula's text with some names replaced. A unit that is spelled like one stays."""
+    """Return a formula's text with names replaced. Units with the same spelling are left alone."""
 
     def replaced(word: re.Match[str]) -> str:
         return replacements.get(word[0]) or replacements.get(word[0].lower(), word[0])
@@ -172,7 +193,7 @@ def with_names(text: str, replacements: Mapping[str, str]) -> str:
 
 
 def or_formula(parse: Callable[[object], Any]) -> Callable[[object], Any]:
-    """A parser that keeps a formula as its text, to be worked out when the workers are known."""
+    """Extend a parser to accept formulas, which stay text until the workers are known."""
 
     def either(value: object) -> Any:
         if isinstance(value, str) and re.search(r"^\s*[^\W\d]|[*/^×(]|[^eE\s]\s*[-+%]\s*\S", value):

@@ -1,4 +1,4 @@
-"""What this machine has, and whether a launcher started this process."""
+"""This machine's cores and memory, and this process's rank under an MPI or Slurm launcher."""
 
 from __future__ import annotations
 
@@ -26,40 +26,44 @@ _LAUNCHER_VARIABLES = (
 
 @dataclass(frozen=True)
 class Launch:
+    """A process's rank in a job that a launcher started, and the number of ranks."""
+
     rank: int
     size: int
     by_srun: bool = False
-    """Whether Slurm alone tells of it, and no MPI launcher."""
+    """Whether the rank comes from Slurm's variables only, and not from an MPI launcher's."""
 
 
 def launch() -> Launch | None:
-    """This process's place in the job that `mpiexec` or `srun` started, if any."""
+    """Return this process's rank under `mpiexec` or `srun`, or None without a launcher."""
     for rank, size in _LAUNCHER_VARIABLES:
         if os.environ.get(rank, "").isdecimal() and os.environ.get(size, "").isdecimal():
             found = Launch(int(os.environ[rank]), int(os.environ[size]), rank == "SLURM_PROCID")
-            # An interactive shell from `srun --pty` is a step of one task, and no MPI job.
+            # An interactive shell from `srun --pty` is a step of one task, not an MPI job.
             return None if found.by_srun and found.size == 1 else found
     return None
 
 
 def speaks() -> bool:
-    """Under a launcher every rank runs the command, and the first alone prints and saves."""
+    """Return whether this process prints and saves: it is rank 0, or there is no launcher."""
     place = launch()
     return place is None or place.rank == 0
 
 
 def usable_cores() -> set[int]:
+    """Return the numbers of the cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
 
 
 def local_cores() -> int:
+    """Return how many cores this process may run on."""
     return len(usable_cores())
 
 
-def _group_limits(root: Path) -> Iterator[int]:
-    """Of this process's control groups and those above them, as containers and Slurm set."""
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Yield the memory limits of this process's cgroups and their ancestors."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
@@ -73,28 +77,28 @@ def _group_limits(root: Path) -> Iterator[int]:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The machine's, or less under a container, a Slurm job or `ulimit`."""
+    """Return the machine's memory in bytes, or a lower limit from a cgroup or `ulimit`."""
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     own = [limit for limit in limits if limit != resource.RLIM_INFINITY]
-    return min([psutil.virtual_memory().total, *_group_limits(root), *own])
+    return min([psutil.virtual_memory().total, *_cgroup_limits(root), *own])
 
 
 def resident_bytes() -> int:
-    """The memory that this process holds now."""
+    """Return this process's resident memory."""
     return int(psutil.Process().memory_info().rss)
 
 
 class NeedsAllMemory(BaseException):
-    """A task fits the machine, but not its share of it. This is no error: it is run again alone."""
+    """A task exceeds its process's share of memory, but fits the machine. It is rerun alone."""
 
 
 @dataclass(frozen=True)
 class MemoryShare:
-    """Of one of several processes that were forked from one, and that work side by side."""
+    """Describes a pool of forked processes that run at once and share the machine's memory."""
 
     processes: int = 1
     inherited_bytes: int = 0
-    """What it had from its parent, which is in memory once for all of them."""
+    """The memory inherited from the parent, which counts once for all processes."""
 
 
 _share: ContextVar[MemoryShare | None] = ContextVar("share", default=None)
@@ -102,7 +106,7 @@ _share: ContextVar[MemoryShare | None] = ContextVar("share", default=None)
 
 @contextmanager
 def sharing_memory(share: MemoryShare) -> Iterator[None]:
-    """Within this, `require_memory` raises `NeedsAllMemory` beyond the process's share."""
+    """Make `require_memory` raise `NeedsAllMemory` when a task exceeds this process's share."""
     token = _share.set(share)
     try:
         yield
@@ -119,9 +123,9 @@ def require_memory(
     advice: str = "",
     held_bytes: int = 0,
 ) -> None:
-    """Refuse now what would otherwise end in swapping, or in the kernel killing the process.
+    """Refuse an allocation that would end in swapping or in an out-of-memory kill.
 
-    The need comes on top of `held_bytes`, which the process has already.
+    `needed_bytes` is in addition to `held_bytes`, which the process already has.
     """
     if (total := needed_bytes + held_bytes) > (usable := usable_memory()):
         allowed = usable < psutil.virtual_memory().total
@@ -136,6 +140,7 @@ def require_memory(
 
 
 def processor_name() -> str:
+    """Return the model name of this machine's CPU."""
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
@@ -145,7 +150,7 @@ def processor_name() -> str:
 
 @dataclass(frozen=True)
 class Seat:
-    """Where a process runs, and what it may use there."""
+    """The host that a process runs on, and the cores and memory that it may use there."""
 
     host: str
     processor: str
@@ -154,10 +159,12 @@ class Seat:
 
 
 def own_seat() -> Seat:
+    """Return the host and the resources of this process."""
     return Seat(platform.node(), processor_name(), frozenset(usable_cores()), usable_memory())
 
 
 def local_cluster() -> dict[str, Any]:
+    """Return the keys of the cluster `local`, which describes this machine."""
     memory = f"{psutil.virtual_memory().total // 2**20} MiB"
     node = {"name": "node", "count": 1, "cores": local_cores(), "memory": memory}
     return {"description": "This machine", "single_machine": True, "nodes": [node]}

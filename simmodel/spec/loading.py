@@ -1,4 +1,4 @@
-"""From a path, a name or a mapping, with overrides, to a checked scenario or cluster."""
+"""Loading a scenario or a cluster from a path, a bundled name or a mapping, with overrides."""
 
 from __future__ import annotations
 
@@ -20,18 +20,20 @@ from .yaml_files import Document, Origins, checked, read_document
 
 Source = str | Path | Mapping[str, Any] | Cluster
 Overrides = Mapping[str, Any]
-_IMPORTED = (".conf", ".xml", ".graphml", ".hostfile")
+_IMPORTABLE_SUFFIXES = (".conf", ".xml", ".graphml", ".hostfile")
 
 
 @dataclass(frozen=True)
 class LoadedScenario:
+    """A validated scenario, with the file and line of each of its keys."""
+
     name: str
     scenario: Scenario
     origins: Origins
 
 
-class _ClusterAlone(Section):
-    """Gives a cluster the same keys, in flags and errors, as it has inside a scenario."""
+class _ClusterOnly(Section):
+    """Wraps a cluster, so that flags and errors use the same keys as inside a scenario."""
 
     cluster: Cluster
 
@@ -39,9 +41,10 @@ class _ClusterAlone(Section):
 def load_scenario(
     source: Source, overrides: Overrides | None = None, cluster: Source | None = None
 ) -> LoadedScenario:
+    """Read and validate a scenario. A `cluster` replaces its own, and then `overrides` apply."""
     if not isinstance(source, str | Path | Mapping) or not isinstance(overrides or {}, Mapping):
         raise InputError(
-            "a scenario is a path, a bundled name or a mapping, and overrides a mapping"
+            "a scenario is a path, a bundled name or a mapping, and overrides must be a mapping"
         )
     if isinstance(source, Mapping):
         name, folder, document = "scenario", Path(), Document.given(source, "scenario")
@@ -54,12 +57,12 @@ def load_scenario(
     if "scenario" in document.value and "workload" not in document.value:
         problem = "this is a study, which `sweep` and `plan` take; give its scenario"
         raise InputError(problem, where=document.origins.of(()))
-    _anchor_files(document, folder)
+    _make_paths_absolute(document, folder)
     if cluster is not None:
         document.put(("cluster",), Document.given(cluster, "--cluster"))
-    _open_cluster(document, folder if cluster is None else Path())
+    _inline_cluster(document, folder if cluster is None else Path())
     _override(document, overrides or {}, folder)
-    _lower_kind(document)
+    _lowercase_kind(document)
     try:
         return LoadedScenario(name, checked(Scenario, document), document.origins)
     except InputError as error:
@@ -68,7 +71,7 @@ def load_scenario(
 
 
 def _with_hint(error: InputError, workload: object) -> str:
-    """For a key that belongs to another section, and for a misspelt `kind`."""
+    """Return the error's problem, with a hint if a key is misplaced or `kind` is misspelt."""
     if error.key == ("workload", "kind") and isinstance(workload, dict) and "kind" not in workload:
         typed = [key for key in workload if sorted(str(key)) == sorted("kind") or key == "type"]
         return error.problem + "".join(f"; '{key}' should be 'kind'" for key in typed[:1])
@@ -84,14 +87,15 @@ def _with_hint(error: InputError, workload: object) -> str:
 
 
 def load_cluster(source: Source, overrides: Overrides | None = None) -> tuple[Cluster, Origins]:
+    """Read and validate a cluster. Return it with the file and line of each of its keys."""
     document = Document.given({"cluster": source}, "--cluster")
-    _open_cluster(document, Path())
+    _inline_cluster(document, Path())
     _override(document, overrides or {}, Path())
-    return checked(_ClusterAlone, document).cluster, document.origins
+    return checked(_ClusterOnly, document).cluster, document.origins
 
 
 def _override(document: Document, overrides: Overrides, folder: Path) -> None:
-    """Options go first, so that explicit keys win; whole sections go before keys inside them."""
+    """Apply an option first, so that explicit keys win, and whole sections before their keys."""
     changes = dict(overrides)
     if (option := changes.pop("option", None)) is not None:
         for key, value in _option(document, str(option)).items():
@@ -112,12 +116,12 @@ def _option(document: Document, name: str) -> dict[str, Any]:
 
 def _set(document: Document, key: str, value: Document, folder: Path) -> None:
     document.put(tuple(key.split(".")), value)
-    _open_cluster(document, folder)
-    _anchor_files(document, folder)
+    _inline_cluster(document, folder)
+    _make_paths_absolute(document, folder)
 
 
-def _open_cluster(document: Document, folder: Path) -> None:
-    """Put a named cluster's content in place of its name."""
+def _inline_cluster(document: Document, folder: Path) -> None:
+    """Replace a cluster's name or path by its content."""
     name = document.value.get("cluster")
     if name is None or (isinstance(name, str) and name.lower() == "local"):
         document.put(("cluster",), Document.given(local_cluster(), "the local cluster"))
@@ -126,25 +130,25 @@ def _open_cluster(document: Document, folder: Path) -> None:
             path = find_file("cluster", name, folder)
         except InputError as error:
             raise InputError(error.problem, where=document.origins.of(("cluster",))) from None
-        if path.suffix.lower() in _IMPORTED:
+        if path.suffix.lower() in _IMPORTABLE_SUFFIXES:
             raise InputError(
-                "`simmodel import-cluster` makes a cluster file of this", where=str(path)
+                "convert this to a cluster file with `simmodel import-cluster`", where=str(path)
             )
         if "workload" in (described := read_document(path)).value:
             raise InputError(
-                "this is a scenario, and a cluster file belongs here", where=f"{path}:1"
+                "this is a scenario, but a cluster file is expected here", where=f"{path}:1"
             )
         document.put(("cluster",), described)
 
 
-def _lower_kind(document: Document) -> None:
-    """It chooses the schema, which then takes the other keywords in any letter case."""
+def _lowercase_kind(document: Document) -> None:
+    """`kind` selects the schema, so it must be in lower case before any schema reads it."""
     workload = document.value.get("workload")
     if isinstance(workload, dict) and isinstance(workload.get("kind"), str):
         workload["kind"] = workload["kind"].lower()
 
 
-def _anchor_files(document: Document, folder: Path) -> None:
+def _make_paths_absolute(document: Document, folder: Path) -> None:
     workload = document.value.get("workload")
     for key in FILE_KEYS:
         if isinstance(workload, dict) and isinstance(workload.get(key), str):

@@ -26,22 +26,23 @@ KINDS_OF_KEY: dict[str, tuple[NetworkKind, ...]] = {
     "links": ("graph",),
     "switches": ("graph",),
 }
+"""The kinds of network to which each optional key applies."""
 
 
 def _ratio(value: object) -> object:
-    """Oversubscription is usually written 4:1."""
+    """Accept the usual notation for oversubscription, such as 4:1."""
     return value.removesuffix(":1") if isinstance(value, str) else value
 
 
 class Link(Section):
-    """A cable. Either end may be a host list such as node[0-15], which gives one cable each."""
+    """A cable. Either end may be a host list such as node[0-15], for one cable per host."""
 
     between: tuple[Name, Name]
-    """Its two ends, each a node or a switch."""
+    """The two ends of the cable, each a node or a switch."""
     bandwidth: Rate | None = None
-    """Each way; by default the network's."""
+    """The bandwidth in each direction. The default is the network's `bandwidth`."""
     latency: Seconds | None = None
-    """By default the network's `link_latency`."""
+    """The cable's latency. The default is the network's `link_latency`."""
     duplex: Literal["full", "half"] = "full"
     """With `half`, the two directions share the bandwidth."""
 
@@ -50,27 +51,29 @@ class Switch(Section):
     """A limit on all the traffic that crosses one switch of a graph."""
 
     name: Name
-    """As `links` has it."""
+    """The switch's name, as used in `links`."""
     bandwidth: Rate
-    """Of all that crosses it."""
+    """The total bandwidth of all traffic through the switch."""
     latency: Seconds = 0.0
-    """Of crossing it."""
+    """The time to pass through the switch."""
 
 
 class DegradedLink(Section):
+    """A link that is slower than the network's description says."""
+
     between: tuple[Name, Name] | None = None
-    """Its two ends, each a node or a switch."""
+    """The two ends of the link, each a node or a switch."""
     node: Name | None = None
-    """Every link of this node."""
+    """A node whose links are all degraded, instead of `between`."""
     bandwidth: Rate | None = None
-    """In place of its own."""
+    """The link's degraded bandwidth."""
     capacity: Annotated[Share, Field(gt=0)] | None = None
-    """The share of its bandwidth that is left."""
+    """The fraction of the link's bandwidth that remains, instead of `bandwidth`."""
     latency: Seconds | None = None
-    """In place of its own."""
+    """The link's degraded latency."""
 
     @model_validator(mode="after")
-    def _says_where_and_what(self) -> Self:
+    def _check_keys(self) -> Self:
         self.require_one_of("between", "node")
         if self.latency is None or (self.bandwidth and self.capacity):
             self.require_one_of("bandwidth", "capacity", "latency")
@@ -78,63 +81,67 @@ class DegradedLink(Section):
 
 
 class BackgroundFlow(Section):
-    """Someone else's endless flow. It takes its fair share, up to `rate`."""
+    """An endless flow of another job. It takes its fair share of the links, up to `rate`."""
 
     source: Name
     """The node that sends."""
     destination: Name
     """The node that receives."""
     rate: Rate | None = None
-    """The most that it takes; by default there is no limit."""
+    """The flow's maximum rate. By default it is unlimited."""
 
 
 class WithinNode(Section):
+    """Communication between the workers of one node."""
+
     bandwidth: Rate = 10e9
-    """At which each worker sends."""
+    """The rate at which each worker sends to others on its node."""
     latency: Seconds = 0.0
-    """Of each message."""
+    """The latency of each message within a node."""
 
 
 class Network(Section):
+    """The topology, bandwidths and latencies of a cluster's network."""
+
     kind: NetworkKind = "star"
-    """Its topology."""
+    """The network's topology."""
     bandwidth: Rate | None = None
-    """Of each link, each way."""
+    """The bandwidth of each link, in each direction."""
     link_latency: Seconds = 0.0
-    """Of each link. Two nodes of a star are two links apart."""
+    """The latency of each link. A message between two nodes of a star crosses two links."""
     price_per_port_hour: Number | None = None
-    """For each node in use."""
+    """The network's price per hour for each node in use."""
     nodes_per_switch: _Ports | None = None
-    """Of a tree, a fat tree or a dragonfly."""
+    """The number of nodes on each leaf switch of a tree, a fat tree or a dragonfly."""
     uplink: Rate | None = None
-    """Of a cable between switches; by default `bandwidth`."""
+    """The bandwidth of a cable between two switches. The default is `bandwidth`."""
     oversubscription: Annotated[Positive, BeforeValidator(_ratio)] = 1.0
-    """Of a fat tree's leaves, such as 4 or 4:1."""
+    """The ratio of downlink to uplink bandwidth at a fat tree's leaves, such as 4 or 4:1."""
     switches_per_pod: _Ports | None = None
-    """Gives a fat tree a third level."""
+    """The number of leaf switches per pod. Setting it gives a fat tree a third level."""
     routing: Literal["ecmp", "destination"] = "ecmp"
-    """A fat tree hashes each pair of nodes to a path, or takes it from the destination."""
+    """How a fat tree picks a path: by a hash of both nodes (`ecmp`), or by the destination."""
     dimensions: Annotated[tuple[Count, ...], Field(min_length=1, max_length=8)] | None = None
-    """Of a torus; by default the most cubic."""
+    """The number of nodes along each axis of a torus. The default is the nearest to a cube."""
     switches_per_group: _Ports | None = None
-    """Of a dragonfly; by default balanced."""
+    """The number of switches in each group of a dragonfly. The default is a balanced design."""
     global_link: Rate | None = None
     """The bandwidth of the cable between two groups of a dragonfly."""
     global_latency: Seconds | None = None
-    """Of that cable."""
+    """The latency of the cable between two groups of a dragonfly."""
     links: tuple[Link, ...] = ()
-    """A graph's cables. A name that is no node is a switch."""
+    """The cables of a `graph`. Any name that is not a node's is a switch."""
     switches: tuple[Switch, ...] = ()
-    """Limits of a graph's switches."""
+    """The bandwidth limits and latencies of a `graph`'s switches."""
     within_node: WithinNode | None = None
-    """The channel between the workers of one node."""
+    """The bandwidth and latency between the workers of one node."""
     degraded: tuple[DegradedLink, ...] = ()
-    """Links that are worse than the others."""
+    """Links with less bandwidth or more latency than the others."""
     background: tuple[BackgroundFlow, ...] = ()
-    """Other people's traffic."""
+    """Traffic of other jobs that competes for the links."""
 
     @model_validator(mode="after")
-    def _has_what_its_kind_needs(self) -> Self:
+    def _check_required_keys(self) -> Self:
         if self.kind == "tree" and self.nodes_per_switch is None:
             raise KeyProblem("nodes_per_switch", "a tree needs this key")
         if self.kind == "graph" and not self.links:
@@ -142,7 +149,7 @@ class Network(Section):
         return self
 
     def idle_keys(self) -> list[str]:
-        """Keys that are set, but belong to another kind of network."""
+        """Return the keys that are set, but that this kind of network ignores."""
         return [
             key
             for key, kinds in KINDS_OF_KEY.items()

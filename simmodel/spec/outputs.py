@@ -1,19 +1,19 @@
-"""One command at a time owns an output folder, and replaces nothing there unless it is forced.
+"""Output folders: locked by one command at a time, and updated atomically even across a kill.
 
-Replace several files of a folder together or not at all, even if the process is killed.
+An existing file is replaced only with `--force`.
 
-A file system renames one name at a time. So, for a moment, each name becomes a symbolic link that
-leads through one switch, and turning that switch is the commit:
+A file system renames one name at a time. To replace several files at once, each name briefly
+becomes a symbolic link that leads through one shared link. Redirecting that link is the commit:
 
     result.json -> .simmodel-saving/current/0
     model.npz   -> .simmodel-saving/current/1
     .simmodel-saving/current -> old, and then -> new
 
-Then each link gives way to the file that it leads to. That last step serves for a commit, for a
-rollback and for recovery after a kill, and any program that opens the names sees one whole set.
+Each link is then replaced by the file that it leads to. The same last step completes a commit, a
+rollback and the recovery after a kill, so any program that opens the names sees a consistent set.
 
-On a file system with no links, renaming `new` to `current` is the commit. The last file of the set
-is then absent while the others are moved, so a reader that starts from it never finds a mixed set.
+On a file system without links, the commit renames `new` to `current`. The last file of the set is
+absent while the others are moved, so a reader that starts from it never finds a mixed set.
 """
 
 from __future__ import annotations
@@ -37,20 +37,30 @@ from .host import speaks
 Content: TypeAlias = str | Callable[[BinaryIO], object] | None
 """A file's text, or a function that writes it. None removes the file."""
 
+T = TypeVar("T")
+
+LOCK_FILE = ".simmodel-lock"
 WORK_FOLDER = ".simmodel-saving"
 _NAMES, _OLD, _NEW, _CURRENT = "names", "old", "new", "current"
-_NO_LINKS = {errno.EPERM, errno.EACCES, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV, errno.EINVAL}
+_LINKS_UNSUPPORTED = {
+    errno.EPERM,
+    errno.EACCES,
+    errno.EOPNOTSUPP,
+    errno.ENOSYS,
+    errno.EXDEV,
+    errno.EINVAL,
+}
 
 
 def replace_together(folder: Path, files: Mapping[str, Content]) -> None:
-    """The names are relative to the folder, whose lock the caller holds."""
+    """Atomically replace files, named relative to `folder`. The caller holds its lock."""
     work = folder / WORK_FOLDER
     recover(folder)
     try:
         _stage(folder, files)
-        with _writing(folder):
+        with _reporting_errors(folder):
             if _prepare_links(folder, list(files)):
-                _switch(folder, list(files))
+                _commit(folder, list(files))
             else:
                 (work / _NEW).replace(work / _CURRENT)
             sync_folder(work)
@@ -62,7 +72,7 @@ def replace_together(folder: Path, files: Mapping[str, Content]) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _reporting_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -81,26 +91,26 @@ def _write(path: Path, content: Content) -> None:
 
 
 def _stage(folder: Path, files: Mapping[str, Content]) -> None:
-    """The copies go by number, so that no search for results finds them."""
+    """Write the new files under numbers, so that no search for result.json finds them."""
     work = folder / WORK_FOLDER
-    with _writing(folder):
+    with _reporting_errors(folder):
         (work / _NEW).mkdir(parents=True)
         _write(work / _NAMES, json.dumps({name: files[name] is not None for name in files}))
     for number, (name, content) in enumerate(files.items()):
-        with _writing(folder / name):
+        with _reporting_errors(folder / name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             _write(work / _NEW / str(number), content)
     sync_folder(work / _NEW)
 
 
-def _link_text(folder: Path, name: str, number: int) -> str:
-    """Relative, so that a copy of the folder is whole too."""
+def _link_target(folder: Path, name: str, number: int) -> str:
+    """Return a relative target, so that the link also works in a copy of the folder."""
     switched = folder.resolve() / WORK_FOLDER / _CURRENT / str(number)
     return os.path.relpath(switched, (folder / name).parent.resolve())
 
 
 def _prepare_links(folder: Path, names: list[str]) -> bool:
-    """Make every link within the work folder. False if the file system has no links."""
+    """Create all links inside the work folder. Return False if the file system has no links."""
     work = folder / WORK_FOLDER
     (work / _OLD).mkdir()
     try:
@@ -109,11 +119,11 @@ def _prepare_links(folder: Path, names: list[str]) -> bool:
                 (work / _OLD / str(number)).symlink_to(os.path.realpath(path))
             elif path.exists():
                 os.link(path, work / _OLD / str(number))
-            (work / f"link-{number}").symlink_to(_link_text(folder, name, number))
+            (work / f"link-{number}").symlink_to(_link_target(folder, name, number))
         (work / "next").symlink_to(_NEW)
         (work / _CURRENT).symlink_to(_OLD)
     except OSError as error:
-        if error.errno not in _NO_LINKS:
+        if error.errno not in _LINKS_UNSUPPORTED:
             raise
         return False
     for made in (work / _OLD, work, folder):
@@ -121,7 +131,7 @@ def _prepare_links(folder: Path, names: list[str]) -> bool:
     return True
 
 
-def _switch(folder: Path, names: list[str]) -> None:
+def _commit(folder: Path, names: list[str]) -> None:
     work = folder / WORK_FOLDER
     for number, name in enumerate(names):
         (work / f"link-{number}").replace(folder / name)
@@ -135,11 +145,11 @@ def _sync_parents(folder: Path, names: list[str]) -> None:
 
 
 def recover(folder: Path) -> None:
-    """Turn whichever set is current into plain files, and clear the work folder away."""
+    """Turn the current set, old or new, into regular files, and delete the work folder."""
     work = folder / WORK_FOLDER
     if not os.path.lexists(work):
         return
-    with _writing(folder):
+    with _reporting_errors(folder):
         if os.path.lexists(work / _CURRENT) and (work / _NAMES).exists():
             written = _read_names(work)
             (_replace_links if (work / _CURRENT).is_symlink() else _move_in)(folder, written)
@@ -149,7 +159,7 @@ def recover(folder: Path) -> None:
 
 
 def _read_names(work: Path) -> dict[str, bool]:
-    """Whether the new set has each name. No name may lead out of the folder."""
+    """Return whether the new set has each name. No name may lead out of the folder."""
     with suppress(ValueError):
         written = json.loads((work / _NAMES).read_bytes())
         if isinstance(written, dict) and not any(
@@ -161,10 +171,10 @@ def _read_names(work: Path) -> dict[str, bool]:
 
 def _replace_links(folder: Path, written: dict[str, bool]) -> None:
     for number, name in enumerate(written):
-        path, kept = folder / name, folder / WORK_FOLDER / _CURRENT / str(number)
-        if path.is_symlink() and str(path.readlink()) == _link_text(folder, name, number):
-            if os.path.lexists(kept):
-                kept.replace(path)
+        path, staged_file = folder / name, folder / WORK_FOLDER / _CURRENT / str(number)
+        if path.is_symlink() and str(path.readlink()) == _link_target(folder, name, number):
+            if os.path.lexists(staged_file):
+                staged_file.replace(path)
             else:
                 path.unlink()
 
@@ -173,16 +183,11 @@ def _move_in(folder: Path, written: dict[str, bool]) -> None:
     staged = [folder / WORK_FOLDER / _CURRENT / str(number) for number in range(len(written))]
     if staged[-1].exists():
         (folder / list(written)[-1]).unlink(missing_ok=True)
-    for kept, (name, is_written) in zip(staged, written.items(), strict=True):
+    for staged_file, (name, is_written) in zip(staged, written.items(), strict=True):
         if not is_written:
             (folder / name).unlink(missing_ok=True)
-        elif kept.exists():
-            shutil.move(kept, folder / name)  # a subfolder may be on another disk
-
-
-T = TypeVar("T")
-
-LOCK_FILE = ".simmodel-lock"
+        elif staged_file.exists():
+            shutil.move(staged_file, folder / name)  # a subfolder may be on another disk
 
 
 def _require_new(path: Path, force: bool, flag: str) -> None:
@@ -193,9 +198,9 @@ def _require_new(path: Path, force: bool, flag: str) -> None:
 
 
 def check_new(path: str | Path | None, force: bool, flag: str = "--out") -> None:
-    """Refuse a file that cannot be written or that exists, before the work that would fill it.
+    """Refuse an output file that exists or cannot be written, before the work for it is done.
 
-    Under a launcher the first rank alone looks, as it alone saves.
+    Under a launcher only rank 0 checks, because only rank 0 saves.
     """
     if path is not None and speaks():
         _require_new(Path(path), force, flag)
@@ -211,11 +216,11 @@ class OutputFolder:
         return os.path.lexists(self.path / name)
 
     def check_new(self, name: str, force: bool) -> None:
-        """Refuse a file that cannot be written, or that exists and is not forced."""
+        """Refuse a file that cannot be written, or that exists unless `force` is set."""
         _require_new(self.path / name, force, "--out")
 
     def replace(self, files: Mapping[str, Content], force: bool) -> None:
-        """Write these files together or not at all. The one that readers open first goes last."""
+        """Write these files atomically. The file that readers open first must come last."""
         changes = {name: new for name, new in files.items() if new is not None or self.has(name)}
         for name in changes:
             self.check_new(name, force)
@@ -224,26 +229,26 @@ class OutputFolder:
 
 @contextmanager
 def locked(folder: str | Path) -> Iterator[OutputFolder]:
-    """Own a folder, or refuse at once if another command does.
+    """Lock an output folder, or fail at once if another command holds it.
 
-    The system holds the lock, and lets go of it however this process ends. A save that was killed
-    is tidied up first. A folder that is made here and stays empty is removed again.
+    The operating system releases the lock however this process ends. An interrupted save is
+    recovered first. A folder that is created here and stays empty is removed again.
     """
     path = Path(folder)
     check_writable_folder(path, path)
     missing = [*itertools.takewhile(lambda each: not os.path.lexists(each), (path, *path.parents))]
     with ExitStack() as stack:
         for made in reversed(missing):
-            stack.callback(_ignoring_failure, made.rmdir)
+            stack.callback(_try_cleanup, made.rmdir)
         stack.enter_context(_lock(path))
         recover(path)
-        stack.callback(_ignoring_failure, lambda: recover(path))
+        stack.callback(_try_cleanup, lambda: recover(path))
         yield OutputFolder(path)
 
 
-def _ignoring_failure(tidy: Callable[[], object]) -> None:
+def _try_cleanup(cleanup: Callable[[], object]) -> None:
     with suppress(OSError, RunError):
-        tidy()
+        cleanup()
 
 
 @contextmanager
@@ -259,8 +264,8 @@ def _lock(folder: Path) -> Iterator[None]:
         except OSError as error:
             if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
                 raise
-            # This file system has no locks, so a file that names its owner stands for one.
-            _ignoring_failure(path.unlink)
+            # This file system has no locks, so fall back on a file that names its owner.
+            _try_cleanup(path.unlink)
             (lock := filelock.SoftFileLock(f"{path}-owner", blocking=False)).acquire()
     except filelock.Timeout:
         problem = f"{folder} is in use by another command; wait for it, or choose another folder"
@@ -270,13 +275,13 @@ def _lock(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        _ignoring_failure(path.unlink)  # while it is held, so that it is nobody else's yet
-        _ignoring_failure(lock.release)
+        _try_cleanup(path.unlink)  # before the release, so that no one else holds it yet
+        _try_cleanup(lock.release)
 
 
 @contextmanager
 def owning(out: str | Path | None) -> Iterator[OutputFolder | None]:
-    """Hold a command's `--out` for as long as it runs. Under a launcher the first rank does."""
+    """Lock a command's `--out` folder while it runs. Yield None without one, or on other ranks."""
     if out is None or not speaks():
         yield None
     else:
@@ -285,7 +290,7 @@ def owning(out: str | Path | None) -> Iterator[OutputFolder | None]:
 
 
 def read_together(path: Path, read: Callable[[], T]) -> T:
-    """Read a record and the files beside it, and again if a command replaced them meanwhile."""
+    """Call `read` for `path` and its companion files, and retry if they were replaced meanwhile."""
     if os.path.lexists(path.parent / WORK_FOLDER) and not os.path.exists(path):
         with suppress(SimmodelError), locked(path.parent):
             pass  # this completes a save that was killed
@@ -304,9 +309,9 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
-    """Wait for a turn in a cache, which unlike an output folder is shared by all commands."""
+    """Wait for an exclusive lock on a cache folder, which all commands share."""
     with ExitStack() as stack:
-        with suppress(OSError):  # whoever writes there says what is wrong
+        with suppress(OSError):  # the code that writes there reports the problem
             folder.mkdir(parents=True, exist_ok=True)
             stack.callback(os.close, held := os.open(folder, os.O_RDONLY))
             fcntl.flock(held, fcntl.LOCK_EX)

@@ -1,8 +1,6 @@
-"""The record that `simulate`, `estimate` and `run` all give, in seconds and bytes.
+"""The `Result` that `simulate`, `estimate` and `run` return, and how it is saved and loaded.
 
-What a result keeps of a watched run: its critical path, timeline and traffic, all bounded.
-
-What a prediction keeps of its what-if runs: the resource that limits the job, and why.
+All times are in seconds, and all sizes in bytes.
 """
 
 from __future__ import annotations
@@ -21,11 +19,20 @@ from .errors import InputError
 from .outputs import Content, OutputFolder, locked, read_together
 from .records import adapter, read_fields, record_of
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESULT_VERSION = 1
+RESULT_FILE, MODEL_FILE = "result.json", "model.npz"
+TABLE_FILE, BEST_FOLDER = "rows.csv", "best"
+BEST_FILE = f"{BEST_FOLDER}/{RESULT_FILE}"
+
+Source = Literal["simulated", "estimated", "measured"]
 Cause = Literal[
     "compute", "latency", "bandwidth", "contention", "messages", "overhead", "lock", "disk", "copy",
     "sleep", "serving",
 ]  # fmt: skip
-"""A simulation divides a message's time into the three after `compute`. A real run cannot."""
+"""A simulation splits a real run's `messages` into `latency`, `bandwidth` and `contention`."""
 
 CAUSE_WORDS: dict[Cause, str] = {
     "compute": "computing",
@@ -50,18 +57,20 @@ LETTERS = {
     "x": "device copy",
     ".": "idle",
 }
-"""Of a timeline."""
+"""The meaning of each letter in a timeline's rows."""
 
 
 @dataclass(frozen=True, slots=True)
 class PathPart:
+    """The time that the critical path spends on one cause."""
+
     cause: Cause
     seconds: float
 
 
 @dataclass(frozen=True, slots=True)
 class PathPlace:
-    """Where the path spends its time: a worker's kernel, the messages of a pair, a row's lock."""
+    """The critical path's time in one place, such as a kernel, a pair of workers or a lock."""
 
     what: str
     seconds: float
@@ -70,36 +79,36 @@ class PathPlace:
 
 @dataclass(frozen=True)
 class CriticalPath:
-    """The chain of operations, each waiting for the one before, that sets the run's length."""
+    """The chain of dependent operations that determines the length of a run."""
 
     seconds: float
-    """Of training that it covers, from the start. The parts add up to it."""
+    """The training time that the path covers, from the start. The parts add up to it."""
     iterations: int
-    """Whole ones in that time."""
+    """The number of complete iterations in that time."""
     parts: list[PathPart]
-    """The longest first, as are the places."""
+    """The time by cause. Parts and places are both sorted longest first."""
     places: list[PathPlace]
     messages: int
     workers: int
-    """That it passes through."""
+    """The number of workers that the path passes through."""
     summary: str
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """The start of training, in equal slices."""
+    """What each worker does at the start of training, in time slices of equal length."""
 
     seconds: float
     iteration_ends: list[float]
     workers: list[int]
-    """Of many, a sample that includes those most on the critical path."""
+    """The workers shown. With many, a sample that includes those most on the critical path."""
     rows: list[str]
-    """For each of them, one of LETTERS a slice; a capital where it is on the critical path."""
+    """One string per worker, with one of `LETTERS` per slice. Capitals mark the critical path."""
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """Bytes sent in training, from each row's workers to each column's."""
+    """The matrix of bytes sent in training, from each row's workers to each column's."""
 
     workers_per_row: int
     bytes: list[list[int]]
@@ -108,7 +117,7 @@ class Traffic:
 Resource = Literal[
     "compute", "servers", "bandwidth", "latency", "disk", "accelerator", "device_link"
 ]
-"""`compute` is the workers' cores, and `servers` those of the processes that only serve."""
+"""`compute` is the workers' cores, and `servers` is the cores of dedicated servers."""
 
 Reason = Literal["frequent_row", "locks", "uneven_work", "outside_kernels"]
 """Why a job gets less out of its resources than it could."""
@@ -116,31 +125,22 @@ Reason = Literal["frequent_row", "locks", "uneven_work", "outside_kernels"]
 
 @dataclass(frozen=True)
 class Limit:
-    """The resource whose doubling saves the most time in training."""
+    """The bottleneck: the resource whose doubling would save the most training time."""
 
     resource: Resource
     saving: float
-    """The share of `seconds` that its doubling saves."""
+    """The fraction of `seconds` that doubling the resource saves."""
     source: Literal["simulated", "estimated"]
     """Whether the what-ifs were simulations or closed forms."""
     reason: Reason | None = None
     row_share: float | None = None
-    """Where the reason is a frequent row, its share of all the work."""
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-RESULT_VERSION = 1
-RESULT_FILE, MODEL_FILE = "result.json", "model.npz"
-TABLE_FILE, BEST_FOLDER = "rows.csv", "best"
-BEST_FILE = f"{BEST_FOLDER}/{RESULT_FILE}"
-
-Source = Literal["simulated", "estimated", "measured"]
+    """If the reason is a frequent row, that row's fraction of all the work."""
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """The software, hosts and date that produced a record."""
+
     versions: dict[str, str]
     hosts: list[str]
     date: str
@@ -151,7 +151,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Phase:
-    """Bytes are those of all workers, and `compute_seconds` is their mean."""
+    """One phase of a job. Bytes are totals over the workers; `compute_seconds` is their mean."""
 
     seconds: float = 0.0
     bytes: int = 0
@@ -162,6 +162,8 @@ class Phase:
 
 @dataclass(frozen=True)
 class Phases:
+    """The phases of a job."""
+
     load: Phase
     train: Phase
     evaluate: Phase
@@ -170,7 +172,7 @@ class Phases:
 
 @dataclass(frozen=True)
 class NamedPhase:
-    """A part of training that a `steps` workload names: the workers' mean, and the longest."""
+    """The mean and the longest time that workers spend in a named phase of a `steps` workload."""
 
     name: str
     seconds: float
@@ -179,13 +181,15 @@ class NamedPhase:
 
 @dataclass(frozen=True, slots=True)
 class ThreadResult:
+    """The times of one thread of a worker."""
+
     compute_seconds: float
     lock_wait_seconds: float
 
 
 @dataclass(frozen=True, slots=True)
 class WorkerResult:
-    """The three kinds of seconds add up to `seconds`, when the worker ended its last iteration."""
+    """One worker's metrics. Compute, wait and lock wait add up to `seconds`, its finish time."""
 
     seconds: float
     compute_seconds: float
@@ -203,6 +207,8 @@ class WorkerResult:
 
 @dataclass(frozen=True, slots=True)
 class LockResult:
+    """The contention for the lock of one model row."""
+
     row: int
     acquisitions: int
     contended: int
@@ -211,7 +217,7 @@ class LockResult:
 
 @dataclass(frozen=True, slots=True)
 class LinkResult:
-    """One direction of a cable. From a switch to itself is its backplane."""
+    """The traffic on one direction of a cable. A link from a switch to itself is its backplane."""
 
     source: str
     destination: str
@@ -221,13 +227,17 @@ class LinkResult:
 
 @dataclass(frozen=True, slots=True)
 class FlowResult:
+    """The outcome of one flow of a `traffic` workload."""
+
     finish_seconds: float
 
 
 @dataclass(frozen=True)
 class Interval:
-    """A 95% interval for `seconds`: Student's over the replications, widened in a prediction by
-    the calibration's uncertainty."""
+    """A 95% interval for `seconds`, from Student's t over the replications.
+
+    In a prediction, the calibration's uncertainty widens it.
+    """
 
     low_seconds: float
     high_seconds: float
@@ -236,11 +246,11 @@ class Interval:
 
 @dataclass(frozen=True)
 class Dependency:
-    """How much of the model a worker needs at one sync."""
+    """How much of the model a worker needs at one synchronization."""
 
     density: float
     matrix: list[list[float]] | None
-    """For each worker, its share of each partition's rows. Null above 64 of either."""
+    """The fraction of each partition's rows that each worker needs. None above 64 of either."""
 
 
 @dataclass(frozen=True)
@@ -255,16 +265,16 @@ class Term:
 
 @dataclass(frozen=True, kw_only=True)
 class FailureOutlook:
-    """What node failures do to a predicted job. An interval is the work between checkpoints."""
+    """The expected effect of node failures. An interval is the work between two checkpoints."""
 
     mtbf_seconds: float
-    """Of all the nodes in use together."""
+    """The mean time between failures of all the nodes in use together."""
     expected_failures: float
     expected_seconds: float
     formula_seconds: float
-    """The same by Daly's formula, which takes failures to come at random."""
+    """The expected time by Daly's formula, which assumes exponentially distributed failures."""
     likely_within_seconds: float | None
-    """19 of 20 simulated runs end by then."""
+    """The time within which 95% of the simulated runs finish."""
     checkpoint_seconds: float
     interval_iterations: int
     interval_seconds: float
@@ -275,9 +285,20 @@ class FailureOutlook:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """The predicted or measured times, bytes and quality of one job.
+
+    Its attributes are the fields of result.json. `seconds` is the training time, and
+    `total_seconds` includes the other phases.
+
+    Example:
+        >>> result = simmodel.estimate("lda", overrides={"strategy.workers": 2})
+        >>> result.source, len(result.workers), result.seconds <= result.total_seconds
+        ('estimated', 2, True)
+    """
+
     version: int = RESULT_VERSION
     warning: str | None = None
-    """That training ended worse than it began, not finite, or all zero. Also the first note."""
+    """Set if training ended worse than it began, not finite or all zero. Also the first note."""
     source: Source
     name: str
     seconds: float
@@ -287,12 +308,12 @@ class Result:
     cost: float | None
     bottleneck: str
     limit: Limit | None = None
-    """What `bottleneck` says, as data. Null where no what-if could be tried, as in a real run."""
+    """The `bottleneck` as data. None if no what-if could be tried, as in a real run."""
     notes: list[str]
     quality: dict[str, float | None] | None = None
     target_reached: bool | None = None
     target_seconds: float | None = None
-    """When it was reached. Under model D, workers go on a little before they hear of it."""
+    """When the target was reached. Under model D, workers run on until they learn of it."""
     interval: Interval | None = None
     failures: FailureOutlook | None = None
     phases: Phases
@@ -300,7 +321,7 @@ class Result:
     terms: list[Term] = field(default_factory=list)
     curve: list[dict[str, int | float | None]] = field(default_factory=list)
     top_words: list[list[str]] = field(default_factory=list)
-    """Each topic's likeliest words, where a topic model was trained with a `vocabulary`."""
+    """Each topic's most likely words, if a topic model was trained with a `vocabulary`."""
     iteration_seconds: list[float]
     workers: list[WorkerResult]
     servers: list[WorkerResult] = field(default_factory=list)
@@ -313,13 +334,13 @@ class Result:
     critical_path: CriticalPath | None = None
     timeline: Timeline | None = None
     traffic: Traffic | None = None
-    """These three are null unless the run was watched."""
+    """This, `critical_path` and `timeline` are None unless the run was traced."""
     scenario: dict[str, Any]
     provenance: Provenance
     model: Annotated[Mapping[str, Any] | None, Field(exclude=True)] = field(
         default=None, repr=False
     )
-    """The trained arrays, which are saved apart."""
+    """The trained arrays by name. They are saved separately, in model.npz."""
     returned: Annotated[list[Any] | None, Field(exclude=True)] = None
     """What each worker of a user's program returned. It is not saved."""
 
@@ -329,10 +350,21 @@ class Result:
         return f"<Result {self.name}: {warning}{time}, {len(self.workers)} workers>"
 
     def to_json(self) -> str:
+        """Return the contents of result.json.
+
+        Example:
+            >>> '"source": "estimated"' in simmodel.estimate("lda").to_json()
+            True
+        """
         return adapter(Result).dump_json(self, indent=1).decode()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each worker."""
+        """Return a pandas DataFrame with one row per worker.
+
+        Example:
+            >>> simmodel.estimate("lda").to_frame().columns[:3].tolist()
+            ['node', 'seconds', 'compute_seconds']
+        """
         import pandas as pd
 
         frame = pd.DataFrame(map(asdict, self.workers)).drop(columns="threads")
@@ -340,7 +372,7 @@ class Result:
         return frame.rename_axis("worker")
 
     def files(self) -> dict[str, Content]:
-        """What `save` writes, by name."""
+        """Return the files that `save` writes, by name."""
         files: dict[str, Content] = {}
         if self.model is not None:
             arrays = {"version": RESULT_VERSION, **self.model}
@@ -348,13 +380,19 @@ class Result:
         return files | {RESULT_FILE: self.to_json() + "\n"}
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
-        """Save result.json and any model.npz, together or not at all."""
+        """Atomically write result.json and any model.npz. Replacing them needs `force`.
+
+        Example:
+            >>> simmodel.estimate("lda").save("estimate")
+            >>> simmodel.load_result("estimate").name
+            'lda'
+        """
         with locked(folder) as owned:
             save_record(owned, self.files(), force)
 
 
 def check_out(out: OutputFolder | None, trains: bool = False, force: bool = False) -> None:
-    """Refuse a folder that cannot take a record, before the work that would fill it."""
+    """Refuse a folder in which a record cannot be saved, before the work for it is done."""
     if out is not None:
         if not trains:
             require_no_model(out.path)
@@ -363,23 +401,23 @@ def check_out(out: OutputFolder | None, trains: bool = False, force: bool = Fals
 
 
 def require_no_model(folder: Path) -> None:
-    """Even `force` never leaves a trained model beside a result that is not its own."""
+    """Refuse, even with `force`, to leave a trained model beside another job's result."""
     if os.path.exists(folder / MODEL_FILE):
         problem = f"{folder} holds a trained model, and this would replace the result beside it"
         raise InputError(f"{problem}; choose another folder", where="--out")
 
 
 def save_record(out: OutputFolder, files: Mapping[str, Content], force: bool) -> None:
-    """Replace the folder's record by these files, and leave no part of the old one beside them."""
+    """Replace the record in a folder by these files, and remove what is left of the old one."""
     check_out(out, MODEL_FILE in files, force)
     if BEST_FILE in files:
         require_no_model(out.path / BEST_FOLDER)
-    outdated = dict.fromkeys(name for name in _parts_of_saved(out) if name not in files)
+    outdated = dict.fromkeys(name for name in _companion_files(out) if name not in files)
     out.replace(outdated | dict(files), force)
 
 
-def _parts_of_saved(out: OutputFolder) -> list[str]:
-    """The files that were saved with the sweep or the plan that the folder holds, if any."""
+def _companion_files(out: OutputFolder) -> list[str]:
+    """Return the files that were saved with the folder's sweep or plan, if it holds one."""
     kind = None
     if out.has(TABLE_FILE) or out.has(BEST_FILE):
         with suppress(InputError):
@@ -390,12 +428,18 @@ def _parts_of_saved(out: OutputFolder) -> list[str]:
 
 
 def record_file(saved: str | Path) -> Path:
-    """The result.json of a folder, or else the file that is named."""
+    """Return the result.json in `saved` if it is a folder, or else `saved` itself."""
     return Path(saved) / RESULT_FILE if Path(saved).is_dir() else Path(saved)
 
 
 def load_result(folder: str | Path) -> Result:
-    """From a folder that `--out` wrote, or its result.json."""
+    """Return a saved result and its model, given the `out` folder or its result.json.
+
+    Example:
+        >>> result = simmodel.estimate("lda", out="saved")
+        >>> simmodel.load_result("saved").seconds == result.seconds
+        True
+    """
     path = record_file(folder)
 
     def read() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The base of every mapping in a user's file: frozen, and closed to unknown keys."""
+"""The base class of the sections in users' files: immutable, and strict about unknown keys."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 class KeyProblem(ValueError):  # noqa: N818 - pydantic carries it; users never see the class
-    """Raised by a section's check to blame one of its keys, and so that key's line."""
+    """Raised by a section's validator to point at one of its keys, and so at that key's line."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(problem)
@@ -22,12 +22,14 @@ class KeyProblem(ValueError):  # noqa: N818 - pydantic carries it; users never s
 
 
 class Section(BaseModel):
+    """A mapping in a user's file. The docstring of each field documents that key for users."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_as_the_schema_does(cls, value: Any) -> Any:
-        """Keys and keywords may have any letter case."""
+    def _normalize_case(cls, value: Any) -> Any:
+        """Accept keys and keywords in any letter case."""
         if not isinstance(value, Mapping):
             return value
         spellings, spelled = _spellings(cls), {}
@@ -42,6 +44,7 @@ class Section(BaseModel):
         return spelled
 
     def require_one_of(self, *keys: str) -> None:
+        """Raise an error unless exactly one of these keys is set."""
         given = [key for key in keys if getattr(self, key) is not None]
         if not given:
             raise ValueError("needs one of " + ", ".join(keys))
@@ -51,7 +54,7 @@ class Section(BaseModel):
             )
 
     def changed(self, key: str) -> bool:
-        """Whether a key differs from its default."""
+        """Return whether a key differs from its default."""
         return bool(getattr(self, key) != type(self).model_fields[key].default)
 
 
@@ -65,14 +68,14 @@ def _keywords(annotation: object) -> Iterator[str]:
 
 @functools.cache
 def _spellings(section: type[Section]) -> dict[str, tuple[str, dict[str, str]]]:
-    """Each key and its keywords, by their lower case."""
+    """Return each key and its keywords as the schema spells them, by their lower-case form."""
     return {
         key.lower(): (key, {word.lower(): word for word in _keywords(field.annotation)})
         for key, field in section.model_fields.items()
     }
 
 
-def _known_version(value: object) -> object:
+def _check_version(value: object) -> object:
     if str(value) not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
         raise ValueError(
             f"found {value!r}, and this simmodel reads version {FORMAT_VERSION}; "
@@ -81,9 +84,9 @@ def _known_version(value: object) -> object:
     return FORMAT_VERSION
 
 
-def _text(value: object) -> object:
+def _int_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-Version = Annotated[int, BeforeValidator(_known_version)]
-Name = Annotated[str, BeforeValidator(_text)]
+Version = Annotated[int, BeforeValidator(_check_version)]
+Name = Annotated[str, BeforeValidator(_int_as_text)]

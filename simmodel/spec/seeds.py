@@ -8,9 +8,10 @@ import numpy as np
 
 
 def generator(seed: int, purpose: str, *indices: int) -> np.random.Generator:
+    """Return the random generator of one stream, which `purpose` and `indices` identify."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *indices])
 
 
 def derived_seed(seed: int, purpose: str, *indices: int) -> int:
-    """A seed for a kernel's counter-based generator."""
+    """Return a stream's seed for the counter-based generator of the compiled kernels."""
     return int(generator(seed, purpose, *indices).integers(2**62))

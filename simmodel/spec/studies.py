@@ -1,6 +1,7 @@
-"""A study: a scenario, the keys to vary in it, and for a plan the goal.
+"""Studies: a scenario, the keys to vary in it, and the goal of a plan.
 
-`--set KEY=VALUE` and `--vary KEY=V1,V2…`, with ranges such as 2..512x2.
+A study comes from a file, from the flags `--set KEY=VALUE` and `--vary KEY=V1,V2…`, or from both.
+The values to vary may include ranges such as 2..512x2.
 """
 
 from __future__ import annotations
@@ -26,6 +27,12 @@ from .units import Positive, Seconds
 from .workloads import FILE_KEYS
 from .yaml_files import Document, Origins, checked, parse_value, read_document, to_yaml
 
+T = TypeVar("T")
+Variations = Mapping[str, Any]
+
+_PATH_KEYS = {"cluster", *(f"workload.{key}" for key in FILE_KEYS)}
+_NO_OPTION = ("none", "base")
+_CLUSTER_FLAG = Origins({(): "--cluster"})
 _MAX_POINTS = 100_000
 _RANGE = re.compile(r"(\d{1,18})\.\.(\d{1,18})(?:([x+])(\d{1,18}))?(?: +([A-Za-z%][\w/]*))?")
 _LIKE_A_RANGE = re.compile(r"[\d.]*\d\.\.|\d+-\d+$|\d+ ?[A-Za-z]+(/s)?\.\.\d")
@@ -40,11 +47,13 @@ def _key_and_text(argument: str, flag: str, example: str) -> tuple[str, str]:
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """Parse the arguments of `--set` into a value for each dotted key."""
     pairs = (_key_and_text(argument, "--set", "strategy.workers=4") for argument in arguments)
     return {key: parse_value(text, f"--set {key}") for key, text in pairs}
 
 
 def parse_variations(arguments: Iterable[str]) -> dict[str, list[Any]]:
+    """Parse the arguments of `--vary` into a list of values for each dotted key."""
     variations = {}
     for argument in arguments:
         key, text = _key_and_text(argument, "--vary", "strategy.workers=1,2,4")
@@ -55,33 +64,33 @@ def parse_variations(arguments: Iterable[str]) -> dict[str, list[Any]]:
 
 
 def values_of(given: object, where: str) -> list[Any]:
-    """From text as `--vary` takes it, from a collection, or from one value."""
+    """Return the values to try, given text as `--vary` takes it, a collection or one value."""
     if isinstance(given, str):
         if grouped := _THOUSANDS.search(given):
-            problem = f"commas part values here, so write {grouped[0]} without them"
+            problem = f"commas separate values here, so write {grouped[0]} without them"
             raise InputError(problem, where=where)
         given = parse_value(f"[{given}]", where)
     if isinstance(given, Mapping | BaseModel) or not isinstance(given, Iterable):
         given = [given]
-    spread = [_spread(item, where) for item in itertools.islice(given, _MAX_POINTS + 1)]
-    if not 0 < (count := sum(map(len, spread))) <= _MAX_POINTS:
+    expanded = [_expand_range(item, where) for item in itertools.islice(given, _MAX_POINTS + 1)]
+    if not 0 < (count := sum(map(len, expanded))) <= _MAX_POINTS:
         found = f"over {_MAX_POINTS:,}" if count else "no"
-        raise InputError(f"has {found} values; 1 to {_MAX_POINTS:,} work", where=where)
-    return [value for values in spread for value in values]
+        raise InputError(f"has {found} values, expected 1 to {_MAX_POINTS:,}", where=where)
+    return [value for values in expanded for value in values]
 
 
-def _spread(item: Any, where: str) -> Sequence[Any]:
-    """2..8 counts by one, 2..8+2 by two, and 2..8x2 doubles. A unit may follow."""
+def _expand_range(item: Any, where: str) -> Sequence[Any]:
+    """Expand a range: 2..8 counts by one, 2..8+2 by two, and 2..8x2 doubles. A unit may follow."""
     if not isinstance(item, str) or not _LIKE_A_RANGE.match(item):
         return [item]
     if not (match := _RANGE.fullmatch(item)):
         problem = f"found {item!r}, expected a range of whole numbers such as 2..8, 2..8+2 or "
         raise InputError(problem + "2..8x2, with any unit after a space", where=where)
-    numbers, unit = _numbers(match, where), match[5]
+    numbers, unit = _range_numbers(match, where), match[5]
     return [f"{number} {unit}" for number in numbers] if unit else numbers
 
 
-def _numbers(match: re.Match[str], where: str) -> Sequence[int]:
+def _range_numbers(match: re.Match[str], where: str) -> Sequence[int]:
     item = match[0]
     first, last, step = int(match[1]), int(match[2]), int(match[4] or 1)
     multiplies = match[3] == "x"
@@ -96,23 +105,17 @@ def _numbers(match: re.Match[str], where: str) -> Sequence[int]:
 
 
 def combinations(variations: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Return the settings of every point in the Cartesian product of the variations."""
     points = math.prod(map(len, variations.values()))
     if not 0 < points <= _MAX_POINTS:
-        raise InputError(f"gives {points:,} points; 1 to {_MAX_POINTS:,} work", where="--vary")
+        raise InputError(f"gives {points:,} points, expected 1 to {_MAX_POINTS:,}", where="--vary")
     return [dict(zip(variations, v, strict=True)) for v in itertools.product(*variations.values())]
 
 
 def case_name(scenario: str, settings: Mapping[str, Any]) -> str:
+    """Return a short name for one point, such as `lda workers=4`."""
     label = " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in settings.items())
     return f"{scenario} {label}".strip()
-
-
-T = TypeVar("T")
-
-Variations = Mapping[str, Any]
-_PATH_KEYS = {"cluster", *(f"workload.{key}" for key in FILE_KEYS)}
-_NO_OPTION = ("none", "base")
-_CLUSTER_FLAG = Origins({(): "--cluster"})
 
 
 def _objective(value: object) -> object:
@@ -120,50 +123,56 @@ def _objective(value: object) -> object:
 
 
 class Goal(Section):
+    """What a plan optimizes, and its constraints."""
+
     minimize: Annotated[Objective, BeforeValidator(_objective)] | None = None
-    """What `plan` makes least: seconds (the default) or cost."""
+    """What `plan` minimizes: `seconds` (the default) or `cost`."""
     deadline: Annotated[Seconds, Field(gt=0)] | None = None
-    """The most `total_seconds` that a plan may take."""
+    """The longest `total_seconds` that a plan may have."""
     budget: Positive | None = None
-    """The most that a plan may cost."""
+    """The highest cost that a plan may have."""
 
 
 class StudyFile(Goal):
+    """The schema of a study file."""
+
     version: Version = FORMAT_VERSION
-    """Of the file's format."""
+    """The version of the file format."""
     description: str | None = None
-    """A line for its readers."""
+    """A one-line description."""
     scenario: Any
-    """A path from this file, a bundled name, or a mapping."""
+    """The scenario to study: a path relative to this file, a bundled name, or its keys."""
     cluster: Any = None
-    """In place of the scenario's cluster."""
+    """A cluster to use instead of the scenario's."""
     set: dict[str, Any] = Field(default_factory=dict)
-    """Dotted keys with one value each, as `--set` takes them."""
+    """Dotted keys with one value for all points, as `--set` takes them."""
     vary: dict[str, Any] = Field(default_factory=dict)
-    """Dotted keys, each with a list of values and ranges."""
+    """Dotted keys to vary, each with a list of values and ranges."""
 
 
-def _anchored(key: str, value: T, folder: Path) -> T | str:
-    """A name that is no file there may be a bundled one."""
+def _absolute(key: str, value: T, folder: Path) -> T | str:
+    """Make the value of a path key absolute. A cluster that is not a file may be a bundled name."""
     if key not in _PATH_KEYS or not isinstance(value, str):
         return value
     path = folder / os.path.expanduser(value)
     return os.path.abspath(path) if key != "cluster" or os.path.exists(path) else value
 
 
-def _anchored_scenario(scenario: Any, folder: Path) -> Any:
+def _absolute_scenario(scenario: Any, folder: Path) -> Any:
     if not isinstance(scenario, Mapping):
-        return _anchored("cluster", scenario, folder)
-    anchored = {key: _anchored(key, value, folder) for key, value in scenario.items()}
+        return _absolute("cluster", scenario, folder)
+    anchored = {key: _absolute(key, value, folder) for key, value in scenario.items()}
     if isinstance(workload := scenario.get("workload"), Mapping):
         anchored["workload"] = {
-            k: _anchored(f"workload.{k}", v, folder) for k, v in workload.items()
+            k: _absolute(f"workload.{k}", v, folder) for k, v in workload.items()
         }
     return anchored
 
 
 @dataclass(frozen=True)
 class Study:
+    """A study file merged with the command's flags."""
+
     scenario: Any
     cluster: Any = None
     overrides: dict[str, Any] = field(default_factory=dict)
@@ -171,9 +180,9 @@ class Study:
     goal: Goal = field(default_factory=Goal)
     file: Path | None = None
     places: dict[str, str] = field(default_factory=dict)
-    """Where the keys that come from the file are written in it."""
+    """The file and line of each `set` or `vary` key that comes from the file."""
     origins: Origins = field(default_factory=Origins)
-    """Where the file's own `scenario` and `cluster`, and the keys inside them, are written."""
+    """The file and line of the file's `scenario` and `cluster`, and of the keys inside them."""
 
     @cached_property
     def name(self) -> str:
@@ -186,9 +195,10 @@ class Study:
 
     def _path(self, key: str, value: T) -> T | str:
         folder = self.file.parent if self.file and key in self.places else Path()
-        return _anchored(key, value, folder)
+        return _absolute(key, value, folder)
 
     def load(self, settings: Overrides) -> LoadedScenario:
+        """Return the scenario of the point with these settings."""
         changes = {key: self._path(key, v) for key, v in (self.overrides | dict(settings)).items()}
         try:
             try:
@@ -197,7 +207,7 @@ class Study:
                 if error.where != "--set option" or str(changes.pop("option")) not in _NO_OPTION:
                     raise
             else:
-                # What is set for all points is what a varied option starts from.
+                # A varied option wins over the keys that are set for all points.
                 own = loaded.scenario.options.get(str(settings.get("option")), {})
                 if not (replaced := own.keys() & self.overrides.keys()):
                     return replace(loaded, name=self.name)
@@ -207,7 +217,7 @@ class Study:
             raise self.placed(error) from None
 
     def placed(self, error: InputError) -> InputError:
-        """The loader takes every change for a `--set`, and the cluster for `--cluster`."""
+        """Point a loader's error, which blames `--set` or `--cluster`, at its real source."""
         written = {"scenario": ("scenario", *error.key), "--cluster": error.key or ("cluster",)}
         if error.where in written and (place := self.origins.of(written[error.where])):
             return InputError(error.problem, where=place, key=error.key)
@@ -222,11 +232,11 @@ class Study:
         return self.places.get(key, f"--vary {key}")
 
     def to_yaml(self) -> str:
-        """With whole paths, so that it works from any folder."""
+        """Return the study as a file with absolute paths, so that it works from any folder."""
         fields = {
             "version": FORMAT_VERSION,
-            "scenario": _anchored_scenario(self.scenario, Path()),
-            "cluster": _anchored("cluster", self.cluster, Path()),
+            "scenario": _absolute_scenario(self.scenario, Path()),
+            "cluster": _absolute("cluster", self.cluster, Path()),
             "set": {key: self._path(key, value) for key, value in self.overrides.items()},
             "vary": {key: [self._path(key, v) for v in each] for key, each in self.vary.items()},
         }
@@ -234,24 +244,21 @@ class Study:
         return to_yaml({key: value for key, value in fields.items() if value} | goal)
 
 
-def _plain(value: object) -> Any:
+def _to_builtin(value: object) -> Any:
     return Document.given(value, "").value
 
 
-def _written(source: Source) -> Study:
-    """From a study's file or mapping, or from a scenario alone."""
+def _read_study(source: Source) -> Study:
+    """Read a study from its file or mapping, or make one of a scenario alone."""
     if not isinstance(source, str | Path | Mapping):
         raise InputError("a scenario or a study is a path, a bundled name or a mapping")
     path = None if isinstance(source, Mapping) else find_file("scenario", source)
     document = read_document(path) if path else Document.given(source, "study")
     if "workload" in document.value or not {"scenario", "vary"} & document.value.keys():
-        return Study(_plain(source))
-    written, folder, at = (
-        checked(StudyFile, document),
-        Path(path or "x").parent,
-        document.origins.of,
-    )
-    scenario = _anchored_scenario(written.scenario, folder)
+        return Study(_to_builtin(source))
+    written, at = checked(StudyFile, document), document.origins.of
+    folder = path.parent if path else Path()
+    scenario = _absolute_scenario(written.scenario, folder)
     try:
         if not isinstance(scenario, str | Mapping):
             raise InputError("scenario takes a path, a bundled name or a mapping")
@@ -262,7 +269,7 @@ def _written(source: Source) -> Study:
     places = {key: str(at((part, key))) for part in ("set", "vary") for key in vars(written)[part]}
     return Study(
         scenario,
-        _anchored("cluster", written.cluster, folder),
+        _absolute("cluster", written.cluster, folder),
         written.set,
         {key: values_of(values, places[key]) for key, values in written.vary.items()},
         Goal.model_construct(None, **{key: vars(written)[key] for key in Goal.model_fields}),
@@ -272,7 +279,7 @@ def _written(source: Source) -> Study:
     )
 
 
-def _goal(written: Goal, flags: Mapping[str, object]) -> Goal:
+def _override_goal(written: Goal, flags: Mapping[str, object]) -> Goal:
     changes: dict[str, object] = {}
     for key, value in flags.items():
         if value is not None:
@@ -291,23 +298,23 @@ def load_study(
     cluster: Source | None = None,
     **goal: object,
 ) -> Study:
-    """What is given here wins over what a study's file says."""
+    """Read a study or a scenario. The other arguments override what its file says."""
     if not all(isinstance(each or {}, Mapping) for each in (vary, overrides)):
         raise InputError("vary and overrides are mappings from dotted keys")
-    study, fixed = _written(source), _plain(overrides or {})
-    varied = {key: _plain(values_of(v, f"--vary {key}")) for key, v in (vary or {}).items()}
+    study, fixed = _read_study(source), _to_builtin(overrides or {})
+    varied = {key: _to_builtin(values_of(v, f"--vary {key}")) for key, v in (vary or {}).items()}
     if both := fixed.keys() & varied.keys():
-        raise InputError("--set gives this key one value too", where=f"--vary {min(both)}")
+        raise InputError("this key is also given to --set", where=f"--vary {min(both)}")
 
     def kept(written: dict[str, T]) -> dict[str, T]:
         return {key: v for key, v in written.items() if key not in fixed and key not in varied}
 
     return replace(
         study,
-        cluster=study.cluster if cluster is None else _plain(cluster),
+        cluster=study.cluster if cluster is None else _to_builtin(cluster),
         overrides=kept(study.overrides) | fixed,
         vary=kept(study.vary) | varied,
-        goal=_goal(study.goal, goal),
+        goal=_override_goal(study.goal, goal),
         places=kept(study.places),
         origins=study.origins
         if cluster is None

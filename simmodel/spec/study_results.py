@@ -1,4 +1,4 @@
-"""The records that `sweep` and `plan` give, in seconds and bytes."""
+"""The records that `sweep` and `plan` return. Times are in seconds, and sizes in bytes."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Constraint = Literal["deadline", "budget", "memory", "target", "validity"]
 
 
 def setting_text(value: object) -> str:
-    """As it would be written after `--set KEY=`."""
+    """Return a value as a user would write it after `--set KEY=`."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
     if type(value) is int and value >= 10**6 and float(short := f"{value:.3g}") == value:
@@ -47,18 +47,27 @@ def setting_text(value: object) -> str:
 
 
 def brief_keys(keys: Sequence[str]) -> list[str]:
-    """Each cut to its last word, where that is no other's."""
+    """Shorten each dotted key to its last part, unless that would be ambiguous."""
     words = [key.rpartition(".")[2] for key in keys]
     return [word if words.count(word) == 1 else key for word, key in zip(words, keys, strict=True)]
 
 
 def show_cost(cost: float) -> str:
+    """Format a cost for people."""
     return f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One choice. Only a row that is `ok` has times and a cost; any other has a reason."""
+    """One point of a sweep or a plan.
+
+    A row whose `status` is `ok` has times and a cost. Any other row has a `reason`.
+
+    Example:
+        >>> row = simmodel.sweep("ring-shift", {"strategy.workers": [2]}).rows[0]
+        >>> row.settings, row.status, row.workers
+        ({'strategy.workers': 2}, 'ok', 2)
+    """
 
     settings: dict[str, Any]
     status: Status
@@ -69,10 +78,10 @@ class Row:
     feasible: bool | None = None
     """In a plan, whether it meets the deadline, the budget and the target."""
     nodes: int | None = None
-    """Those in use, servers' included."""
+    """The number of nodes in use, including those of servers."""
     workers: int | None = None
     strategy: str | None = None
-    """The model or scheme, as it was settled."""
+    """The model or scheme, after `auto` and defaults are resolved."""
     iterations: int | None = None
     target_reached: bool | None = None
     price_per_hour: float | None = None
@@ -82,7 +91,7 @@ class Row:
     lock_wait_seconds: float | None = None
     bytes_sent: int | None = None
     peak_memory_bytes: int | None = None
-    """Of the largest worker."""
+    """The peak memory of the worker that needs the most."""
     least_seconds: float | None = None
     """In a plan, the lower bound on `total_seconds`."""
     least_cost: float | None = None
@@ -90,44 +99,47 @@ class Row:
 
     @property
     def label(self) -> str:
+        """The row's settings as text, such as `strategy.workers=4`."""
         return ", ".join(f"{key}={setting_text(value)}" for key, value in self.settings.items())
 
 
 def is_unjudged(row: Row) -> bool:
-    """Whether a plan could not weigh it, for a fault in the input."""
+    """Return whether a plan could not evaluate a row because of a problem in the input."""
     return row.status == "invalid" or row.reason == NO_PRICES
 
 
 @dataclass(frozen=True)
 class Lever:
-    """What one improvement of the hardware would buy, at the same prices."""
+    """The time that one hardware upgrade would save, at unchanged prices."""
 
     name: LeverName
     change: str
-    """In words, such as "twice the bandwidth"."""
+    """The upgrade in words, such as "twice the bandwidth"."""
     total_seconds: float
     saving: float
-    """The share of the time that it saves."""
+    """The fraction of the time that the upgrade saves."""
     source: Source = "simulated"
-    """Where a simulation would be long, the ratio of two closed forms stands for it."""
+    """`estimated` if a simulation would take too long, and a ratio of closed forms was used."""
 
 
 @dataclass(frozen=True)
 class ScalingPoint:
+    """One point of a scaling curve."""
+
     workers: int
     nodes: int
     total_seconds: float
     cost: float | None
     speedup: float
-    """Work done in a second, over that of the first point."""
+    """The work done per second, relative to the first point."""
     efficiency: float
-    """The same for each worker."""
+    """The work done per second and worker, relative to the first point."""
     source: Source = "simulated"
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """The best choice on other numbers of workers: the same data, and the same for each worker."""
+    """The strong and weak scaling of a plan's best choice over the number of workers."""
 
     strong: list[ScalingPoint] = field(default_factory=list)
     weak: list[ScalingPoint] = field(default_factory=list)
@@ -135,13 +147,15 @@ class Scaling:
 
 @dataclass(frozen=True, kw_only=True)
 class _Rows:
+    """What sweeps and plans have in common."""
+
     version: int = RESULT_VERSION
     name: str
     varied: list[str]
     """The keys of each row's `settings`."""
     rows: list[Row]
     resumed: int = 0
-    """How many rows an earlier run had finished."""
+    """The number of rows that an earlier, interrupted command had finished."""
     notes: list[str]
     provenance: Provenance
 
@@ -149,6 +163,12 @@ class _Rows:
         return f"<{type(self).__name__} {self.name}: {len(self.rows)} rows>"
 
     def to_json(self) -> str:
+        """Return the contents of result.json.
+
+        Example:
+            >>> '"rows"' in simmodel.sweep("ring-shift", {"strategy.workers": [2]}).to_json()
+            True
+        """
         return adapter(type(self)).dump_json(self, indent=1).decode()
 
     def _columns(self) -> dict[str, list[Any]]:
@@ -160,53 +180,89 @@ class _Rows:
         return columns
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each choice, with a column for each varied key first."""
+        """Return a pandas DataFrame with one row per point. The varied keys come first.
+
+        Example:
+            >>> sweep = simmodel.sweep("ring-shift", {"strategy.workers": [2, 4]})
+            >>> sweep.to_frame()["strategy.workers"].tolist()
+            [2, 4]
+        """
         import pandas as pd
 
         return pd.DataFrame(self._columns())
 
     def to_csv(self) -> str:
+        """Return the same table as `to_frame`, as the contents of rows.csv.
+
+        Example:
+            >>> simmodel.sweep("ring-shift", {"strategy.workers": [2]}).to_csv()
+            'strategy.workers,status,reason,seconds,...'
+        """
         return to_csv(self._columns())
 
     def files(self) -> dict[str, Content]:
-        """What `save` writes, by name."""
+        """Return the files that `save` writes, by name."""
         return {TABLE_FILE: self.to_csv(), RESULT_FILE: self.to_json() + "\n"}
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
-        """Save the record and its table, together or not at all."""
+        """Atomically write result.json and rows.csv. Replacing them needs `force`.
+
+        Example:
+            >>> simmodel.sweep("ring-shift", {"strategy.workers": [2]}).save("sweep")
+            >>> simmodel.load_rows("sweep")
+            <Sweep ring-shift: 1 rows>
+        """
         with locked(folder) as owned:
             save_record(owned, self.files(), force)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Sweep(_Rows):
+    """The predictions for every combination of the varied keys, as `rows`.
+
+    Example:
+        >>> sweep = simmodel.sweep("ring-shift", {"strategy.workers": [2, 4]})
+        >>> [row.workers for row in sweep.rows]
+        [2, 4]
+    """
+
     kind: Literal["sweep"] = "sweep"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Plan(_Rows):
+    """The best choice for a goal, with the alternatives and the reasons for it.
+
+    Example:
+        >>> plan = simmodel.plan("ring-shift", {"strategy.workers": [2, 4]})
+        >>> plan.minimize, plan.best.settings
+        ('seconds', {'strategy.workers': 2})
+    """
+
     kind: Literal["plan"] = "plan"
     answer: str
-    """In words."""
+    """The recommendation in words."""
     minimize: Objective
     deadline_seconds: float | None
     budget: float | None
     best: Row | None
     runners_up: list[Row]
     frontier: list[Row]
-    """The choices that no other beats in both time and cost, fastest first, whatever the deadline
-    and budget. Without prices, nodes × time stands for cost."""
+    """The Pareto front of time and cost, fastest first, ignoring the deadline and the budget.
+
+    Without prices, nodes × time stands in for the cost.
+    """
     knee: Row | None
-    """Where more nodes stop paying. Null if they pay as far as the search went."""
+    """The choice beyond which more nodes gain little. None if the search found no such point."""
     closest: Row | None
-    """When nothing is feasible."""
+    """The choice that comes closest to the goal, if none is feasible."""
     binds: list[Constraint]
-    """What `closest` misses, or what rules out a better choice than `best`."""
+    """The constraints that `closest` misses, or that rule out a better choice than `best`."""
     sensitivity: list[Lever]
-    """Of `best`, or else of `closest`. The largest saving comes first."""
+    """Hardware upgrades for `best`, or else for `closest`, with the largest saving first."""
     scaling: Scaling
     result: Annotated[Result | None, Field(exclude=True)] = None
-    """The whole prediction of `best`, or else of `closest`, which is saved apart."""
+    """The full prediction for `best`, or else for `closest`. It is saved in the folder `best`."""
 
     def files(self) -> dict[str, Content]:
         best = self.result.files() if self.result else {}
@@ -214,7 +270,13 @@ class Plan(_Rows):
 
 
 def load_rows(folder: str | Path) -> Sweep | Plan:
-    """A sweep or a plan, from a folder that `--out` wrote, or its result.json."""
+    """Return a saved sweep or plan, given the `out` folder or its result.json.
+
+    Example:
+        >>> sweep = simmodel.sweep("ring-shift", {"strategy.workers": [2, 4]}, out="rows")
+        >>> simmodel.load_rows("rows").rows == sweep.rows
+        True
+    """
     path = record_file(folder)
     return read_together(path, lambda: _read_rows(path))
 

@@ -1,4 +1,4 @@
-"""Quantities with units: read from text, written back exactly, and shown to people."""
+"""Quantities with units: parsing them, writing them to files, and formatting them for people."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 _QUANTITY = re.compile(r"([-+]?(?:\d[\d_]*+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?)\s*+(.*)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:(?:[\s'’]\d{3})+|(?:,\d{3}){2,}|,\d{3}(?=\.\d))(?!\d)")
 _DECIMAL_COMMA = re.compile(r"^(?![1-9]\d{0,2},\d{3}(?!\d))([-+]?\d++),(?=\d)")
-"""Not that of 1,500, which is one and a half to some people."""
+"""Does not match 1,500, which may mean either 1.5 or 1500."""
 _DECIMAL = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "p": 10**15}
 _PREFIXES = _DECIMAL | {f"{letter}i": 1024**n for n, letter in enumerate("kmgtp", start=1)}
 _DATA_UNIT = re.compile(r"(?i)([kmgtp]i?)?(bytes?|bits?|b)(/s|/sec|ps)?")
@@ -31,12 +31,13 @@ _TIME_UNITS = {
     }.items()
     for unit in units.split()
 }
-_SHOWN_BYTES = {"PB": 1e15, "TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1.0}
-_SHOWN_RATES = {f"{p}bit/s": 10.0**n / 8 for p, n in {"T": 12, "G": 9, "M": 6, "k": 3}.items()}
-_SHOWN_TIMES = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_DISPLAY_BYTES = {"PB": 1e15, "TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1.0}
+_DISPLAY_RATES = {f"{p}bit/s": 10.0**n / 8 for p, n in {"T": 12, "G": 9, "M": 6, "k": 3}.items()}
+_DISPLAY_TIMES = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 def split_quantity(value: object, example: str) -> tuple[Decimal, str]:
+    """Return the number and the unit of a value. Errors show `example` as a valid one."""
     text = str(value).strip()
     plain = _DECIMAL_COMMA.sub(r"\1.", text)
     if grouped := _THOUSANDS.match(plain):
@@ -67,7 +68,7 @@ def refuse_thousands_point(value: object) -> None:
         raise ValueError(f"the point in '{value}' is ambiguous; write {match[1]} or {match[1]}000")
 
 
-def _data(value: object, *, per_second: bool) -> Decimal:
+def _parse_data(value: object, *, per_second: bool) -> Decimal:
     example = "'10 Gbit/s' or '70 MB/s'" if per_second else "'10 MB' or '4 GiB'"
     number, unit = _with_unit(value, example)
     match = _DATA_UNIT.fullmatch(unit.replace(" ", ""))
@@ -89,20 +90,22 @@ def _data(value: object, *, per_second: bool) -> Decimal:
 
 
 def parse_bytes(value: object) -> int:
-    if (size := round(_data(value, per_second=False))) > 2**53:
+    """Parse a size such as `10 MB` or `4 GiB` into bytes."""
+    if (size := round(_parse_data(value, per_second=False))) > 2**53:
         raise ValueError(f"'{value}' is too large; the limit is 9 PB")
     return size
 
 
 def parse_rate(value: object) -> float:
-    """Bytes a second."""
-    rate = float(_data(value, per_second=True))
+    """Parse a rate such as `10 Gbit/s` into bytes per second."""
+    rate = float(_parse_data(value, per_second=True))
     if rate < 1e-9:
-        raise ValueError(f"'{value}' carries nothing; a rate must be above zero")
+        raise ValueError(f"'{value}' is too small; a rate must be above zero")
     return rate
 
 
 def parse_seconds(value: object) -> float:
+    """Parse a time such as `10 ms` into seconds."""
     example = "'10 ms' or '2 h'"
     number, unit = _with_unit(value, example)
     if unit.lower() not in _TIME_UNITS:
@@ -111,19 +114,19 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_share(value: object) -> float:
-    """A share of a whole: 10% or 0.1."""
+    """Parse a fraction, written as 10% or 0.1."""
     number, unit = split_quantity(value, "10% or 0.1")
     if unit == "%":
         return float(number / 100)
     if unit:
         raise ValueError(f"found {value!r}, expected something like 10% or 0.1")
     if number > 1:
-        raise ValueError(f"{value} would be {float(number * 100):g}%; write '{value}%' if meant")
+        raise ValueError(f"{value} would be {float(number * 100):g}%; did you mean '{value}%'?")
     return float(number)
 
 
 def parse_count(value: object) -> int:
-    """A whole number, which may be written 50.5e6 or 1_000."""
+    """Parse a whole number, which may be written as 50.5e6 or 1_000."""
     number, unit = split_quantity(value, "16 or 1e6")
     if unit or number != number.to_integral_value():
         raise ValueError(f"found {value!r}, expected a whole number")
@@ -144,48 +147,54 @@ def _unit_for(value: float, units: Mapping[str, float]) -> str:
     return next((unit for unit, size in units.items() if value >= size * 0.9995), list(units)[-1])
 
 
-def _exact(value: float, units: Mapping[str, float]) -> str:
-    """Decimal arithmetic on the shortest repr, so that parsing gives `value` back."""
+def _format_exact(value: float, units: Mapping[str, float]) -> str:
+    """Use decimal arithmetic on the shortest repr, so that parsing returns `value` exactly."""
     unit = _unit_for(value, units) if value or "s" not in units else "s"
     number = Decimal(repr(value)) / Decimal(repr(units[unit]))
     return f"{number.normalize():f} {unit}"
 
 
 def write_bytes(value: int) -> str:
+    """Format a size for a file, without rounding."""
     for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if value % size == 0 and value % 1000:
             return f"{value // size} {unit}"
-    return _exact(value, _SHOWN_BYTES)
+    return _format_exact(value, _DISPLAY_BYTES)
 
 
 def write_rate(value: float) -> str:
-    return _exact(value, _SHOWN_RATES)
+    """Format bytes per second for a file, without rounding."""
+    return _format_exact(value, _DISPLAY_RATES)
 
 
 def write_seconds(value: float) -> str:
-    return _exact(value, _SHOWN_TIMES)
+    """Format a time for a file, without rounding."""
+    return _format_exact(value, _DISPLAY_TIMES)
 
 
-def _shown(value: float, units: Mapping[str, float]) -> str:
+def _format_rounded(value: float, units: Mapping[str, float]) -> str:
     unit = _unit_for(abs(value), units)
     number = value / units[unit]
     return f"{number:.3g} {unit}" if abs(number) < 999.5 else f"{number:,.0f} {unit}"
 
 
 def show_bytes(value: float) -> str:
-    return _shown(value, _SHOWN_BYTES)
+    """Format a size for people, to three digits."""
+    return _format_rounded(value, _DISPLAY_BYTES)
 
 
 def show_rate(value: float) -> str:
-    return _shown(value, _SHOWN_RATES)
+    """Format bytes per second for people, to three digits and in bits."""
+    return _format_rounded(value, _DISPLAY_RATES)
 
 
 def show_seconds(value: float) -> str:
+    """Format a time for people, to three digits."""
     if math.isclose(value, 0, abs_tol=1e-13):
         return "0 s"
     if abs(value) < 600:
-        return _shown(value, _SHOWN_TIMES)
-    return _shown(value, {"days": 86400.0, "h": 3600.0, "min": 60.0})
+        return _format_rounded(value, _DISPLAY_TIMES)
+    return _format_rounded(value, {"days": 86400.0, "h": 3600.0, "min": 60.0})
 
 
 Bytes = Annotated[int, BeforeValidator(parse_bytes), PlainSerializer(write_bytes)]
@@ -201,8 +210,9 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(parse_count)]
 Number = Annotated[float, BeforeValidator(_parse_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_parse_number)]
 Iterations = Annotated[int, Field(ge=1, le=10**7), BeforeValidator(parse_count)]
-"""A result lists the time of each."""
+"""Bounded, because a result lists the time of every iteration."""
 
 
 def counted(count: int | None, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    """Return a count with its noun, such as `1 node` or `1,024 nodes`."""
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

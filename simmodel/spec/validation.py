@@ -1,4 +1,4 @@
-"""The record that `validate` gives."""
+"""The record that `validate` returns: predictions compared with real runs."""
 
 from __future__ import annotations
 
@@ -17,22 +17,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Part:
+    """One predicted and measured quantity of a case, such as a phase's time."""
+
     predicted: float | None
-    """Null if the prediction leaves it out."""
+    """None if the prediction does not include this quantity."""
     measured: float
     error: float | None
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """How well the predictions order cases by their measured time."""
+
     pairs: int
-    """Of cases that do one job on one cluster, and whose measured times differ by over 10%."""
+    """The number of pairs of cases with one job and cluster, whose times differ by over 10%."""
     wrong: list[tuple[str, str]]
-    """The quicker and the slower of each such pair that was predicted the other way round."""
+    """The faster and the slower case of each pair that was predicted in the wrong order."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """The prediction and the measurement of one scenario."""
+
     name: str
     settings: dict[str, Any]
     predicted_seconds: float
@@ -40,15 +46,15 @@ class Case:
     error: float
     """(predicted − measured) / measured."""
     noise: float | None
-    """The median size of the same measure between two repeats of the run."""
+    """The median absolute relative difference between two repeats of the run."""
     low_seconds: float | None
     high_seconds: float | None
-    """The prediction's interval."""
+    """The upper end of the prediction's interval, whose lower end is `low_seconds`."""
     repeat_seconds: list[float]
     predicted_bytes: int
     measured_bytes: int
     parts: dict[str, Part]
-    """The phases beside training, a worker's mean time by kind, memory, and interface counters."""
+    """The phases other than training, mean worker times, memory, and network counters."""
 
     @property
     def within_interval(self) -> bool | None:
@@ -59,6 +65,14 @@ class Case:
 
 @dataclass(frozen=True, kw_only=True)
 class Validation:
+    """The errors of predictions against real runs, with one of `cases` for each scenario.
+
+    Example:
+        >>> validation = simmodel.validate("lda", max_error=0.2)  # doctest: +SKIP
+        >>> validation.passed, validation.cases[0].name  # doctest: +SKIP
+        (True, 'lda')
+    """
+
     version: int = RESULT_VERSION
     cases: list[Case]
     median_error: float
@@ -66,15 +80,26 @@ class Validation:
     median_noise: float | None
     ranking: Ranking
     passed: bool
-    """False if the worst error is over the bound that was asked for."""
+    """False if the worst error exceeds `max_error`."""
     notes: list[str]
     provenance: Provenance
 
     def to_json(self) -> str:
+        """Return the contents of result.json.
+
+        Example:
+            >>> '"worst_error"' in simmodel.validate("lda").to_json()  # doctest: +SKIP
+            True
+        """
         return json.dumps(asdict(self), indent=1, default=str)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each case."""
+        """Return a pandas DataFrame with one row per case.
+
+        Example:
+            >>> simmodel.validate("lda").to_frame()["name"].tolist()  # doctest: +SKIP
+            ['lda']
+        """
         import pandas as pd
 
         rows = [asdict(case) for case in self.cases]
@@ -83,15 +108,26 @@ class Validation:
         return pd.DataFrame(rows)
 
     def files(self) -> dict[str, Content]:
-        """What `save` writes, by name."""
+        """Return the files that `save` writes, by name."""
         return {RESULT_FILE: self.to_json() + "\n"}
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write result.json into a folder. Replacing it needs `force`.
+
+        Example:
+            >>> simmodel.validate("lda").save("checked")  # doctest: +SKIP
+        """
         with locked(folder) as owned:
             save_record(owned, self.files(), force)
 
 
 def load_validation(folder: str | Path) -> Validation:
-    """From a folder that `validate --out` wrote, or its result.json."""
+    """Return a saved validation, given the `out` folder or its result.json.
+
+    Example:
+        >>> validation = simmodel.validate("lda", out="checked")  # doctest: +SKIP
+        >>> simmodel.load_validation("checked").cases == validation.cases  # doctest: +SKIP
+        True
+    """
     path = record_file(folder)
     return record_of(Validation, RESULT_VERSION, read_fields(path), path)

@@ -1,11 +1,7 @@
-"""YAML text as plain values, with the line of each key, and within limits.
+"""Reading, validating and writing YAML files, with the file and line of every key for errors.
 
-ruamel.yaml parses, limits the nesting, merges `<<` and converts scalars. The checks here work on
-its tree of nodes, because its loaders write out merged keys before they can be counted.
-
-YAML as plain values that remember the file and line they came from.
-
-Checks a document against its schema, and words the first fault with its file and line.
+ruamel.yaml parses, limits the nesting, merges `<<` and converts scalars. The size checks here work
+on its node tree, because its loaders expand merged keys before they could be counted.
 """
 
 from __future__ import annotations
@@ -34,6 +30,9 @@ from .errors import InputError, Key, dotted
 from .files import read_text
 from .section import KeyProblem, Section
 
+S = TypeVar("S", bound=Section)
+
+_MAX_FILE_BYTES = 16 * 10**6
 _MAX_DEPTH = 40
 _MAX_ALIASED_CHARACTERS = 2_000_000
 _TOO_DEEP = f"values are nested more than {_MAX_DEPTH} deep, counting aliases"
@@ -41,14 +40,26 @@ _CLEARER_MESSAGES = {
     "maximum depth": _TOO_DEEP,
     "'\\t'": "not valid YAML: found a tab; YAML is indented with spaces",
     "'`'": "not valid YAML: found a backtick; remove any ``` lines that were copied with the text",
-    "another document": "not valid YAML: this --- starts a second document, and a file holds one",
+    "another document": "not valid YAML: this --- starts a second document; only one is allowed",
 }
-"""By a part of the library's own message."""
+"""Replacements for ruamel.yaml's messages, by a substring of the original."""
+_EXPECTED = {
+    "model_type": "keys with values",
+    "model_attributes_type": "keys with values",
+    "dict_type": "keys with values",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+"""What a message says was expected, by pydantic's type of error."""
+_LISTS_OF_ONE = (("cluster", "nodes"), ("cluster", "stragglers"))
+"""Lists whose only item may be written without the list. A dotted key may still index them."""
 _PLAIN_TAGS = (":int", ":float", ":bool", ":null")
-_OF_NAMES = ("options", "kernels", "devices")
+_CASE_SENSITIVE_MAPPINGS = ("options", "kernels", "devices")
 """Mappings whose keys are the user's own names."""
 _KEPT_AS_TEXT = re.compile(r"0\d+|[1-9]\d{0,2}\.000")
-"""As numbers, the name 007 would lose its zeros, and so would 50.000 meant as fifty thousand."""
+"""Stays text: as numbers, the name 007 and 50.000 (fifty thousand) would lose their zeros."""
 _INNER_BLANKS = re.compile(r"(?m)(?<=\S)[ \t]++|^[ \t]++(?=#|$)")
 
 # Between brackets a comma separates values, so a number that holds one would be read as two.
@@ -59,13 +70,13 @@ _SPLIT_IN_SPACED_LIST = re.compile(r"-?\d+,\d{3}(?!\d)|(?<!\d,)-?\d+,\d++(?!,\d)
 """In [1,500, 20] and [0,5, 1,5] the spaces show that some commas were not meant to separate."""
 
 
-def spelled_key(name: str, parent: Key) -> str:
-    """Keys may have any letter case."""
-    return name if parent and parent[-1] in _OF_NAMES else name.lower()
+def _normalize_key(name: str, parent: Key) -> str:
+    """Return a key in lower case, unless it is a name that the user chose."""
+    return name if parent and parent[-1] in _CASE_SENSITIVE_MAPPINGS else name.lower()
 
 
 def parse_yaml(text: str, name: str) -> tuple[Any, dict[Key, str]]:
-    """The value, and where each of its keys stands."""
+    """Return the value of a YAML text, and the file and line of each key in it."""
     # Editors and web pages leave tabs and no-break spaces that the parser would stop at.
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     if "\t" in text:
@@ -92,6 +103,8 @@ def parse_yaml(text: str, name: str) -> tuple[Any, dict[Key, str]]:
 
 
 class _Reader:
+    """Converts one YAML text to dicts, lists and scalars, and records each key's line."""
+
     def __init__(self, text: str, name: str) -> None:
         self._text, self._name = text, name
         self._yaml = YAML(typ="safe", pure=True)
@@ -110,13 +123,13 @@ class _Reader:
         return f"{self._name}:{node.start_mark.line + 1}"
 
     def _check(self, node: Node, key: Key) -> int:
-        """Check a node once. Return about how many characters it has with aliases written out."""
+        """Check a node once. Return its approximate length in characters with aliases expanded."""
         if len(key) > _MAX_DEPTH:
             raise InputError(_TOO_DEEP, where=self._place(node))
         if node in self._sizes:
             self._aliased_characters += self._sizes[node]
             if self._aliased_characters > _MAX_ALIASED_CHARACTERS:
-                problem = f"aliases stand for more than {_MAX_ALIASED_CHARACTERS:,} characters"
+                problem = f"aliases expand to more than {_MAX_ALIASED_CHARACTERS:,} characters"
                 raise InputError(f"{problem} in all", where=self._place(node))
             return self._sizes[node]
         if str(node.tag).startswith("!"):
@@ -147,9 +160,9 @@ class _Reader:
             if not isinstance(name_node, ScalarNode):
                 problem = "found a list or a mapping in place of a key; is this a template?"
                 raise InputError(problem, where=self._place(name_node), key=key)
-            name = spelled_key(name_node.value, key)
+            name = _normalize_key(name_node.value, key)
             if name in earlier:
-                problem = f"this key is repeated; it first stands at {self._place(earlier[name])}"
+                problem = f"this key is repeated; it first appears at {self._place(earlier[name])}"
                 raise InputError(problem, where=self._place(name_node), key=(*key, name))
             earlier[name] = name_node
             self._refuse_split_number(_SPLIT_IN_MAPPING, item, (*key, name))
@@ -157,7 +170,7 @@ class _Reader:
         return size
 
     def _refuse_split_number(self, split: re.Pattern[str], node: Node, key: Key) -> None:
-        """Refuse a value that is only the start of a number in the text."""
+        """Refuse a number such as 1,500 that YAML has split into two values at its comma."""
         number, end = split.match(self._text, node.start_mark.index), node.end_mark.index
         if number and number.end() > end and self._text[end] == ",":
             problem = f"the comma in '{number[0].strip():.40}' is ambiguous between brackets; "
@@ -172,16 +185,11 @@ class _Reader:
             return [self._value(item, (*key, n), item) for n, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             self._yaml.constructor.flatten_mapping(node)  # merged keys first, so that its own win
-            pairs = {spelled_key(pair[0].value, key): pair for pair in node.value}
+            pairs = {_normalize_key(pair[0].value, key): pair for pair in node.value}
             return {name: self._value(item, (*key, name), at) for name, (at, item) in pairs.items()}
         if str(node.tag).endswith(_PLAIN_TAGS) and not _KEPT_AS_TEXT.fullmatch(node.value):
             return self._yaml.constructor.construct_object(node)
         return node.value
-
-
-_MAX_FILE_BYTES = 16 * 10**6
-_LISTS_OF_ONE = (("cluster", "nodes"), ("cluster", "stragglers"))
-"""A file may give their only item bare, and a path may still number it."""
 
 
 @dataclass
@@ -191,17 +199,18 @@ class Origins:
     places: dict[Key, str] = field(default_factory=dict)
 
     def of(self, key: Key) -> str | None:
-        """A key that was never written gets the place of its nearest parent."""
+        """Return where `key` was written, or else where its nearest parent was."""
         parents = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[parent] for parent in parents if parent in self.places), None)
 
     def replaced(self, key: Key, part: Origins) -> Origins:
-        """These places, after the value at `key` was replaced by one that comes from `part`."""
+        """Return these origins, with those at and below `key` replaced by `part`."""
         kept = {old: at for old, at in self.places.items() if old[: len(key)] != key}
         return Origins(kept | {key + new: at for new, at in part.places.items()})
 
     @contextmanager
     def locating(self) -> Iterator[None]:
+        """Add the file and line to any `InputError` that has only a key."""
         try:
             yield
         except InputError as error:
@@ -212,15 +221,18 @@ class Origins:
 
 @dataclass
 class Document:
+    """A YAML value that is not yet validated, with the origin of each of its keys."""
+
     value: Any
     origins: Origins
 
     @classmethod
     def given(cls, value: object, place: str) -> Document:
-        return cls(_plain(value), Origins({(): place}))
+        """Wrap a value from Python or from a flag. All its keys have the origin `place`."""
+        return cls(_to_builtin(value), Origins({(): place}))
 
     def put(self, key: Key, part: Document) -> None:
-        """Set the value at `key`, making the mappings that lead to it. None removes it."""
+        """Set the value at `key`, creating the mappings that lead to it. None removes the key."""
         place = part.origins.of(())
         holder, path = self.value, list[str | int]()
         for depth, name in enumerate(key, start=1):
@@ -243,7 +255,7 @@ class Document:
 
 def _slot(holder: object, name: str | int, path: Key, place: str | None) -> str | int:
     if isinstance(holder, dict):
-        return spelled_key(str(name), path)
+        return _normalize_key(str(name), path)
     if not isinstance(holder, list):
         raise InputError(f"{dotted(path)} is {holder!r:.60}, and has no keys inside", where=place)
     if not re.fullmatch("[0-9]{1,9}", str(name)) or int(name) >= len(holder):
@@ -252,13 +264,13 @@ def _slot(holder: object, name: str | int, path: Key, place: str | None) -> str 
     return int(name)
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", exclude_defaults=True)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_builtin(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_to_builtin(item) for item in value]
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
         return value.tolist()
     return str(value) if isinstance(value, Path) else value
@@ -271,75 +283,65 @@ def _parse(text: str, name: str) -> Document:
 
 
 def read_document(path: Path) -> Document:
+    """Read a YAML file that holds a mapping."""
     parsed = _parse(read_text(path, _MAX_FILE_BYTES), str(path))
     if not isinstance(parsed.value, dict):
         found = "nothing" if parsed.value is None else f"{str(parsed.value)[:40]!r}"
         raise InputError(f"expected keys with values, found {found}", where=f"{path}:1")
-    return Document(_plain(parsed.value), Origins(dict(parsed.origins.places)))
+    return Document(_to_builtin(parsed.value), Origins(dict(parsed.origins.places)))
 
 
 def parse_value(text: str, flag: str) -> Any:
-    """A value from the command line, read as it would be in a file."""
+    """Parse a value from the command line as it would be parsed in a file."""
     try:
         return copy.deepcopy(_parse(text, flag).value)
     except InputError as error:
         raise InputError(error.problem, where=flag) from None
 
 
-def _sequence(representer: Any, items: list[Any]) -> Any:
-    """Sentences and mappings get a line each; short lists of values share one."""
+def _represent_list(representer: Any, items: list[Any]) -> Any:
+    """Write lists of short values on one line, and other lists with one item per line."""
     in_line = all(not isinstance(item, dict | list) and len(str(item)) < 40 for item in items)
     return representer.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=in_line)
 
 
 class _Representer(SafeRepresenter):
-    """A class of its own, since representers are registered on the class."""
+    """A private subclass, because ruamel.yaml registers representers on the class."""
 
 
-_Representer.add_representer(list, _sequence)
+_Representer.add_representer(list, _represent_list)
 
 
 def to_yaml(value: object) -> str:
+    """Return a value as YAML, with its keys in their order."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Representer = _Representer
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 400
     stream = io.StringIO()
-    yaml.dump(_plain(value), stream)
+    yaml.dump(_to_builtin(value), stream)
     return stream.getvalue()
 
 
-S = TypeVar("S", bound=Section)
-
-_EXPECTED = {
-    "model_type": "keys with values",
-    "model_attributes_type": "keys with values",
-    "dict_type": "keys with values",
-    "tuple_type": "a list",
-    "string_type": "text",
-    "bool_type": "true or false",
-    "bool_parsing": "true or false",
-}
-
-
 def checked(schema: type[S], document: Document) -> S:
+    """Validate a document, and raise its first problem as an `InputError` with file and line."""
     try:
         return schema.model_validate(document.value)
     except ValidationError as error:
-        fault = error.errors()[0]
-    key = _written_key(fault, document.value)
-    context = fault.get("ctx", {})
+        details = error.errors()[0]
+    key = _key_of(details, document.value)
+    context = details.get("ctx", {})
     if isinstance(cause := context.get("error"), KeyProblem):
         key += (cause.key,)
     elif "discriminator" in context:
         key += ("kind",)
-    raise InputError(_problem(fault), where=document.origins.of(key), key=key)
+    raise InputError(_problem(details), where=document.origins.of(key), key=key)
 
 
-def _written_key(fault: ErrorDetails, value: Any) -> Key:
-    """Pydantic's location, less the steps that name a branch of a union."""
+def _key_of(details: ErrorDetails, value: Any) -> Key:
+    """Return the key of a pydantic error, without the steps that name a branch of a union."""
     key: list[str | int] = []
-    steps = list(fault["loc"])
+    steps = list(details["loc"])
     if steps[:1] == ["workload"]:
         del steps[1:2]  # the kind, which may also be the name of a key
     for step in steps:
@@ -347,14 +349,14 @@ def _written_key(fault: ErrorDetails, value: Any) -> Key:
         if in_list or (isinstance(value, dict) and step in value):
             key.append(step)
             value = value[step]
-    if fault["type"] == "missing":
-        key.append(fault["loc"][-1])
+    if details["type"] == "missing":
+        key.append(details["loc"][-1])
     return tuple(key)
 
 
-def _problem(fault: ErrorDetails) -> str:
-    context, kind = fault.get("ctx", {}), fault["type"]
-    found = "nothing" if fault["input"] is None else f"{fault['input']!r:.60}"
+def _problem(details: ErrorDetails) -> str:
+    context, kind = details.get("ctx", {}), details["type"]
+    found = "nothing" if details["input"] is None else f"{details['input']!r:.60}"
     if "error" in context:
         return str(context["error"]).replace("found None", "found nothing")
     if kind in ("missing", "union_tag_not_found"):
@@ -366,5 +368,5 @@ def _problem(fault: ErrorDetails) -> str:
         bound = "at least {min_length}" if kind == "too_short" else "at most {max_length}"
         return f"found {found}, expected a list of {bound.format(**context)}"
     return f"found {found}, expected " + _EXPECTED.get(
-        kind, fault["msg"].removeprefix("Input should be ").replace("greater", "a value greater")
+        kind, details["msg"].removeprefix("Input should be ").replace("greater", "a value greater")
     ).replace("less", "a value less")

@@ -20,7 +20,7 @@ def test_blanks_in_a_host_list_are_no_part_of_a_name():
     ("nodes", "network", "strategy", "message"),
     [
         ([{"hosts": "n[0-999]x[0-9999]"}], {}, {}, "hosts: .* more than 1,048,576 names"),
-        ([{"hosts": "n[0-200000]"}], {}, {}, "one name may stand for 100,000"),
+        ([{"hosts": "n[0-200000]"}], {}, {}, "one pattern may expand to 100,000"),
         ([{"hosts": "n" * 256 + "[0-9]"}], {}, {}, "over 255 characters"),
         ([{"hosts": MILLION}] * 2, {}, {}, "nodes.1: a cluster may have 1,048,576 nodes"),
         ([{"hosts": "a b"}], {}, {}, "separate the names with commas"),

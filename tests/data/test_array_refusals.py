@@ -93,7 +93,7 @@ MATRICES = [
     ("i,j,k,value\n1,1,1,1\n", "are all ids; choose two, as in `columns: {row: 1, column: 2}`"),
     (saved(np.save, [[1, 2], [-3, 4]]), "the value at [1, 0] is -3"),
     (saved(np.save, np.array([[1, np.inf]], np.float16)), "the value at [0, 1] is inf"),
-    (saved(np.save, np.eye(9))[:-8], "not a whole .npy or .npz file"),
+    (saved(np.save, np.eye(9))[:-8], "not a valid .npy or .npz file"),
     (saved(np.save, np.array([[None]])), "allow_pickle"),
     (saved(np.save, [[1j]]), "expected real numbers, found complex128"),
     (saved(np.save, [1, 2]), "found the shape (2,)"),

@@ -178,7 +178,7 @@ def flipped(content):
     [
         ("worker1-iteration3.npz", flipped, "damaged .Bad CRC"),
         ("worker1-iteration3.npz", lambda content: content[:-99], "damaged"),
-        ("worker1-iteration3.npz", lambda content: content[:-4] + b"else", "by another run"),
+        ("worker1-iteration3.npz", lambda content: content[:-4] + b"else", "from different runs"),
         ("checkpoint.json", lambda content: content[:-9], "damaged .not valid JSON"),
         ("checkpoint.json", lambda content: b'{"version": 2}', "found version 2"),
         ("checkpoint.json", lambda content: b'{"version": 1}', "damaged .job: field required"),

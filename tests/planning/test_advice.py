@@ -46,7 +46,11 @@ def test_a_choice_that_misses_its_target_is_not_called_the_fastest(corpus, tmp_p
 
 @pytest.mark.parametrize(
     ("values", "cause"),
-    [("2-8", "such as 2..8"), ("1GB..8GB", "such as 2..8"), ("1,500,000", "commas part values")],
+    [
+        ("2-8", "such as 2..8"),
+        ("1GB..8GB", "such as 2..8"),
+        ("1,500,000", "commas separate values"),
+    ],
 )
 def test_values_that_are_written_in_another_way_are_refused(values, cause):
     with pytest.raises(simmodel.InputError, match=cause):

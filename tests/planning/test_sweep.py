@@ -81,7 +81,7 @@ def test_a_key_that_changes_nothing_gets_a_note():
         (["--vary", "strategy.workers=0.5..2"], "a range of whole numbers"),
         (["--vary", "strategy.workers="], "has no values"),
         (["--vary", "seed=1", "--vary", "seed=2"], "repeated"),
-        (["--vary", "seed=1,2", "--set", "seed=2"], "--set gives this key one value too"),
+        (["--vary", "seed=1,2", "--set", "seed=2"], "this key is also given to --set"),
         (["--vary", "seed=1..999", "--vary", "workload.topics=1..999"], "998,001 points"),
         (["--vary", "seed=1,2", "--set", "workload.topics=0"], "--set workload.topics"),
         (["--vary", "seed=1,2", "--set", "workload={kind: lda, topics: 2, data: no}"], "no file"),

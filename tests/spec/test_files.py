@@ -7,7 +7,14 @@ from xopen import xopen
 
 from simmodel import InputError
 from simmodel.spec import files
-from simmodel.spec.files import read_bytes, read_json, read_text, text_pieces, unpacked, write_text
+from simmodel.spec.files import (
+    open_decompressed,
+    read_bytes,
+    read_json,
+    read_text,
+    text_pieces,
+    write_text,
+)
 
 
 @pytest.fixture
@@ -16,7 +23,7 @@ def path(tmp_path):
 
 
 def pieces_of(path, size):
-    with unpacked(path) as stream:
+    with open_decompressed(path) as stream:
         return list(text_pieces(stream, path, size))
 
 

@@ -1,4 +1,4 @@
-"""Binary files: NumPy's .npy and .npz, the sparse arrays of SciPy, and Parquet."""
+"""Readers of binary files: NumPy's .npy and .npz, SciPy's sparse arrays, and Parquet."""
 
 from __future__ import annotations
 
@@ -7,47 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.archives import numpy_file
+from ...spec.archives import open_numpy_file
 from ...spec.arrays import Array, Floats
 from ..sparse import Entries
 from .contents import (
     Cells,
-    canonical,
-    first_bad,
+    canonical_entries,
+    first_invalid,
     require_dimensions,
     require_nonzero,
     value_problem,
 )
 from .source import Source
-from .table import Table, column_titles, require_room
+from .table import Table, column_titles, require_table_memory
 
 
 def read_numpy(source: Source) -> Entries | Floats:
-    with numpy_file(content := source.seekable(), source.path) as found:
+    """Read a dense array, or a sparse one that `scipy.sparse.save_npz` wrote."""
+    with open_numpy_file(content := source.seekable(), source.path) as found:
         if isinstance(found, np.ndarray) or len(found) == 1:
             return _dense(found if isinstance(found, np.ndarray) else found[min(found)], source)
         if "format" not in found:
             names = ", ".join(list(found)[:8]) or "nothing"
-            raise source.fault(f"expected one array or a sparse one of SciPy's, found {names}")
+            raise source.fault(f"expected one array or a SciPy sparse array, found {names}")
         from scipy import sparse  # slow to import
 
         require_dimensions(found["shape"].tolist(), source)
         if isinstance(content, io.BytesIO):
             content.seek(0)
         matrix: Any = sparse.load_npz(content)
-        if "indptr" in found:  # SciPy trusts the indices, and bad ones can end the process
+        if "indptr" in found:  # SciPy trusts the indices, and bad ones can crash the process
             if (np.diff(matrix.indptr) < 0).any():
                 raise ValueError("indptr does not rise from 0 to the number of entries")
             matrix.check_format(full_check=True)
         listed = matrix.tocoo()
     _require_values(listed.data, source, listed.coords)
-    return canonical(source, [Cells(listed.shape, listed.coords, listed.data)])
+    return canonical_entries(source, [Cells(listed.shape, listed.coords, listed.data)])
 
 
 def _require_values(values: Array, source: Source, indices: tuple[Array, ...] = ()) -> None:
     if values.dtype.kind not in "biuf":
         raise source.fault(f"expected real numbers, found {values.dtype}")
-    if (place := first_bad(values, source.purpose)) is not None:
+    if (place := first_invalid(values, source.purpose)) is not None:
         at = [each[place] for each in indices] or np.unravel_index(place, values.shape)
         name = f"the value at {list(map(int, at))}"
         raise source.fault(value_problem(name, float(values.flat[place])))
@@ -55,7 +56,7 @@ def _require_values(values: Array, source: Source, indices: tuple[Array, ...] = 
 
 
 def _dense(array: Array, source: Source) -> Floats:
-    """As float32 if it was saved so, and otherwise as float64."""
+    """Check a dense array. Return it as float32 if it was saved so, and otherwise as float64."""
     if array.ndim < 2:
         raise source.fault(f"expected two or more dimensions, found the shape {array.shape}")
     require_dimensions(array.shape, source)
@@ -65,13 +66,14 @@ def _dense(array: Array, source: Source) -> Floats:
 
 
 def read_parquet(source: Source) -> Table:
+    """Read a Parquet file as a table, with any named index as its first columns."""
     import pyarrow
     from pyarrow import parquet
 
     try:
         file = parquet.ParquetFile(source.seekable())
         cells = file.metadata.num_rows * file.metadata.num_columns
-        require_room(source, cells)
+        require_table_memory(source, cells)
         stored = file.schema_arrow.names
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         # pandas stores its index last, and writes it first in a CSV.

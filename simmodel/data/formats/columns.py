@@ -1,8 +1,7 @@
-"""Which columns of a table hold ids, values or labels, by the rules of docs/data.md.
+"""Decides which columns of a table hold ids, values and labels, and converts it to an array.
 
-A table that can mean two things is refused, with the key that settles it.
-
-The array that a table stands for: dense, or entries whose ids become indices.
+The result is a dense array, or entries whose ids are turned into indices. A table that could be
+read in two ways is refused, and the message names the key that would decide.
 """
 
 from __future__ import annotations
@@ -15,7 +14,7 @@ from ...spec.arrays import Array, Floats, Ints
 from ...spec.data import Columns
 from ...spec.errors import InputError
 from ..sparse import Entries
-from .contents import Cells, canonical, require_nonzero
+from .contents import Cells, canonical_entries, require_nonzero
 from .dialect import VALUE_NAME, is_word
 from .source import Purpose
 from .table import Table
@@ -30,15 +29,15 @@ _ID_NAME = re.compile(
     r"|.*[a-z]I[dD]"
 )
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|#")
-"""What pandas calls an index that it wrote and read back, and what people call row numbers."""
+"""The name of an index that pandas wrote and read back, or of a column of row numbers."""
 _LABEL_NAME = re.compile(r"(?i)(label|class|target|outcome|response|y)([ _.-]?id)?")
 _TIME = re.compile(r"\d{9,}(\.\d*)?|\d+[-/.]\d+[-/.]\d+.*")
 _NEGATIVE_OR_FRACTION = re.compile(r"-\d|\d*[.,]0*[1-9]|.*e-")
-_WIDEST_IN_DOUBT = 6
+_MAX_AMBIGUOUS_WIDTH = 6
 
 
-class Roles:
-    """Columns are given by their place from 0."""
+class ColumnRoles:
+    """Infers the role of each column of a table. Columns are numbered from 0."""
 
     def __init__(self, table: Table) -> None:
         self._table, self._source, self._keys = table, table.source, table.source.keys
@@ -67,12 +66,12 @@ class Roles:
     def _never_repeats(self, *columns: int) -> bool:
         return not self._table.frame.duplicated(list(columns)).any()
 
-    def _in_doubt(self, problem: str) -> InputError:
+    def _ambiguity(self, problem: str) -> InputError:
         return self._source.fault(problem, self._table.line_of(0))
 
     def _refuse_a_row_as_header(self) -> None:
-        """Where ids are text, a first row with no number in it looks like a header."""
-        table, kept = self._table, self._kept[:_WIDEST_IN_DOUBT]
+        """With text ids, a first row that has no number looks like a header. Refuse to guess."""
+        table, kept = self._table, self._kept[:_MAX_AMBIGUOUS_WIDTH]
         is_known = self._named(_ID_NAME, kept) or self._named(VALUE_NAME, kept)
         is_used = any(isinstance(each, str) for each in self._given.ids)
         if not table.header_line or self._keys.header or is_known or is_used:
@@ -84,7 +83,7 @@ class Roles:
             raise self._source.fault(problem + advice, table.header_line)
 
     def are_triplets(self) -> bool:
-        """Whether each row is an entry, with its ids and its value. If not, the table is dense."""
+        """Return whether each row is one entry with ids and a value. If not, the table is dense."""
         table, kept = self._table, self._kept
         if self._keys.format or self._keys.columns or self._source.file.label:
             return self._keys.format == "triplets" or self._keys.columns is not None
@@ -97,16 +96,16 @@ class Roles:
             return False
         if table.holds_text(kept[1]) or self._has_values_in_third_column():
             return True
-        has_row_names = len(kept) > 3 and self._names_rows() and self._never_repeats(0)
-        if has_row_names or len(kept) > _WIDEST_IN_DOUBT:
+        has_row_names = len(kept) > 3 and self._has_row_names() and self._never_repeats(0)
+        if has_row_names or len(kept) > _MAX_AMBIGUOUS_WIDTH:
             return False
         if self._purpose is Purpose.ANY and table.header and self._makes_poor_triplets():
             self._source.notes.append("To train nmf or mf on this table, set `format: dense`.")
             return False
-        raise self._may_be_either()
+        raise self._dense_or_triplets_error()
 
     def _makes_poor_triplets(self) -> bool:
-        """If several columns hold measurements, or no row and no column would have two entries."""
+        """Return whether several columns hold measurements, or neither id would ever repeat."""
         ids, rest = self._kept[:2], self._kept[2:]
         measured = [column for column in rest if not self._may_hold_ids(column)]
         return len(measured) > 1 or all(map(self._never_repeats, ids))
@@ -122,7 +121,7 @@ class Roles:
             return not self._may_hold_ids(rest[0]) and self._never_repeats(*ids)
         return len(rest) == 2 and self._holds_times(rest[1])
 
-    def _may_be_either(self) -> InputError:
+    def _dense_or_triplets_error(self) -> InputError:
         table, width = self._table, len(self._kept)
         choices = ["format: triplets" if width > 2 else "columns: {value: none}", "format: dense"]
         advice = "set `{}` or `{}`".format(*choices)
@@ -132,30 +131,30 @@ class Roles:
         elif width == 3 and table.sample(2)[:1] == [str(len(table) - 1)] and not table.header:
             advice += ", or `format: uci` if the first line holds the sizes"
         ids = table.listed(self._kept[:2])
-        return self._in_doubt(f"{ids} may hold ids, or the values of a dense table; {advice}")
+        return self._ambiguity(f"{ids} may hold ids, or the values of a dense table; {advice}")
 
-    def _names_rows(self) -> bool:
-        """Whether the first column is an id or an index. In a matrix it may also be any text."""
+    def _has_row_names(self) -> bool:
+        """Return whether the first column is an id or an index, or for a matrix any text."""
         if self._kept[0] != 0 or len(self._kept) < 2 or not self._table.header:
             return False
         if self._table.index or self._named(_KEY_NAME, [0]):
             return True
         if self._purpose in (Purpose.POINTS, Purpose.LABELLED):
             return False
-        is_name = self._purpose is not Purpose.ANY or self._never_repeats(0)  # and no class
+        is_name = self._purpose is not Purpose.ANY or self._never_repeats(0)  # not a class
         return bool(self._named(_ID_NAME, [0]) or (self._table.holds_text(0) and is_name))
 
     def dense(self) -> tuple[list[int], int | None]:
-        """The columns of the values, and that of the labels."""
+        """Return a dense table's columns of values, and its column of labels if one is needed."""
         label = self._label() if self._purpose is Purpose.LABELLED else None
-        first = max(self._table.index, self._names_rows())
+        first = max(self._table.index, self._has_row_names())
         used = [n for n in self._kept if n >= first and n != label]
         if not used:
             raise self._source.fault("a table needs a column of labels and at least one more")
         is_matrix = self._purpose in (Purpose.MATRIX, Purpose.RATINGS, Purpose.CORPUS)
         if is_matrix and len(used) == 1 and self._table.header and not self._keys.format:
             problem = f"expected two columns of ids beside {self._table.listed(used)}; "
-            raise self._in_doubt(f"{problem}for a matrix of one column, set `format: dense`")
+            raise self._ambiguity(f"{problem}for a matrix of one column, set `format: dense`")
         labels = "" if label is None else f" whose labels are {self._table.titles[label]}"
         self._note(f"a dense table{labels}", [*used, label])
         return used, label
@@ -165,18 +164,18 @@ class Roles:
         if file.label is not None:
             return self._table.find(file.label, "label")
         named, last = self._named(_LABEL_NAME, kept), kept[-1]
-        first = kept[1] if self._names_rows() and kept[0] not in named else kept[0]
+        first = kept[1] if self._has_row_names() and kept[0] not in named else kept[0]
         if file.label_column:
             return first if file.label_column == "first" else last
         if not named or last in named:
             return last
         if named[0] != first and (name := self._table.header[named[0]]).lower() != "y":
             problem = f"the labels may be {name} or the last column; set `label: {name}`"
-            raise self._in_doubt(f"{problem} or `label: {last + 1}`")
+            raise self._ambiguity(f"{problem} or `label: {last + 1}`")
         return first if named[0] == first else last
 
     def triplets(self, is_tensor: bool) -> tuple[list[int], int | None]:
-        """The columns of the ids, and that of the values. With None, each value is 1."""
+        """Return the columns of the ids, and the column of the values or None if all are 1."""
         given, table = self._given, self._table
         ids, value = [table.find(each, "columns") for each in given.ids], None
         if given.value is not None and not given.has_no_value:
@@ -185,7 +184,7 @@ class Roles:
             raise InputError("this names one column twice", key=("workload", "columns"))
         ids = ids or self._ids(value, is_tensor)
         if len(ids) < 2:
-            raise self._in_doubt("expected two or more columns of ids, and found fewer")
+            raise self._ambiguity("expected two or more columns of ids, and found fewer")
         if given.value is None:
             value = self._value(ids)
         values = "a value of 1 each" if value is None else f"values in {table.titles[value]}"
@@ -211,22 +210,24 @@ class Roles:
         ids = next((each for each in (before, named) if len(each) >= 2), free[:2])
         if len(ids) > 2 and self._purpose is not Purpose.ANY:
             advice = f"choose two, as in `columns: {{row: {ids[0] + 1}, column: {ids[1] + 1}}}`"
-            raise self._in_doubt(f"{self._table.listed(ids)} are all ids; {advice}")
-        is_turned = self._named(_COLUMN_NAME, ids[:1]) and self._named(_ROW_NAME, ids[1:])
-        return ids[::-1] if is_turned and len(ids) == 2 else ids
+            raise self._ambiguity(f"{self._table.listed(ids)} are all ids; {advice}")
+        is_swapped = self._named(_COLUMN_NAME, ids[:1]) and self._named(_ROW_NAME, ids[1:])
+        return ids[::-1] if is_swapped and len(ids) == 2 else ids
 
     def _value(self, ids: list[int]) -> int:
         table, rest = self._table, [n for n in self._kept if n not in ids]
         found = self._named(VALUE_NAME, rest) or [n for n in rest if not self._holds_times(n)]
         found = [n for n in found if not table.holds_text(n)] or found
-        is_told = self._keys.format or self._keys.columns
-        if len(found) == 1 or (found and is_told and not table.header):
+        is_explicit = self._keys.format or self._keys.columns
+        if len(found) == 1 or (found and is_explicit and not table.header):
             return found[0]
         if found:
             advice = f"choose one, as in `columns: {{value: {found[0] + 1}}}`"
-            raise self._in_doubt(f"any of {table.listed(found)} may hold the values; {advice}")
+            raise self._ambiguity(f"any of {table.listed(found)} may hold the values; {advice}")
         advice = "if each entry is 1, set `columns: {value: none}`"
-        raise self._in_doubt(f"no column holds values for the ids in {table.listed(ids)}; {advice}")
+        raise self._ambiguity(
+            f"no column holds values for the ids in {table.listed(ids)}; {advice}"
+        )
 
     def _note(self, what: str, used: list[int | None]) -> None:
         unused = sorted(set(range(self._table.width)) - set(used))
@@ -235,10 +236,10 @@ class Roles:
 
 
 def array_of(table: Table, is_dense: bool = False) -> tuple[Entries | Floats, Array | None]:
-    """With a dense table's labels, if they are needed. `is_dense` rules out triplets."""
-    roles, purpose = Roles(table), table.source.purpose
+    """Return a table's array, and its labels if they are needed. `is_dense` rules out triplets."""
+    roles, purpose = ColumnRoles(table), table.source.purpose
     if not is_dense and roles.are_triplets():
-        return _renumbered(table, roles), None
+        return _triplet_entries(table, roles), None
     columns, label = roles.dense()
     text, advice = [str(n + 1) for n in columns if table.holds_text(n)][:20], ""
     if text:
@@ -250,7 +251,7 @@ def array_of(table: Table, is_dense: bool = False) -> tuple[Entries | Floats, Ar
     return values, None if label is None else table.targets(label)
 
 
-def _renumbered(table: Table, roles: Roles) -> Entries:
+def _triplet_entries(table: Table, roles: ColumnRoles) -> Entries:
     ids, value = roles.triplets(table.source.purpose is Purpose.TENSOR)
     texts = {column: table.labels(column) for column in ids}
     numbers = {column: table.whole_numbers(column) for column in ids if not texts[column]}
@@ -265,11 +266,11 @@ def _renumbered(table: Table, roles: Roles) -> Entries:
             )
     cells = Cells([int(each.max()) + 1 for each in indices], indices, table.entry_values(value))
     has_labels = any(names is not None for names in labels)
-    return entries_in(table, roles, value, cells, labels if has_labels else ())
+    return checked_entries(table, roles, value, cells, labels if has_labels else ())
 
 
 def _positions(ids: Ints, first: int) -> tuple[Ints, Array | None]:
-    """The indices of whole numbers, and their labels if they use less than half of their range."""
+    """Return indices for integer ids, and the ids if their gaps are so wide as to renumber them."""
     import pandas as pd
 
     if (largest := int(ids.max())) <= 2 * len(ids) + 1:
@@ -281,11 +282,15 @@ def _positions(ids: Ints, first: int) -> tuple[Ints, Array | None]:
     return indices, np.asarray(labels)
 
 
-def entries_in(
-    table: Table, roles: Roles, value: int | None, cells: Cells, ids: tuple[Array | None, ...] = ()
+def checked_entries(
+    table: Table,
+    roles: ColumnRoles,
+    value: int | None,
+    cells: Cells,
+    ids: tuple[Array | None, ...] = (),
 ) -> Entries:
-    """A tensor's whole values may be one more id. Positions that repeat are a sign of that."""
-    entries = canonical(table.source, [cells], ids)
+    """Return the entries, unless duplicates suggest that a tensor's values are one more id."""
+    entries = canonical_entries(table.source, [cells], ids)
     is_tensor = len(cells.indices) > 2 or table.source.purpose is Purpose.TENSOR
     if value is None or not is_tensor or not roles.is_value_assumed:
         return entries

@@ -1,4 +1,4 @@
-"""What a data file may hold, and the one order that its entries are put in."""
+"""Checks on the values and dimensions in a data file, and the canonical order of its entries."""
 
 from __future__ import annotations
 
@@ -14,28 +14,28 @@ from ...spec.host import require_memory
 from ..sparse import Entries
 from .source import Purpose, Source
 
-LARGEST_INDEX = 2**31 - 1
-_LARGEST_VALUE = float(np.finfo(np.float32).max)
-_BYTES_AN_INDEX = 16
-"""The least that a factorization needs: an offset and one factor."""
+_MAX_INDEX = 2**31 - 1
+_MAX_VALUE = float(np.finfo(np.float32).max)
+_BYTES_PER_INDEX = 16
+"""The minimum that a factorization needs per row: an offset and one factor value."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Some of a file's entries, as it lists them, with the dimensions that are known so far."""
+    """A batch of a file's entries in the file's order, with the dimensions known so far."""
 
     dimensions: Sequence[int]
     indices: Sequence[Ints]
-    """For each mode, counted from 0."""
+    """The indices along each mode, counted from 0."""
     values: Floats
     labels: Sequence[str] = ()
-    """The word that starts each line of svmlight."""
+    """The label that starts each line of an svmlight file."""
 
 
-def first_bad(values: Array, purpose: Purpose) -> int | None:
-    """The flat place of the first value that the workload cannot take."""
-    least = -_LARGEST_VALUE if purpose.is_signed else 0
-    most = LARGEST_INDEX if purpose is Purpose.CORPUS else _LARGEST_VALUE
+def first_invalid(values: Array, purpose: Purpose) -> int | None:
+    """Return the flat index of the first value that the workload cannot use, if any."""
+    least = -_MAX_VALUE if purpose.is_signed else 0
+    most = _MAX_INDEX if purpose is Purpose.CORPUS else _MAX_VALUE
     if purpose is Purpose.CORPUS:
         values = np.where(np.floor(values, dtype=float) == values, values, np.nan)
     if not values.size or least <= float(values.min()) <= float(values.max()) <= most:
@@ -45,29 +45,32 @@ def first_bad(values: Array, purpose: Purpose) -> int | None:
 
 
 def value_problem(place: str, value: float) -> str:
-    need = f"a corpus holds counts, which are whole numbers up to {LARGEST_INDEX:,}"
+    """Return the message for a value that `first_invalid` found."""
+    need = f"a corpus holds counts, which are whole numbers up to {_MAX_INDEX:,}"
     if not math.isfinite(value):
         need = "values must be finite"
-    elif abs(value) > _LARGEST_VALUE:
-        need = f"values must fit float32, which ends at {_LARGEST_VALUE:.2g}"
+    elif abs(value) > _MAX_VALUE:
+        need = f"values must fit float32, whose maximum is {_MAX_VALUE:.2g}"
     elif value < 0:
         need = "values must not be negative"
     return f"{place} is {value:g}; {need}"
 
 
 def require_nonzero(values: Array, source: Source) -> None:
+    """Refuse data that is empty or all zero."""
     if not (values.flat[:1000].any() or values.any()):
         problem = "all values are zero" if values.size else "the file holds no entries"
         raise source.fault(f"{problem}, so there is nothing to train on")
 
 
 def require_dimensions(dimensions: Sequence[int], source: Source, line: int | None = None) -> None:
+    """Refuse dimensions that are empty, too large for int32 indices, or too large for memory."""
     array = "an array of " + " × ".join(f"{size:,}" for size in dimensions)[:200]
     if min(dimensions) < 1:
         raise source.fault(f"{array} is empty", line)
-    if max(dimensions) > LARGEST_INDEX:
-        raise source.fault(f"{array} is too large; a dimension is at most {LARGEST_INDEX:,}", line)
-    require_memory(_BYTES_AN_INDEX * sum(dimensions), array, where=source.fault("", line).where)
+    if max(dimensions) > _MAX_INDEX:
+        raise source.fault(f"{array} is too large; a dimension is at most {_MAX_INDEX:,}", line)
+    require_memory(_BYTES_PER_INDEX * sum(dimensions), array, where=source.fault("", line).where)
 
 
 @kernel
@@ -83,7 +86,7 @@ def _is_sorted(indices: Ints) -> bool:
 
 @kernel
 def _merge(indices: Ints, values: Floats, adding: bool) -> tuple[int, int]:
-    """Leaves one entry a position, in place. Gives how many remain, and how many were repeats."""
+    """Merge duplicate positions in place. Return the numbers of entries kept and of duplicates."""
     kept, repeats = 0, 0
     for n in range(len(values)):
         if adding and values[n] == 0:
@@ -102,11 +105,11 @@ def _merge(indices: Ints, values: Floats, adding: bool) -> tuple[int, int]:
     return kept, repeats
 
 
-def _order(indices: Ints, dimensions: Sequence[int]) -> Ints:
-    """Stable, so that repeats are summed in the same order on any machine.
+def _sort_order(indices: Ints, dimensions: Sequence[int]) -> Ints:
+    """Return the stable sort order, so that duplicates are summed alike on every machine.
 
-    Sorting keys that carry their place is several times quicker than an argsort. Where one key
-    cannot hold all modes, the last are sorted first.
+    Sorting keys that include their own position is several times faster than an argsort. If one key
+    cannot hold all modes, the last modes are sorted first.
     """
     count, end, order = indices.shape[1], len(indices), None
     bits = count.bit_length()
@@ -125,10 +128,10 @@ def _order(indices: Ints, dimensions: Sequence[int]) -> Ints:
     return np.asarray(order)
 
 
-def canonical(
+def canonical_entries(
     source: Source, pieces: Sequence[Cells], ids: tuple[Array | None, ...] = ()
 ) -> Entries:
-    """The entries of checked cells. Repeats are summed, but of ratings the last stands."""
+    """Sort checked cells into `Entries`. Duplicates are summed, but the last of a rating wins."""
     values = np.concatenate([np.empty(0), *(piece.values for piece in pieces)])
     require_nonzero(values, source)
     require_dimensions(dimensions := tuple(pieces[-1].dimensions), source)
@@ -136,17 +139,17 @@ def canonical(
     for mode, row in enumerate(indices):
         np.concatenate([piece.indices[mode] for piece in pieces], out=row, casting="unsafe")
     if not _is_sorted(indices):
-        order = _order(indices, dimensions)
+        order = _sort_order(indices, dimensions)
         for array in (*indices, values):
             array[:] = array.take(order, mode="wrap")  # which checks no bounds
         del order
     kept, repeats = _merge(indices, values, adding := source.purpose is not Purpose.RATINGS)
-    if (entry := first_bad(values[:kept], source.purpose)) is not None:
+    if (entry := first_invalid(values[:kept], source.purpose)) is not None:
         place = f"the value at {indices[:, entry].tolist()}, counted from 0 and summed,"
         raise source.fault(value_problem(place, values[entry]))
     if repeats:
-        fate = "are added to it" if adding else "replace the earlier ones"
-        source.notes.append(f"Entries that repeat a position {fate} ({repeats:,} in all).")
+        action = "are added to it" if adding else "replace the earlier ones"
+        source.notes.append(f"Entries that repeat a position {action} ({repeats:,} in all).")
     if kept < len(values):
         indices, values = indices[:, :kept].copy(), values[:kept].copy()
     return Entries(dimensions, indices, values, ids)

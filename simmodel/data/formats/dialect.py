@@ -1,9 +1,7 @@
-"""Where a table stands in its text: the separator, the titles and the header.
+"""Detects the dialect of delimited text: its separator, comments, titles and header.
 
-The sniffers of `csv`, pandas and DuckDB take decimal commas for separators, or skip the first rows
-that do not fit the later ones. These rules never skip a line that looks like a row.
-
-The text of a table, held in pieces so that no step has to copy all of it.
+The sniffers of `csv`, pandas and DuckDB mistake decimal commas for separators, or skip first rows
+that do not match the later ones. These rules never skip a line that looks like a row.
 """
 
 from __future__ import annotations
@@ -18,68 +16,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-
-@dataclass(frozen=True)
-class Text:
-    pieces: Sequence[str]
-    """Each is whole lines, so a pattern within a line can be applied to one piece at a time."""
-
-    def __len__(self) -> int:
-        return sum(map(len, self.pieces))
-
-    def __contains__(self, part: str) -> bool:
-        return any(part in piece for piece in self.pieces)
-
-    @cached_property
-    def signs(self) -> set[str]:
-        """Which of space, quotation mark, point and comma occur. One pass finds them all."""
-        return {sign for piece in self.pieces for sign in ' ".,' if sign in piece}
-
-    @property
-    def line_count(self) -> int:
-        return sum(piece.count("\n") for piece in self.pieces)
-
-    def lines(self) -> Iterator[str]:
-        """Each with its line end."""
-        return (found[0] for piece in self.pieces for found in re.finditer(".*\n|.+", piece))
-
-    def below(self, line: int) -> Text:
-        """The text after so many lines."""
-        for n, piece in enumerate(self.pieces):
-            *above, rest = piece.split("\n", line)
-            if not (line := line - len(above)):
-                return Text([rest, *self.pieces[n + 1 :]])
-        return Text([])
-
-    def map(self, change: Callable[[str], str]) -> Text:
-        return Text([change(piece) for piece in self.pieces])
-
-    def find(self, pattern: str) -> tuple[str, int] | None:
-        """The first match, and the number of lines above it."""
-        for n, piece in enumerate(self.pieces):
-            if found := re.search(pattern, piece):
-                return found[0], Text([*self.pieces[:n], piece[: found.start()]]).line_count
-        return None
-
-    def stream(self) -> io.TextIOBase:
-        return _Stream(self.pieces)
-
-
-class _Stream(io.TextIOBase):
-    """A file for pandas to read. `io.StringIO` would copy the text, at four bytes a character."""
-
-    def __init__(self, pieces: Sequence[str]) -> None:
-        self._pieces, self._piece, self._at = filter(None, pieces), "", 0
-
-    def read(self, size: int | None = -1, /) -> str:
-        if size is None or size < 0:
-            return "".join(iter(lambda: self.read(2**20), ""))
-        if self._at >= len(self._piece):
-            self._piece, self._at = next(self._pieces, ""), 0
-        self._at += size
-        return self._piece[self._at - size : self._at]
-
-
 SEPARATORS = {";": "semicolons", "\t": "tabs", ",": "commas", "|": "bars", " ": "spaces"}
 SPREADSHEET_ERROR = r"#(?:N/A|[A-Z/0]+[!?]|#{3,}+(?=[,;|\t]))"
 MISSING = re.compile(rf"(?i)|n/?a|nan|null|none|\?|-+|{SPREADSHEET_ERROR}")
@@ -93,18 +29,83 @@ _UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
+@dataclass(frozen=True)
+class Text:
+    """A file's text, held in pieces so that no step has to copy all of it."""
+
+    pieces: Sequence[str]
+    """Each piece is whole lines, so patterns within a line can be applied piece by piece."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def __contains__(self, part: str) -> bool:
+        return any(part in piece for piece in self.pieces)
+
+    @cached_property
+    def punctuation(self) -> set[str]:
+        """Which of space, quotation mark, point and comma occur in the text."""
+        return {sign for piece in self.pieces for sign in ' ".,' if sign in piece}
+
+    @property
+    def line_count(self) -> int:
+        return sum(piece.count("\n") for piece in self.pieces)
+
+    def lines(self) -> Iterator[str]:
+        """Yield each line, with its line end."""
+        return (found[0] for piece in self.pieces for found in re.finditer(".*\n|.+", piece))
+
+    def below(self, line: int) -> Text:
+        """Return the text after the first `line` lines."""
+        for n, piece in enumerate(self.pieces):
+            *above, rest = piece.split("\n", line)
+            if not (line := line - len(above)):
+                return Text([rest, *self.pieces[n + 1 :]])
+        return Text([])
+
+    def map(self, change: Callable[[str], str]) -> Text:
+        return Text([change(piece) for piece in self.pieces])
+
+    def find(self, pattern: str) -> tuple[str, int] | None:
+        """Return the first match of a pattern, and the number of lines above it."""
+        for n, piece in enumerate(self.pieces):
+            if found := re.search(pattern, piece):
+                return found[0], Text([*self.pieces[:n], piece[: found.start()]]).line_count
+        return None
+
+    def stream(self) -> io.TextIOBase:
+        return _Stream(self.pieces)
+
+
+class _Stream(io.TextIOBase):
+    """A file for pandas to read. `io.StringIO` would copy the text at four bytes per character."""
+
+    def __init__(self, pieces: Sequence[str]) -> None:
+        self._pieces, self._piece, self._at = filter(None, pieces), "", 0
+
+    def read(self, size: int | None = -1, /) -> str:
+        if size is None or size < 0:
+            return "".join(iter(lambda: self.read(2**20), ""))
+        if self._at >= len(self._piece):
+            self._piece, self._at = next(self._pieces, ""), 0
+        self._at += size
+        return self._piece[self._at - size : self._at]
+
+
 class Line(NamedTuple):
+    """A line of text and its number, counted from 1."""
+
     number: int
     text: str
 
     @property
     def words(self) -> list[str]:
-        """Of its start, since a line may be very long."""
+        """The words at the start of the line, which may be very long."""
         return re.findall(r'[^\s,;"]+', re.split(r"\s[#%]", self.text[:_LINE_START], maxsplit=1)[0])
 
     @property
     def sizes(self) -> list[int]:
-        """Its whole numbers, if it holds nothing else. R writes 100000 as 1e+05."""
+        """The line's whole numbers, if it holds nothing else. R writes 100000 as 1e+05."""
         words = self.words
         if all(re.fullmatch(r"\d{1,40}(_\d{3})*|\d(\.\d+)?[eE]\+?\d\d?", word) for word in words):
             return [int(word) if word.isdecimal() else round(float(word)) for word in words]
@@ -112,7 +113,7 @@ class Line(NamedTuple):
 
 
 def content_lines(text: Text) -> list[Line]:
-    """The first that are neither blank nor comments."""
+    """Return the first lines that are neither blank nor comments."""
     head: list[Line] = []
     characters = 0
     for number, line in enumerate(text.lines(), start=1):
@@ -125,17 +126,17 @@ def content_lines(text: Text) -> list[Line]:
 
 
 def is_word(cell: str) -> bool:
-    """Neither a number nor a sign for a missing one."""
+    """Return whether a cell is neither a number nor a marker for a missing value."""
     return not _NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
 
 
 def is_title(line: Line) -> bool:
-    """Whether it starts with a word, as no line of numbers does."""
+    """Return whether a line starts with a word, and so is not a line of numbers."""
     return bool(re.match(r'[\s,;"]*+[^\W\d]', line.text)) and is_word(line.words[0])
 
 
 def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
-    """Lines keep their numbers. Where ids are text, a line such as `#python,ann,3` is a row."""
+    """Blank out comments, keeping the line numbers. With text ids, `#python,ann,3` is a row."""
     if "#" not in text and "%" not in text:
         return text
     row = rf"|.(?!\s)(?=.*\d)(?>.*?[{separator}]){{{id_columns - 1}}}" if id_columns > 1 else ""
@@ -144,8 +145,8 @@ def without_comments(text: str, separator: str, id_columns: int = 0) -> str:
     return re.sub(rf'(?m)(?=[ \t])(?<=\d)[ \t]++(?!{SPREADSHEET_ERROR}){late}[^"\n]*$', "", text)
 
 
-def records(text: Text, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each row that is not blank, and the lines above it. This is slow."""
+def split_rows(text: Text, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number of lines above each non-blank row, and its cells. This is slow."""
     lines = text.lines()
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -159,22 +160,21 @@ def records(text: Text, separator: str, strict: bool = False) -> Iterator[tuple[
         yield above, []
 
 
-def filled(cells: list[str]) -> list[str]:
-    """Without the empty ones at the end."""
+def without_trailing_blanks(cells: list[str]) -> list[str]:
     return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
 
 
 def cells_of(line: Line, separator: str) -> list[str]:
     text = Text([without_comments(line.text, separator)])
-    return filled(next(records(text, separator), (0, []))[1])
+    return without_trailing_blanks(next(split_rows(text, separator), (0, []))[1])
 
 
 def _has_commas_in_cells(head: list[str], rows: list[str], mark: str) -> bool:
-    """Whether the mark separates rows such as `ann;tea;4,0`, where a comma would leave a number.
+    """Return whether `mark` is the separator of rows with commas in them, like `ann;tea;4,0`.
 
-    It does if a line as wide as the rows has no comma, or if the commas are decimal ones, apart
-    from those in text such as `Doe, J`. Spaces also occur in names, as in `Store 12,5`, so they
-    need more evidence.
+    It is if a line as wide as the rows has no comma, or if all commas are decimal ones, apart from
+    those in text such as `Doe, J`. Spaces also occur in names, as in `Store 12,5`, so they need
+    more evidence.
     """
 
     def cells(line: str) -> list[str]:
@@ -191,13 +191,13 @@ def _has_commas_in_cells(head: list[str], rows: list[str], mark: str) -> bool:
 
 
 def _has_header_with_commas(head: list[str], rows: list[str]) -> bool:
-    """Whether a line of names has a comma between each two, and as many as every row has."""
+    """Return whether a line of names separated by commas has as many commas as every row."""
     headers = (line for line in head if re.fullmatch(r"[^\W\d][\w ]*+(?:,[^\W\d][\w ]*+)++", line))
     return any(all(row.count(",") == line.count(",") for row in rows) for line in headers)
 
 
 def separator_of(head: list[Line]) -> str:
-    """The mark that occurs in half of the later lines, and leaves the most numbers whole.
+    """Return the separator: the mark in half of the later lines that leaves most numbers intact.
 
     Commas are ruled out first if they lie within cells, and the other marks if the header is
     separated by commas.
@@ -224,12 +224,14 @@ def separator_of(head: list[Line]) -> str:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where the titles, the header and the rows of a table are."""
+
     titles: list[Line]
     header: list[str]
     header_line: int
-    """Or 0, where there is no header."""
+    """The header's line number, or 0 if there is no header."""
     first_line: int
-    """The one below the titles and the header."""
+    """The number of the first line below the titles and the header."""
     width: int
     has_text_ids: bool
     may_have_header: bool = False
@@ -237,19 +239,20 @@ class Layout:
 
 
 def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layout:
+    """Detect a table's layout from its first lines. `has_header` is the user's key, if set."""
     rows = [cells_of(line, separator) for line in head]
     later = rows[len(rows) // 2 :] if len(rows) > 4 else rows
     _, width = max((n, width) for width, n in Counter(map(len, later)).items())
     words = [is_word(cell) for cell in next(row for row in later[::-1] if len(row) == width)]
     if head[0].text[0] == '"' and len(rows[0]) == width - 1 > 1 and all(map(is_word, rows[0])):
         rows[0] = ["", *rows[0]]  # R gives its column of row names no name
-    at = None if has_header is False else _header_at(rows, words, separator)
+    at = None if has_header is False else _header_index(rows, words, separator)
     if at is None:
         at = next((n for n, row in enumerate(rows) if not _is_title(row, words, separator)), 0)
         if not (has_header or (has_header is None and _numbers_its_columns(rows[at:], separator))):
             first_line = head[at - 1].number + 1 if at else 1
-            in_doubt = has_header is None and separator != " " and _counts_evenly(rows[at:])
-            return Layout(head[:at], [], 0, first_line, width, any(words[:1]), in_doubt)
+            is_ambiguous = has_header is None and separator != " " and _rises_evenly(rows[at:])
+            return Layout(head[:at], [], 0, first_line, width, any(words[:1]), is_ambiguous)
     has_units = at + 1 < len(rows) and all(map(_UNIT.fullmatch, rows[at + 1]))
     last = head[at + has_units]
     titles, width = head[:at] + [last] * has_units, max(width, len(rows[at]))
@@ -257,7 +260,7 @@ def layout_of(head: list[Line], separator: str, has_header: bool | None) -> Layo
 
 
 def _may_be_title(row: list[str], words: list[bool]) -> bool:
-    """If it starts with a word, and does not have words and numbers where the later rows do."""
+    """Return whether a row starts with a word, and has words where later rows have numbers."""
     has_letters = re.search(r"[^\W\d_eE]", "".join(row[:2])) and any(map(is_word, row[:2]))
     return bool(has_letters) and [is_word(cell) for cell in row] != words
 
@@ -269,8 +272,8 @@ def _is_title(row: list[str], words: list[bool], separator: str) -> bool:
     return (len(row) != len(words) or sum(map(is_word, row)) > 1) and _may_be_title(row, words)
 
 
-def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int | None:
-    """The last line of words above the first row, or the first one that names the values."""
+def _header_index(rows: list[list[str]], words: list[bool], separator: str) -> int | None:
+    """Find the header: the last line of words above the rows, or the first to name the values."""
     found = None
     for n, row in enumerate(rows):
         fits = len(row) == len(words) or (len(row) > len(words) and separator != " ")
@@ -287,7 +290,7 @@ def _header_at(rows: list[list[str]], words: list[bool], separator: str) -> int 
 
 
 def _numbers_its_columns(rows: list[list[str]], separator: str) -> bool:
-    """Whether the first row is 0, 1, 2, … as pandas writes it, or years that follow each other."""
+    """Return whether the first row is 0, 1, 2, … as pandas writes it, or consecutive years."""
     if len(rows) < 2 or not rows[0]:
         return False
     names = rows[0][not rows[0][0].isdecimal() :]
@@ -299,8 +302,8 @@ def _numbers_its_columns(rows: list[list[str]], separator: str) -> bool:
     return separator != " " and (not rows[0][0] or all("." in cell for cell in rows[1]))
 
 
-def _counts_evenly(rows: list[list[str]]) -> bool:
-    """Whether the first row, unlike the second, rises in even steps as numbered columns do."""
+def _rises_evenly(rows: list[list[str]]) -> bool:
+    """Return whether the first row, unlike the second, rises in even steps like column numbers."""
 
     def rises(row: list[str]) -> bool:
         numbers = [int(cell) for cell in row if re.fullmatch("[0-9]{1,9}", cell)]

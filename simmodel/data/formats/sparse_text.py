@@ -1,9 +1,8 @@
-"""Formats with a line of coordinates for each entry: UCI, Matrix Market and .tns.
+"""Readers of the sparse text formats.
 
-Lines of `column:value` pairs after a label: svmlight, and LDA-C, whose label counts them.
-
-scikit-learn's reader refuses unsorted pairs, which LDA-C has, and labels that are words. So the
-pairs are put one on a line, and parsed as a table.
+UCI, Matrix Market and .tns have one line of coordinates per entry. svmlight and LDA-C have one line
+of `column:value` pairs per row, after a label or the number of pairs. scikit-learn's reader refuses
+LDA-C's unsorted pairs and labels that are words, so the pairs are parsed here as a table.
 """
 
 from __future__ import annotations
@@ -17,11 +16,11 @@ import numpy as np
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, suggestion
 from ..sparse import Entries
-from .columns import Roles, entries_in
-from .contents import Cells, canonical, require_dimensions, require_nonzero
+from .columns import ColumnRoles, checked_entries
+from .contents import Cells, canonical_entries, require_dimensions, require_nonzero
 from .dialect import Line, Text, cells_of, separator_of, without_comments
 from .source import BANNER, Purpose, Source
-from .table import Table, column_titles, parse, table_of
+from .table import Table, column_titles, parse_table, table_of
 
 _BANNER_WORDS = (
     ("matrix",),
@@ -32,7 +31,7 @@ _BANNER_WORDS = (
 
 
 def _rows_below(source: Source, line: int) -> tuple[str, int]:
-    """The separator of the lines below one, and the number of cells in the first of them."""
+    """Return the separator of the lines below `line`, and the number of cells in the first."""
     if not (lines := [each for each in source.head if each.number > line]):
         return " ", 0
     separator = separator_of(lines).replace("\t", " ")
@@ -41,11 +40,13 @@ def _rows_below(source: Source, line: int) -> tuple[str, int]:
 
 def _table(source: Source, line: int, text: Text, separator: str, titles: Sequence[str]) -> Table:
     text = text.map(lambda piece: without_comments(piece, separator))
-    return parse(source, text, separator, titles, lambda above: line + above)
+    return parse_table(source, text, separator, titles, lambda above: line + above)
 
 
-def _counted(source: Source, header: Line, titles: Sequence[str], count: int) -> Iterator[Table]:
-    """The rows below a header that declares their number, piece by piece."""
+def _declared_rows(
+    source: Source, header: Line, titles: Sequence[str], count: int
+) -> Iterator[Table]:
+    """Yield the rows below a header in pieces, and check their number against the header's."""
     separator, found = _rows_below(source, header.number)[0], 0
     declared = f"the header declares {count:,} entries, and the file has"
     for line, piece in source.pieces(header.number + 1):
@@ -64,7 +65,10 @@ def _cells(table: Table, sizes: Sequence[int], has_values: bool = True) -> Cells
 
 
 def uci_cells(source: Source) -> Iterator[Cells]:
-    """Three sizes (documents, words, entries), then `document word count`, counted from 1."""
+    """Yield the entries of a UCI bag of words in pieces.
+
+    Three sizes (documents, words, entries) precede lines of `document word count`, counted from 1.
+    """
     lines = source.skip_titles()
     header = lines[:1] if len(lines[0].sizes) == 3 else lines[:3]
     if len(sizes := [size for line in header for size in line.sizes]) != 3:
@@ -76,7 +80,7 @@ def uci_cells(source: Source) -> Iterator[Cells]:
     titles = "the document", "the word", "the count"
     try:
         yield from (
-            _cells(rows, sizes[:2]) for rows in _counted(source, header[-1], titles, sizes[2])
+            _cells(rows, sizes[:2]) for rows in _declared_rows(source, header[-1], titles, sizes[2])
         )
     except InputError as error:
         if len(header) == 1 and not source.keys.format:
@@ -99,7 +103,10 @@ def _banner(source: Source) -> list[str]:
 
 
 def read_matrix_market(source: Source) -> Entries | Floats:
-    """SciPy's own reader takes 2,5 for 2, and an integer 1e5 for 1. A cut file can crash it."""
+    """Read a Matrix Market file.
+
+    SciPy's reader takes 2,5 for 2 and the integer 1e5 for 1, and can crash on a truncated file.
+    """
     _, layout, field, symmetry = _banner(source)
     is_array, is_symmetric = layout == "array", symmetry != "general"
     header = source.skip_titles()[0]
@@ -117,13 +124,13 @@ def read_matrix_market(source: Source) -> Entries | Floats:
     if field == "pattern" and (width := max(2, _rows_below(source, header.number)[1])) > 2:
         source.notes.append("The banner says pattern, so each entry is 1, whatever its line says.")
     titles = ("the row", "the column", "the value")[:width]
-    tables = _counted(source, header, titles, header.sizes[2])
+    tables = _declared_rows(source, header, titles, header.sizes[2])
     pieces = [_cells(table, sizes, field != "pattern") for table in tables]
-    return _mirrored(source, pieces) if is_symmetric else canonical(source, pieces)
+    return _symmetric_entries(source, pieces) if is_symmetric else canonical_entries(source, pieces)
 
 
-def _mirrored(source: Source, pieces: list[Cells]) -> Entries:
-    given = canonical(source, pieces)
+def _symmetric_entries(source: Source, pieces: list[Cells]) -> Entries:
+    given = canonical_entries(source, pieces)
     (row, column), size = given.indices.astype(np.int64), given.dimensions[0]
     off = row != column
     if (both := off & np.isin(column * size + row, row * size + column)).any():
@@ -131,14 +138,14 @@ def _mirrored(source: Source, pieces: list[Cells]) -> Entries:
         problem = f"({i}, {j}) and ({j}, {i}) are both given; keep one, or write 'general'"
         raise source.fault(f"{problem} in the banner")
     mirror = Cells(given.dimensions, [column[off], row[off]], given.values[off])
-    return canonical(source, [Cells(given.dimensions, [row, column], given.values), mirror])
+    return canonical_entries(source, [Cells(given.dimensions, [row, column], given.values), mirror])
 
 
 def _dense_matrix(source: Source, header: Line, is_symmetric: bool) -> Floats:
-    """Column by column, and from the diagonal down if it is symmetric."""
+    """Read the array layout: column by column, and from the diagonal down if it is symmetric."""
     rows, columns = header.sizes
     count = rows * (rows + 1) // 2 if is_symmetric else rows * columns
-    tables = _counted(source, header, ["the value"], count)
+    tables = _declared_rows(source, header, ["the value"], count)
     values = np.concatenate([table.entry_values(0) for table in tables])
     require_nonzero(values, source)
     if not is_symmetric:
@@ -149,10 +156,10 @@ def _dense_matrix(source: Source, header: Line, is_symmetric: bool) -> Floats:
 
 
 def _tns_header(source: Source) -> tuple[int, list[int], int | None]:
-    """Its last line, the dimensions, and the number of entries, as far as the file gives them.
+    """Return the header's last line, the dimensions and the number of entries, where given.
 
-    The dimensions are a line with one number fewer than an entry has. The number of modes may
-    stand above it, and the number of entries beside that or, in the Tensor Toolbox, below.
+    The dimensions are a line with one number fewer than an entry has. The number of modes may be
+    above it, and the number of entries next to that or, in the Tensor Toolbox's format, below.
     """
     lines = source.skip_titles()
     first, second, third = ([line.sizes for line in lines[:3]] + [[], []])[:3]
@@ -161,13 +168,14 @@ def _tns_header(source: Source) -> tuple[int, list[int], int | None]:
     if 0 < len(first) <= 2 <= first[0] == len(second) < _rows_below(source, lines[1].number)[1]:
         return lines[1].number, second, first[1] if len(first) == 2 else None
     if 2 <= len(first) == _rows_below(source, lines[0].number)[1] - 1:
-        source.notes.append(f"Line {lines[0].number} is one number short, so it is the dimensions.")
+        note = f"Line {lines[0].number} is read as the dimensions, since it is one number short."
+        source.notes.append(note)
         return lines[0].number, first, None
     return lines[0].number - 1, [], None
 
 
 def read_tns(source: Source) -> Entries:
-    """Indices are positions, whatever their gaps."""
+    """Read a FROSTT .tns file. Its indices are positions, and are never renumbered."""
     line, sizes, count = _tns_header(source)
     separator, width = _rows_below(source, line)
     if width < 3:
@@ -176,8 +184,10 @@ def read_tns(source: Source) -> Entries:
     table = _table(source, line + 1, text, separator, column_titles((), width))
     if count not in (None, len(table)):
         problem = f"the header declares {count:,} entries, and the file has {len(table):,}"
-        raise source.fault(problem + "; it may be cut short" * (len(table) < (count or 0)), line)
-    roles = Roles(table)
+        if len(table) < (count or 0):
+            problem += "; it may be cut short"
+        raise source.fault(problem, line)
+    roles = ColumnRoles(table)
     ids, value = roles.triplets(is_tensor=source.purpose is Purpose.TENSOR or width > 3)
     indices = [table.whole_numbers(column) for column in ids]
     if not (first := int(all(each.all() for each in indices))):
@@ -188,11 +198,11 @@ def read_tns(source: Source) -> Entries:
             dimensions[mode] = sizes[column]
             table.whole_numbers(column, first, sizes[column] - 1 + first)
     cells = Cells(dimensions, [each - first for each in indices], table.entry_values(value))
-    return entries_in(table, roles, value, cells)
+    return checked_entries(table, roles, value, cells)
 
 
-def _split(text: str, first_line: int) -> tuple[list[int], list[str], list[int], str]:
-    """Each row's line, label and number of pairs, and all the pairs with one on a line."""
+def _split_pairs(text: str, first_line: int) -> tuple[list[int], list[str], list[int], str]:
+    """Return each row's line, label and number of pairs, and a text with one pair per line."""
     lines, labels, lengths, pairs = [], [], [], []
     for number, line in enumerate(text.replace('"', "").split("\n"), first_line):
         words = line.partition("#")[0].rstrip(",;").split()
@@ -207,7 +217,7 @@ def _split(text: str, first_line: int) -> tuple[list[int], list[str], list[int],
 
 def _pairs_table(source: Source, pairs: str, lines: Ints) -> Table:
     titles = "the number before a colon", "the value"
-    table = parse(
+    table = parse_table(
         source, Text([pairs]), ":", titles, lambda above: int(lines[min(above, len(lines) - 1)])
     )
     if len(table) != len(lines):
@@ -217,10 +227,10 @@ def _pairs_table(source: Source, pairs: str, lines: Ints) -> Table:
 
 
 def pair_cells(source: Source) -> Iterator[tuple[Cells, list[int]]]:
-    """With columns as the file counts them, and the line of each row."""
+    """Yield svmlight or LDA-C in pieces, with the file's own column numbers and each row's line."""
     rows = columns = 0
     for first_line, text in source.pieces(source.skip_titles()[0].number):
-        lines, labels, lengths, pairs = _split(text, first_line)
+        lines, labels, lengths, pairs = _split_pairs(text, first_line)
         for line, label, length in zip(lines, labels, lengths, strict=True):
             if source.format == "lda-c" and not re.fullmatch(rf"{length}(\.0*)?", label):
                 problem = f"the line declares {label[:30] or 'no number of'} entries, and has "
@@ -234,7 +244,7 @@ def pair_cells(source: Source) -> Iterator[tuple[Cells, list[int]]]:
 
 
 def read_pairs(source: Source) -> tuple[Entries, Array | None]:
-    """The matrix, and its labels if they are needed."""
+    """Read svmlight or LDA-C. Return the matrix, and its labels if they are needed."""
     pieces, lines = [], []
     for cells, own_lines in pair_cells(source):
         pieces.append(cells)
@@ -252,10 +262,10 @@ def read_pairs(source: Source) -> tuple[Entries, Array | None]:
         for n, piece in enumerate(pieces):
             (rows, columns), (row, column) = piece.dimensions, piece.indices
             pieces[n] = replace(piece, dimensions=(rows, columns - 1), indices=(row, column - 1))
-    entries = canonical(source, pieces)
+    entries = canonical_entries(source, pieces)
     if source.purpose is not Purpose.LABELLED:
         return entries, None
     if source.file.label or source.file.label_column:
-        source.notes.append("Each line starts with its label, so no column is taken for it.")
+        source.notes.append("Each line starts with its label, so no column holds the labels.")
     words = table_of(np.array([[x] for piece in pieces for x in piece.labels], object), source)
     return entries, replace(words, titles=["the label"], line_of=lines.__getitem__).targets(0)

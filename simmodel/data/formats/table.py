@@ -1,6 +1,6 @@
-"""A parsed table, and its columns as numbers or labels. A faulty cell is named by its line.
+"""Tables: parsing delimited text with pandas, and reading columns as numbers or labels.
 
-Delimited text, parsed by pandas. Every line is a whole row, a comment or blank.
+Every line must be a complete row, a comment or blank. An error names the line of the bad cell.
 """
 
 from __future__ import annotations
@@ -19,32 +19,37 @@ from ...spec.arrays import Array, Floats, Ints
 from ...spec.data import Column
 from ...spec.errors import InputError, suggestion
 from ...spec.host import require_memory
-from .contents import first_bad, value_problem
+from .contents import first_invalid, value_problem
 from .dialect import (
     MISSING,
     SEPARATORS,
     Text,
     content_lines,
-    filled,
     is_word,
     layout_of,
-    records,
     separator_of,
+    split_rows,
     without_comments,
+    without_trailing_blanks,
 )
 from .source import Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SAMPLE_ROWS, _BYTES_A_CELL = 100, 24
+MAX_COLUMNS = 200_000
+_SAMPLE_ROWS, _BYTES_PER_CELL = 100, 24
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([\s,.'’])\d{3}(\1\d{3})*([.,]\d+)?")
 _OTHER_SIGNS = str.maketrans("D−", "e-")  # Fortran writes 1D+03
-_NO_ID = ("", "NA", "N/A", "#N/A")
+_MISSING_IDS = ("", "NA", "N/A", "#N/A")
+_DOUBLE_COLONS = re.compile(r"[^\s,;:]++::[^\s,;:]++::")
+"""The separator of the larger MovieLens data sets."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A parsed table, which knows the line of each row for error messages."""
+
     source: Source
     frame: pd.DataFrame
     titles: Sequence[str]
@@ -54,7 +59,7 @@ class Table:
     header: Sequence[str] = ()
     header_line: int = 0
     index: int = 0
-    """How many of the first columns are known to be an index."""
+    """The number of leading columns that are known to be an index."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -73,7 +78,7 @@ class Table:
         return f"{', '.join(first)} and {last}" if first else last
 
     def find(self, column: Column, key: str) -> int:
-        """The place from 0 of a column that a key gives by its name, or by its position from 1."""
+        """Return the index of the column that `key` gives by name or by position from 1."""
         if isinstance(column, int) and column <= self.width:
             return column - 1
         named = [n for n, name in enumerate(self.header) if name == str(column)]
@@ -88,7 +93,7 @@ class Table:
         raise InputError(f"{problem}; {hint}", key=("workload", key))
 
     def sample(self, column: int) -> list[str]:
-        """The first cells that are not empty."""
+        """Return a column's first cells that are not empty."""
         return [str(cell).strip() for cell in self.frame[column][:_SAMPLE_ROWS].dropna()]
 
     def empty_columns(self) -> list[int]:
@@ -102,16 +107,16 @@ class Table:
         return self.frame[column].dtype.kind in "biuf"
 
     def numbers(self, column: int, advice: str = "") -> Array:
-        """Whole numbers stay whole."""
+        """Return a column as numbers. Integers stay integers."""
         cells = self.frame[column]
-        if not self.holds_numbers(column):  # pandas leaves 1_000 as text, and any faulty cell
+        if not self.holds_numbers(column):  # pandas leaves 1_000 as text, and any invalid cell
             codes, words = cells.astype(str).factorize()
             parsed = [_number(word, self.decimal) for word in words]
             numbers = np.array([*parsed, np.nan])[codes]
         else:
             numbers = cells.to_numpy()
-        if numbers.dtype.kind == "f" and (faulty := np.isnan(numbers)).any():
-            cell = cells.iloc[row := int(faulty.argmax())]
+        if numbers.dtype.kind == "f" and (invalid := np.isnan(numbers)).any():
+            cell = cells.iloc[row := int(invalid.argmax())]
             word = "" if cells.isna().iloc[row] else str(cell).strip()
             problem = f"{self.titles[column]} is {_cell_problem(word, advice)}"
             if row == 0 and self.source.format == "table" and not self.header:
@@ -120,38 +125,38 @@ class Table:
         return np.asarray(numbers)
 
     def values(self, columns: Sequence[int], advice: str = "") -> Floats:
-        """A row for each line, and in the range that the workload takes."""
+        """Return these columns as a matrix, after checking that the workload can use the values."""
         frame, purpose = self.frame[list(columns)], self.source.purpose
         if all(dtype.kind in "biuf" for dtype in frame.dtypes):
             values = np.ascontiguousarray(frame.to_numpy(float))
-            if first_bad(values, purpose) is None:
+            if first_invalid(values, purpose) is None:
                 return values
         values = np.column_stack([self.numbers(n, advice) for n in columns]).astype(float)
-        if (place := first_bad(values, purpose)) is not None:
+        if (place := first_invalid(values, purpose)) is not None:
             row, at = divmod(place, len(columns))
             raise self.fault(row, value_problem(self.titles[columns[at]], values[row, at]))
         return values
 
     def entry_values(self, column: int | None) -> Floats:
-        """Of a table with an entry in each row. With no column, each is 1."""
+        """Return the values of a table with one entry per row. With no column, all are 1."""
         return np.ones(len(self)) if column is None else self.values([column])[:, 0]
 
     def whole_numbers(self, column: int, least: int = 0, most: int | None = None) -> Ints:
-        """`most` is what the file's header declares, if it has one."""
+        """Return a column as integers from `least` to `most`, which the header declares."""
         numbers = self.numbers(column)
-        faulty = (numbers < least) | (numbers > (np.inf if most is None else most))
+        invalid = (numbers < least) | (numbers > (np.inf if most is None else most))
         if numbers.dtype.kind not in "iu":  # past 2⁵³, a float may stand for two ids
-            faulty |= (np.floor(numbers, dtype=float) != numbers) | (numbers >= 2**53)
-        if faulty.any():
+            invalid |= (np.floor(numbers, dtype=float) != numbers) | (numbers >= 2**53)
+        if invalid.any():
             span = "up" if most is None else f"to {most:,}, as the header declares"
-            found = f"{self.titles[column]} is {numbers[row := int(faulty.argmax())]:.15g}"
+            found = f"{self.titles[column]} is {numbers[row := int(invalid.argmax())]:.15g}"
             raise self.fault(row, f"{found}, expected a whole number from {least} {span}")
         return numbers if numbers.dtype.kind in "iu" else numbers.astype(np.int64)
 
     def labels(self, column: int) -> tuple[Ints, Array] | None:
-        """Each row's place among the sorted labels, and those. None for a column of numbers.
+        """Return each row's index among the sorted labels, and the labels. None for numbers.
 
-        One word among numbers, such as that of a row of totals, is a fault and no label.
+        A single word among numbers, such as that of a row of totals, is an error and not a label.
         """
         if self.holds_numbers(column):
             return None
@@ -163,13 +168,13 @@ class Table:
             return None
         found = found if found.str.isascii().all() else found.str.normalize("NFC")
         ranks, labels = found.str.strip().factorize(sort=True)
-        if (missing := labels.isin(_NO_ID)[ranks]).any():
+        if (missing := labels.isin(_MISSING_IDS)[ranks]).any():
             row = int(missing[codes].argmax())
             raise self.fault(row, f"{self.titles[column]} is missing ({found[codes[row]]!r})")
         return ranks[codes], labels.to_numpy(object)
 
     def targets(self, column: int) -> Array:
-        """The label of each row, as text or as numbers."""
+        """Return the label of each row, as text or as numbers."""
         classes = self.labels(column)
         return classes[1][classes[0]] if classes else self.entry_values(column)
 
@@ -184,31 +189,30 @@ def _number(word: str, decimal: str) -> float:
 def _cell_problem(word: str, advice: str) -> str:
     if _THOUSANDS.fullmatch(word):
         return f"{word!r}, which is ambiguous; save numbers without thousands separators"
-    return f"{word[:30]!r}, which is not a number{advice * is_word(word)}" if word else "empty"
+    if not word:
+        return "empty"
+    return f"{word[:30]!r}, which is not a number{advice if is_word(word) else ''}"
 
 
 def column_titles(header: Sequence[str], width: int) -> list[str]:
+    """Return the name by which messages refer to each column."""
     names = itertools.zip_longest(range(1, width + 1), header)
     return [f"column {n} ({name[:30]})" if name else f"column {n}" for n, name in names]
 
 
 def table_of(array: Array, source: Source) -> Table:
+    """Wrap a two-dimensional array as a table without a header."""
     import pandas as pd
 
     return Table(source, pd.DataFrame(array), column_titles((), array.shape[1]))
 
 
-def require_room(source: Source, cells: float, text_bytes: int = 0) -> None:
-    require_memory(2 * text_bytes + _BYTES_A_CELL * cells, "this table", where=str(source.path))
-
-
-MAX_COLUMNS = 200_000
-_DOUBLE_COLONS = re.compile(r"[^\s,;:]++::[^\s,;:]++::")
-"""The larger MovieLens sets part their cells so."""
+def require_table_memory(source: Source, cells: float, text_bytes: int = 0) -> None:
+    require_memory(2 * text_bytes + _BYTES_PER_CELL * cells, "this table", where=str(source.path))
 
 
 def _shows_decimal(mark: str, text: Text) -> bool:
-    """In 1,234 the mark may part thousands. In 1,5 or 0,234 it cannot, and a date shows nothing."""
+    """Return whether `mark` is provably decimal, as in 1,5 or 0,234, but not 1,234 or a date."""
     fraction = r"(?<=\d.)(?<!\.\d.)(?<!\.\d\d.)(?:\d\d?|\d{4,}|(?<!\d\d.)(?<=0.)\d+|\d+(?=[eE]))"
     return bool(text.find(rf'[{mark}]{fraction}(?:[eE][-+]?\d+)?["\s;|]'))
 
@@ -216,9 +220,9 @@ def _shows_decimal(mark: str, text: Text) -> bool:
 def _decimal_mark(text: Text, separator: str, fault: Callable[[str, int], InputError]) -> str:
     if separator == ",":
         quoted_number = r'"-?(0,\d+|\d++,(\d\d?|\d{4,}))([eE][-+]?\d+)?"'
-        return "," if '"' in text.signs and text.find(quoted_number) else "."
-    mark = "," if "," in text.signs and _shows_decimal(",", text) else "."
-    has_points = (mark == "," or separator == ";") and "." in text.signs
+        return "," if '"' in text.punctuation and text.find(quoted_number) else "."
+    mark = "," if "," in text.punctuation and _shows_decimal(",", text) else "."
+    has_points = (mark == "," or separator == ";") and "." in text.punctuation
     may_group = has_points and not _shows_decimal(".", text)
     if may_group and (found := text.find(r'(?<![^;|\s"])-?[1-9]\d{0,2}\.\d{3}["\s;|]')):
         number, above = found
@@ -228,29 +232,29 @@ def _decimal_mark(text: Text, separator: str, fault: Callable[[str, int], InputE
 
 
 def _is_padded(text: Text, separator: str) -> bool:
-    """Whether any cell starts with a space."""
-    if separator == " " or " " not in text.signs:
+    """Return whether any cell starts with a space."""
+    if separator == " " or " " not in text.punctuation:
         return False
     starts_padded = any(piece.startswith(" ") for piece in text.pieces)
     return starts_padded or f"{separator} " in text or "\n " in text
 
 
-def parse(
+def parse_table(
     source: Source, text: Text, separator: str, titles: Sequence[str], line_at: Callable[[int], int]
 ) -> Table:
-    """Rows with a cell for each title. `line_at` gives the line that has so many above it."""
+    """Parse rows with one cell per title. `line_at` maps a line's offset in `text` to the file."""
     import pandas as pd
 
     def fault(problem: str, above: int) -> InputError:
         return source.fault(problem, line_at(above))
 
     def line_of(row: int) -> int:
-        return line_at(next(itertools.islice(records(text, separator), row, None), (0,))[0])
+        return line_at(next(itertools.islice(split_rows(text, separator), row, None), (0,))[0])
 
     width, start = len(titles), "".join(piece[: 2**16] for piece in text.pieces[:2])
     cells = min(len(start), width * (start.count("\n") + 1))
-    require_room(source, cells * len(text) / max(1, len(start)), len(text))
-    first_rows = itertools.islice(records(text, separator), 10)
+    require_table_memory(source, cells * len(text) / max(1, len(start)), len(text))
+    first_rows = itertools.islice(split_rows(text, separator), 10)
     decimal = _decimal_mark(text, separator, fault)
     read: Any = functools.partial(
         pd.read_csv,
@@ -279,7 +283,7 @@ def parse(
         frame = frame.dropna(how="all", ignore_index=True)
     # pandas fills a short row with blanks, and a stray quotation mark joins two rows in one.
     may_be_long = frame.shape[1] > width and frame.iloc[:, width:].notna().any(axis=None)
-    may_be_joined = '"' in text.signs and len(frame) < text.line_count
+    may_be_joined = '"' in text.punctuation and len(frame) < text.line_count
     if frame[width - 1].hasnans or may_be_long or may_be_joined:
         _require_whole_rows(text, separator, titles, fault)
     return Table(source, frame, titles, line_of, decimal)
@@ -288,10 +292,10 @@ def parse(
 def _require_whole_rows(
     text: Text, separator: str, titles: Sequence[str], fault: Callable[[str, int], InputError]
 ) -> None:
-    for above, cells in records(text, separator, strict=True):
+    for above, cells in split_rows(text, separator, strict=True):
         if not cells:
             raise fault("a quotation mark on this line is not closed where its cell ends", above)
-        if not len(filled(cells)) <= len(titles) <= len(cells):
+        if not len(without_trailing_blanks(cells)) <= len(titles) <= len(cells):
             found = separator.join(cells)[:40]
             problem = f"found {found!r}, expected {len(titles):,} cells"
             problem += (
@@ -302,7 +306,7 @@ def _require_whole_rows(
 
 
 def _uncomment_header(text: Text) -> Text:
-    """NumPy's savetxt writes its header as the last line of a comment."""
+    """Uncomment a header, which NumPy's savetxt writes as the last line of a comment."""
     comment = list(itertools.takewhile(lambda line: line.startswith("#"), text.lines()))
     if not comment or not comment[-1].startswith("# "):
         return text
@@ -310,6 +314,7 @@ def _uncomment_header(text: Text) -> Text:
 
 
 def read_delimited(source: Source) -> Table:
+    """Read a table of delimited text, detecting its separator, header and decimal mark."""
     text = source.text()
     if _DOUBLE_COLONS.match(source.head[-1].text):
         text = text.map(lambda piece: piece.replace("::", "\t"))
@@ -326,13 +331,13 @@ def read_delimited(source: Source) -> Table:
         raise source.fault(f"a table may have {MAX_COLUMNS:,} columns; save it as .npy")
     layout = layout_of(head, separator, source.keys.header)
     if layout.may_have_header or (may_be_one_column and source.keys.header is None):
-        problem = "this line may be the header or not; set `header: true` or `header: false`"
+        problem = "this line may be a header or a row; set `header: true` or `header: false`"
         raise source.fault(problem, head[len(layout.titles) * layout.may_have_header].number)
     first, width = layout.first_line, max(1, layout.width)
     id_columns = width * layout.has_text_ids
     text = text.below(first - 1).map(lambda piece: without_comments(piece, separator, id_columns))
     titles = column_titles(layout.header, width)
-    if not len(table := parse(source, text, separator, titles, lambda above: first + above)):
+    if not len(table := parse_table(source, text, separator, titles, lambda above: first + above)):
         raise source.fault("the file holds no rows of numbers", head[0].number)
     source.note_titles(layout.titles)
     commas = ", with decimal commas" if table.decimal == "," else ""

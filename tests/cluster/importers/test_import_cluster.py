@@ -57,7 +57,7 @@ def test_a_flag_with_nothing_to_fill_says_so(imported):
     ("flags", "message"),
     [
         ({"bandwidth": "10"}, "--bandwidth: 10 needs a unit"),
-        ({"uplink": "0 Gbit/s"}, "--uplink: '0 Gbit/s' carries nothing"),
+        ({"uplink": "0 Gbit/s"}, "--uplink: '0 Gbit/s' is too small"),
         ({"link_latency": "5 GB"}, "--link-latency: 'GB' is not a unit of time"),
         ({"cores": 0}, "--cores: found '0', expected a whole number from 1"),
         ({"memory": "0 GB"}, "--memory: a node needs more"),

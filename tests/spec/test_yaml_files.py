@@ -102,13 +102,13 @@ def test_aliases_are_measured_and_not_expanded():
         return "0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [*{n}, *{n}]\n" for n in range(count))
 
     assert parse_yaml(levels(2), "")[0]["2"] == [["x", "x"]] * 2
-    with pytest.raises(InputError, match="aliases stand for more than 2,000,000 characters"):
+    with pytest.raises(InputError, match="aliases expand to more than 2,000,000 characters"):
         parse_yaml(levels(38), "")
 
 
 def test_merged_keys_count_against_the_limit_on_aliases():
     keys = ", ".join(f"key{n}: 1" for n in range(500))
-    with pytest.raises(InputError, match="aliases stand for more than 2,000,000 characters"):
+    with pytest.raises(InputError, match="aliases expand to more than 2,000,000 characters"):
         parse_yaml(f"- &a {{{keys}}}\n" + "- {<<: *a}\n" * 500, "")
 
 
