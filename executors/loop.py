@@ -24,7 +24,7 @@ from simmodel.program.expansion import expand
 from simmodel.program.mailbox import Mailbox, deadlock
 from simmodel.program.metrics import Ledger, Tally, WorkerTally
 from simmodel.program.operations import Operation, Send
-from simmodel.program.schedule import Native
+from simmodel.program.schedule import LibraryCall
 from simmodel.spec.errors import RunError, SimmodelError
 
 EAGER_LIMIT = 8000
@@ -75,7 +75,7 @@ class Transport(Protocol):
 
     def send(self, send: Send, handle: Handle) -> None: ...
 
-    def collective(self, native: Native) -> Handle: ...
+    def collective(self, native: LibraryCall) -> Handle: ...
 
     def barrier(self) -> Handle:
         """Return a handle that completes once every process has called this."""
@@ -212,7 +212,7 @@ class Loop:
             op.Tallied: lambda actor, operation: self._ledger.so_far(self._now()),
             op.Mark: self._mark,
             op.Evaluate: self._evaluate,
-            Native: self._native,
+            LibraryCall: self._native,
         }
 
     def run(self) -> Tally:
@@ -396,7 +396,7 @@ class Loop:
     def _play(self, actor: _Actor, play: op.Play) -> None:
         actor.stack.append(expand(play.schedule, actor.worker, play.cargo, play.label))
 
-    def _native(self, actor: _Actor, native: Native) -> Any:
+    def _native(self, actor: _Actor, native: LibraryCall) -> Any:
         if self._transport is None:
             raise RunError("a native collective needs the mpi executor")
         actor.awaiting = [self._transport.collective(native)]

@@ -17,7 +17,7 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from simmodel.program.operations import Clock, Message, Payload, Send
-from simmodel.program.schedule import Native
+from simmodel.program.schedule import LibraryCall
 from simmodel.spec.arrays import Array
 from simmodel.spec.collectives import Collective
 
@@ -45,19 +45,20 @@ class NativeCollectives:
     def __init__(self, communicator: MPI.Intracomm) -> None:
         self._communicator = communicator
         self._groups: list[MPI.Intracomm] = []
-        self._starters: dict[Native, list[_Starter]] = {}
+        self._starters: dict[LibraryCall, list[_Starter]] = {}
 
-    def start(self, native: Native, chunk_bytes: int) -> list[MPI.Request]:
+    def start(self, native: LibraryCall, chunk_bytes: int) -> list[MPI.Request]:
         """Start a collective, as several calls if a buffer would exceed `chunk_bytes`."""
         if native not in self._starters:
             self._starters[native] = self._prepare(native, chunk_bytes // 4)
         return [start() for start in self._starters[native]]
 
-    def _prepare(self, native: Native, max_count: int) -> list[_Starter]:
+    def _prepare(self, native: LibraryCall, max_count: int) -> list[_Starter]:
         position = native.groups.find(self._communicator.rank)
         group = MPI.Intracomm(self._communicator.Split(*position or (MPI.UNDEFINED, 0)))
         self._groups.append(group)
-        counts = _call_counts(native.collective, -(-native.size_bytes // 4), group.size, max_count)
+        input_bytes = native.size_bytes // (group.size if native.collective == "allgather" else 1)
+        counts = _call_counts(native.collective, -(-input_bytes // 4), group.size, max_count)
         return [_starter(group, native.collective, count) for count in counts]
 
     def close(self) -> None:
@@ -141,7 +142,7 @@ class MpiTransport:
             self._requests.append((sends, handle.end))
         self.mark_active(size)
 
-    def collective(self, native: Native) -> Handle:
+    def collective(self, native: LibraryCall) -> Handle:
         handle = Handle(native)
         self._requests.append((self._natives.start(native, CHUNK_BYTES), handle.end))
         return handle

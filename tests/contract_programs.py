@@ -9,8 +9,8 @@ from simmodel.program.collectives.algorithms import Buffer
 from simmodel.program.collectives.selection import Call, collective_steps
 from simmodel.program.kernels import BURN
 from simmodel.program.operations import ANY_SOURCE, Payload, receive, send
-from simmodel.program.schedule import Groups, Native, Schedule
-from simmodel.workloads.steps import burn
+from simmodel.program.schedule import Groups, LibraryCall, Schedule
+from simmodel.program.scratch import burn
 
 LENGTHS = (0, 1, 999, 1001, 300_000, 2)
 
@@ -113,7 +113,7 @@ def natively_in_chunks(worker):
     buffers, pair = {}, Groups(np.array([[0, 1]]))
     for name in ("allreduce", "broadcast", "allgather", "reduce_scatter"):
         with mock.patch.object(native, "_floats", wraps=native._floats) as made:
-            yield Native(name, 12_000, pair)
+            yield LibraryCall(name, 24_000 if name == "allgather" else 12_000, pair)
         buffers[name] = [call.args[0] for call in made.call_args_list]
     return buffers
 

@@ -24,10 +24,10 @@ from ..program.executor import Executor, Task
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, BURN
 from ..program.operations import Clock, Compute, Payload, Program, ask, receive, send
 from ..program.schedule import Computation, Exchange, Groups, PerRank, Schedule, Step
+from ..program.scratch import burn
 from ..spec.calibration import Channel, LoopCosts, MessageRange
 from ..spec.seeds import generator
 from ..spec.units import write_bytes, write_rate
-from ..workloads.steps import burn
 from .kernels import Trial
 from .locks import OWN_ROW
 from .probe import Probe, Samples, Timings, doing, evicting, rounded, seconds_text, timed

@@ -41,6 +41,8 @@ class ClosedForm:
     worker_seconds: Floats | None = None
     """Where workers go at their own pace."""
     flow_ends: list[float] = field(default_factory=list)
+    phase_seconds: Floats = field(default_factory=lambda: np.zeros(0))
+    """Named phases × workers."""
     load: PhaseTally = field(default_factory=PhaseTally)
     evaluate: PhaseTally = field(default_factory=PhaseTally)
     """Unlike all else here, these two are of the whole run."""

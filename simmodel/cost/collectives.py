@@ -103,7 +103,6 @@ _RING_STAGES = 16
 
 _LOG, _ALL_BUT_ONE = "⌈log₂P⌉ α", "(P−1)/P · n β"
 _FORMULAS: dict[Pattern, tuple[str, str]] = {
-    rings.shift: ("α", "n β"),
     rings.ring_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
     rings.ring_allgather: ("(P−1) α", _ALL_BUT_ONE),
     rings.pairwise_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
@@ -207,7 +206,7 @@ def _add_phase(form: ClosedForm, label: str, phase: Phase, times: float) -> list
         seconds = add_chains(form, chains, phase.moves, _CHAINS[phase.pattern], times)
     else:
         seconds = _round_by_round(form, phase, times)
-    part = f"{label}: {phase.pattern.__name__.replace('_', ' ')}".removesuffix(": shift")
+    part = f"{label}: {phase.pattern.__name__.replace('_', ' ')}"
     return seconds.terms(part, *_FORMULAS[phase.pattern], "copying and adding")
 
 

@@ -16,8 +16,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..program.collectives.library import LibraryCall, LibraryRound
-from ..program.schedule import Schedule, Step
+from ..program.schedule import LibraryCall, LibraryRound, Schedule, Step
 from ..spec.arrays import Ints
 from ..spec.calibration import CollectiveFit
 from ..spec.cluster import Cluster

@@ -23,13 +23,14 @@ from .sharing import Usage, on_loops
 _GROUPS, _HALVINGS = 4096, 50
 
 
-def queueing(hold_seconds: Floats) -> Stage:
-    """Every worker takes the one lock, in the order of arrival."""
+def queueing(clients: Ints, hold_seconds: Floats) -> Stage:
+    """Each client takes the one lock, in the order of arrival."""
 
     def stage(clocks: Clocks) -> None:
         free_at = clocks.memory.setdefault("lock", np.zeros(1))
-        order = np.argsort(clocks.free[: len(hold_seconds)], kind="stable")
-        holds, arrivals = hold_seconds[order], clocks.free[order]
+        by_arrival = np.argsort(clocks.free[clients], kind="stable")
+        order = clients[by_arrival]
+        holds, arrivals = hold_seconds[by_arrival], clocks.free[order]
         ahead = holds.cumsum() - holds
         starts = ahead + np.maximum.accumulate(np.maximum(arrivals - ahead, free_at))
         clocks.locked_out[order] += starts - arrivals
@@ -142,14 +143,17 @@ class Turn:
     homes: Ints
     """The number of each client's server among the servers."""
     servers: Ints
+    dedicated: bool
+    """Whether the servers are processes of their own."""
     count: float = 1.0
 
 
-def turns(clients: int, servers: Ints) -> list[Turn]:
-    """Each client starts at a server of its own."""
-    every, (numbers, count) = np.arange(clients), sampled_rounds(len(servers), clients)
-    homes = [(every + number) % len(servers) for number in numbers]
-    return [Turn(n, every, each, servers[each], count) for n, each in enumerate(homes)]
+def turns(workers: int, servers: Ints, clients: Ints | None = None) -> list[Turn]:
+    """Each client starts at a server of its own. By default, all workers are clients."""
+    clients = np.arange(workers) if clients is None else clients
+    (numbers, count), dedicated = sampled_rounds(len(servers), workers), servers[0] >= workers
+    homes = [(clients + number) % len(servers) for number in numbers]
+    return [Turn(n, clients, each, servers[each], dedicated, count) for n, each in enumerate(homes)]
 
 
 class Requests:
@@ -179,7 +183,10 @@ class Requests:
         self._count_handling(turn, at_client, at_server)
         self._queue(turn, asking.receiving + reply.sending)
         self._follow(
-            routes, asking.seconds + reply.seconds, _fetching(machine, turn, routes, asking, reply)
+            turn,
+            routes,
+            asking.seconds + reply.seconds,
+            _fetching(machine, turn, routes, asking, reply),
         )
 
     def push(self, turn: Turn, size_bytes: Floats, at_client: Floats, at_server: Floats) -> None:
@@ -189,7 +196,7 @@ class Requests:
         sent = self._add(turn, routes, sent, at_client, at_server)
         self._count_handling(turn, at_client, at_server)
         self._queue(turn, sent.receiving)
-        self._follow(routes, sent.seconds, _pushing(machine, turn, routes, sent))
+        self._follow(turn, routes, sent.seconds, _pushing(machine, turn, routes, sent))
 
     def _add(
         self, turn: Turn, routes: Routes | None, plain: MessageTimes, before: Floats, after: Floats
@@ -204,7 +211,7 @@ class Requests:
 
     def _count_handling(self, turn: Turn, at_client: Floats, at_server: Floats) -> None:
         """A server's work counts as its computing only in a process of its own."""
-        computing, apart = self._form.compute_seconds, turn.servers >= len(turn.clients)
+        computing, apart = self._form.compute_seconds, turn.dedicated
         computing[turn.clients] += turn.count * at_client
         np.add.at(computing, turn.servers, turn.count * at_server * apart)
         self.handling[turn.clients] += turn.count * (at_client + at_server)
@@ -213,8 +220,8 @@ class Requests:
         busiest = self._form.links.round_seconds(on_loops(self._machine, turn.servers), serving)
         self.at_servers += max(0.0, busiest - float(serving.max()))
 
-    def _follow(self, routes: Routes, seconds: Floats, stage: Stage) -> None:
-        padded = np.pad(seconds, (0, self._machine.workers - len(seconds)))
+    def _follow(self, turn: Turn, routes: Routes, seconds: Floats, stage: Stage) -> None:
+        padded = np.bincount(turn.clients, seconds, self._machine.workers).astype(float)
         self._form.follow(stage if can_follow(routes) else passing(padded))
 
 
@@ -240,7 +247,8 @@ def _heard(
 
 def _pending(clocks: Clocks, turn: Turn) -> Floats:
     """When the server is done with each client's last push, which comes before its next fetch."""
-    return clocks.memory.setdefault(("pushed", turn.number), np.zeros(len(turn.clients)))
+    key = "pushed", turn.number, turn.clients.tobytes()
+    return clocks.memory.setdefault(key, np.zeros(len(turn.clients)))
 
 
 def _fetching(

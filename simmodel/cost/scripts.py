@@ -1,109 +1,349 @@
-"""The closed form of a script: a sum over its stages, each as long as its slowest worker."""
+"""The estimate of a script: the sum of its steps' terms, corrected by the longest path."""
 
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import cast
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..program.collectives.selection import phases
+from ..program.kernels import BUFFER_ADD, BUFFER_COPY
 from ..program.schedule import NOBODY, Groups
-from ..program.script import Collective, Compute, Repeat, Script, SendRecv, Step, Transfer
+from ..program.script import (
+    OTHER_PHASE,
+    Callback,
+    Collective,
+    Compute,
+    Lock,
+    Repeat,
+    Request,
+    Script,
+    SendRecv,
+    Step,
+    Transfer,
+    phase_names,
+)
+from ..program.server import Servers
+from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
-from .closed_form import ClosedForm, merged
+from .closed_form import FOLLOWED_WORKERS, ClosedForm
 from .collectives import add_collective
-from .hockney import brief_seconds, long_seconds
+from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import carrying, in_step
-from .rounds import Routes, add_round, sampled_rounds
+from .paths import Clocks, Stage, carrying, in_step, longest_path, passing
+from .queueing import ChanceMessages, Requests, lock_delays, queueing, turns
+from .rounds import SHARING, Routes, add_round, sampled_rounds
 from .sharing import Usage
 
+_MAX_STAGES = 2000
+"""In a longer path, a step of several stages is followed as one."""
 
-def script_form(script: Script, machine: Machine, iterations: int = 1) -> ClosedForm:
-    form = ClosedForm(machine)
-    for _, group in itertools.groupby(_sampled(script, machine.workers, 1.0), _pairing):
-        stages, times = zip(*group, strict=True)
-        match stage := stages[0]:
-            case Compute():
-                _run(form, stage, times[0])
-            case SendRecv():
-                _swaps(form, cast(Sequence[SendRecv], stages), sum(times))
-            case Transfer():
-                add_move(form, stage, times[0])
-            case Collective():
-                everyone = Groups(np.arange(machine.workers)[None, :])
-                listed = phases(stage.call, everyone, machine.node_of)
-                add_collective(form, stage.label.part, listed, times[0])
-            case Repeat():
-                form.follow(in_step(np.arange(machine.workers)[None, :]))
-    form.terms = merged(form.terms)
-    form.follow_path(iterations)
+
+def estimate_script(
+    script: Script, machine: Machine, iterations: int = 1, servers: Servers | None = None
+) -> ClosedForm:
+    """Return the closed form of one iteration, as the mean of so many in a row."""
+    listed = list(_sampled(script, machine.workers, 1.0))
+    servers = servers or Servers((), machine.workers)
+    costs = _StepCosts(machine, servers, listed, iterations)
+    form, stages = ClosedForm(machine), dict[Step, list[Stage]]()
+    for (step, times), count in Counter(listed).items():
+        part, share = costs.of(step, times), (iterations // step.every) / iterations
+        if step.overlap:
+            part.compute_seconds[:] = 0
+        form.add(part, count * share, step.phase)
+        followed = part.follows and share == 1
+        stages[step] = part.stages if followed else [costs.coarse(step, share * part.seconds)]
+    if sum(len(stages[step]) for step, _ in listed) > _MAX_STAGES:
+        stages = {step: costs.in_one_stage(step, each) for step, each in stages.items()}
+
+    path = _Path(machine, [(step, stages[step]) for step, _ in listed])
+    form.worker_seconds = path.ends(iterations) / iterations
+    if len(path.phase_seconds):
+        form.phase_seconds = path.phase_seconds[:, : servers.workers]
+    slack = form.seconds - form.worker_seconds.max()
+    if (waits := path.lock_wait_seconds).any():
+        form.lock_wait_seconds += waits
+        queued = min(max(0.0, -slack), waits.max())
+        form.terms.append(Term("lock", "lock", "first come, first served", queued))
+    saving = "hidden by overlap" if any(step.overlap for step in stages) else "overlap of rounds"
+    kind = max(form.terms, key=lambda term: term.seconds).kind if form.terms else "latency"
+    difference = Term(saving if slack > 0 else "waits", kind, "longest path − sum", 0)
+    form.adjust_to(float(form.worker_seconds.max()), difference)
     form.respect_busiest_link()
     return form
 
 
+@dataclass(frozen=True, eq=False)
+class _Synchronize(Step):
+    """Precedes a sample of rounds. In all the rounds, each worker would wait for every other."""
+
+
 def _sampled(script: Script, workers: int, times: float) -> Iterator[tuple[Step, float]]:
-    """Each stage, and how many it stands for. A repeat comes before those that are its sample."""
-    for stage in script:
-        if not isinstance(stage, Repeat):
-            yield stage, times
-            continue
-        sample, each = sampled_rounds(len(stage.numbers), workers)
-        if each > 1:
-            yield stage, times
-        for index in sample.tolist():
-            yield from _sampled(stage.body(stage.numbers[index]), workers, times * each)
+    """Yield the steps to estimate, each with the number of steps that it stands for."""
+    for step in script:
+        if isinstance(step, Repeat):
+            sample, each = sampled_rounds(len(step.numbers), workers)
+            if each > 1:
+                yield _Synchronize(), 1.0
+            bodies = (step.body(step.numbers[index]) for index in sample.tolist())
+            rounds = _sampled(itertools.chain.from_iterable(bodies), workers, times * each)
+            for _, pieces in itertools.groupby(rounds, _same_ends):
+                steps, counts = zip(*pieces, strict=True)
+                if len(steps) == 1:
+                    yield steps[0], counts[0]
+                else:
+                    mean_bytes = np.mean([piece.size_bytes for piece in steps], axis=0)
+                    yield replace(steps[0], size_bytes=mean_bytes), sum(counts)
+        elif not isinstance(step, Callback):
+            yield step, times
 
 
-def _pairing(counted: tuple[Step, float]) -> object:
-    """The pieces of one array go between the same workers, and are summed together."""
-    stage = counted[0]
-    return (stage.label, id(stage.to)) if isinstance(stage, SendRecv) else object()
+def _same_ends(counted: tuple[Step, float]) -> object:
+    """The pieces of one array go between the same workers, and are estimated together."""
+    step = counted[0]
+    return (step.label, id(step.to)) if isinstance(step, SendRecv) else object()
 
 
-def _run(form: ClosedForm, run: Compute, times: float) -> None:
-    machine = form.machine
-    seconds = long_seconds(machine, run.kernel, run.amount, run.rows)
-    seconds = times * seconds * (run.amount + run.rows > 0)
-    form.follow(form.work(seconds, run.kernel.footprint is None, [machine.jitter]))
-    form.terms.append(Term(run.label.part, "compute", run.label.formula, float(seconds.max())))
+class _Path:
+    """Follows the clocks of the workers, and those of their streams, through the steps."""
+
+    def __init__(self, machine: Machine, steps: Sequence[tuple[Step, Sequence[Stage]]]) -> None:
+        self._machine, self._steps = machine, steps
+        names = phase_names(step for step, _ in steps if not isinstance(step, _Synchronize))
+        self._phases, self._phase, self._passes = {n: i for i, n in enumerate(names)}, 0, 0
+        self._streams: dict[str, Floats] = {}
+        self._since, self.lock_wait_seconds = np.zeros((2, machine.workers))
+        self.phase_seconds = np.zeros((len(names), machine.workers))
+
+    def ends(self, iterations: int) -> Floats:
+        """Return when each process ends. Phases and lock waits are left as means per iteration."""
+        stages = max(len(self._steps) + 1, sum(len(each) for _, each in self._steps))
+        ends = longest_path(self._machine, [self._iteration], iterations, stages)
+        self.phase_seconds /= self._passes
+        self.lock_wait_seconds = self.lock_wait_seconds / self._passes
+        return ends
+
+    def _iteration(self, clocks: Clocks) -> None:
+        for step, stages in self._steps:
+            own = clocks.beside() if step.overlap else clocks
+            workers = slice(None) if step.workers is None else step.workers
+            for stream in filter(step.waits_for, self._streams):
+                own.free[workers] = np.maximum(own.free, self._streams[stream])[workers]
+            for stage in stages:
+                stage(own)
+            if step.overlap:
+                ends = self._streams.setdefault(step.stream, np.zeros(len(own.free)))
+                ends[workers] = own.free[workers]
+            self._phase = self._phases.get(step.phase or OTHER_PHASE, self._phase)
+            self._charge_phase(clocks)
+        while self._streams:
+            np.maximum(clocks.free, self._streams.popitem()[1], out=clocks.free)
+        self._charge_phase(clocks)
+        self._passes += 1
+        self.lock_wait_seconds = clocks.locked_out
+
+    def _charge_phase(self, clocks: Clocks) -> None:
+        if self._phases:
+            self.phase_seconds[self._phase] += clocks.free - self._since
+            self._since[:] = clocks.free
 
 
-def _swaps(form: ClosedForm, pieces: Sequence[SendRecv], times: float) -> None:
-    machine, swap = form.machine, pieces[0]
-    senders = np.flatnonzero(swap.to != NOBODY)
-    receivers = swap.to[senders]
-    sizes = np.mean([piece.size_bytes[senders] for piece in pieces], axis=0)
-    form.bytes_sent[senders] += times * sizes
-    form.bytes_received[receivers] += times * sizes
-    if swap.call and (fitted := machine.library.seconds(swap.call)):
-        form.terms += machine.library.terms(swap.label.part, swap.call, times)
-        form.follow(in_step(swap.call.groups.members, times * fitted))
-        return
-    handling = (
-        brief_seconds(machine, senders, swap.packing, sizes),
-        brief_seconds(machine, receivers, swap.unpacking, sizes),
-    )
-    seconds = add_round(form, Routes(machine, senders, receivers), sizes, handling, times)
-    form.terms += seconds.terms(
-        swap.label.part, "α a message", swap.label.formula, "copying and adding"
-    )
+class _StepCosts:
+    """The closed forms of single steps."""
 
+    def __init__(
+        self, machine: Machine, servers: Servers, script: list[tuple[Step, float]], iterations: int
+    ) -> None:
+        self._machine, self._script, self._iterations = machine, script, iterations
+        self._workers, self._servers = servers.workers, np.array(servers.ranks, int)
+        self._everyone = Groups(np.arange(machine.workers)[None, :])
 
-def add_move(form: ClosedForm, move: Transfer, times: float = 1.0) -> None:
-    """Workers that share a disk or a bus share its bandwidth."""
-    machine, sizes = form.machine, times * move.size_bytes
-    form.moved[move.way] += sizes
-    if not sizes.any():
-        return
-    latency, links, a_byte = machine.transfer_paths(move.way)
-    before = (times * move.calls * latency + sizes * a_byte * machine.slowdown) * (sizes > 0)
-    usage = Usage.of(links)
-    form.carry(usage, sizes)
-    form.follow(carrying(usage, sizes, before))
-    seconds = before.copy()
-    seconds[usage.flows] += form.links.busy_seconds(usage.loads(sizes))[usage.links]
-    on_disk, label = move.way in ("read", "write"), move.label
-    form.terms.append(Term(label.part, "disk" if on_disk else "copy", label.formula, seconds.max()))
+    def of(self, step: Step, times: float = 1.0, alone: bool = False) -> ClosedForm:
+        """A worker is `alone` at the disk or the servers while it holds the only lock."""
+        form = ClosedForm(self._machine)
+        match step:
+            case Compute():
+                self._compute(form, step, times)
+            case SendRecv():
+                self._send_recv(form, step, times)
+            case Collective():
+                listed = phases(step.call, step.groups or self._everyone, self._machine.node_of)
+                add_collective(form, step.label.part, listed, times)
+            case Transfer():
+                self._transfer(form, step, times, alone)
+            case Request():
+                self._request(form, step, alone)
+            case Lock():
+                self._lock(form, step)
+            case _Synchronize():
+                form.follow(in_step(self._everyone.members))
+        if times != 1 and isinstance(step, Request | Lock):
+            form, once = ClosedForm(self._machine), form
+            form.add(once, times)
+            form.follow(self.coarse(step, form.seconds))
+        return form
+
+    def coarse(self, step: Step, seconds: float) -> Stage:
+        """Return a stage in which all of a step's workers take the same time."""
+        must_meet = step.workers is not None or self._machine.workers > FOLLOWED_WORKERS
+        if must_meet and isinstance(step, SendRecv | Collective):
+            return in_step(step.workers_among(self._workers)[None, :], seconds)
+        return passing(self._per_process(step, seconds))
+
+    def in_one_stage(self, step: Step, stages: list[Stage]) -> list[Stage]:
+        if len(stages) < 2:
+            return stages
+        seconds = float(longest_path(self._machine, stages, 1).max())
+        return [in_step(step.workers_among(self._workers)[None, :], seconds)]
+
+    def _per_process(self, step: Step, values: Array | float) -> Floats:
+        """Return a step's values for its own workers, and zero for the other processes."""
+        spread = np.zeros(self._machine.workers)
+        spread[slice(self._workers) if step.workers is None else step.workers] = values
+        return spread
+
+    def _compute(self, form: ClosedForm, step: Compute, times: float) -> None:
+        machine = self._machine
+        amount = self._per_process(step, step.amount * (1 + step.jitter / 2))
+        rows = self._per_process(step, step.rows)
+        calls = amount + rows > 0 if step.workers is None else self._per_process(step, 1)
+        seconds = times * long_seconds(machine, step.kernel, amount, rows) * calls
+        form.follow(
+            form.work(seconds, step.kernel.footprint is None, [step.jitter, machine.jitter])
+        )
+        form.terms.append(Term(step.label.part, "compute", step.label.formula, seconds.max()))
+
+    def _send_recv(self, form: ClosedForm, step: SendRecv, times: float) -> None:
+        machine, members = self._machine, (step.groups or self._everyone).members
+        ranks = np.flatnonzero(step.to != NOBODY)
+        senders, receivers = members[:, ranks].ravel(), members[:, step.to[ranks]].ravel()
+        sizes = np.tile(step.size_bytes[ranks % len(step.size_bytes)], len(members)).astype(float)
+        form.bytes_sent[senders] += times * sizes
+        form.bytes_received[receivers] += times * sizes
+        if step.call and (fitted := machine.library.seconds(step.call)):
+            form.terms += machine.library.terms(step.label.part, step.call, times)
+            form.follow(in_step(step.call.groups.members, times * fitted))
+            return
+        handling = (
+            brief_seconds(machine, senders, step.packing, sizes),
+            brief_seconds(machine, receivers, step.unpacking, sizes),
+        )
+        seconds = add_round(form, Routes(machine, senders, receivers), sizes, handling, times)
+        form.terms += seconds.terms(step.label.part, "α", step.label.formula, "copying and adding")
+
+    def _transfer(self, form: ClosedForm, step: Transfer, times: float, alone: bool) -> None:
+        """Workers that share a disk or a bus share its bandwidth."""
+        machine, sizes = self._machine, times * self._per_process(step, step.size_bytes)
+        form.moved[step.way] += sizes
+        if not sizes.any():
+            return
+        if alone:
+            sizes = sizes * (np.arange(len(sizes)) == sizes.argmax())
+        latency, links, per_byte = machine.transfer_paths(step.way)
+        before = (times * step.calls * latency + sizes * per_byte * machine.slowdown) * (sizes > 0)
+        usage = Usage.of(links)
+        form.carry(usage, sizes)
+        form.follow(carrying(usage, sizes, before))
+        seconds = before.copy()
+        seconds[usage.flows] += form.links.busy_seconds(usage.loads(sizes))[usage.links]
+        on_disk, label = step.way in ("read", "write"), step.label
+        form.terms.append(
+            Term(label.part, "disk" if on_disk else "copy", label.formula, seconds.max())
+        )
+
+    def _count_bytes(self, form: ClosedForm, sizes: Floats, shares: Array, way: str) -> None:
+        """Each worker pushes or pulls its size, split among the servers by their shares."""
+        own = np.zeros(self._machine.workers)
+        own[self._servers] = shares
+        at_workers, at_servers = sizes * (1 - own), own * (sizes.sum() - sizes)
+        form.bytes_sent += at_workers if way == "push" else at_servers
+        form.bytes_received += at_servers if way == "push" else at_workers
+
+    def _request(self, form: ClosedForm, step: Request, alone: bool) -> None:
+        machine, servers, way = self._machine, self._servers, step.way
+        sizes, requests = self._per_process(step, step.size_bytes), Requests(form)
+        service_seconds = step.service_seconds * (1 + machine.jitter / 2)
+        for turn in turns(self._workers, servers, step.workers):
+            part = sizes[turn.clients] / len(servers)
+            kernel = BUFFER_ADD if way == "push" else BUFFER_COPY
+            at_client = brief_seconds(machine, turn.clients, BUFFER_COPY, part) * (part > 0)
+            at_server = brief_seconds(machine, turn.servers, kernel, part) * (part > 0)
+            at_server += service_seconds * machine.slowdown[turn.servers]
+            if way == "push":
+                requests.push(turn, part, at_client, at_server)
+            else:
+                requests.fetch(turn, part, at_server, at_client)
+        slowest = (requests.latency + requests.transfer + requests.handling).argmax()
+        form.terms += [
+            Term(way, "latency", "2 S α" if way == "pull" else "S α", requests.latency[slowest]),
+            Term(way, "bandwidth", "n β", requests.transfer[slowest]),
+            Term(way, "compute", "S · serving, copying and adding", requests.handling[slowest]),
+        ]
+        if not alone:
+            form.terms += [
+                Term(way, "bandwidth", SHARING, requests.at_links),
+                Term(way, "compute", "the others' requests at a server", requests.at_servers),
+            ]
+        self._count_bytes(form, sizes, np.full(len(servers), 1 / len(servers)), way)
+
+    def _hold_seconds(self, form: ClosedForm, lock: Lock, clients: Ints) -> Floats:
+        """Add the steps under a lock to the form, and return each client's seconds in them."""
+        machine, seconds = self._machine, np.zeros(len(clients))
+        for step in lock.body:
+            held = self.of(step, alone=lock.rows == 1)
+            form.add(held, 1)
+            if isinstance(step, Compute):
+                holders = np.minimum(min(lock.rows, len(clients)), machine.neighbours)
+                sharing = np.maximum(1, holders / machine.cores) / crowding(machine)
+                seconds += (held.compute_seconds * sharing)[clients]
+            else:
+                seconds += held.seconds
+        return seconds
+
+    @cached_property
+    def _pause_seconds(self) -> float:
+        """The time in other steps per lock taken, unless those bring the workers back in step."""
+        others = Counter(each for each in self._script if not isinstance(each[0], Lock))
+        if self._iterations == 1 or any(
+            isinstance(step, Collective) or (isinstance(step, SendRecv) and NOBODY not in step.to)
+            for step, _ in others
+        ):
+            return 0.0
+        seconds = sum(count * self.of(*each).seconds for each, count in others.items())
+        return seconds / (len(self._script) - others.total())
+
+    def _lock(self, form: ClosedForm, lock: Lock) -> None:
+        servers, clients = self._servers, lock.workers_among(self._workers)
+        holds, homes = self._hold_seconds(form, lock, clients), np.arange(lock.rows) % len(servers)
+        shares = np.bincount(homes, lock.probabilities, len(servers))
+        messages, (latency, transfer) = ChanceMessages(form), np.zeros((2, len(clients)))
+        for turn in turns(self._workers, servers, clients):
+            counts = turn.count * shares[turn.homes]
+            for ends in ((turn.servers, turn.clients), (turn.clients, turn.servers)):
+                times = messages.add(*ends, lock.row_bytes, counts)
+                latency += counts * times.latency
+                transfer += counts * times.transfer
+        for way in ("pull", "push"):
+            self._count_bytes(form, self._per_process(lock, lock.row_bytes), shares, way)
+        holds += latency + transfer
+        form.terms += [
+            Term("lock", "latency", "2 α", latency[holds.argmax()]),
+            Term("lock", "bandwidth", "2 n β", transfer[holds.argmax()]),
+        ]
+        if lock.rows == 1 and form.follows:
+            form.follow(queueing(clients, holds))
+            return
+        sharing, waiting = lock_delays(
+            messages, lock.probabilities, holds, float(transfer.mean()), self._pause_seconds
+        )
+        form.terms += [
+            Term("lock", "bandwidth", "the other messages on its links", sharing),
+            Term("lock", "lock", "mean value analysis", waiting),
+        ]
+        form.lock_wait_seconds[clients] += waiting
+        form.follow(passing(self._per_process(lock, holds + sharing + waiting)))

@@ -112,8 +112,9 @@ class Simulation:
 
     def _awaited(self, actor: Actor) -> list[op.Operation]:
         operations = [handle.operation for handle in actor.awaiting if not handle.done]
-        if self._kernel and any(isinstance(operation, op.Play) for operation in operations):
-            return self._kernel.awaited(actor.worker)
+        for operation in operations:
+            if self._kernel and isinstance(operation, op.Play):
+                return self._kernel.awaited(actor.worker, operation.schedule.stream)
         return operations
 
     def _start(self, actor: Actor, program: op.Program[Any]) -> Handle:
@@ -201,7 +202,7 @@ class Simulation:
             schedule = self._machine.library.priced(play.schedule)
             return expand(schedule, worker, play.cargo, play.label)
         if track != NONE:
-            self._kernel.log_on(worker, track)
+            self._kernel.log_on(worker, play.schedule.stream, track)
         return None
 
     def _play(self, actor: Actor, play: op.Play) -> Steps:
@@ -211,7 +212,8 @@ class Simulation:
         assert self._kernel is not None
         handle, first = Handle(play), self._iterations[actor.worker]
         schedule = self._machine.library.priced(play.schedule)
-        self._time.endings[self._kernel.play(actor.worker, schedule, first)] = handle.end
+        token = self._kernel.play(actor.worker, schedule, first, is_main=not actor.name)
+        self._time.endings[token] = handle.end
         yield from self._time.block(actor, [handle])
         if play.schedule.iterations:
             self._iterations[actor.worker] += play.schedule.iterations

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.described import traffic_form
 from ..program.operations import Program
 from ..spec.arrays import Floats
 from ..spec.scenario import Scenario
 from ..spec.workloads import TrafficSpec
-from ..workloads.traffic import Flow, resolve_flows, traffic_program
+from ..workloads.traffic import Flow, estimate_traffic, resolve_flows, traffic_program
 from .base import Job
 from .simulation_size import SimulationSize
 from .site import Site, fabric_of
@@ -45,7 +44,7 @@ class TrafficJob(Job):
         return 2.0 * sum(flow.size_bytes for flow in self._flows) / self.workers
 
     def closed_form(self) -> ClosedForm:
-        return traffic_form(self._flows, self.machine)
+        return estimate_traffic(self._flows, self.machine)
 
     def strategy_keys(self) -> tuple[str, ...]:
         return ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
-from ..cost.scripts import script_form
+from ..cost.scripts import estimate_script
 from ..data.cache import forget
 from ..data.partition import Deal, ExpectedDeal
 from ..data.scratch import require_scratch_folder
@@ -174,9 +174,9 @@ class FactorizationJob(Job):
 
     def closed_form(self) -> ClosedForm:
         split, machine = self._programs.split, self.machine
-        form = script_form(split.iteration(), machine, self.iterations)
-        form.load = script_form(loading(split), machine).as_phase()
-        once = script_form(metric(split), machine).as_phase()
+        form = estimate_script(split.iteration(), machine, self.iterations)
+        form.load = estimate_script(loading(split), machine).as_phase()
+        once = estimate_script(metric(split), machine).as_phase()
         form.evaluate = once * self.evaluations(self.iterations)
         return form
 

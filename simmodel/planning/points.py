@@ -25,7 +25,6 @@ from ..spec.errors import InputError, SimmodelError, TooLargeError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result
 from ..spec.seeds import derived_seed
-from ..spec.steps import StepsSpec
 from ..spec.studies import Study
 from ..spec.study_results import Row
 from ..strategies.bounds import least_training_seconds
@@ -45,13 +44,12 @@ def _extrapolates(job: Job) -> bool:
 
 
 def _least(job: Job) -> float:
-    machine, spec, workers = job.machine, job.scenario.workload, len(job.site.ring)
+    machine, workers = job.machine, len(job.site.ring)
     if isinstance(job, TrainingJob):
         return least_training_seconds(job.letter, job.setting, machine, job.iterations)
-    jitter = max(step.jitter for step in spec.all_steps()) if isinstance(spec, StepsSpec) else 0.0
     likely = sorted({0, workers - 1, int(machine.slowdown[:workers].argmax())})
     walked = [
-        least_phase_seconds(machine, worker, program, jitter)
+        least_phase_seconds(machine, worker, program)
         for worker, program in zip(likely, job.programs(likely, 1), strict=True)
     ]
     # All workers enter a phase together, so each phase may take its own slowest.

@@ -1,45 +1,244 @@
-"""Compiles a script to schedules and operations."""
+"""Compiles a script to schedules and operations, and runs it as a worker's program.
+
+Neighbouring steps become one schedule where they can, because the simulator plays a schedule in
+compiled code. If all steps do, that schedule covers the iterations too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeGuard
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..compiled.hashing import uniform
 from ..spec.arrays import Array, Ints
+from ..spec.errors import InputError
 from . import operations as op
+from . import server
 from .collectives.algorithms import Buffer
-from .collectives.library import standing_for
 from .collectives.selection import collective_steps
 from .kernels import Kernel
-from .operations import Mark, Play, Program
-from .schedule import Computation, Exchange, Groups, PerRank, Schedule
+from .operations import Program
+from .schedule import Computation, Exchange, Groups, LibraryCall, PerRank, Schedule, standing_for
 from .schedule import Step as Round
-from .script import Action, Callback, Collective, Compute, Script, SendRecv, Transfer, unrolled
+from .script import (
+    NETWORK,
+    OTHER_PHASE,
+    Action,
+    Callback,
+    Collective,
+    Compute,
+    Lock,
+    Request,
+    Script,
+    SendRecv,
+    Step,
+    Transfer,
+    Wait,
+    unrolled,
+)
 
 
-class _Actions:
-    """The cargo of a script's schedules, whose parts are its actions."""
+@dataclass(frozen=True)
+class Segment:
+    """A schedule of neighbouring steps, of which `step` is the first, or else that step alone."""
 
-    def __init__(self, state: Any) -> None:
-        self._state = state
-
-    def pack(self, part: Action) -> Array:
-        return np.asarray(part(self._state))
-
-    def unpack(self, part: Any, array: Array, kernel: Kernel | None) -> None:
-        part(self._state, array)
-
-    def compute(self, part: Action, amount: float) -> None:
-        part(self._state)
+    step: Step
+    workers: Groups
+    schedule: Schedule | None = None
 
 
-def _on_device(run: Compute) -> bool:
-    """The compiled simulator would price it as one on the processor."""
-    return run.kernel.footprint is not None
+@dataclass(eq=False)
+class CompiledScript:
+    """A script as segments. All workers of a process share one."""
+
+    script: Callable[[], Script]
+    node_of: Ints
+    real: bool
+    kept: bool = True
+    """If False, each worker compiles the script anew as it goes, which takes no memory."""
+    seed: int = 0
+    native: bool = False
+    """Whether collectives with `algorithm: native` are left to the MPI library."""
+    max_rounds: float = math.inf
+
+    def __post_init__(self) -> None:
+        self._groups: dict[bytes, Groups] = {}
+        self._everyone = Groups(np.arange(len(self.node_of))[None, :])
+        self._streams = {"": 0, NETWORK: 0}
+        # A step that occurs many times is compiled once, and so is a sequence of steps.
+        self._rounds: WeakKeyDictionary[Step, list[Round]] = WeakKeyDictionary()
+        self._schedules: dict[tuple[tuple[Round, ...], int], Schedule] = {}
+        self._repeated: dict[int, Schedule] = {}
+        self._segments = list(self._compile()) if self.kept else None
+        self.has_phases = any(segment.step.phase for segment in self._segments or ())
+
+    def segments(self) -> Iterable[Segment]:
+        return self._compile() if self._segments is None else self._segments
+
+    def once(self, worker: int, state: Any) -> Program[None]:
+        """Return a worker's program for one pass. Without real data, `state` is None."""
+        return Interpreter(worker, state).once(self)
+
+    def iterations(self, worker: int, state: Any, count: int) -> Program[None]:
+        """Return a worker's program for `count` passes, each of which it marks as an iteration."""
+        return Interpreter(worker, state).iterations(self, count)
+
+    def as_one_schedule(self, iterations: int) -> Schedule | None:
+        """Return a schedule of all the iterations, if one can hold every step."""
+        if self._all_rounds is not None and iterations not in self._repeated:
+            self._repeated[iterations] = Schedule(self._all_rounds, iterations, self.seed)
+        return self._repeated.get(iterations)
+
+    def effort(self, segment_effort: float) -> float:
+        """Return the cost of simulating one pass, in messages of a schedule."""
+        segments = self._segments or []
+        rounds = sum(len(each.schedule.steps) for each in segments if each.schedule)
+        return len(self.node_of) * (rounds + segment_effort * (len(segments) - 1))
+
+    @cached_property
+    def _all_rounds(self) -> tuple[Round, ...] | None:
+        if self._segments is None or self.has_phases:
+            return None
+        for segment in self._segments:
+            step = segment.step
+            if step.overlap or step.every > 1 or self._streams.get(step.stream):
+                return None
+            if not (segment.schedule or _on_processor(step)):
+                return None
+        return self._joined(
+            each.schedule.steps if each.schedule else self.rounds_of(each.step)
+            for each in self._segments
+        )
+
+    def _compile(self) -> Iterator[Segment]:
+        for key, batch in itertools.groupby(self._with_keys(), lambda pair: pair[0]):
+            steps = (step for _, step in batch)
+            if key is None:
+                yield from (Segment(step, self._group(step.workers)) for step in steps)
+                continue
+            stream, busy, overlap, phase, _ = key
+            segment = self._merged(steps, stream)
+            # A schedule with no rounds still matters if it waits for its stream, or is timed.
+            if (segment.schedule and segment.schedule.steps) or busy or overlap or phase:
+                yield segment
+
+    def _with_keys(self) -> Iterator[tuple[tuple[Any, ...] | None, Step]]:
+        """Yield each step with what its neighbours in a schedule must share, or with None.
+
+        A worker plays one schedule per stream at a time, and kernels go into those of the network
+        stream. So a kernel stays out while that stream may be busy. A kernel with jitter stays out
+        too, because a schedule draws the same numbers each time that it is played.
+        """
+        busy = False
+        for step in unrolled(self.script()):
+            if isinstance(step, Callback) and not self.real:
+                continue
+            if step.overlap and step.stream == NETWORK:
+                busy = True
+            elif isinstance(step, Wait) and step.workers is None and step.every == 1:
+                busy = busy and not step.waits_for(NETWORK)
+            if isinstance(step, SendRecv | Collective) or (
+                _on_processor(step) and not (busy or step.jitter)
+            ):
+                stream = self._streams.setdefault(step.stream, len(self._streams) - 1)
+                yield (stream, busy, step.overlap, step.phase, step.every), step
+            else:
+                yield None, step
+
+    def _merged(self, steps: Iterator[Step], stream: int) -> Segment:
+        first, groups = next(steps), set[Groups]()
+
+        def add(step: Step) -> list[Round]:
+            groups.add(self._group(step.workers))
+            return self.rounds_of(step)
+
+        rounds = self._joined(map(add, itertools.chain([first], steps)))
+        schedule = Schedule(rounds, seed=self.seed, stream=stream)
+        if self.kept:
+            schedule = self._schedules.setdefault((rounds, stream), schedule)
+        workers = np.unique(np.concatenate([each.members[0] for each in groups]))
+        return Segment(first, self._group(workers), schedule)
+
+    def _joined(self, parts: Iterable[Iterable[Round]]) -> tuple[Round, ...]:
+        rounds: list[Round] = []
+        for part in parts:
+            rounds += part
+            if len(rounds) > self.max_rounds:
+                problem = f"these make over {self.max_rounds:,} rounds of messages per iteration"
+                raise InputError(problem, key=("workload", "steps"))
+        return tuple(rounds)
+
+    def _group(self, workers: Ints | None) -> Groups:
+        if workers is None or len(workers) == len(self.node_of):
+            return self._everyone
+        return self._groups.setdefault(workers.tobytes(), Groups(workers[None, :]))
+
+    def rounds_of(self, step: Step) -> list[Round]:
+        """Return the rounds of a step that a schedule can hold."""
+        if step not in self._rounds:
+            match step:
+                case Compute():
+                    self._rounds[step] = self._compute(step)
+                case SendRecv():
+                    self._rounds[step] = self._send_recv(step)
+                case Collective():
+                    self._rounds[step] = self._collective(step)
+        return self._rounds[step]
+
+    def _compute(self, step: Compute) -> list[Round]:
+        workers, (amount, rows) = step.workers, np.broadcast_arrays(step.amount, step.rows)
+        if workers is None:
+            workers = np.flatnonzero(np.broadcast_to(amount + rows, len(self.node_of)))
+            if not len(workers):
+                return []
+            amount, rows = amount[workers % len(amount)], rows[workers % len(rows)]
+        part = _for_all(step.action)
+        work = Computation(step.kernel, _compact(amount), _compact(rows), step.jitter, part)
+        return [Round(self._group(workers), computation=work)]
+
+    def _send_recv(self, step: SendRecv) -> list[Round]:
+        if step.groups and step.groups.size == 1:
+            return []
+        to, source, size = (
+            PerRank.each(step.to),
+            PerRank.each(step.source),
+            _compact(step.size_bytes),
+        )
+        parts = _for_all(step.pack), _for_all(step.unpack)
+        if step.pack is None:
+            parts = (
+                lambda rank: slice(size.at(rank)),
+                lambda rank: slice(size.at(source.at(rank))),
+            )
+        exchange = Exchange(to, source, size, *parts, step.packing, step.unpacking)
+        if step.pack is None and self.real:
+            exchange = _on_buffer(exchange, None)
+        return [Round(step.groups or self._everyone, standing_for(step.call, exchange))]
+
+    def _collective(self, step: Collective) -> list[Round]:
+        call, groups = step.call, step.groups or self._everyone
+        if self.native and call.algorithm == "native":
+            size = call.buffer_count(groups.size) * call.item_bytes
+            return [Round(groups, native=LibraryCall(call.collective, size, groups))]
+        return [
+            replace(each, exchange=_on_buffer(each.exchange, step.buffer))
+            if self.real and each.exchange
+            else each
+            for each in collective_steps(call, groups, self.node_of)
+        ]
+
+
+def _on_processor(step: Step) -> TypeGuard[Compute]:
+    """A schedule holds no device kernel, since the simulator would charge it to the processor."""
+    return isinstance(step, Compute) and step.kernel.footprint is None
 
 
 def _for_all(action: Any) -> Callable[[int], Any]:
@@ -50,99 +249,142 @@ def _compact(values: Array) -> PerRank:
     return PerRank.each(values[:1].copy() if (values == values[0]).all() else values)
 
 
-def _on_buffer(exchange: Exchange, buffer: Action) -> Exchange:
+def _on_buffer(exchange: Exchange, array_of: Action | None) -> Exchange:
+    """Turn the slices that an exchange moves into actions on an array, or on the `Scratch`."""
+
+    def buffer(state: Any) -> Any:
+        return Buffer(array_of(state)) if array_of else state
+
     def sent(rank: int) -> Action:
-        return lambda state: Buffer(buffer(state)).pack(exchange.sent(rank))
+        return lambda state: buffer(state).pack(exchange.sent(rank))
 
     def received(rank: int) -> Callable[[Any, Array], None]:
         part = exchange.received(rank)
-        return lambda state, array: Buffer(buffer(state)).unpack(part, array, exchange.unpack)
+        return lambda state, array: buffer(state).unpack(part, array, exchange.unpack)
 
     return replace(exchange, sent=sent, received=received)
 
 
-class CompiledScript:
-    """A script as schedules, with its moves between them. All workers share one."""
+class _Actions:
+    """The cargo of a script's schedules. Its parts are actions on a worker's state."""
 
-    def __init__(
-        self, script: Callable[[], Script], node_of: Ints, real: bool, kept: bool = True
-    ) -> None:
-        """One that is not `kept` is written anew as it is played, and so takes no memory."""
-        self._script, self._node_of, self._real = script, node_of, real
-        self._groups: dict[bytes, Groups] = {}
-        self._everyone = self._group(np.arange(len(node_of)))
-        self._kept = list(self._written()) if kept else []
-        self._spanning: dict[int, Schedule] = {}
+    def __init__(self, state: Any) -> None:
+        self._state = state
 
-    def _written(self) -> Iterator[Schedule | Transfer | Callback | Compute]:
-        steps: list[Round] = []
-        for stage in unrolled(self._script()):
-            if isinstance(stage, SendRecv | Collective) or (
-                isinstance(stage, Compute) and not _on_device(stage)
-            ):
-                steps += self._steps(stage)
-            elif self._real or not isinstance(stage, Callback):
-                yield from [Schedule(tuple(steps))] * bool(steps)
-                yield stage
-                steps = []
-        yield from [Schedule(tuple(steps))] * bool(steps)
+    def pack(self, part: Action) -> Array:
+        return np.asarray(part(self._state))
 
-    def _group(self, workers: Ints) -> Groups:
-        return self._groups.setdefault(workers.tobytes(), Groups(workers[None, :]))
+    def unpack(self, part: Any, array: Array, kernel: Kernel | None) -> None:
+        part(self._state, array)
 
-    def _steps(self, stage: Compute | SendRecv | Collective) -> list[Round]:
-        if isinstance(stage, Collective):
-            steps = collective_steps(stage.call, self._everyone, self._node_of)
-            return [
-                replace(step, exchange=_on_buffer(step.exchange, stage.buffer))
-                for step in steps
-                if step.exchange
-            ]
-        if isinstance(stage, SendRecv):
-            ends = map(PerRank.each, (stage.to, stage.source))
-            parts = _for_all(stage.pack), _for_all(stage.unpack)
-            size = _compact(stage.size_bytes)
-            exchange = Exchange(
-                next(ends), next(ends), size, *parts, stage.packing, stage.unpacking
-            )
-            return [Round(self._everyone, standing_for(stage.call, exchange))]
-        amount, rows = np.broadcast_arrays(stage.amount, stage.rows)
-        if not len(busy := np.flatnonzero(amount + rows)):
-            return []
-        sizes = _compact(amount[busy]), _compact(rows[busy])
-        work = Computation(stage.kernel, *sizes, part=_for_all(stage.action))
-        return [Round(self._group(busy), computation=work)]
+    def compute(self, part: Action | None, amount: float) -> None:
+        if part:
+            part(self._state)
+        else:
+            self._state.compute(None, amount)
 
-    def effort(self, segment_effort: float) -> float:
-        """In messages of a schedule, where a return to Python is worth `segment_effort`."""
-        steps = sum(len(each.steps) for each in self._kept if isinstance(each, Schedule))
-        return len(self._node_of) * (steps + segment_effort * (len(self._kept) - 1))
 
-    def once(self, worker: int, state: Any) -> Program[None]:
-        """With a state of None there is no data."""
-        cargo = None if state is None else _Actions(state)
-        for segment in self._kept or self._written():
-            if isinstance(segment, Schedule):
-                yield Play(segment, cargo)
-            elif isinstance(segment, Callback):
-                segment.action(state)
-            elif isinstance(segment, Compute):
-                amount, rows = (
-                    each[worker] for each in np.broadcast_arrays(segment.amount, segment.rows)
-                )
-                if amount or rows:
-                    run = None if state is None else partial(segment.action, state)
-                    yield op.Compute(segment.kernel, float(amount), float(rows), run)
-            elif size := int(segment.size_bytes[worker]):
-                run = None if state is None else partial(segment.action, state)
-                yield op.Transfer(segment.way, size, run, segment.calls)
+class Interpreter:
+    """Takes one worker through compiled scripts. Only requests and locks need the `client`."""
 
-    def iterations(self, worker: int, state: Any, count: int) -> Program[None]:
-        """Marks the end of each. A script that is one schedule spans them all."""
-        whole = self._kept[0] if len(self._kept) == 1 else None
-        if state is None and isinstance(whole, Schedule):
-            yield Play(self._spanning.setdefault(count, replace(whole, iterations=count)))
+    def __init__(self, worker: int, state: Any, client: server.Client | None = None) -> None:
+        self._worker, self._state, self._client = worker, state, client
+        self._cargo = None if state is None else _Actions(state)
+        self._draws = 0
+        self._last_on: dict[str, op.Handle] = {}
+        """Each stream's last overlapping segment, which itself waits for the one before."""
+        self.phase_seconds = defaultdict[str, float](float)
+
+    def iterations(self, script: CompiledScript, count: int) -> Program[None]:
+        if whole := script.as_one_schedule(count):
+            yield op.Play(whole, self._cargo)
             return
-        for _ in range(count):
-            yield from self.once(worker, state)
-            yield Mark()
+        for iteration in range(1, count + 1):
+            yield from self.once(script, iteration)
+            yield op.Mark()
+
+    def once(self, script: CompiledScript, iteration: int = 1) -> Program[None]:
+        """Steps that still overlap at the end are waited for, as part of the last phase."""
+        phase, since, last_on = "", 0.0, self._last_on
+        for segment in script.segments():
+            step = segment.step
+            if iteration % step.every:
+                continue
+            if script.has_phases and phase != (step.phase or OTHER_PHASE):
+                since = yield from self._end_phase(phase, since)
+                phase = step.phase or OTHER_PHASE
+            if (position := segment.workers.find(self._worker)) is None:
+                continue
+            earlier = (
+                tuple(map(last_on.pop, list(filter(step.waits_for, last_on)))) if last_on else ()
+            )
+            program = self._take(step, segment.schedule, position[1], script.seed, earlier)
+            if step.overlap:
+                last_on[step.stream] = yield op.Spawn(program, "overlapping step")
+            else:
+                yield from program
+        if last_on:
+            yield op.Wait(tuple(map(last_on.pop, list(last_on))))
+        if phase:
+            yield from self._end_phase(phase, since)
+
+    def _end_phase(self, phase: str, since: float) -> Program[float]:
+        now: float = yield op.Clock()
+        if phase:
+            self.phase_seconds[phase] += now - since
+        return now
+
+    def _draw(self, seed: int) -> float:
+        self._draws -= 1  # a schedule counts its own draws upwards
+        return uniform(seed, self._worker, self._draws)
+
+    def _take(
+        self,
+        step: Step,
+        schedule: Schedule | None,
+        index: int,
+        seed: int,
+        earlier: tuple[op.Handle, ...] = (),
+    ) -> Program[None]:
+        """Take a segment after the `earlier` ones. The worker is at `index` in its arrays."""
+        state, cargo, client = self._state, self._cargo, self._client
+        if earlier:
+            yield op.Wait(earlier)
+        if schedule:
+            yield op.Play(schedule, cargo)
+        elif isinstance(step, Callback):
+            step.action(state)
+        elif isinstance(step, Compute):
+            amount, rows = float(_at(step.amount, index)), float(_at(step.rows, index))
+            if amount or rows or step.workers is not None:
+                stretch = 1 + step.jitter * self._draw(seed) if step.jitter else 1.0
+                run = partial(cargo.compute, step.action, amount * stretch) if cargo else None
+                yield op.Compute(step.kernel, amount * stretch, rows, run, stretch=stretch)
+        elif isinstance(step, Transfer) and (size := int(_at(step.size_bytes, index))):
+            move = None
+            if cargo:
+                move = (
+                    partial(step.action, state)
+                    if step.action
+                    else partial(state.transfer, step.way, size)
+                )
+            yield op.Transfer(step.way, size, move, step.calls)
+        elif isinstance(step, Request):
+            assert client
+            kind, size = (
+                server.PULL if step.way == "pull" else server.PUSH,
+                _at(step.size_bytes, index),
+            )
+            yield from server.request_from_all(client, kind, size, step.service_seconds)
+        elif isinstance(step, Lock):
+            assert client
+            row = step.row_at(self._draw(seed))
+            home = row % len(client.servers.ranks)
+            yield from client.request(server.LOCK, home, row, step.row_bytes)
+            for held in step.body:
+                yield from self._take(held, None, index, seed)
+            yield from client.request(server.UNLOCK, home, row, step.row_bytes)
+
+
+def _at(values: Array | float, index: int) -> Any:
+    return values.item(index % values.size) if isinstance(values, np.ndarray) else values

@@ -1,4 +1,4 @@
-"""One worker's part in a schedule, as plain operations."""
+"""Expands one worker's part in a schedule into single operations."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from functools import partial
 
 from ..compiled.hashing import uniform
 from ..spec.errors import RunError
-from .collectives.library import fitted_seconds
 from .kernels import Codec
 from .operations import SCHEDULE_TAG, Compute, Mark, Payload, Program, Receive, Send, Wait
-from .schedule import NOBODY, Cargo, Computation, Exchange, Schedule
+from .schedule import NOBODY, Cargo, Computation, Exchange, Schedule, fitted_seconds
 
 
 def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = "") -> Program[None]:
-    count = 0
+    """Yield a worker's operations. With a `label`, a message that has another is an error."""
+    count, tag = 0, SCHEDULE_TAG - schedule.stream
     for _ in range(schedule.iterations or 1):
         for step in schedule.steps:
             count += 1
-            if (seat := step.groups.find(worker)) is None:
+            if (position := step.groups.find(worker)) is None:
                 continue
-            group, rank = seat
+            group, rank = position
             compute = None
             if work := step.computation:
                 draw = uniform(schedule.seed, worker, count) if work.jitter else 0.0
@@ -33,7 +33,7 @@ def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = ""
                     NOBODY if peer == NOBODY else step.groups.members.item(group, peer)
                     for peer in peers
                 )
-                yield from _exchange(step.exchange, rank, to, source, compute, cargo, label)
+                yield from _exchange(step.exchange, rank, to, source, tag, compute, cargo, label)
             elif compute:
                 yield compute
         if schedule.iterations is not None:
@@ -47,7 +47,7 @@ def _compute(work: Computation, rank: int, stretch: float, cargo: Cargo | None) 
 
 
 def encoding(codec: Codec, dense_bytes: int, payload: Payload) -> Program[None]:
-    """Its price alone: real rows were encoded as they were packed."""
+    """Charge the time of encoding. Real rows were already encoded when they were packed."""
     kernel = codec.count if payload.size_bytes == dense_bytes else codec.encode
     yield Compute(kernel, dense_bytes, payload.size_bytes, brief=True)
 
@@ -62,6 +62,7 @@ def _exchange(
     rank: int,
     to: int,
     source: int,
+    tag: int,
     meanwhile: Compute | None,
     cargo: Cargo | None,
     label: str,
@@ -69,7 +70,7 @@ def _exchange(
     handles, stamp = [], (zlib.crc32(label.encode()),) if label else ()
     fitted, encoded = fitted_seconds(exchange), exchange.encoded
     if source != NOBODY:
-        handles.append((yield Receive(source, SCHEDULE_TAG)))
+        handles.append((yield Receive(source, tag)))
     if to != NOBODY:
         size, dense_bytes = exchange.size_bytes.at(rank), exchange.dense_bytes.at(rank)
         pack = partial(cargo.pack, exchange.sent(rank)) if cargo else None
@@ -80,7 +81,7 @@ def _exchange(
         payload = Payload(size if array is None else array.nbytes, array, seconds=fitted)
         if encoded:
             yield from encoding(encoded.codec, dense_bytes, payload)
-        handles.append((yield Send(to, SCHEDULE_TAG, payload, stamp)))
+        handles.append((yield Send(to, tag, payload, stamp)))
         del array, payload  # the message alone keeps the data alive
     if meanwhile:
         yield meanwhile

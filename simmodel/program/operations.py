@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..spec.arrays import Array
 from .kernels import Kernel
-from .schedule import Cargo, Native, Schedule
+from .schedule import Cargo, LibraryCall, Schedule
 
 T = TypeVar("T")
 Program: TypeAlias = Generator["Operation", Any, T]
@@ -22,7 +22,7 @@ PhaseName: TypeAlias = Literal["load", "train", "evaluate", "checkpoint", "colle
 
 ANY_SOURCE = -1
 SCHEDULE_TAG = 0
-"""Carries the messages of schedules. Programs use tags above it."""
+"""The messages of a schedule have this tag less its stream. Programs use the tags above it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,8 @@ class Compute:
     run: Callable[[], Any] | None = None
     brief: bool = False
     calls: int = 1
+    stretch: float = 1.0
+    """The factor by which a random draw has lengthened `amount`. A lower bound leaves it out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,7 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Play:
-    """Take this worker's part in a schedule. Only a worker's main program plays."""
+    """Take this worker's part in a schedule. A worker plays one at a time on each stream."""
 
     schedule: Schedule
     cargo: Cargo | None = None
@@ -199,7 +201,7 @@ Operation: TypeAlias = (
     | Mark
     | Enter
     | Evaluate
-    | Native
+    | LibraryCall
 )
 
 

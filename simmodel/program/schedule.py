@@ -1,9 +1,13 @@
-"""Schedules: what every worker of a group does, step by step, held as arrays and formulas."""
+"""Schedules: rounds of messages and kernels for groups of workers, held as arrays.
+
+Scripts and collectives compile to schedules. The simulator plays a schedule in compiled code, and
+every other driver plays it through `expansion.py`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -30,7 +34,7 @@ class PerRank:
 
     @classmethod
     def each(cls, values: ArrayLike) -> PerRank:
-        """One value for all ranks, or a vector with one for each."""
+        """Make one from a single value for all ranks, or from a vector with one for each."""
         return cls(np.asarray(values).reshape(-1, 1))
 
     def at(self, rank: int) -> Any:
@@ -53,6 +57,7 @@ class Groups:
 
     @classmethod
     def by_size(cls, groups: Iterable[Ints]) -> list[Groups]:
+        """Sort groups of different sizes into one `Groups` for each size."""
         sized: dict[int, list[Ints]] = {}
         for group in groups:
             sized.setdefault(len(group), []).append(group)
@@ -63,18 +68,18 @@ class Groups:
         return int(self.members.shape[1])
 
     @cached_property
-    def _seats(self) -> dict[int, int]:
-        return {worker: seat for seat, worker in enumerate(self.members.ravel().tolist())}
+    def _positions(self) -> dict[int, int]:
+        return {worker: position for position, worker in enumerate(self.members.ravel().tolist())}
 
     def find(self, worker: int) -> tuple[int, int] | None:
-        """The worker's group and rank."""
-        seat = self._seats.get(worker)
-        return None if seat is None else divmod(seat, self.size)
+        """Return the worker's group and its rank in it, or None if it is in no group."""
+        position = self._positions.get(worker)
+        return None if position is None else divmod(position, self.size)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Encoded:
-    """What each rank's message is in memory, where it has another form on the wire."""
+    """The size in memory of messages that are encoded for the wire."""
 
     codec: Codec
     dense_bytes: PerRank
@@ -104,6 +109,8 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Computation:
+    """Each rank calls a kernel. `part` tells a cargo, for a rank, what the kernel works on."""
+
     kernel: Kernel
     amount: PerRank
     rows: PerRank = _ZERO
@@ -111,37 +118,70 @@ class Computation:
     part: Callable[[int], Any] | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Native:
-    """A collective that the MPI library carries out in its own way."""
+@dataclass(frozen=True)
+class LibraryCall:
+    """A collective of the MPI or NCCL library, or a share of one.
+
+    The MPI executor can leave it to the library, and a cluster may have a fit for its time.
+    """
 
     collective: Collective
     size_bytes: int
+    """Of the whole buffer, which for an allgather is the output."""
     groups: Groups
+    share: float = 1.0
+
+    def part(self, parts: int) -> LibraryCall:
+        return replace(self, share=self.share / parts)
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class LibraryRound(Exchange):
+    """An exchange that stands for a share of a library's collective."""
+
+    call: LibraryCall
+    seconds: float = 0.0
+    """Set by the simulator, where the cluster has a fit for the call."""
+
+
+def standing_for(call: LibraryCall | None, exchange: Exchange) -> Exchange:
+    if call is None:
+        return exchange
+    return LibraryRound(*(getattr(exchange, each.name) for each in fields(Exchange)), call=call)
+
+
+def fitted_seconds(exchange: Exchange | None) -> float:
+    """Return the time of each message from when its receive is posted, or zero if there is no fit.
+
+    It covers the packing, the processor time and the links, none of which is charged again.
+    """
+    return exchange.seconds if isinstance(exchange, LibraryRound) else 0.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Step:
-    """A step that has both an exchange and a computation overlaps them, and ends with the later."""
+    """One round. An exchange and a computation in the same round overlap."""
 
     groups: Groups
     exchange: Exchange | None = None
     computation: Computation | None = None
-    native: Native | None = None
+    native: LibraryCall | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """Workers outside a step's groups pass over it. Each goes on at its own time."""
+    """Rounds in order. Each worker goes at its own pace, and skips those that it has no part in."""
 
     steps: tuple[Step, ...]
     iterations: int | None = None
-    """Play the steps this often, and mark an iteration after each time."""
+    """Play the rounds this many times, and mark an iteration after each."""
     seed: int = 0
+    stream: int = 0
+    """Schedules of different streams can run at once, and never get each other's messages."""
 
     @property
     def messages(self) -> int:
-        """At most, in one pass."""
+        """An upper bound on the messages of one pass."""
         return sum(step.groups.members.size for step in self.steps if step.exchange)
 
 
@@ -149,7 +189,7 @@ class Cargo(Protocol):
     """The real data that a schedule moves and works on."""
 
     def pack(self, part: Any) -> Array:
-        """An array that the cargo will not touch again."""
+        """Return the part as an array that the cargo will not touch again."""
 
     def unpack(self, part: Any, array: Array, kernel: Kernel | None) -> None: ...
 

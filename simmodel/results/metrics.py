@@ -143,7 +143,7 @@ def from_closed_form(job: Job, form: ClosedForm) -> Figures:
         bytes_sent=total(form.bytes_sent),
         bytes_received=total(form.bytes_received),
         moved=np.array([total(form.moved[way]) for way in MOVED]),
-        phase_seconds=phase_seconds(job, None),
+        phase_seconds=form.phase_seconds * job.iterations,
         load=form.load,
         evaluate=form.evaluate,
     )

@@ -207,7 +207,10 @@ _OWN_FORMS: dict[tuple[type[Section], str], Form] = {
     (Checkpoints, "every"): replace(form_of(Name | float), words="iterations, time or `best`"),
     (StepSpec, "algorithm"): _suggesting(one_of(*_ALGORITHMS).words, *_ALGORITHMS),
     (StepSpec, "barrier"): _PRESENT,
-    (StepSpec, "wait"): _PRESENT,
+    (StepSpec, "wait"): Form("`true` or a stream's name", {}),
+    (StepSpec, "only"): Form(
+        "number, range, formula or list", {"type": ["integer", "string", "array", "null"]}
+    ),
 }
 """Keys whose types do not tell how they are written."""
 

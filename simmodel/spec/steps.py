@@ -32,7 +32,7 @@ _GIVEN_NAMES = ("workers", "servers", "worker", "round")
 
 
 def _size(value: object) -> object:
-    """`{total: X}` is shared out among the workers."""
+    """`{total: X}` is short for `X / workers`."""
     if isinstance(value, dict) and set(value) == {"total"}:
         or_formula(parse_bytes)(value["total"])
         return parse_formula(f"({value['total']}) / workers").text
@@ -53,6 +53,25 @@ def _named_value(value: object) -> object:
     return value
 
 
+def _workers(value: object) -> object:
+    """Check a number, a range, a formula or a list of them. The workers are not known yet."""
+    items = value if isinstance(value, list | tuple) else [value]
+    for item in items or [value]:
+        ends = [end.strip() for end in str(item).split("..")]
+        if type(item) not in (int, str) or len(ends) > 2 or not all(ends):
+            expected = "a worker's number, a range such as 0..3, a formula, or a list of these"
+            raise ValueError(f"found {item!r:.60}, expected {expected}")
+        for end in ends:
+            parse_formula(end)
+    return value
+
+
+def _awaited(value: object) -> object:
+    if value is not True and type(value) not in (int, str):
+        raise ValueError(f"found {value!r:.60}, expected true or the name of a stream")
+    return value if value is True else str(value)
+
+
 # Each of these is a value, or the text of a formula.
 Size = Annotated[
     int | str,
@@ -65,6 +84,7 @@ Time = Annotated[
     PlainSerializer(lambda time: time if isinstance(time, str) else write_seconds(time)),
 ]
 Whole = Annotated[int | str, BeforeValidator(or_formula(parse_count))]
+Workers = Annotated[int | str | tuple[int | str, ...], BeforeValidator(_workers)]
 
 
 class Group(Section):
@@ -77,10 +97,12 @@ class Group(Section):
 
 
 class ComputeTime(Section):
+    """How long a `compute` step takes: a time, or the work of a calibrated kernel."""
+
     each: Time | None = None
-    """Each worker's time on one reference core; a bare time means this."""
+    """Each worker's time on one reference core. A bare time is short for this key."""
     total: Time | None = None
-    """A time on one reference core, which the workers share out."""
+    """A time on one reference core, which is divided by the number of workers."""
     kernel: Name | None = None
     """One of a calibration's kernels, which costs what the cluster says at these sizes."""
     units: Whole | None = None
@@ -90,7 +112,7 @@ class ComputeTime(Section):
     width: Whole | None = None
     """The numbers in each of those rows; by default 1."""
     working_set: Size | None = None
-    """The memory that the kernel goes over; by default the least that was measured."""
+    """The memory that the kernel works on; by default the smallest that was measured."""
 
     @model_validator(mode="before")
     @classmethod
@@ -118,10 +140,10 @@ class ComputeTime(Section):
 
 
 class Locks(Section):
-    """One of `rows` locks is drawn, by Zipf's law. Its row comes with it, and goes back."""
+    """A lock on one of `rows` rows, which is drawn by Zipf's law."""
 
     rows: Whole = 1
-    """How many locks there are; a bare number means this."""
+    """How many locks there are. A bare number is short for this key."""
     skew: Annotated[Number, Field(le=10)] = 0.0
     """The exponent of Zipf's law over the locks; 0 draws all alike."""
     size: Size = 0
@@ -134,6 +156,8 @@ class Locks(Section):
 
 
 class StepSpec(Section):
+    """One step: an action, and the keys that say who takes it, when and how."""
+
     compute: ComputeTime | None = None
     """Use the processor for this long."""
     shift: Size | None = None
@@ -162,19 +186,23 @@ class StepSpec(Section):
     """Read this much from the node's disk."""
     write: Size | None = None
     """Write this much to the node's disk."""
-    wait: Literal[True] | None = None
-    """Wait for the steps that overlap."""
+    wait: Annotated[Literal[True] | str, BeforeValidator(_awaited)] | None = None
+    """Wait for the overlapping steps of the stream with this name; `true` waits for all streams."""
     steps: Annotated[tuple[StepSpec, ...], Field(min_length=1)] | None = None
-    """Steps that share a `phase`, `repeat`, `every` or `lock`."""
+    """Steps that share a `phase`, `repeat`, `every`, `only`, `stream` or `lock`."""
 
     phase: Name | None = None
-    """A name under which the result gives this step's time."""
+    """The name under which the result reports this step's time."""
     repeat: Whole = 1
-    """Take the step this often."""
+    """Take the step this many times."""
     counter: str = "round"
-    """The name by which the step's formulas know the number of the repeat, from 0."""
+    """The name that formulas use for the number of the repeat, which starts at 0."""
     every: Count = 1
-    """Take the step only in iterations whose number, from 1, this divides."""
+    """With N, take the step only in iterations N, 2N, 3N and so on."""
+    only: Workers | None = None
+    """The workers that take the step: a number, a range such as `0..3`, a formula or a list."""
+    stream: Annotated[Name, Field(min_length=1)] | None = None
+    """Run the step on this stream, while the next steps and other streams go on."""
     lock: Locks | None = None
     """Hold a lock during the step."""
     overlap: bool = False
@@ -184,17 +212,17 @@ class StepSpec(Section):
     algorithm: str = "auto"
     """The collective's algorithm."""
     segment: Annotated[Bytes, Field(gt=0)] | None = None
-    """The size of a chain's pieces; by default 64 KiB, and 1,024 pieces at most."""
+    """The size of a chain's segments; by default 64 KiB, and 1,024 segments at most."""
     root: Whole = 0
     """The rank, within its group, that a broadcast starts at or a reduce ends at."""
     group: Group | None = None
-    """Groups that each take the step among themselves; by default all workers are one."""
+    """Groups that each take the step among themselves; by default all are in one group."""
     source: Whole | None = None
     """The worker that sends; by default each does."""
     destination: Whole | None = None
     """The worker that receives."""
     add: bool = False
-    """The receiver adds what comes to its buffer, instead of copying it there."""
+    """The receiver adds the message to its buffer, instead of copying it there."""
     serving: Time | None = None
     """A server's processor time for each request; by default none."""
 
@@ -206,6 +234,8 @@ class StepSpec(Section):
         if not isinstance(value, dict):
             return value
         value = dict(value)
+        for key in value.keys() & {"on", True, "workers", "if"}:  # YAML 1.1 reads `on` as true
+            raise KeyProblem(str(key), "unknown key; `only` selects the workers that take a step")
         for key in ("barrier", "wait"):
             if key in value and value[key] in (None, {}, "0 B", "0B"):
                 value[key] = True
@@ -246,12 +276,27 @@ class StepSpec(Section):
         return self
 
     @model_validator(mode="after")
+    def _fits_on_its_stream(self) -> Self:
+        for step in self.within() if self.stream else ():
+            if step.wait:
+                problem = f"a wait cannot be on a stream; to wait for it, write wait: {self.stream}"
+                raise KeyProblem("stream", problem)
+            if step.lock or step.action in ("compute", "push", "pull"):
+                found = "lock" if step.lock else step.action
+                problem = f"applies to send, shift, collectives, read and write; found {found}"
+                raise KeyProblem("stream", problem)
+        return self
+
+    @model_validator(mode="after")
     def _cannot_hang_under_its_lock(self) -> Self:
         for step in self.within() if self.lock else ():
             if step.action not in ("compute", "push", "pull", "read", "write", "steps"):
-                problem = f"{step.action} waits for other workers, who may wait for this lock"
+                problem = (
+                    f"this could deadlock: {step.action} waits for other workers, which may be "
+                )
+                problem += "waiting for this lock"
                 raise KeyProblem("lock", problem)
-            for key in ("overlap", "lock", "every", "phase"):
+            for key in ("overlap", "stream", "lock", "every", "phase", "only"):
                 if step.changed(key) and (step is not self or key == "overlap"):
                     raise KeyProblem("lock", f"the steps under a lock take no '{key}'")
         return self
@@ -265,26 +310,28 @@ class StepSpec(Section):
         return next((name for name in COLLECTIVES if getattr(self, name) is not None), None)
 
     def within(self) -> Iterator[StepSpec]:
-        """Itself, and all the steps inside it."""
+        """Yield this step and all the steps inside it."""
         yield self
         for step in self.steps or ():
             yield from step.within()
 
 
 class StepsSpec(Section):
+    """A job that is described by the steps of its workers."""
+
     kind: Literal["steps"]
     iterations: Iterations = 1
-    """How often the steps are taken."""
+    """How many times the steps are taken."""
     let: dict[Name, Annotated[int | float | str, BeforeValidator(_named_value)]] | None = None
     """Names for formulas. Each may use those above it."""
     memory: Size | None = None
-    """What a worker holds; by default its largest buffer."""
+    """The memory that a worker needs; by default its largest buffer."""
     load: tuple[StepSpec, ...] | None = None
-    """Taken once, before the training's clock starts."""
+    """Steps that are taken once before training, and timed separately."""
     steps: Annotated[tuple[StepSpec, ...], Field(min_length=1)]
     """What every worker does in an iteration, in order."""
     evaluate: tuple[StepSpec, ...] | None = None
-    """Taken once, after it has stopped."""
+    """Steps that are taken once after training, and timed separately."""
 
     @model_validator(mode="after")
     def _has_usable_names(self) -> Self:
@@ -295,6 +342,14 @@ class StepsSpec(Section):
     def all_steps(self) -> Iterator[StepSpec]:
         for step in (*(self.load or ()), *self.steps, *(self.evaluate or ())):
             yield from step.within()
+
+    @property
+    def streams(self) -> list[str]:
+        return list(dict.fromkeys(step.stream for step in self.all_steps() if step.stream))
+
+    @property
+    def overlaps(self) -> bool:
+        return any(step.overlap or step.stream for step in self.all_steps())
 
     @property
     def uses_servers(self) -> bool:

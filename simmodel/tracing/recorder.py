@@ -17,7 +17,7 @@ import numpy as np
 
 from ..program import operations as op
 from ..program.expansion import expand
-from ..program.schedule import Native, Schedule
+from ..program.schedule import LibraryCall, Schedule
 from ..spec.arrays import Array, Floats, Ints
 from .log import (
     COMPUTE,
@@ -186,7 +186,7 @@ class Watch:
                 )
             case op.Sleep():
                 self._span(start, end, track, SLEEP, self._name("sleep"))
-            case Native():
+            case LibraryCall():
                 self._span(start, end, track, WAIT, NONE)
             case op.Enter() | op.Evaluate():
                 self._span(start, end, track, WAIT, len(self.arrivals[track]), BARRIER)
@@ -209,7 +209,7 @@ _HANDLERS: dict[type, Callable[..., None]] = {
     op.Receive: Watch._on_receive,
     op.Wait: Watch._on_wait,
     **dict.fromkeys(
-        (op.Compute, op.Acquire, op.Transfer, op.Sleep, Native, op.Enter, op.Evaluate),
+        (op.Compute, op.Acquire, op.Transfer, op.Sleep, LibraryCall, op.Enter, op.Evaluate),
         Watch._on_blocking,
     ),
 }

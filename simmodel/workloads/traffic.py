@@ -1,14 +1,24 @@
-"""The `traffic` workload: flows between named nodes. Worker i stands for node i."""
+"""The `traffic` workload: flows between named nodes. Worker i stands for node i.
+
+It is not a script: its flows start at times of their own and all run at once, so it has no order
+of steps to follow.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..cluster.fabric import Fabric
+from ..cost.closed_form import ClosedForm
+from ..cost.hockney import message_times
+from ..cost.machine import Machine
+from ..cost.sharing import Traffic, on_routes
 from ..program.operations import Clock, Mark, Payload, Program, Sleep, Spawn, Wait, receive, send
 from ..spec.errors import InputError
+from ..spec.results import Term
 from ..spec.workloads import TrafficSpec
 
 
@@ -22,6 +32,7 @@ class Flow:
 
 
 def resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
+    """Return the flows between numbered nodes, after checking that each has a route."""
     flows = []
     for number, flow in enumerate(spec.flows):
         key = ("workload", "flows", number)
@@ -37,7 +48,7 @@ def resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
 def traffic_program(
     outgoing: list[Flow], incoming: list[Flow], real: bool
 ) -> Program[dict[int, float]]:
-    """Returns when each incoming flow ended, by its number."""
+    """Return one node's program, which returns when each incoming flow ended, by its number."""
     arrays = [np.ones(flow.size_bytes, np.uint8) if real else None for flow in outgoing]
 
     def source(flow: Flow, payload: Payload) -> Program[None]:
@@ -61,3 +72,30 @@ def traffic_program(
         return {flow.number: end for flow, end in zip(incoming, ends, strict=False)}
 
     return all_flows()
+
+
+def estimate_traffic(flows: Sequence[Flow], machine: Machine) -> ClosedForm:
+    """Return when the flows end if each link is shared fairly, with the terms of the last one."""
+    form = ClosedForm(machine)
+    sources, destinations, sizes = np.array(
+        [(f.source, f.destination, f.size_bytes) for f in flows]
+    ).T
+    times = message_times(machine, sources, destinations, sizes)
+    starts = np.array([flow.start_seconds for flow in flows])
+    usage, left = on_routes(machine, sources, destinations), starts + times.sending + times.delay
+    ends = (
+        Traffic(machine).ends(usage, destinations, left, times.carried_bytes, times.flight)
+        + times.receiving
+    )
+    last = int(ends.argmax())
+    form.terms += [
+        Term(f"flow {last}", "latency", "start + α", starts[last] + times.latency[last]),
+        Term(f"flow {last}", "bandwidth", "n β", times.transfer[last]),
+    ]
+    shared = Term(f"flow {last}", "bandwidth", "the other flows on its busiest link", 0)
+    form.adjust_to(float(ends[last]), shared)
+    form.flow_ends, form.worker_seconds = ends.tolist(), np.zeros(machine.workers)
+    np.maximum.at(form.worker_seconds, np.append(sources, destinations), np.tile(ends, 2))
+    np.add.at(form.bytes_sent, sources, sizes)
+    np.add.at(form.bytes_received, destinations, sizes)
+    return form

@@ -16,9 +16,9 @@ from simmodel.cli import app
 from simmodel.job.building import job_of
 from simmodel.plugins import Data, Expected, Model, Workload, load_plugin
 from simmodel.program.executor import find_executor, silent
+from simmodel.program.scratch import burn
 from simmodel.spec import plugins
 from simmodel.spec.loading import load_scenario
-from simmodel.workloads.steps import burn
 
 ROW, OWNER = np.arange(120) ** 2 % 11, np.arange(120) * 7 % 30
 MODULE = """

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...program import operations as op
-from ...program.collectives.library import fitted_seconds
-from ...program.kernels import BURN, Kernel
-from ...program.schedule import NOBODY, Schedule
+from ...program.kernels import Kernel
+from ...program.schedule import NOBODY, Schedule, fitted_seconds
 from ..hockney import brief_seconds
 from ..machine import Machine
 from .floors import least_call, least_message
@@ -59,12 +58,9 @@ def _moved(machine: Machine, worker: int, transfer: op.Transfer) -> float:
 
 
 def least_phase_seconds(
-    machine: Machine, worker: int, program: op.Program[Any], jitter: float = 0.0
+    machine: Machine, worker: int, program: op.Program[Any]
 ) -> dict[op.PhaseName, float]:
-    """Single messages and spawned programs count for nothing, and every reply is empty.
-
-    The program may have lengthened what it burns by up to `jitter`.
-    """
+    """Single messages and spawned programs count for nothing, and every reply is empty."""
     seconds = defaultdict[op.PhaseName, float](float)
     phase: op.PhaseName = "train"
     value: Any = None
@@ -79,7 +75,7 @@ def least_phase_seconds(
             case op.Play():
                 seconds[phase] += _played(machine, worker, operation.schedule)
             case op.Compute(kernel, amount, rows, brief=brief):
-                amount /= 1 + jitter * (kernel == BURN)
+                amount /= operation.stretch
                 seconds[phase] += least_call(machine, worker, kernel, amount, rows, brief)
             case op.Transfer():
                 seconds[phase] += _moved(machine, worker, operation)

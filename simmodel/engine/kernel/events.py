@@ -124,10 +124,17 @@ def begin_background(state: State, source_node: int, destination_node: int, cap:
 
 @kernel
 def begin_play(
-    state: State, worker: int, first: int, last: int, passes: int, iteration: int, seed: int
+    state: State,
+    worker: int,
+    first: int,
+    last: int,
+    passes: int,
+    iteration: int,
+    seed: int,
+    is_main: bool,
 ) -> None:
     player = state.workers[worker]
     player["first_step"], player["step"], player["last_step"] = first, first, last
     player["passes_left"], player["iteration"], player["seed"] = passes, iteration, seed
-    player["stage"], player["steps_begun"] = NEW, 0
+    player["stage"], player["steps_begun"], player["is_main"] = NEW, 0, is_main
     make_ready(state, worker)

@@ -7,6 +7,7 @@ The kernel's log of the schedules that it plays, in the terms of every other log
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import astuple
 from typing import Any
@@ -15,11 +16,10 @@ import numpy as np
 
 from ...cost.kernels import KernelCosts
 from ...cost.machine import RESUME_SHARE, Machine
-from ...program.collectives.library import fitted_seconds
 from ...program.kernels import Kernel
 from ...program.metrics import Tally
 from ...program.operations import SCHEDULE_TAG, Operation, Receive, Send
-from ...program.schedule import Groups, PerRank, Schedule, Step
+from ...program.schedule import Groups, PerRank, Schedule, Step, fitted_seconds
 from ...spec.arrays import Array, Floats
 from ...tracing.log import COMPUTE, HANDLE, MESSAGE, SPAN, WAIT, Played
 from . import events
@@ -181,20 +181,25 @@ def _longer(table: Array, rows: int) -> Array:
     return np.append(table, np.zeros(rows - len(table), table.dtype))
 
 
+def _idle_players(machine: Machine) -> Array:
+    players = np.zeros(machine.workers, WORKER)
+    players["number"], players["node"] = np.arange(machine.workers), machine.node_of
+    for name in ("slowdown", "busy", "long_stretch", "port_link", "loop_link", "core_link"):
+        players[name] = getattr(machine, name)
+    for name in ("awaiting", "inbox_first", "began"):
+        players[name] = NONE
+    return players
+
+
 def _state_of(machine: Machine) -> State:
     links = np.zeros(len(machine.capacity), LINK)
     links["capacity"], links["level"], links["first_entry"] = machine.capacity, np.inf, NONE
     links["latency"][: len(machine.fabric.latency_seconds)] = machine.fabric.latency_seconds
-    workers = np.zeros(machine.workers, WORKER)
-    workers["node"] = machine.node_of
-    for name in ("slowdown", "busy", "long_stretch", "port_link", "loop_link", "core_link"):
-        workers[name] = getattr(machine, name)
-    for name in ("awaiting", "inbox_first", "began"):
-        workers[name] = NONE
     return State(
         router=machine.fabric.router,
         links=links,
-        workers=workers,
+        workers=_idle_players(machine),
+        worker_count=machine.workers,
         activities=np.zeros(0, ACTIVITY),
         entries=np.zeros(0, ENTRY),
         agenda=[],
@@ -224,7 +229,8 @@ def _state_of(machine: Machine) -> State:
 
 class CompiledFlows:
     def __init__(self, machine: Machine) -> None:
-        self._state = _state_of(machine)
+        self._machine, self._state = machine, _state_of(machine)
+        self._streams = 1
         self._packer = Packer(self._state, machine.kernels)
         self.draws = self._state.draws
         """How many jitters each worker has drawn, within schedules and outside them."""
@@ -270,7 +276,23 @@ class CompiledFlows:
     def carry(self, link: int, size_bytes: int) -> int:
         return self._begin(events.begin_carry, link, float(size_bytes))
 
-    def play(self, worker: int, schedule: Schedule, first_iteration: int) -> int:
+    def _player(self, worker: int, stream: int) -> int:
+        """Return the row that plays a worker's stream. A stream gets its rows on first use."""
+        state, count = self._state, self._machine.workers
+        while stream >= self._streams:
+            self._streams += 1
+            state.workers = _longer(state.workers, self._streams * count)
+            state.workers[-count:] = _idle_players(self._machine)
+            ready = np.roll(state.ready, -state.ready_first)
+            state.ready, state.ready_first = _queue_for(len(state.workers)), 0
+            state.ready[: len(ready)] = ready
+            state.ended = _longer(state.ended, len(state.ended) + count)
+            if len(state.spans):
+                state.spans = _longer(state.spans, len(state.spans) + count)
+        return stream * count + worker
+
+    def play(self, worker: int, schedule: Schedule, first_iteration: int, is_main: bool) -> int:
+        """Start a worker's part in a schedule. Only a main program's kernels count as computing."""
         state, (first, last) = self._state, self._packer.steps_of(schedule)
         self._schedules[first] = schedule
         if schedule.iterations is None:
@@ -279,8 +301,11 @@ class CompiledFlows:
             rows = first_iteration + schedule.iterations
             state.iteration_ends = _longer(state.iteration_ends, rows)
         passes = schedule.iterations or 1
-        events.begin_play(state, worker, first, last, passes, first_iteration, schedule.seed)
-        return ~worker
+        player = self._player(worker, schedule.stream)
+        events.begin_play(
+            state, player, first, last, passes, first_iteration, schedule.seed, is_main
+        )
+        return ~player
 
     def advance(self, until: float) -> tuple[float, list[int]]:
         state = self._state
@@ -297,8 +322,9 @@ class CompiledFlows:
     def keep_log(self, most_spans: int) -> None:
         start_log(self._state, most_spans)
 
-    def log_on(self, worker: int, track: int) -> None:
-        self._state.workers["track"][worker] = track
+    def log_on(self, worker: int, stream: int, track: int) -> None:
+        player = self._player(worker, stream)
+        self._state.workers["track"][player] = track
 
     def log(self) -> Played:
         return played_log(self._state, self._schedules)
@@ -322,11 +348,12 @@ class CompiledFlows:
         passes = players["steps_begun"] / (players["last_step"] - players["first_step"])
         return float(passes.sum())
 
-    def awaited(self, worker: int) -> list[Operation]:
-        player = self._state.workers[worker]
+    def awaited(self, worker: int, stream: int) -> list[Operation]:
+        player = self._state.workers[self._player(worker, stream)]
+        count, tag = self._machine.workers, SCHEDULE_TAG - stream
         if player["awaiting"] == NONE:
-            return [Send(int(player["to"]), SCHEDULE_TAG)]
-        return [Receive(int(player["awaiting"]), SCHEDULE_TAG)]
+            return [Send(int(player["to"]) % count, tag)]
+        return [Receive(int(player["awaiting"]) % count, tag)]
 
     @property
     def iteration_ends(self) -> list[float]:
@@ -336,7 +363,7 @@ class CompiledFlows:
         """What has happened inside schedules since the last call."""
         totals = ["compute_seconds", "bytes_sent", "bytes_received"]
         rows = self._state.workers[totals].tolist()
-        for worker, (seconds, sent, received) in zip(tally.workers.values(), rows, strict=True):
+        for worker, (seconds, sent, received) in zip(itertools.cycle(tally.workers.values()), rows):
             worker.compute_seconds += seconds
             worker.bytes_sent += sent
             worker.bytes_received += received

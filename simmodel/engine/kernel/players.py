@@ -116,7 +116,9 @@ def _peer(state: State, step: Any, row: int, worker: int, rank: int) -> int:
     peer = NONE if row == NONE else int64(_at(state, row, rank))
     if peer == NONE:
         return NONE
-    return int64(state.seats[state.seats[step["seats"] + len(state.workers) + worker] + peer])
+    number = int64(state.workers[worker]["number"])
+    members = state.seats[step["seats"] + state.worker_count + number]
+    return int64(worker - number + state.seats[members + peer])
 
 
 @inlined
@@ -153,16 +155,16 @@ def _unpacking_seconds(state: State, step: Any, player: Any) -> float:
 @inlined
 def _computation_seconds(state: State, step: Any, worker: int) -> float:
     player = state.workers[worker]
-    amount = _at(state, step["amount"], player["rank"])
+    number, amount = int64(player["number"]), _at(state, step["amount"], player["rank"])
     if step["jitter"]:
-        amount *= 1 + step["jitter"] * uniform(player["seed"], worker, player["steps_begun"])
+        amount *= 1 + step["jitter"] * uniform(player["seed"], number, player["steps_begun"])
     rows = _at(state, step["rows"], player["rank"])
     seconds = _kernel_seconds(state, player, step["rates"], amount, rows)
     resuming = min(state.resume, state.resume_share * seconds)
     seconds = seconds * player["long_stretch"] + state.handoff + resuming
     if state.jitter:
-        state.draws[worker] += 1
-        seconds *= 1 + state.jitter * uniform(state.jitter_seed, worker, state.draws[worker])
+        state.draws[number] += 1
+        seconds *= 1 + state.jitter * uniform(state.jitter_seed, number, state.draws[number])
     return float(seconds)
 
 
@@ -185,7 +187,8 @@ def _note_stage(state: State, worker: int) -> None:
 def _note_message(state: State, index: int) -> int:
     message, row = state.activities[index], state.messages[state.message_count]
     row["source"] = row["launcher"] = state.workers[message["source"]]["track"]
-    row["destination"], row["size_bytes"] = message["worker"], message["size_bytes"]
+    row["destination"] = state.workers[message["worker"]]["number"]
+    row["size_bytes"] = message["size_bytes"]
     row["launched"], row["times"] = state.clock, 1
     state.message_count += 1
     if state.message_count == len(state.messages):
@@ -297,7 +300,7 @@ def _takes(state: State, worker: int, seconds: float, stage: int) -> bool:
         return False
     player = state.workers[worker]
     player["stage"] = stage
-    if stage in (PACKED, COMPUTED, UNPACKED):
+    if player["is_main"] and stage in (PACKED, COMPUTED, UNPACKED):
         player["began"] = state.clock
     start_work(state, int64(FOR_PLAYER), worker, seconds * player["slowdown"], stage != COMPUTED)
     return True
@@ -308,7 +311,7 @@ def _begin_step(state: State, step: Any, worker: int) -> int:
     """The stage to go on from, which passes over what this worker has no part in."""
     player = state.workers[worker]
     player["steps_begun"] += 1
-    player["rank"] = rank = int64(state.seats[step["seats"] + worker])
+    player["rank"] = rank = int64(state.seats[step["seats"] + player["number"]])
     if rank == NONE:
         return UNPACKED
     player["to"] = _peer(state, step, step["to"], worker, rank)

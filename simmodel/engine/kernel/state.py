@@ -50,6 +50,7 @@ WORKER = record(
     slowdown="f8",
     busy="f8",
     long_stretch="f8",
+    number="i4",
     node="i4",
     port_link="i4",
     loop_link="i4",
@@ -72,6 +73,7 @@ WORKER = record(
     iteration="i8",
     steps_begun="i8",
     seed="i8",
+    is_main="?",
     sent_bytes="f8",
     arrived_bytes="f8",
     began="f8",
@@ -81,6 +83,8 @@ WORKER = record(
     bytes_sent="i8",
     bytes_received="i8",
 )
+"""A worker as the player of one stream. Row s × W + w is stream s of the worker whose `number` is
+w, and exchanges messages with the rows of the same stream."""
 
 PER_RANK = record(start="i8", row_stride="i4", columns="i4", shift="i4")
 RATES = record(per_call="f8", per_unit="f8", per_row="f8", crowding="f8")
@@ -111,6 +115,7 @@ class State(Block):
     router = nested(Router)
     links = table(LINK)
     workers = table(WORKER)
+    worker_count = whole()
 
     activities = table(ACTIVITY)
     free_activity = whole()

@@ -142,11 +142,6 @@ def doublings(size: int) -> list[int]:
     return [1 << bit for bit in range((size - 1).bit_length())]
 
 
-def shift(moves: Moves) -> list[Exchange]:
-    size = PerRank.each(moves.count * moves.item_bytes)
-    return [moves.shift(1, size, lambda rank: slice(moves.count))]
-
-
 def ring_reduce_scatter(moves: Moves) -> list[Exchange]:
     return [moves.shift_block(1, -step, add=True) for step in range(1, moves.size)]
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from ...spec.arrays import Ints
 from ...spec.collectives import Collective
-from ..schedule import Exchange, Groups, Step
+from ..schedule import Exchange, Groups, LibraryCall, Step, standing_for
 from . import algorithms
 from . import algorithms as rings
 from .algorithms import Moves, power_of_two_within
-from .library import LibraryCall, standing_for
 
 
 def automatic(collective: Collective, size_bytes: int, workers: int) -> str:

@@ -8,9 +8,8 @@ from functools import partial
 import numpy as np
 
 from ...data.partition import Teams
-from ...program.collectives.library import LibraryCall
 from ...program.kernels import BUFFER_ADD
-from ...program.schedule import Groups
+from ...program.schedule import Groups, LibraryCall
 from ...program.script import Callback, Label, Repeat, Script
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.collectives import Collective as CollectiveName

@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...program.collectives.library import LibraryCall
 from ...program.collectives.selection import Call
 from ...program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ...program.operations import Way
-from ...program.schedule import NOBODY
+from ...program.schedule import NOBODY, LibraryCall
 from ...program.script import (
     Callback,
     Collective,

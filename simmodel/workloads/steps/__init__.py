@@ -1,5 +1,1 @@
-"""The `steps` workload: a job described with no code."""
-
-from .scratch import burn
-
-__all__ = ["burn"]
+"""The `steps` workload: a job that is described in a scenario file, with no code."""

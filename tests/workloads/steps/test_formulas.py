@@ -61,7 +61,7 @@ def test_a_formula_of_the_worker_has_a_value_for_each():
         ({"compute": {"kernel": "lda.gibs", "units": 1}}, "did you mean 'lda.gibbs'"),
         ({"send": "1 B"}, "needs a destination"),
         ({"send": "1 B", "destination": 4}, "destination: the workers are 0 to 3"),
-        ({"lock": 1, "steps": ["barrier"]}, "barrier waits for other workers"),
+        ({"lock": 1, "steps": ["barrier"]}, "could deadlock: barrier waits for other workers"),
         ({"lock": 1, "steps": [{"lock": 1, "compute": "1 s"}]}, "under a lock take no 'lock'"),
         ({"steps": [{"shift": "1 s * workers"}]}, r"workload.steps.0.steps.0.shift: "),
     ],

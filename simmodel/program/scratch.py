@@ -1,4 +1,4 @@
-"""What a real run of steps works on: processor time, a buffer and a file."""
+"""What a real run works on when its steps have only sizes: processor time, a buffer and a file."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...compiled.hashing import mix
-from ...compiled.jit import kernel
-from ...data.scratch import SpillFile
-from ...program.collectives.algorithms import Buffer
-from ...program.operations import Way
+from ..compiled.hashing import mix
+from ..compiled.jit import kernel
+from ..data.scratch import SpillFile
+from .collectives.algorithms import Buffer
+from .operations import Way
 
-_SPINS_A_SECOND_AT_LEAST = 5e7
+_MIN_SPINS_PER_SECOND = 5e7
 _PIECE_BYTES = 2**22
 
 
@@ -28,7 +28,7 @@ def _spin(turns: int) -> int:
 def burn(seconds: float) -> None:
     """Use this much processor time, however long the thread has to wait for a core."""
     end = time.thread_time() + seconds
-    rate = _SPINS_A_SECOND_AT_LEAST
+    rate = _MIN_SPINS_PER_SECOND
     while (left := end - (now := time.thread_time())) > 0:
         turns = int(min(left, 0.05) * rate) + 100
         _spin(turns)
@@ -36,7 +36,7 @@ def burn(seconds: float) -> None:
 
 
 class Scratch(Buffer):
-    """What the steps move does not matter, so all share one buffer and one file."""
+    """One worker's buffer and file. Their contents do not matter, so all its steps share them."""
 
     def __init__(self, buffer_bytes: int, file_bytes: int = 0) -> None:
         super().__init__(np.ones(buffer_bytes, np.uint8))
@@ -49,7 +49,7 @@ class Scratch(Buffer):
         burn(amount)
 
     def transfer(self, way: Way, size_bytes: int) -> int:
-        """Gives the bytes that the system says it moved."""
+        """Read or write the file, and return the bytes that the system says it moved."""
         move = self._file.read if way == "read" else self._file.write
         for offset in range(0, size_bytes, len(self._piece)):
             move(self._piece[: size_bytes - offset], offset)

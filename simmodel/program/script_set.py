@@ -1,0 +1,174 @@
+"""A whole job as three scripts of sizes: one to load, one per iteration, and one to evaluate."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from ..spec.arrays import Floats, Ints
+from ..spec.errors import InputError
+from . import operations as op
+from .compiler import CompiledScript, Interpreter
+from .operations import PhaseName, Program
+from .scratch import Scratch
+from .script import Collective, Compute, Lock, Request, SendRecv, Step, Transfer, phase_names
+from .server import ByteStore, Client, Servers, run_with_server
+
+_MAX_ROUNDS = 2_000_000
+_MAX_CONNECTIONS = 2**20
+_OPERATION_EFFORT = 100
+"""Simulating one operation in Python takes as long as this many messages of a schedule."""
+
+
+@dataclass(eq=False)
+class ScriptSet:
+    """The scripts of `load`, `train` and `evaluate`. A real run gives them scratch data."""
+
+    scripts: Mapping[PhaseName, Sequence[Step]]
+    servers: Servers
+    node_of: Ints
+    seed: int
+    real: bool
+    _compiled: dict[tuple[PhaseName, bool], CompiledScript] = field(default_factory=dict)
+
+    def compiled(self, phase: PhaseName, native: bool = False) -> CompiledScript:
+        if (phase, native) not in self._compiled:
+            self._compiled[phase, native] = CompiledScript(
+                partial(iter, self.scripts[phase]),
+                self.node_of,
+                self.real,
+                seed=self.seed,
+                native=native,
+                max_rounds=_MAX_ROUNDS,
+            )
+        return self._compiled[phase, native]
+
+    def programs(
+        self, processes: Sequence[int], iterations: int, memory_bytes: Floats, native: bool
+    ) -> list[Program[Floats]]:
+        """Return each process's program, which returns its seconds in each named phase."""
+        workers, servers = self.servers.workers, len(self.servers.ranks)
+        if len(self.node_of) * servers > _MAX_CONNECTIONS:
+            problem = f"{workers:,} workers that each talk to {servers:,} servers are too many "
+            problem += "to simulate or run; use fewer servers, or `estimate`"
+            raise InputError(problem, key=("strategy", "servers"))
+        compiled = {
+            each: self.compiled(each, native and self.allows_native) for each in self.scripts
+        }
+        compiled["train"].as_one_schedule(iterations)  # it may be refused, and takes time to build
+        programs = []
+        for process in processes:
+            scratch = self._scratch(process, int(memory_bytes[process])) if self.real else None
+            client = Client(self.servers, process, ByteStore(scratch))
+            main = self._main(compiled, iterations, client, scratch)
+            programs.append(run_with_server(client, main) if servers else main)
+        return programs
+
+    def _main(
+        self,
+        compiled: Mapping[PhaseName, CompiledScript],
+        iterations: int,
+        client: Client,
+        scratch: Scratch | None,
+    ) -> Program[Floats]:
+        interpreter = Interpreter(client.rank, scratch, client)
+        for phase, script in compiled.items():
+            if self.scripts["load" if phase == "train" else phase]:
+                if phase != "load":
+                    yield from client.sync()
+                yield op.Enter(phase)
+                if self.servers.ranks:  # or a request could reach a server in its old phase
+                    yield op.Enter(phase)
+            if client.rank < self.servers.workers and phase == "train":
+                yield from interpreter.iterations(script, iterations)
+            elif client.rank < self.servers.workers:
+                yield from interpreter.once(script)
+        return np.array([interpreter.phase_seconds[name] for name in self.phase_names])
+
+    def _scratch(self, process: int, memory_bytes: int) -> Scratch:
+        sizes = (step.size_bytes.max() for step in self.steps if isinstance(step, Transfer))
+        file_bytes = int(max(sizes, default=0)) if process < self.servers.workers else 0
+        return Scratch(max(self.buffer_bytes, memory_bytes), file_bytes)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Every distinct step, including those under a lock."""
+        listed = dict.fromkeys(step for script in self.scripts.values() for step in script)
+        return [inner for step in listed for inner in _with_body(step)]
+
+    @cached_property
+    def phase_names(self) -> list[str]:
+        return phase_names(self.scripts["train"])
+
+    @cached_property
+    def allows_native(self) -> bool:
+        """MPI sets up a collective with a blocking call, which all ranks must make in one order."""
+        messages = [step for step in self.steps if isinstance(step, SendRecv | Collective)]
+        return (
+            self.servers.workers == len(self.node_of)
+            and len({step.stream for step in messages}) == 1
+            and all(step.workers is None for step in messages if isinstance(step, Collective))
+        )
+
+    @cached_property
+    def buffer_bytes(self) -> int:
+        """The largest buffer that any step sends or receives."""
+        return max((self._buffer_bytes(step) for step in self.steps), default=0)
+
+    def _buffer_bytes(self, step: Step) -> int:
+        match step:
+            case Collective(call=call, groups=groups):
+                members = groups.size if groups else len(self.node_of)
+                return call.buffer_count(members) * call.item_bytes
+            case SendRecv() | Request():
+                return int(step.size_bytes.max())
+            case Lock():
+                return step.row_bytes
+        return 0
+
+    def file_bytes(self) -> Floats:
+        """Return the size of each process's files: the most that a script reads, or writes."""
+        volumes = defaultdict[tuple[str, str], Floats](lambda: np.zeros(len(self.node_of)))
+        for phase, script in self.scripts.items():
+            for outer, count in Counter(script).items():
+                for step in _with_body(outer):
+                    if isinstance(step, Transfer):
+                        workers = step.workers_among(self.servers.workers)
+                        volumes[phase, step.way][workers] += count * step.size_bytes
+        return np.asarray(np.max(list(volumes.values()), axis=0))
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether every iteration does the same."""
+        return not any(
+            step.every > 1 or (isinstance(step, Compute) and step.jitter) for step in self.steps
+        )
+
+    def has(self, *kinds: type[Step]) -> bool:
+        return any(isinstance(step, kinds) for step in self.steps)
+
+    def effort(self) -> float:
+        """Return the cost of simulating one iteration, in messages of a schedule."""
+        script, workers = self.compiled("train"), self.servers.workers
+        if whole := script.as_one_schedule(1):
+            return whole.messages + workers * max(1, len(whole.steps) // 8)
+        return sum(
+            (each.schedule.messages if each.schedule else 0)
+            + _OPERATION_EFFORT * min(workers, each.workers.size) * self._operations(each.step)
+            for each in script.segments()
+        )
+
+    def _operations(self, step: Step) -> int:
+        if isinstance(step, Lock):
+            return 6 + sum(map(self._operations, step.body))
+        return 4 * len(self.servers.ranks) if isinstance(step, Request) else 1
+
+
+def _with_body(step: Step) -> Iterator[Step]:
+    yield step
+    if isinstance(step, Lock):
+        yield from step.body
