@@ -1,5 +1,5 @@
 version: 1
-description: Compute with jitter, then a 100 MB allreduce, on 256 nodes of a fat-tree (to predict)
+description: Compute with jitter, then a 100 MB allreduce, on 256 fat-tree nodes (prediction only)
 cluster: infiniband-fat-tree
 replications: 5
 workload:

@@ -1,5 +1,5 @@
 version: 1
-description: The clueweb experiment scaled down, for `simulate --numerics`
+description: The Harp paper's clueweb LDA experiment, scaled down for `simulate --numerics`
 cluster: juliet
 workload:
   kind: lda

@@ -1,6 +1,6 @@
-# The experiment of the Harp paper. It gives no word frequencies, so the skew is assumed.
+# The experiment of the Harp paper, which gives no word frequencies, so the skew is assumed.
 version: 1
-description: The clueweb experiment as a shape, with 10^10 parameters on 100 nodes of 40 threads
+description: The Harp paper's clueweb LDA experiment, 10^10 parameters on 100 nodes of 40 threads
 cluster: juliet
 workload:
   kind: lda

@@ -1,5 +1,5 @@
 version: 1
-description: Variational LDA on a generated corpus of 400,000 tokens, two workers on this machine
+description: Variational LDA on 400,000 generated tokens, with two workers on this machine
 workload:
   kind: cvb
   shape: {documents: 3000, vocabulary: 2000, tokens: 400000}

@@ -1,14 +1,14 @@
 version: 1
-description: Data-parallel training whose bucketed allreduce overlaps the backward pass (to predict)
+description: Data-parallel training that overlaps allreduce with the backward pass (prediction only)
 cluster: ethernet-tree
 workload:
   kind: steps
   iterations: 100
-  let:                              # all assumed: about a ResNet-50
+  let:                              # all values are assumed, and are roughly those of ResNet-50
     model: 100 MB
     bucket: 25 MB
-    batch: 2048                     # examples an iteration, over all workers
-    forward: 1 ms                   # an example
+    batch: 2048                     # examples per iteration, over all workers
+    forward: 1 ms                   # per example
     backward: 2 * forward
     buckets: ceil(model / bucket)
     examples: batch / workers

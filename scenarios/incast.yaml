@@ -1,5 +1,5 @@
 version: 1
-description: Three flows into one node of a gigabit star, sharing its link fairly
+description: Three flows that share one node's link on a gigabit switch
 cluster:
   nodes: [{count: 4}]
   network: {kind: star, bandwidth: 1 Gbit/s, link_latency: 50 us}

@@ -1,5 +1,5 @@
 version: 1
-description: K-means on 200,000 generated points, two workers on this machine
+description: K-means on 200,000 generated points, with two workers on this machine
 workload:
   kind: kmeans
   shape: {rows: 200000, columns: 32}

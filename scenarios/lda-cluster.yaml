@@ -1,5 +1,5 @@
 version: 1
-description: LDA on 2 billion tokens and 1,000 topics, 32 nodes of an Ethernet tree (to predict)
+description: LDA on 2 billion tokens and 1,000 topics, on 32 Ethernet nodes (prediction only)
 cluster: ethernet-tree
 workload:
   kind: lda

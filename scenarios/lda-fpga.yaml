@@ -1,5 +1,5 @@
 version: 1
-description: The pipelined sampler on a DE5-Net FPGA, with a corpus the size of KOS
+description: Pipelined LDA sampling on a DE5-Net FPGA, with a corpus the size of KOS
 cluster:
   nodes:
     - {name: host, cores: 6, memory: 16 GB, accelerator: {profile: de5-net}}

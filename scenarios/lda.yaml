@@ -1,5 +1,5 @@
 version: 1
-description: LDA on a generated corpus of 600,000 tokens, two workers on this machine
+description: LDA on a generated corpus of 600,000 tokens, with two workers on this machine
 workload:
   kind: lda
   shape: {documents: 4000, vocabulary: 2000, tokens: 600000, skew: 1.0}

@@ -1,5 +1,5 @@
 version: 1
-description: Logistic regression on 20,000 generated sparse rows, two workers on this machine
+description: Logistic regression on 20,000 generated sparse rows, with two workers on this machine
 workload:
   kind: linear
   shape: {rows: 20000, columns: 5000, nonzeros: 600000}

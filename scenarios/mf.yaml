@@ -1,5 +1,5 @@
 version: 1
-description: Factorization of 400,000 generated ratings by SGD, two workers on this machine
+description: Factorization of 400,000 generated ratings by SGD, with two workers on this machine
 workload:
   kind: mf
   shape: {rows: 5000, columns: 2000, nonzeros: 400000}

@@ -1,5 +1,5 @@
 version: 1
-description: Scheme 3 of NMF described in steps alone, on 16 nodes (to predict)
+description: NMF scheme 3 written as a list of steps, on 16 nodes (prediction only)
 cluster: ethernet-tree
 workload:
   kind: steps
@@ -22,7 +22,7 @@ workload:
         - compute: {kernel: factors.gram, units: w * k, width: k, working_set: w * row}
         - {send: k * row, destination: 0, add: true}
         - {send: k * row, source: 0, destination: worker}
-        - repeat: workers           # a partial product for each owner, the worker itself first
+        - repeat: workers           # a partial product for each owner, starting with this worker
           counter: turn
           steps:
             - compute:
@@ -37,7 +37,7 @@ workload:
         - compute: {kernel: factors.gram, units: h * k, width: k, working_set: h * row}
         - {send: k * row, destination: 0, add: true}
         - {send: k * row, source: 0, destination: worker}
-        - repeat: workers           # a partial product for each owner, the worker itself first
+        - repeat: workers           # a partial product for each owner, starting with this worker
           counter: turn
           steps:
             - compute:

@@ -1,5 +1,5 @@
 version: 1
-description: NMF of a generated sparse matrix under scheme 3, two workers on this machine
+description: NMF of a generated sparse matrix under scheme 3, with two workers on this machine
 workload:
   kind: nmf
   shape: {rows: 20000, columns: 12000, nonzeros: 1e6}

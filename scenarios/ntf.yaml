@@ -1,5 +1,5 @@
 version: 1
-description: Non-negative CP of a generated sparse tensor, two workers on this machine
+description: NTF (non-negative CP) of a generated sparse tensor, with two workers on this machine
 workload:
   kind: ntf
   shape: {dimensions: [400, 300, 200], nonzeros: 100000}

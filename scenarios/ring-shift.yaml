@@ -1,5 +1,5 @@
 version: 1
-description: A job described with no code, which shifts, computes and sums on this machine
+description: A ring shift, a computation and an allreduce, written as steps, on this machine
 workload:
   kind: steps
   iterations: 20

@@ -6,7 +6,7 @@ workload:
   shape: {rows: 2437234, columns: 4475180, nonzeros: 156236043}
   rank: 300
   iterations: 100
-  metric: cells           # the paper's; `trace` gives the same value far sooner
+  metric: cells           # as in the paper; `trace` gives the same value much faster
 strategy:
   scheme: 3
   workers: 4

@@ -1,14 +1,14 @@
 # Unless marked, figures are from Amr Ragab's "Amazon EC2 P4d instances deep dive", read at
 # https://dustinward.cloud/amazon-ec2-p4d-instances-deep-dive
 version: 1
-description: 16 cloud instances with 8 A100 GPUs each and 400 Gbit/s, after Amazon's p4d.24xlarge
+description: 16 cloud instances with 8 A100 GPUs each and 400 Gbit/s, based on Amazon's p4d.24xlarge
 assumptions:
-  - The price, 32.77 US dollars an instance-hour with its GPUs, is assumed; check today's.
-  - The instances are assumed to share one switch by 10 us links, which a single flow can fill.
+  - The price, 32.77 US dollars per instance-hour with GPUs, is assumed; check the current one.
+  - The instances are assumed to share one switch over 10 us links, which a single flow can fill.
 nodes:
   - name: node
     count: 16                     # assumed
-    cores: 48                     # 96 vCPUs, assumed to be two a core
+    cores: 48                     # 96 vCPUs, assumed to be two per core
     memory: 1.1 TB
     disk: {bandwidth: 16 GB/s}    # the local NVMe drives as RAID 0, reading
     price_per_hour: 32.77         # assumed: on demand

@@ -1,7 +1,7 @@
 version: 1
 description: 128 nodes on 10 Gbit/s Ethernet, in 8 racks whose uplinks are oversubscribed 4:1
 assumptions:
-  - The tree is an example. Its nodes and its 10 us links are assumed, and links run at wire speed.
+  - The ethernet-tree cluster is an example, with assumed nodes and 10 us links at wire speed.
 nodes:
   - name: node
     count: 128                    # assumed

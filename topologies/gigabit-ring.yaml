@@ -1,7 +1,7 @@
 version: 1
 description: 8 small nodes, each wired to its two neighbours by gigabit Ethernet
 assumptions:
-  - The ring is an example. Its nodes and its 50 us links are assumed, and links run at wire speed.
+  - The gigabit-ring cluster is an example, with assumed nodes and 50 us links at wire speed.
 nodes:
   - name: node
     count: 8                      # assumed

@@ -1,10 +1,10 @@
 # Unless marked, figures are from "System Architecture" in TACC's Frontera user guide:
 # https://frontera-portal.tacc.utexas.edu/user-guide/system/
 version: 1
-description: 1,056 nodes on a 100 Gbit/s InfiniBand fat-tree, after 12 racks of TACC's Frontera
+description: 1,056 nodes on a 100 Gbit/s InfiniBand fat-tree, based on 12 racks of TACC's Frontera
 assumptions:
   - The fat-tree's 0.5 us links and its routing by destination are assumed.
-  - Each of a leaf's 18 uplinks goes to a spine of its own, where Frontera has six core switches.
+  - Each of a leaf's 18 uplinks goes to its own spine, whereas Frontera has six core switches.
 nodes:
   - name: node
     count: 1056                   # 12 racks of 88; the whole machine has about 100 racks

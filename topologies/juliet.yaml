@@ -1,5 +1,5 @@
 # Unless marked, figures are from the experiments of the Harp paper on model-centric computation
-# abstractions. It runs 40 threads on each node, which on 24 cores takes hardware threads.
+# abstractions. It runs 40 threads on each node, which on 24 cores needs hardware threads.
 version: 1
 description: The 100 Juliet nodes of the Harp LDA experiments, on IP over InfiniBand
 assumptions:

@@ -1,13 +1,13 @@
 # The four PCs of the paper on GPU-based distributed NMF. Four constants are fitted to four of the
-# times in its Table 2, as docs/factorization-paper.md shows:
-#   58 s of compute in a local iteration     43.35 ps a multiply-add
+# times in its Table 2, as docs/explanation/papers.md shows:
+#   58 s of compute in a local iteration     43.35 ps per multiply-add
 #   729 s of disk in a local iteration       70 MB/s
 #   287 s of network in a distributed one    17.34% of 1 Gbit/s
-#   45,865 s for the local metric            14.02 ps a cell and column
+#   45,865 s for the local metric            14.02 ps per cell and column
 version: 1
 description: The NMF paper's four PCs, with 6 GB free, SATA disks and 1 Gbit/s
 assumptions:
-  - The kernel costs are fitted to the paper's times, so with device cpu they stand for its GPU.
+  - The kernel costs are fitted to the paper's times, so the cpu device stands for its GPU.
 nodes:
   - name: pc
     count: 4

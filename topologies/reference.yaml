@@ -1,9 +1,9 @@
 # Measured by `simmodel calibrate --executor mpi --device opencl` on a virtual machine with two AMD
-# EPYC cores (Zen 5). A cluster with no kernel costs of its own borrows these.
+# EPYC cores (Zen 5). A cluster with no kernel costs of its own uses these.
 # rows.count, rows.decode and rows.encode were measured on a slower host. They are divided by the
-# geometric mean ratio of the other four rows.* curves there: 2.55 a byte, and 5.11 a call.
+# geometric mean ratio of the other four rows.* curves there: 2.55 per byte, and 5.11 per call.
 version: 1
-description: The machine whose kernel costs other clusters borrow; their `speed` is relative to it
+description: The source of the default kernel costs; other clusters' `speed` is relative to it
 single_machine: true
 nodes:
 - {count: 1, cores: 2, memory: 24 GiB}

@@ -1,5 +1,5 @@
 version: 1
-description: Four hosts on a switch, slow enough for --testbed to build on a laptop
+description: Four hosts on a switch, slow enough for --testbed to emulate on a laptop
 nodes:
   - name: host
     count: 4

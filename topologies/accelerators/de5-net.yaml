@@ -5,8 +5,8 @@ description: Terasic DE5-Net, a Stratix V FPGA with two banks of DDR3
 sourced: [link_bandwidth]
 processor: fpga
 link_bandwidth: 4 GB/s          # PCIe 2.0 × 8
-memory: 4 GiB                   # assumed: 2 GiB a bank
-memory_bandwidth: 25.6 GB/s     # assumed: DDR3-1600, 64 bits a bank
+memory: 4 GiB                   # assumed: 2 GiB per bank
+memory_bandwidth: 25.6 GB/s     # assumed: DDR3-1600, 64 bits per bank
 burst: 64 B                     # assumed: eight transfers of 64 bits
 memory_latency: 800 ns          # assumed: 200 clocks, where the paper says a few hundred
 clock: 250 MHz                  # assumed

@@ -1,6 +1,6 @@
 # All assumed: round figures for one core of an x86 server under PoCL. `simmodel calibrate --device
 # opencl` replaces them with measured ones.
-description: The node's own processor as an OpenCL device, a core for each worker
+description: The node's own processor as an OpenCL device, with one core per worker
 processor: cpu
 memory: 9 PB                    # the node's memory is the limit
 memory_bandwidth: 20 GB/s
