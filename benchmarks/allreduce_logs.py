@@ -10,7 +10,7 @@ import numpy as np
 
 import simmodel
 from simmodel.calibration.logs.calibrate import calibrate_from_logs
-from simmodel.calibration.logs.fits import Links, Repeated, fit_collectives
+from simmodel.calibration.logs.fits import LinkCosts, MedianCurve, fit_collectives
 from simmodel.cost.library import collective_seconds
 from simmodel.spec.units import write_bytes
 
@@ -38,8 +38,8 @@ def predicted(cluster, nodes, ranks_per_node, sizes):
 def unbounded(cluster, nodes, sizes):
     """The same fit with no bound on what a doubling adds, as the form was first judged."""
     logs, fit = cluster.calibration.logs, allreduce_of(cluster)
-    jobs = {job.nodes: Repeated(job.seconds, []) for job in fit.jobs}
-    links = Links(logs.latency, logs.bandwidth, one_way={})
+    jobs = {job.nodes: MedianCurve(job.seconds, []) for job in fit.jobs}
+    links = LinkCosts(logs.latency, logs.bandwidth, one_way={})
     (free,) = fit_collectives({(fit.collective, fit.library, fit.ranks_per_node): jobs}, links)
     return [collective_seconds(free, logs.bandwidth, size, nodes) for size in sizes]
 

@@ -1,1 +1,1 @@
-"""Readers of network benchmarks' logs, and fits to what they measured."""
+"""Calibrates a network from the logs of OSU, Intel MPI Benchmarks, nccl-tests and iperf3."""

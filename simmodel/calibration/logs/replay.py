@@ -1,121 +1,39 @@
-"""Predicts each row of the logs on the calibrated cluster, and says why any is not reproduced.
-
-An account of the logs: what each benchmark was used for, and what had to be assumed.
-"""
+"""Checks a fit by predicting every row of the logs, and says why any row is not reproduced."""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...cluster.nodes import Nodes
 from ...job.building import job_of
-from ...spec.calibration import TOLERANCE, LogFits, LoggedBenchmark, UnreproducedRows
+from ...spec.calibration import TOLERANCE, LogFits, UnreproducedRows
 from ...spec.cluster import MAX_NODES, Cluster
 from ...spec.collectives import COLLECTIVES
 from ...spec.errors import InputError
 from ...spec.scenario import Scenario
 from ...spec.units import write_bytes
-from .fits import repeated
-from .reading import OTHER_OUTPUT
-from .runs import DEVICE_MEMORY, HOST_MEMORY, PlacedRun, Row
+from .fits import median_curve
+from .reading import usable_runs, why_unusable
+from .runs import PlacedRun, Row
 
-_ASK = "give --nodes and --ranks-per-node"
-_NO_SHAPE = f"the log does not say on how many nodes it ran; {_ASK}"
-
-
-def why_unusable(each: PlacedRun) -> str | None:
-    if each.run.unused or each.run.measures is None:
-        return each.run.unused or "this benchmark is not modelled"
-    if not each.run.rows:
-        return "it has no results that can be read"
-    if not each.nodes:
-        return _NO_SHAPE
-    return "it ran on one rank" if each.ranks == 1 else None
+_OSU_WINDOW = 64
+"""How many messages OSU's bandwidth tests keep in flight."""
+_WHY_REPEATS = "the repeats differ, and the fit follows their median"
+_WHY_NOT_FITTED = (
+    "messages are fitted to another benchmark, which is closer to a single MPI message"
+)
+_WHY_CROWDED = "many ranks sent at once and slowed each other; messages are fitted as if sent alone"
+_WHY_STREAM = "a stream of messages sets only the peak bandwidth, and this size has another rate"
+_WHY_LINKS = "the latency and bandwidth of the cluster's links, with its other costs, rule it out"
 
 
-def mark_other_memory_unused(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
-    """Keeps MPI's fits to one kind of memory: the host's if any run used it, then the device's.
-
-    They all describe the same links, so the fit of a collective also bears on that of messages.
-    """
-    kinds = {each.run.buffers for each in usable(runs) if each.run.library == "mpi"}
-    best = min(kinds, key=lambda x: (x != HOST_MEMORY, x != DEVICE_MEMORY, x), default=None)
-
-    def marked(each: PlacedRun) -> PlacedRun:
-        if why_unusable(each) or each.run.library != "mpi" or each.run.buffers == best:
-            return each
-        why = f"its buffers are in {each.run.buffers}, and only the runs in {best} are fitted"
-        return replace(each, run=replace(each.run, unused=why))
-
-    return list(map(marked, runs))
-
-
-def usable(runs: Sequence[PlacedRun]) -> list[PlacedRun]:
-    if found := [each for each in runs if not why_unusable(each)]:
-        return found
-    first = min(runs, key=lambda r: (why_unusable(r) != _NO_SHAPE, r.run.name == OTHER_OUTPUT))
-    problem = f"nothing here can be fitted; {first.run.name} is unused: {why_unusable(first)}"
-    if why_unusable(first) == _NO_SHAPE:
-        problem = _NO_SHAPE.replace("the log", first.run.name)
-    raise InputError(problem, where=f"{first.file}:{first.line}")
-
-
-def benchmarks(
-    runs: Sequence[PlacedRun], uses: Mapping[PlacedRun, str]
-) -> tuple[LoggedBenchmark, ...]:
-    """`uses` has what each run was fitted to."""
-    counts = Counter(
-        (each.run.name, each.nodes, each.ranks, uses.get(each, "unused"), each.evidence or "")
-        for each in runs
-        if each.run.name != OTHER_OUTPUT
-    )
-    return tuple(
-        LoggedBenchmark(
-            name=name,
-            nodes=nodes or None,
-            ranks=ranks or None,
-            counted_by=evidence or None,
-            runs=count,
-            use=used,
-        )
-        for (name, nodes, ranks, used, evidence), count in sorted(counts.items())
-    )
-
-
-def _files(runs: Sequence[PlacedRun]) -> str:
-    first, *others = dict.fromkeys(Path(each.file).name for each in runs)
-    return first + f" and {len(others)} more" * bool(others)
-
-
-def assumptions(runs: Sequence[PlacedRun]) -> Iterator[str]:
-    assumed = [each for each in runs if each.evidence == "assumed" and not why_unusable(each)]
-    if pairs := [
-        each for each in assumed if each.ranks == 2 and each.run.measures not in COLLECTIVES
-    ]:
-        yield f"Assumed: the two ranks in {_files(pairs)} were on two nodes (--nodes)."
-    if larger := [each for each in assumed if each.ranks > 2 or each.run.measures in COLLECTIVES]:
-        yield f"Assumed: one rank a node in {_files(larger)} (--ranks-per-node)."
-    if unknown := [each for each in runs if why_unusable(each) == _NO_SHAPE]:
-        yield f"Left out of the fits, for want of a node count: {_files(unknown)}; {_ASK}."
-
-
-_WINDOW = 64
-"""The messages that OSU's bandwidth tests keep in flight."""
-_REPEATS = "the repeats differ, and the cluster gives their median"
-_NOT_FITTED = "messages are fitted to another benchmark, which is nearer to a single MPI message"
-_CROWDED = "many ranks sent at once and slowed each other; messages are fitted as if sent alone"
-_STREAM = "a stream of messages sets only the peak bandwidth, and this size has another rate"
-_LINKS = "the latency and bandwidth of the cluster's links, with its other costs, do not allow it"
-
-
-class Experiment(NamedTuple):
-    """Runs that agree in these are repeats of each other."""
+class _Experiment(NamedTuple):
+    """What a run measured. Runs of the same experiment are repeats of each other."""
 
     measures: str
     library: str
@@ -130,8 +48,8 @@ class _Miss(NamedTuple):
     error: float | None = None
 
 
-def _experiment(each: PlacedRun) -> Experiment:
-    return Experiment(str(each.run.measures), each.run.library, each.nodes, each.ranks)
+def _experiment(each: PlacedRun) -> _Experiment:
+    return _Experiment(str(each.run.measures), each.run.library, each.nodes, each.ranks)
 
 
 def _with_logs(cluster: Cluster, logs: LogFits, **changes: object) -> Cluster:
@@ -141,9 +59,9 @@ def _with_logs(cluster: Cluster, logs: LogFits, **changes: object) -> Cluster:
 
 
 def _estimated_seconds(
-    cluster: Cluster, logs: LogFits, experiment: Experiment, size_bytes: int
+    cluster: Cluster, logs: LogFits, experiment: _Experiment, size_bytes: int
 ) -> float:
-    """What `estimate` gives for a scenario that does what the benchmark did."""
+    """Return the time that `estimate` predicts for a scenario that does what the benchmark did."""
     (measures, library, nodes, ranks), count = experiment, 1
     size = write_bytes(size_bytes // ranks if measures == "allgather" else size_bytes)
     step: Any = measures if measures == "barrier" else {measures: size}
@@ -151,11 +69,11 @@ def _estimated_seconds(
         step = {"send": size, "destination": "worker + workers // 2"}
     workload = {"kind": "steps", "iterations": 1, "steps": [step]}
     if measures == "stream" and nodes > 1:
-        names, count = Nodes(cluster.nodes).names, _WINDOW
+        names, count = Nodes(cluster.nodes).names, _OSU_WINDOW
         flow = {"source": names[0], "destination": names[1], "size": size}
         workload = {"kind": "traffic", "flows": [flow] * count}
     strategy = {"workers": ranks, "workers_per_node": -(-ranks // nodes)}
-    # `steps` has no device, so only the lack of MPI's fit makes it take NCCL's.
+    # `steps` has no device, so it uses NCCL's fit only if MPI's is removed.
     own = tuple(fit for fit in logs.collectives if fit.library == library)
     cluster = _with_logs(cluster, logs, collectives=own)
     keys = {"cluster": cluster, "workload": workload, "strategy": strategy}
@@ -164,22 +82,23 @@ def _estimated_seconds(
 
 def _why_missed(each: PlacedRun, is_fitted: bool, median_error: float) -> str:
     if not is_fitted:
-        return _NOT_FITTED
+        return _WHY_NOT_FITTED
     if abs(median_error) <= TOLERANCE:
-        return _REPEATS
+        return _WHY_REPEATS
     if each.run.measures == "stream":
-        return _STREAM
-    return _CROWDED if each.ranks > 2 and each.run.measures not in COLLECTIVES else _LINKS
+        return _WHY_STREAM
+    return _WHY_CROWDED if each.ranks > 2 and each.run.measures not in COLLECTIVES else _WHY_LINKS
 
 
 def _misses(
     cluster: Cluster, logs: LogFits, runs: Sequence[PlacedRun], fitted: Collection[PlacedRun]
 ) -> Iterator[tuple[PlacedRun, str, _Miss]]:
+    """Yield each row that was unused or is predicted outside the tolerance, with the reason."""
     estimate = functools.cache(functools.partial(_estimated_seconds, cluster, logs))
-    repeats = defaultdict[Experiment, list[Row]](list)
-    for each in usable(runs):
+    repeats = defaultdict[_Experiment, list[Row]](list)
+    for each in usable_runs(runs):
         repeats[_experiment(each)].extend(each.rows)
-    medians = {key: repeated(alike).seconds for key, alike in repeats.items()}
+    medians = {key: median_curve(rows).seconds for key, rows in repeats.items()}
     available = Nodes(cluster.nodes).count
     for each in runs:
         unused, is_read = why_unusable(each), each.run.measures and not each.run.unused
@@ -188,7 +107,9 @@ def _misses(
         if not unused and (each.nodes > available or each.ranks > MAX_NODES):
             unused = f"the cluster has no room for {each.ranks:,} ranks on {each.nodes:,} nodes"
         if unused:
-            lines = [row.line for row in each.run.rows] or [each.line] * (not each.run.skipped)
+            lines = [row.line for row in each.run.rows]
+            if not lines and not each.run.skipped:
+                lines = [each.line]
             yield from ((each, unused, _Miss(each.file, line)) for line in lines)
             continue
         for line, size, seconds in each.rows:
@@ -203,8 +124,8 @@ def _misses(
                 yield each, why, _Miss(each.file, line, size, predicted / seconds - 1)
 
 
-def _spans(lines: Sequence[int]) -> str:
-    """Such as 4-6,9."""
+def _line_ranges(lines: Sequence[int]) -> str:
+    """Write line numbers as ranges, such as 4-6,9."""
     known = set(lines)
     firsts = sorted(line for line in known if line - 1 not in known)
     lasts = sorted(line for line in known if line + 1 not in known)
@@ -221,17 +142,17 @@ def _summary(name: str, why: str, misses: Sequence[_Miss], folder: str) -> Unrep
         benchmark=name,
         why=why,
         rows=len(misses),
-        lines=[f"{os.path.relpath(file, folder)}:{_spans(at)}" for file, at in lines.items()],
+        lines=[f"{os.path.relpath(file, folder)}:{_line_ranges(at)}" for file, at in lines.items()],
         smallest=write_bytes(min(sizes)) if sizes else None,
         largest=write_bytes(max(sizes)) if sizes else None,
         worst_ratio=float(f"{1 + max(errors, key=abs):.3g}") if errors else None,
     )
 
 
-def replayed(
+def replay_logs(
     cluster: Cluster, logs: LogFits, runs: Sequence[PlacedRun], fitted: Collection[PlacedRun]
 ) -> Cluster:
-    """The cluster with these fits, and with an entry for each benchmark and cause of a miss."""
+    """Return the cluster with these fits, and a record of the rows that they do not reproduce."""
     groups = defaultdict[tuple[str, str], list[_Miss]](list)
     for each, why, miss in _misses(cluster, logs, runs, fitted):
         groups[why, each.run.name].append(miss)

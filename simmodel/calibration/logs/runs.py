@@ -1,6 +1,7 @@
-"""One run of one benchmark, whichever suite wrote its log.
+"""One run of a benchmark, and the number of nodes and ranks that it ran on.
 
-How many nodes and ranks a run had: from its log, its file's name, or the flags.
+Few logs state their job's shape in full, so it is pieced together from the log, from the names of
+its file and folders, and from the flags.
 """
 
 from __future__ import annotations
@@ -15,21 +16,29 @@ from ...spec.calibration import Evidence
 from ...spec.collectives import Collective
 
 Traffic = Literal["ping-pong", "shift", "stream"]
-"""Each rank of the first half sends a message to one of the second; each rank sends one to the
-next; each rank of the first half has many in flight, and the time is that of one among all."""
+"""In a ping-pong, each rank of the first half sends one message to a rank of the second. In a
+shift, each rank sends one to the next. In a stream, each rank of the first half keeps many in
+flight, and the time is the total divided by the number of messages."""
 HOST_MEMORY, DEVICE_MEMORY = "host memory", "device memory"
+
+_COUNT = r"0*([1-9]\d{0,6})(?!\d)"
+_LAUNCH = re.compile(
+    r"\b(srun|flux run|jsrun|aprun|mpirun|mpiexec)\b(.*?)(?:\bosu_[a-z]|IMB-|_perf)"
+)
 
 
 class Row(NamedTuple):
+    """One row of a benchmark's table."""
+
     line: int
     size_bytes: int
     seconds: float
-    """For one message or call."""
+    """The time of one message or call."""
 
 
 @dataclass(frozen=True)
 class JobShape:
-    """What one source says of a job. Any two of these give the third."""
+    """What one source says about the size of a job. Any two of the fields determine the third."""
 
     nodes: int | None = None
     ranks: int | None = None
@@ -38,31 +47,33 @@ class JobShape:
 
 @dataclass(frozen=True)
 class Run:
+    """One run of one benchmark, in the same form whichever suite wrote the log."""
+
     name: str
     measures: Collective | Traffic | None = None
-    """None for a benchmark that simmodel has no use for."""
+    """What the benchmark measures, or None if simmodel does not model it."""
     rows: Sequence[Row] = ()
     skipped: Mapping[int, str] = field(default_factory=dict)
-    """By line: why what looks like a row is not among `rows`."""
+    """For each line that looks like a row but is not in `rows`, the reason."""
     job: JobShape = JobShape()
     library: Literal["mpi", "nccl", "tcp"] = "mpi"
     buffers: str = HOST_MEMORY
-    """Where the data was, as in "device memory". Only MPI's runs are told apart by it."""
+    """The kind of memory that held the data. It is only used for MPI runs."""
     unused: str | None = None
-    """Why it cannot be fitted, if the log itself shows that."""
+    """Why the run cannot be fitted, if the log itself shows that."""
     sizes_are_per_rank: bool = False
-    """The whole buffer is that many times larger as there are ranks."""
+    """Whether a size must be multiplied by the number of ranks to get the whole buffer."""
     active_ranks: Sequence[int] = ()
-    """Where only some of the job's ranks took part."""
+    """The ranks that took part, if only some of the job's did."""
     spread: float = 0.0
-    """How far the parts of the run lay from their mean, 19 times in 20."""
-    quickest_rate: float = 0.0
-    """The most bytes per second of any one rank at any size, where the log has that."""
+    """The 95th percentile of how far the run's intervals lie from its mean, as a share."""
+    fastest_rank_rate: float = 0.0
+    """The highest bytes per second of any one rank at any size, if the log has it."""
 
 
 @dataclass(frozen=True, eq=False)
 class PlacedRun:
-    """With the nodes and ranks that took part, where anything says how many."""
+    """A run with its place in a file, and its nodes and ranks, which are 0 if unknown."""
 
     run: Run
     file: str
@@ -77,38 +88,33 @@ class PlacedRun:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Sizes are of the whole buffer, and a stream's times are of one sending node or rank."""
+        """The rows with sizes of the whole buffer, and a stream's times per sender."""
         blocks = self.ranks if self.run.sizes_are_per_rank else 1
         ends = self.nodes if self.nodes > 1 else self.ranks
         senders = ends // 2 if self.run.measures == "stream" else 1
         return [Row(line, size * blocks, time * senders) for line, size, time in self.run.rows]
 
 
-Source = tuple[Evidence, JobShape]
-
-_COUNT = r"0*([1-9]\d{0,6})(?!\d)"
-_LAUNCH = re.compile(
-    r"\b(srun|flux run|jsrun|aprun|mpirun|mpiexec)\b(.*?)(?:\bosu_[a-z]|IMB-|_perf)"
-)
+ShapeSource = tuple[Evidence, JobShape]
 
 
-def _count(text: str, *patterns: str) -> int | None:
-    """In a pattern, {} stands for the count. The last one counts."""
+def _find_count(text: str, *patterns: str) -> int | None:
+    """Return the last count that the first matching pattern finds. {} stands for the count."""
     for pattern in patterns:
         if found := re.findall(pattern.replace("{}", _COUNT), text):
             return int(found[-1])
     return None
 
 
-def launched(lines: Iterable[str]) -> JobShape:
-    """From the last command among these lines that starts a benchmark."""
+def shape_from_command(lines: Iterable[str]) -> JobShape:
+    """Read the shape from the last launcher command in these lines that starts a benchmark."""
     commands = [match for match in map(_LAUNCH.search, lines) if match]
     if not commands or " : " in commands[-1].string:
         return JobShape()
     launcher, options = commands[-1].groups()
 
     def option(*names: str) -> int | None:
-        return _count(options, rf"\s--?(?:{'|'.join(names)})[ =]*{{}}")
+        return _find_count(options, rf"\s--?(?:{'|'.join(names)})[ =]*{{}}")
 
     if launcher == "jsrun":
         each, sets = option("a", "tasks_per_rs") or 1, option("n", "nrs")
@@ -118,24 +124,24 @@ def launched(lines: Iterable[str]) -> JobShape:
         return JobShape(option("N", "nodes"), option("n", "ntasks"), option("n?tasks-per-node"))
     listed = re.search(r"\s--?(?:H|hosts?) +([^\s$]+)\s", options)
     nodes = len({host.split(":")[0] for host in listed[1].split(",")}) if listed else None
-    per_node = option("N", "npernode", "ppn", "perhost") or _count(options, "ppr:{}:node")
+    per_node = option("N", "npernode", "ppn", "perhost") or _find_count(options, "ppr:{}:node")
     return JobShape(nodes, option("n", "np"), per_node)
 
 
-def allocated(lines: Iterable[str], earlier: JobShape) -> JobShape:
-    """From what a batch script echoes of its allocation."""
+def shape_from_allocation(lines: Iterable[str], earlier: JobShape) -> JobShape:
+    """Read the shape from the allocation that a batch script echoes, or else return `earlier`."""
     text = "\n".join(lines)
-    nodes = _count(text, r"(?i)(?:number of nodes|SLURM_NNODES|SLURM_JOB_NUM_NODES) *[:=] *{}")
-    ranks = _count(text, r"(?i)(?:number of (?:ranks|tasks)|SLURM_NTASKS) *[:=] *{}")
+    nodes = _find_count(text, r"(?i)(?:number of nodes|SLURM_NNODES|SLURM_JOB_NUM_NODES) *[:=] *{}")
+    ranks = _find_count(text, r"(?i)(?:number of (?:ranks|tasks)|SLURM_NTASKS) *[:=] *{}")
     return JobShape(nodes, ranks) if nodes or ranks else earlier
 
 
-def named(name: str) -> JobShape:
-    """Such as 4nodes, ppn16, 64ranks, intranode, or nodes-ranks-repeat at the end of a name."""
+def shape_from_name(name: str) -> JobShape:
+    """Read the shape from a name such as 4nodes, ppn16, 64ranks, intranode or allreduce-4-64-1."""
     name = name.lower()
-    nodes = _count(name, r"(?<![\da-z]){}[-_]?nodes?(?![a-z\d])", "nodes[-_=]?{}")
-    ranks = _count(name, r"(?<![\da-z]){}[-_]?ranks", r"(?<![a-z])(?:np|ranks)[-_=]?{}")
-    per_node = _count(name, r"(?<![\da-z]){}ppn", "ppn[-_=]?{}")
+    nodes = _find_count(name, r"(?<![\da-z]){}[-_]?nodes?(?![a-z\d])", "nodes[-_=]?{}")
+    ranks = _find_count(name, r"(?<![\da-z]){}[-_]?ranks", r"(?<![a-z])(?:np|ranks)[-_=]?{}")
+    per_node = _find_count(name, r"(?<![\da-z]){}ppn", "ppn[-_=]?{}")
     if nodes or ranks or per_node:
         return JobShape(nodes, ranks, per_node)
     if re.search(r"intra[-_]?(node|socket|numa)", name):
@@ -146,15 +152,15 @@ def named(name: str) -> JobShape:
     return JobShape(ranks_per_node=1 if re.search("inter[-_]?node", name) else None)
 
 
-def _merged(known: JobShape, more: JobShape) -> JobShape:
-    """A source that contradicts a better one is not believed at all."""
+def _merge_shapes(known: JobShape, more: JobShape) -> JobShape:
+    """Fill the gaps in `known` from `more`, unless `more` contradicts it anywhere."""
     pairs = list(zip(astuple(known), astuple(more), strict=True))
     if any(first and second and first != second for first, second in pairs):
         return known
     return JobShape(*(first or second for first, second in pairs))
 
 
-def _whole(shape: JobShape) -> tuple[int, int] | None:
+def _nodes_and_ranks(shape: JobShape) -> tuple[int, int] | None:
     """Nodes and ranks."""
     nodes, ranks, per_node = shape.nodes, shape.ranks, shape.ranks_per_node
     if nodes and ranks:
@@ -164,21 +170,27 @@ def _whole(shape: JobShape) -> tuple[int, int] | None:
     return (nodes, nodes * per_node) if nodes and per_node else None
 
 
-def placed(run: Run, file: str, line: int, launch: JobShape, others: Sequence[Source]) -> PlacedRun:
-    """`others` are from the best down, and speak of a whole job, in which a pair is a part."""
-    known = _merged(run.job, launch)
+def place_run(
+    run: Run, file: str, line: int, launch: JobShape, others: Sequence[ShapeSource]
+) -> PlacedRun:
+    """Work out a run's nodes and ranks from its log, its launcher command and other sources.
+
+    `others` come most reliable first. They describe the whole job, of which a benchmark between two
+    ranks may use only a part.
+    """
+    known = _merge_shapes(run.job, launch)
     evidence: Evidence = "log"
     for source, shape in others:
-        if _whole(known):
+        if _nodes_and_ranks(known):
             break
         if known.ranks == 2:
             apart = 2 if shape.ranks_per_node == 1 else None
             shape = JobShape(nodes=shape.nodes or apart)
-        if (more := _merged(known, shape)) != known:
+        if (more := _merge_shapes(known, shape)) != known:
             known, evidence = more, source
-    if not _whole(known) and (known.ranks == 2 or (known.nodes or 0) > 1):
-        known, evidence = _merged(known, JobShape(ranks_per_node=1)), "assumed"
-    if (whole := _whole(known)) is None:
+    if not _nodes_and_ranks(known) and (known.ranks == 2 or (known.nodes or 0) > 1):
+        known, evidence = _merge_shapes(known, JobShape(ranks_per_node=1)), "assumed"
+    if (whole := _nodes_and_ranks(known)) is None:
         return PlacedRun(run, file, line)
     nodes, ranks = whole
     if 0 < len(active := run.active_ranks) < ranks:  # ranks fill the nodes in order

@@ -172,7 +172,10 @@ def test_a_folder_is_searched_and_each_log_is_read_once(tmp_path):
         (osu_latency().replace("2.02", ""), "job.out:7: this row has 1 values"),
         (osu_latency(sizes=[8]), "no message in the logs is large enough"),
         (iperf_json(1e9, 20)[:-40], r"job.out:\d+: iperf3's JSON is damaged"),
-        (iperf_json(1e9, 20).replace("bits_per", ""), "job.out:1: this is not a report"),
+        (
+            iperf_json(1e9, 20).replace("bits_per", ""),
+            "job.out:1: this is not a valid iperf3 report",
+        ),
     ],
 )
 def test_a_bad_log_is_refused_at_its_line(tmp_path, text, message):

@@ -164,6 +164,18 @@ def test_the_memory_may_show_only_in_the_echoed_command(fit):
     }
 
 
+def test_the_list_of_benchmarks_names_the_memory_if_any_was_not_the_hosts(fit):
+    def uses(*texts):
+        return {each.name: each.use for each in fit(*texts).calibration.logs.benchmarks}
+
+    on_host, on_device = (with_buffers(osu_latency(), end, end) for end in (HOST, DEVICE))
+    assert uses(on_host) == {"OSU CUDA Latency": "between nodes"}
+    assert uses(on_host, on_device) == {
+        "OSU CUDA Latency (host memory)": "between nodes",
+        "OSU CUDA Latency (device memory)": "unused",
+    }
+
+
 def test_a_collective_on_a_device_is_fitted_unless_any_run_was_on_the_host(fit):
     def seconds(cluster):
         workload = {"kind": "steps", "iterations": 1, "steps": [{"allreduce": "1 MiB"}]}
