@@ -1,4 +1,4 @@
-"""The `simmodel` command, and `python -m simmodel`."""
+"""The entry point of the `simmodel` command and of `python -m simmodel`."""
 
 import signal
 import sys

@@ -1,9 +1,11 @@
-"""The command line: parse, call a function, print. Heavy imports wait until a command runs."""
+"""The command line. A command parses its arguments, calls one function and prints the result.
+
+Heavy libraries are imported only once a command runs, so that `--help` is quick.
+"""
 
 from __future__ import annotations
 
 import gc
-import importlib
 import io
 import os
 import signal
@@ -12,40 +14,36 @@ import sys
 from ..spec.errors import InputError, SimmodelError
 from .app import app
 
-_COMMANDS = ("jobs", "studies", "calibration", "reporting", "inputs")
-"""In the order of --help."""
-for _commands in _COMMANDS:
-    importlib.import_module(f".{_commands}", __name__)
-
-_FAILED, _BAD_INPUT = 1, 2
-_YOUNG_OBJECTS = 100_000
-"""Importing makes very many objects, none of them garbage."""
+_EXIT_FAILED, _EXIT_BAD_INPUT = 1, 2
+_GC_THRESHOLD = 100_000
+"""Imports create very many objects and no garbage, so collecting often only wastes time."""
 
 
 def _fail(message: str, status: int) -> None:
     from ..spec.host import speaks
 
-    if speaks():  # under a launcher all ranks hold the same error
+    if speaks():  # under an MPI launcher, every rank has the same error
         print(f"error: {message}", file=sys.stderr)
     sys.exit(status)
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and turn expected errors into a message and an exit status."""
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(_GC_THRESHOLD)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 in any locale. A terminal gets "?" for what it cannot show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         app(prog_name="simmodel")
     except InputError as error:
-        _fail(str(error), _BAD_INPUT)
+        _fail(str(error), _EXIT_BAD_INPUT)
     except SimmodelError as error:
-        _fail(str(error), _FAILED)
+        _fail(str(error), _EXIT_FAILED)
     except MemoryError:
-        _fail("this machine ran out of memory", _FAILED)
+        _fail("this machine ran out of memory", _EXIT_FAILED)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(_FAILED)
+        sys.exit(_EXIT_FAILED)
     finally:
-        gc.freeze()  # or Python would search them all once more as it exits
+        gc.freeze()  # skips the full collection that Python would run at exit

@@ -1,45 +1,66 @@
-"""The program that holds the commands, and what they share.
-
-`--plugin`, which every command that reads a scenario has.
-"""
+"""The Typer application: the list of commands, `--version` and `--plugin`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import ModuleType
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 from typer.core import TyperGroup
 
-import simmodel
+from . import calibration, inputs, jobs, studies
 
-_HELP = "Load the workloads of a Python file or module."
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": inputs.init,
+    "list": inputs.list_bundled,
+    "simulate": jobs.simulate,
+    "estimate": jobs.estimate,
+    "sweep": studies.sweep,
+    "plan": studies.plan,
+    "run": jobs.run,
+    "batch": jobs.batch,
+    "calibrate": calibration.calibrate,
+    "validate": calibration.validate,
+    "report": studies.report,
+    "import-cluster": inputs.import_cluster,
+    "shape": inputs.shape,
+    "schema": inputs.schema,
+    "doctor": inputs.doctor,
+}
+"""In the order of `--help`: start, predict, run, check, report, and then the tools."""
+
+_HELP = """Predict the time, traffic, memory and cost of parallel training, and run it to check.
+
+To start, try `simmodel simulate lda`, or write a scenario of your own with `simmodel init`.
+"""
+_PLUGIN_HELP = "Load the workloads and strategies that a Python file or module defines."
 
 
-def _load(context: typer.Context, plugins: list[str] | None) -> None:
-    if plugins and not context.resilient_parsing:  # as it is while the shell completes a word
+def _load_plugins(context: typer.Context, plugins: list[str] | None) -> None:
+    if plugins and not context.resilient_parsing:  # parsing is resilient during shell completion
         from ..spec.plugins import load_plugin
 
         for plugin in plugins:
             load_plugin(plugin)
 
 
-def _declaring(
+def _plugin_signature(
     plugin: Annotated[
         list[str] | None,
-        typer.Option("--plugin", metavar="FILE|MODULE", callback=_load, help=_HELP),
+        Option("--plugin", metavar="FILE|MODULE", callback=_load_plugins, help=_PLUGIN_HELP),
     ] = None,
 ) -> None:
-    """Typer's one stable way to make an option is from a function's signature."""
+    """Declare `--plugin`. A function's signature is Typer's only stable way to make an option."""
 
 
-class WithPlugins(TyperGroup):
+class _GroupWithPlugins(TyperGroup):
+    """Adds `--plugin` to every command that reads a scenario."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         holder = typer.Typer(add_completion=False)
-        holder.command()(_declaring)
+        holder.command()(_plugin_signature)
         (option,) = typer.main.get_command(holder).params
         option.expose_value = False
         for command in self.commands.values():
@@ -47,62 +68,31 @@ class WithPlugins(TyperGroup):
                 command.params.append(option)
 
 
-app = typer.Typer(
-    cls=WithPlugins,
-    help="Predict the time, traffic, memory and cost of parallel training, and run it to check.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-class _Record(Protocol):
-    def to_json(self) -> str: ...
-
-
-R = TypeVar("R", bound=_Record)
-
-
-def terminal() -> ModuleType:
-    from ..views import results
-
-    return results
-
-
-def emit(record: R, as_json: bool, show: Callable[[R], None]) -> None:
-    from ..spec.host import speaks
-
-    if not speaks():
-        return
-    if as_json:
-        print(record.to_json())
-    else:
-        show(record)
-
-
-def call(name: str, *scenarios: str | None, settings: list[str] | None, **given: Any) -> Any:
-    """The function of that name, with `--set` parsed and a progress bar."""
-    from ..spec.studies import parse_overrides
-    from ..views.console import progress_bar
-
-    overrides = parse_overrides(settings or ())
-    with progress_bar() as progress:
-        return getattr(simmodel, name)(*scenarios, overrides=overrides, progress=progress, **given)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib import metadata
 
         print(f"simmodel {metadata.version('simmodel')}")
         raise typer.Exit
 
 
-@app.callback()
-def _before_any_command(
+def _global_options(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     pass
+
+
+app = typer.Typer(
+    cls=_GroupWithPlugins,
+    callback=_global_options,
+    help=_HELP,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name, _command in _COMMANDS.items():
+    # `calibrate --logs *.out` leaves all but the first file as extra arguments.
+    app.command(_name, context_settings={"allow_extra_args": _name == "calibrate"})(_command)

@@ -1,4 +1,4 @@
-"""`calibrate` and `validate`."""
+"""The commands that compare the model with real hardware: `calibrate` and `validate`."""
 
 from __future__ import annotations
 
@@ -11,23 +11,22 @@ from typer import Argument, Context, Option
 import simmodel
 
 from . import options
-from . import options as completing
-from .app import app, call, emit
+from .dispatch import call_api, print_record
 
 
-def _of_logs(what: str) -> Any:
-    return Option(min=1, metavar="N", help=f"{what}, where a log omits it: once, or once a --logs.")
+def _count_option(what: str) -> Any:
+    text = f"{what}, for logs that do not say. Give it once, or once per --logs."
+    return Option(min=1, metavar="N", help=text)
 
 
-def _sorted_out(words: list[str], logs: list[Path]) -> tuple[str | None, list[Path]]:
-    """The scenario and the logs. A shell's pattern after --logs leaves more logs as arguments."""
+def _split_arguments(words: list[str], logs: list[Path]) -> tuple[str | None, list[Path]]:
+    """Return the scenario and the logs. A shell glob after --logs leaves logs as arguments."""
     more = [w for w in words if logs and os.path.exists(w) and not w.endswith((".yaml", ".yml"))]
     if len(rest := [word for word in words if word not in more]) > 1:
         raise simmodel.InputError(f"calibrate takes one scenario; found {' and '.join(rest[:2])}")
     return next(iter(rest), None), [*logs, *map(Path, more)]
 
 
-@app.command(context_settings={"allow_extra_args": True})
 def calibrate(
     context: Context,
     out: options.OutFile,
@@ -35,8 +34,8 @@ def calibrate(
         str | None,
         Argument(
             metavar="SCENARIO",
-            help="Keep its cluster, and measure its width.",
-            autocompletion=completing.scenarios,
+            help="Calibrate this scenario's cluster, and also time its kernel at its row width.",
+            autocompletion=options.complete_scenario,
         ),
     ] = None,
     executor: options.Executor = None,
@@ -46,23 +45,33 @@ def calibrate(
     testbed: options.Testbed = False,
     logs: Annotated[
         list[Path] | None,
-        Option(metavar="PATH", help="Fit OSU, IMB, nccl-tests or iperf3 logs: a file or folder."),
+        Option(
+            metavar="PATH",
+            help="Fit the network to a file or folder of OSU, IMB, nccl-tests or iperf3 logs.",
+        ),
     ] = None,
-    nodes: Annotated[list[int] | None, _of_logs("Nodes")] = None,
-    ranks_per_node: Annotated[list[int] | None, _of_logs("Ranks on a node")] = None,
+    nodes: Annotated[list[int] | None, _count_option("The number of nodes")] = None,
+    ranks_per_node: Annotated[
+        list[int] | None, _count_option("The number of ranks per node")
+    ] = None,
     settings: options.Set = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
     force: options.Force = False,
     force_noisy: Annotated[
-        bool, Option("--force-noisy", help="Save the figures even if their timings stay too noisy.")
+        bool,
+        Option("--force-noisy", help="Save the calibration even if its timings are too noisy."),
     ] = False,
 ) -> None:
-    """Measure this machine, job or test bed, or fit benchmark logs; write a cluster file."""
+    """Measure hardware costs, and write them to a cluster file.
+
+    It measures this machine, the nodes of an MPI job, or a test bed. With --logs it runs nothing,
+    and fits the network to the logs of standard benchmarks.
+    """
     from ..views.calibration import show_calibration, show_log_fits
 
-    scenario, logs = _sorted_out([scenario, *context.args] if scenario else [], logs or [])
-    measured = call(
+    scenario, logs = _split_arguments([scenario, *context.args] if scenario else [], logs or [])
+    measured = call_api(
         "calibrate",
         scenario,
         settings=settings,
@@ -78,27 +87,29 @@ def calibrate(
         force_noisy=force_noisy,
     )
     if logs:
-        emit(
-            measured,
-            as_json,
-            lambda fit: show_log_fits(fit, str(out), bool(nodes or ranks_per_node)),
-        )
+        has_flags = bool(nodes or ranks_per_node)
+        print_record(measured, as_json, lambda record: show_log_fits(record, str(out), has_flags))
     else:
-        emit(measured, as_json, lambda record: show_calibration(record, str(out)))
+        print_record(measured, as_json, lambda record: show_calibration(record, str(out)))
 
 
-@app.command()
 def validate(
     scenarios: options.Scenarios,
     executor: options.Executor = None,
     testbed: options.Testbed = False,
     measured: Annotated[
-        Path | None, Option(metavar="DIR", help="Run nothing, and compare with the results there.")
+        Path | None,
+        Option(
+            metavar="DIR", help="Compare with the runs saved in this folder instead of running."
+        ),
     ] = None,
     vary: options.Vary = None,
-    repeats: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each case.")] = 5,
+    repeats: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="How many times to run each case.")
+    ] = 5,
     max_error: Annotated[
-        str | None, Option(metavar="10%", help="Exit with status 1 if a case is further off.")
+        str | None,
+        Option(metavar="10%", help="Exit with status 1 if any error is larger than this."),
     ] = None,
     settings: options.Set = None,
     cluster: options.Cluster = None,
@@ -106,11 +117,11 @@ def validate(
     out: options.OutFolder = None,
     force: options.Force = False,
 ) -> None:
-    """Predict, run and compare."""
+    """Compare predictions with real runs."""
     from ..spec.studies import parse_variations
     from ..views.calibration import show_validation
 
-    validation = call(
+    validation = call_api(
         "validate",
         *scenarios,
         settings=settings,
@@ -124,7 +135,7 @@ def validate(
         cluster=cluster,
         out=out,
     )
-    emit(validation, as_json, show_validation)
+    print_record(validation, as_json, show_validation)
     if not validation.passed:
         raise simmodel.RunError(
             f"the worst error, {validation.worst_error:.1%}, is over {max_error}"

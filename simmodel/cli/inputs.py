@@ -1,8 +1,9 @@
-"""The commands that help to write a scenario."""
+"""The commands that help to prepare inputs: `init`, `list`, `shape`, `doctor` and others."""
 
 from __future__ import annotations
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,49 +12,46 @@ from typer import Argument, Option
 
 import simmodel
 
+from ..spec.errors import InputError
 from . import options
-from . import options as completing
-from .app import app, emit, terminal
+from .dispatch import print_record
+
+_Out = Annotated[Path | None, Option(metavar="FILE", help="Write this file instead of printing.")]
 
 
-def _print_or_tell(text: str, out: Path | None) -> None:
+def _print_unless_saved(text: str, out: Path | None) -> None:
     print(text.rstrip("\n") if out is None else f"Wrote {out}.")
 
 
-_Out = Annotated[Path | None, Option(metavar="FILE", help="Write it there, and do not print it.")]
-
-
-@app.command()
 def init(
     kind: Annotated[
         str,
         Argument(
             metavar="KIND",
-            help="A kind of workload, such as lda, nmf or steps; or cluster.",
-            autocompletion=completing.starters,
+            help="A kind of workload, such as lda, nmf or steps, or the word cluster.",
+            autocompletion=options.complete_starter,
         ),
     ] = "lda",
     out: _Out = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print or write a commented scenario or cluster file to start from."""
+    """Create a commented scenario or cluster file to edit."""
     if out is None and Path(kind).suffix in (".yaml", ".yml"):
         kind, out = "lda", Path(kind)
     text = simmodel.init(kind, out=out, force=force)
     if as_json:
         print(json.dumps({"text": text, "path": out and str(out)}, indent=1))
     else:
-        _print_or_tell(text, out)
+        _print_unless_saved(text, out)
 
 
-@app.command()
 def schema(
     kind: Annotated[
         str,
         Argument(
             metavar="KIND",
-            help="scenario, cluster or study.",
+            help="The kind of file: scenario, cluster or study.",
             autocompletion=lambda: ["scenario", "cluster", "study"],
         ),
     ] = "scenario",
@@ -61,20 +59,22 @@ def schema(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print or write the JSON Schema with which an editor completes and checks a file."""
+    """Print the JSON Schema of an input file.
+
+    An editor can use it to complete and check the keys.
+    """
     text = json.dumps(simmodel.schema(kind, out=out, force=force), indent=1)
-    _print_or_tell(text, None if as_json else out)
+    _print_unless_saved(text, None if as_json else out)
 
 
-def _gap(what: str, metavar: str) -> Any:
-    return Option(metavar=metavar, help=f"{what}, where the file gives none.")
+def _default_option(what: str, metavar: str) -> Any:
+    return Option(metavar=metavar, help=f"{what}, if the files do not say.")
 
 
-@app.command("import-cluster")
 def import_cluster(
     files: Annotated[
         list[Path],
-        Argument(metavar="FILE...", help="The site's own files, in any order.", show_default=False),
+        Argument(metavar="FILE...", help="Files that describe the cluster.", show_default=False),
     ],
     out: options.OutFile,
     file_format: Annotated[
@@ -82,20 +82,27 @@ def import_cluster(
         Option(
             "--format",
             metavar="NAME",
-            help="slurm, slurm-yaml, hostfile, simgrid, ibnetdiscover or graphml.",
+            help="The format, if it is not detected: slurm, slurm-yaml, hostfile, simgrid, "
+            "ibnetdiscover or graphml.",
         ),
     ] = None,
-    bandwidth: Annotated[str | None, _gap("Of a node's link", "RATE")] = None,
-    uplink: Annotated[str | None, _gap("Bandwidth between switches", "RATE")] = None,
-    link_latency: Annotated[str | None, _gap("Of a link", "TIME")] = None,
-    cores: Annotated[int | None, _gap("Of a node", "N")] = None,
-    memory: Annotated[str | None, _gap("Of a node", "SIZE")] = None,
-    root_switch: Annotated[str | None, _gap("The switch that joins the others", "NAME")] = None,
+    bandwidth: Annotated[str | None, _default_option("Bandwidth of a node's link", "RATE")] = None,
+    uplink: Annotated[str | None, _default_option("Bandwidth between switches", "RATE")] = None,
+    link_latency: Annotated[str | None, _default_option("Latency of a link", "TIME")] = None,
+    cores: Annotated[int | None, _default_option("Cores per node", "N")] = None,
+    memory: Annotated[str | None, _default_option("Memory per node", "SIZE")] = None,
+    root_switch: Annotated[
+        str | None, _default_option("The switch that joins the others", "NAME")
+    ] = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a cluster file from Slurm, SimGrid, ibnetdiscover, GraphML or host files."""
+    """Write a cluster file from a site's own files.
+
+    It reads Slurm, SimGrid, ibnetdiscover, GraphML and host files, given in any order.
+    """
     from ..cluster.nodes import Nodes
+    from ..views.results import show_import
 
     cluster = simmodel.import_cluster(
         *files,
@@ -110,60 +117,121 @@ def import_cluster(
         force=force,
     )
     nodes = Nodes(cluster.nodes).count
-    emit(cluster, as_json, lambda record: terminal().show_import(record, nodes, str(out)))
+    print_record(cluster, as_json, lambda record: show_import(record, nodes, str(out)))
 
 
-@app.command()
+def _column(word: str) -> int | str:
+    return int(word) if re.fullmatch("[0-9]{1,9}", word) else word
+
+
+def _column_list(text: str) -> list[int | str]:
+    return [_column(word.strip()) for word in text.strip("[ ]").split(",")]
+
+
+def _parse_columns(text: str) -> Any:
+    """Parse `row=a,column=b` or `modes=1,2,3,value=4`, or YAML as in a scenario."""
+    from ..spec.yaml_files import parse_yaml
+
+    if "=" not in text:
+        return parse_yaml(text, "--columns")[0]
+    parts = (part.partition("=") for part in re.split(r",(?=\s*\w+\s*=)", text))
+    lists = {key.strip(): _column_list(value) for key, _, value in parts}
+    return {key: each[0] if len(each) == 1 else each for key, each in lists.items()}
+
+
+def _data_keys(columns: str | None, label: str | None, ignore: list[str] | None) -> dict[str, Any]:
+    """Return the scenario keys that the flags of `shape` stand for."""
+    return {
+        "columns": None if columns is None else _parse_columns(columns),
+        "label": None if label is None else _column(label),
+        "ignore": _column_list(",".join(ignore)) if ignore else None,
+    }
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    key, value = match[1], match[2].strip("{[]}").replace(": ", "=").replace(", ", ",")
+    if key == "header":
+        return "--header" if value == "true" else "--no-header"
+    return f"--{key} {value}"
+
+
+def _in_terms_of_flags(error: InputError) -> InputError:
+    """Return the same error, with each scenario key that it names written as a flag."""
+    problem = re.sub(r"`(format|columns|label|ignore|header): ([^`]+)`", _as_flag, error.problem)
+    problem = problem.replace("`columns`", "--columns")
+    key = [str(part) for part in error.key if part != "workload"]
+    return InputError(
+        problem, where=error.where or " ".join([f"--{key[0]}", *key[1:]] if key else ())
+    )
+
+
 def shape(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A corpus, matrix or tensor.", show_default=False)
+        Path,
+        Argument(
+            metavar="FILE", help="A data file: a corpus, matrix or tensor.", show_default=False
+        ),
     ],
     kind: Annotated[
         str | None,
-        Option(metavar="NAME", help="Read it as this workload does, such as lda, mf or kmeans."),
+        Option(metavar="NAME", help="Read the file for this workload, such as lda, mf or kmeans."),
     ] = None,
     format: Annotated[
         str | None,
-        Option(metavar="NAME", help="triplets, dense, uci, lda-c, svmlight, matrix-market or tns."),
+        Option(
+            metavar="NAME",
+            help="The format, if it is not detected: triplets, dense, uci, lda-c, svmlight, "
+            "matrix-market or tns.",
+        ),
     ] = None,
     columns: Annotated[
         str | None,
-        Option(metavar="KEY=COLUMN,…", help="Such as row=user,column=item,value=3 or value=none."),
+        Option(
+            metavar="KEY=COLUMN,…",
+            help="What each column holds, such as row=user,column=item,value=3 or value=none.",
+        ),
     ] = None,
     label: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column of labels, for linear.")
+        str | None,
+        Option(metavar="COLUMN", help="The column that holds labels, for the linear workload."),
     ] = None,
     ignore: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN,…", help="Columns to leave out, by name or position from 1."),
+        Option(metavar="COLUMN,…", help="Columns to skip, by name or by position counted from 1."),
     ] = None,
     header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether a table has a header.")
+        bool | None,
+        Option("--header/--no-header", help="Whether the first row of a table is a header."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show how a data file is read, and its shape, ready to paste into a scenario."""
-    from ..spec.errors import InputError
-    from .options import read_flags, with_flags
+    """Print a data file's shape, to paste into a scenario.
+
+    Comments above the shape say how the file was read.
+    """
+    from ..views.results import show_reading_notes, show_shape
 
     try:
-        keys = read_flags(columns, label, ignore)
+        keys = _data_keys(columns, label, ignore)
         found = simmodel.shape(file, kind, format=format, header=header, **keys)
     except InputError as error:
-        raise with_flags(error) from None
-    terminal().show_reading(found.notes, sys.stderr if as_json else sys.stdout)
-    emit(found, as_json, terminal().show_shape)
+        raise _in_terms_of_flags(error) from None
+    show_reading_notes(found.notes, sys.stderr if as_json else sys.stdout)
+    print_record(found, as_json, show_shape)
 
 
-@app.command()
 def doctor(as_json: options.Json = False) -> None:
-    """Try MPI, OpenCL and CUDA on this machine, and say how to install what is missing."""
+    """Check whether MPI, OpenCL and CUDA work on this machine.
+
+    For each one that is missing, it says how to install it.
+    """
     from ..views.doctor import show_diagnosis
 
-    emit(simmodel.doctor(), as_json, show_diagnosis)
+    print_record(simmodel.doctor(), as_json, show_diagnosis)
 
 
-@app.command("list")
 def list_bundled(as_json: options.Json = False) -> None:
-    """Show the bundled scenarios, clusters and accelerator profiles."""
-    emit(simmodel.list_bundled(), as_json, terminal().show_bundled)
+    """List the bundled scenarios, clusters and accelerators."""
+    from ..views.results import show_bundled
+
+    print_record(simmodel.list_bundled(), as_json, show_bundled)

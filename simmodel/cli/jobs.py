@@ -1,15 +1,7 @@
-"""`simulate` and `estimate`.
-
-`run` and `batch`.
-"""
+"""The commands that predict or run a job: `simulate`, `estimate`, `run` and `batch`."""
 
 from __future__ import annotations
 
-import os
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -19,38 +11,42 @@ import simmodel
 
 from ..spec.errors import InputError
 from . import options
-from .app import app, call, emit, terminal
-from .signals import stoppable
+from .dispatch import call_api, print_record
+from .signals import exit_after_cleanup, exit_on_signal
 
-Explain = Annotated[
+_Explain = Annotated[
     bool | None,
     Option(
         "--explain/--no-explain",
-        help="Add the critical path, a timeline and the traffic. A saved simulation has them.",
+        help="Add the critical path, a timeline and the traffic between workers. "
+        "This is the default for `simulate --out`.",
         show_default=False,
     ),
 ]
-Trace = Annotated[
+_Trace = Annotated[
     Path | None,
-    Option("--trace", metavar="FILE", help="Write a trace for Perfetto, and --explain."),
+    Option("--trace", metavar="FILE", help="Write a trace to open in Perfetto. Implies --explain."),
 ]
 
 
-@app.command()
 def simulate(
     scenario: options.Scenario,
-    numerics: Annotated[bool, Option("--numerics", help="Also train, in virtual time.")] = False,
+    numerics: Annotated[
+        bool, Option("--numerics", help="Also train the model, on the simulated clock.")
+    ] = False,
     settings: options.Set = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
-    explain: Explain = None,
-    trace: Trace = None,
+    explain: _Explain = None,
+    trace: _Trace = None,
     out: options.OutFolder = None,
     force: options.Force = False,
 ) -> None:
-    """Predict a scenario by discrete events."""
-    with stoppable():
-        result = call(
+    """Predict a scenario by discrete-event simulation."""
+    from ..views.results import show_result
+
+    with exit_on_signal():
+        result = call_api(
             "simulate",
             scenario,
             numerics=numerics,
@@ -61,10 +57,9 @@ def simulate(
             out=out,
             force=force,
         )
-    emit(result, as_json, terminal().show_result)
+    print_record(result, as_json, show_result)
 
 
-@app.command()
 def estimate(
     scenario: options.Scenario,
     settings: options.Set = None,
@@ -73,64 +68,55 @@ def estimate(
     out: options.OutFolder = None,
     force: options.Force = False,
 ) -> None:
-    """Predict a scenario by closed form, and show the terms."""
+    """Predict a scenario from formulas, and show their terms."""
     from ..spec.studies import parse_overrides
+    from ..views.results import show_result
 
     overrides = parse_overrides(settings or ())
-    with stoppable():
+    with exit_on_signal():
         result = simmodel.estimate(
             scenario, overrides=overrides, cluster=cluster, out=out, force=force
         )
-    emit(result, as_json, terminal().show_result)
+    print_record(result, as_json, show_result)
 
 
-_GRACE_SECONDS = 2.0
-
-
-@contextmanager
-def _ending_promptly() -> Iterator[None]:
-    """Once stopped and tidied up, Python would still wait for threads that are in a kernel."""
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit) as stop:
-        number = signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM
-
-        def leave() -> None:
-            threading.main_thread().join()
-            threading.Event().wait(_GRACE_SECONDS)
-            os._exit(128 + number)
-
-        threading.Thread(target=leave, daemon=True).start()
-        raise
-
-
-@app.command()
 def run(
     scenario: options.Scenario,
     executor: options.Executor = None,
     testbed: options.Testbed = False,
     settings: options.Set = None,
     cluster: options.Cluster = None,
-    explain: Explain = None,
-    trace: Trace = None,
+    explain: _Explain = None,
+    trace: _Trace = None,
     as_json: options.Json = False,
     out: options.OutFolder = None,
     checkpoint_every: Annotated[
         str | None,
-        Option(metavar="N|TIME", help="Keep a checkpoint in --out, every N iterations or 10min."),
+        Option(
+            metavar="N|TIME",
+            help="Save a checkpoint in --out every N iterations, or at an interval such as 10min.",
+        ),
     ] = None,
     resume: Annotated[
-        bool, Option("--resume", help="Go on from the checkpoint in --out, if there is one.")
+        bool, Option("--resume", help="Continue from the checkpoint in --out, if there is one.")
     ] = False,
     force: options.Force = False,
 ) -> None:
-    """Run a scenario for real: on this machine, on a test bed, or under mpiexec or srun."""
+    """Run a scenario for real, and measure it.
+
+    It runs on this machine, on an emulated network with --testbed, or under mpiexec or srun.
+    """
+    from ..views.results import show_result
+
     if checkpoint_every is not None:
         if out is None:
-            raise InputError("needs --out DIR, to keep it in", where="--checkpoint-every")
+            raise InputError(
+                "needs --out DIR, the folder in which to save checkpoints",
+                where="--checkpoint-every",
+            )
         settings = [*(settings or ()), f"checkpoint.every={checkpoint_every}"]
-    with _ending_promptly():
-        result = call(
+    with exit_after_cleanup():
+        result = call_api(
             "run",
             scenario,
             settings=settings,
@@ -143,42 +129,60 @@ def run(
             resume=resume,
             force=force,
         )
-    emit(result, as_json, terminal().show_result)
+    print_record(result, as_json, show_result)
 
 
-@app.command()
 def batch(
     scenarios: options.Scenarios,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.", show_default=False)],
+    out: Annotated[
+        Path,
+        Option(metavar="DIR", help="The folder for the script and its inputs.", show_default=False),
+    ],
     vary: options.Vary = None,
     nodes: Annotated[
         int | None,
-        Option(min=1, max=2**20, metavar="N", help="Spread scenarios written for one machine."),
+        Option(
+            min=1, max=2**20, metavar="N", help="Run single-machine scenarios on this many nodes."
+        ),
     ] = None,
-    repeats: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each case.")] = 3,
+    repeats: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="How many times to run each case.")
+    ] = 3,
     keep_calibration: Annotated[
-        bool, Option("--keep-calibration", help="Judge the cluster's own, and measure none.")
+        bool,
+        Option(
+            "--keep-calibration",
+            help="Validate the cluster's existing calibration instead of measuring a new one.",
+        ),
     ] = False,
     launcher: Annotated[
         str | None,
-        Option(metavar="COMMAND", help="Such as 'srun --mpi=pmix'; by default, one that works."),
+        Option(
+            metavar="COMMAND",
+            help="The MPI launcher, such as 'srun --mpi=pmix'. By default the script finds one.",
+        ),
     ] = None,
     sbatch: Annotated[
-        list[str] | None, Option(metavar="OPTION", help="For Slurm, such as --partition=short.")
+        list[str] | None,
+        Option(metavar="OPTION", help="An option for sbatch, such as --partition=short."),
     ] = None,
     setup: Annotated[
-        list[str] | None, Option(metavar="LINE", help="Shell to run first, such as a module load.")
+        list[str] | None,
+        Option(metavar="LINE", help="A shell command to run first, such as a module load."),
     ] = None,
     settings: options.Set = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
-    """Write a Slurm script that calibrates, runs and validates, into one folder."""
+    """Write a Slurm script that tests predictions on a cluster.
+
+    The script calibrates, runs and validates, and saves all its results in one folder.
+    """
     from ..spec.studies import parse_variations
     from ..views.results import show_batch
 
-    written = call(
+    written = call_api(
         "batch",
         *scenarios,
         settings=settings,
@@ -193,4 +197,4 @@ def batch(
         cluster=cluster,
         force=force,
     )
-    emit(written, as_json, show_batch)
+    print_record(written, as_json, show_batch)

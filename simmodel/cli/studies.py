@@ -1,4 +1,4 @@
-"""`sweep` and `plan`."""
+"""The commands that compare many configurations: `sweep`, `plan` and `report`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typer import Argument, Option
 import simmodel
 
 from . import options
-from .app import app, call, emit
-from .signals import stoppable
+from .dispatch import call_api, print_record
+from .signals import exit_on_signal
 
 if TYPE_CHECKING:
     from ..spec.study_results import Plan, Sweep
@@ -20,30 +20,38 @@ if TYPE_CHECKING:
 _Study = Annotated[
     str,
     Argument(
-        metavar="SCENARIO", help="A scenario, a bundled name, or a study.", show_default=False
+        metavar="SCENARIO",
+        help="A scenario file, a study file, or the name of a bundled scenario.",
+        show_default=False,
     ),
 ]
-_Csv = Annotated[bool, Option("--csv", help="Print the rows as CSV, and nothing else.")]
+_Csv = Annotated[bool, Option("--csv", help="Print the rows as CSV in place of the usual output.")]
 _Out = Annotated[
     Path | None,
     Option(
-        "--out", metavar="DIR", help="Save the study and its rows there, and resume from there."
+        "--out",
+        metavar="DIR",
+        help="Save the study and its rows in this folder, and resume from it if interrupted.",
     ),
 ]
 _Jobs = Annotated[
-    int | None, Option("--jobs", min=1, metavar="N", help="Processes; by default one a core.")
+    int | None,
+    Option(
+        "--jobs", min=1, metavar="N", help="How many processes to use. The default is one per core."
+    ),
 ]
+_SAVED_HELP = "A folder saved with --out, its result.json, or a folder of such folders."
 
 
 def _variations(vary: list[str] | None, has_both_formats: bool) -> dict[str, list[Any]]:
     from ..spec.studies import parse_variations
 
     if has_both_formats:
-        raise simmodel.InputError("choose this or --json", where="--csv")
+        raise simmodel.InputError("cannot be combined with --json", where="--csv")
     return parse_variations(vary or ())
 
 
-def _print(record: Sweep | Plan, as_json: bool, as_csv: bool) -> None:
+def _print_rows(record: Sweep | Plan, as_json: bool, as_csv: bool) -> None:
     from ..views.studies import show_plan, show_sweep
 
     def show(rows: Sweep | Plan) -> None:
@@ -56,10 +64,9 @@ def _print(record: Sweep | Plan, as_json: bool, as_csv: bool) -> None:
 
     if record.resumed:
         print(f"resumed: {record.resumed:,} rows were already finished", file=sys.stderr)
-    emit(record, as_json, show)
+    print_record(record, as_json, show)
 
 
-@app.command()
 def sweep(
     study: _Study,
     vary: options.Vary = None,
@@ -71,9 +78,10 @@ def sweep(
     force: options.Force = False,
     jobs: _Jobs = None,
 ) -> None:
-    """Simulate every combination of some values.
+    """Simulate every combination of the values in --vary.
 
-    Exit status 1 says that no row is valid. Ctrl-C and SIGTERM print the rows that have ended.
+    The exit status is 1 if no combination is valid. On Ctrl-C or SIGTERM, it prints the rows that
+    have finished.
     """
     from ..planning.sweep import SweepRunner
     from ..spec.studies import load_study, parse_overrides
@@ -83,31 +91,38 @@ def sweep(
     runner = SweepRunner(load_study(study, varied, parse_overrides(settings or ()), cluster))
 
     def print_finished() -> None:
-        _print(finished := runner.so_far(), as_json, as_csv)
-        then = "the same command resumes" if out else "with --out DIR, a sweep resumes"
+        _print_rows(finished := runner.so_far(), as_json, as_csv)
+        hint = (
+            "run the same command to resume" if out else "use --out DIR to make a sweep resumable"
+        )
         done = f"{len(finished.rows):,} of {len(runner.points):,} points"
-        print(f"interrupted after {done}; {then}", file=sys.stderr)
+        print(f"interrupted after {done}; {hint}", file=sys.stderr)
 
-    with stoppable(print_finished), progress_bar() as progress:
+    with exit_on_signal(print_finished), progress_bar() as progress:
         record = runner.run(out, force, jobs, progress)
-    _print(record, as_json, as_csv)
+    _print_rows(record, as_json, as_csv)
     if not any(row.status == "ok" for row in record.rows):
         raise simmodel.RunError("no point of this sweep could be simulated; each row says why")
 
 
-@app.command()
 def plan(
     study: _Study,
     vary: options.Vary = None,
     minimize: Annotated[
-        str | None, Option(metavar="WHAT", help="seconds (the default) or cost.")
+        str | None, Option(metavar="WHAT", help="What to minimize: seconds (the default) or cost.")
     ] = None,
     deadline: Annotated[
-        str | None, Option(metavar="TIME", help="The longest that it may take, such as 2h.")
+        str | None, Option(metavar="TIME", help="The longest that the job may take, such as 2h.")
     ] = None,
-    budget: Annotated[str | None, Option(metavar="COST", help="The most that it may cost.")] = None,
+    budget: Annotated[
+        str | None, Option(metavar="COST", help="The most that the job may cost.")
+    ] = None,
     thorough: Annotated[
-        bool, Option("--thorough", help="Settle the whole frontier, however long that takes.")
+        bool,
+        Option(
+            "--thorough",
+            help="Find the whole time-cost frontier by simulation, however long that takes.",
+        ),
     ] = False,
     settings: options.Set = None,
     cluster: options.Cluster = None,
@@ -117,16 +132,36 @@ def plan(
     force: options.Force = False,
     jobs: _Jobs = None,
 ) -> None:
-    """Find the fastest or cheapest choice that fits, and say why.
+    """Find the fastest or cheapest configuration, and say why.
 
-    With no --vary, it searches numbers of workers and strategies. Exit status 1 says that no choice
-    is feasible.
+    Without --vary, it searches over numbers of workers and strategies. The exit status is 1 if no
+    choice meets the deadline, the budget and the limits of the cluster.
     """
     goal = {"minimize": minimize, "deadline": deadline, "budget": budget, "thorough": thorough}
     given = {"cluster": cluster, "out": out, "force": force, "jobs": jobs}
     varied = _variations(vary, as_json and as_csv)
-    with stoppable():
-        found = call("plan", study, settings=settings, vary=varied, **goal, **given)
-    _print(found, as_json, as_csv)
+    with exit_on_signal():
+        found = call_api("plan", study, settings=settings, vary=varied, **goal, **given)
+    _print_rows(found, as_json, as_csv)
     if found.best is None:
-        raise simmodel.RunError(f"no choice is feasible; what binds: {', '.join(found.binds)}")
+        raise simmodel.RunError(f"no choice is feasible; limited by: {', '.join(found.binds)}")
+
+
+def report(
+    saved: Annotated[list[Path], Argument(metavar="DIR...", help=_SAVED_HELP, show_default=False)],
+    out: Annotated[
+        Path, Option("--out", metavar="FILE", help="The HTML file to write.", show_default=False)
+    ],
+    force: options.Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write an HTML report of saved results.
+
+    It takes results, sweeps, plans and validations, and makes one page that works offline.
+    """
+    from ..views.console import literal, print_blocks
+
+    def show(written: simmodel.Report) -> None:
+        print_blocks([literal(" ".join(written.answer)), literal(f"Saved {written.path}.")])
+
+    print_record(simmodel.report(*saved, out=out, force=force), as_json, show)

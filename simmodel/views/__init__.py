@@ -1,1 +1,1 @@
-"""Results as a person reads them."""
+"""Presents results to people: tables in the terminal, and the HTML report."""

@@ -1,7 +1,4 @@
-"""Tables and lines for a terminal. Names from users' files stay text, never markup.
-
-A progress bar on stderr, which appears only when work turns out to be long.
-"""
+"""Building blocks for terminal output: text, tables and a progress bar."""
 
 from __future__ import annotations
 
@@ -19,50 +16,55 @@ from rich.text import Text
 from ..program.executor import Progress
 from ..spec.host import speaks
 
+_BAR_DELAY_SECONDS, _LOG_INTERVAL_SECONDS = 1.0, 10.0
 
-def plain(text: str, style: str = "") -> Text:
+
+def literal(text: str, style: str = "") -> Text:
+    """Return text that Rich prints as it is, so that a user's names are never read as markup."""
     return Text("".join(c if c.isprintable() else "?" for c in text), style=style)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> Table:
-    """The first `left` columns are words, and the others numbers."""
-    drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+def make_table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> Table:
+    """Return a table whose first `left` columns hold text, and whose others hold numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, heading in enumerate(headings):
-        words = column < left
-        drawn.add_column(
-            plain(heading), justify="left" if words else "right", overflow="fold", no_wrap=not words
-        )
+        title = Text("\n").join(map(literal, heading.split("\n")))
+        if column < left:
+            table.add_column(title, overflow="fold")
+        else:
+            table.add_column(title, justify="right", overflow="fold", no_wrap=True)
     for row in rows:
-        drawn.add_row(*(plain(str(cell)) for cell in row))
-    return drawn
+        table.add_row(*(literal(str(cell)) for cell in row))
+    return table
 
 
-def facts(rows: Iterable[tuple[str, str]]) -> Table:
+def facts_table(rows: Iterable[tuple[str, str]]) -> Table:
+    """Return a table of labels and values, with no headings."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     for label, value in rows:
-        grid.add_row(label, plain(value))
+        grid.add_row(label, literal(value))
     return grid
 
 
-def show(parts: Iterable[RenderableType], notes: Sequence[str] = ()) -> None:
+def print_blocks(blocks: Iterable[RenderableType], notes: Sequence[str] = ()) -> None:
+    """Print the blocks and then the notes, separated by blank lines."""
     console = Console(highlight=False)
-    for number, part in enumerate(
-        [*parts, *([facts(("note", n) for n in notes)] if notes else [])]
-    ):
+    if notes:
+        blocks = [*blocks, facts_table(("note", note) for note in notes)]
+    for number, block in enumerate(blocks):
         if number:
             console.print()
-        console.print(part)
-
-
-_PATIENCE_SECONDS = 1.0
-_LOG_SECONDS = 10.0
+        console.print(block)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Where stderr is no terminal, a line every ten seconds takes its place."""
+    """Yield a progress callback that draws a bar on stderr once the work has taken a second.
+
+    If stderr is not a terminal, a line is printed every ten seconds instead.
+    """
     console = Console(stderr=True)
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
     bar = bars.Progress(
@@ -75,25 +77,25 @@ def progress_bar() -> Iterator[Progress]:
         redirect_stdout=False,
         redirect_stderr=False,
     )
-    task = bar.add_task("preparing (the first use compiles kernels)", total=1.0)
+    task = bar.add_task("preparing (kernels are compiled on first use)", total=1.0)
     done = threading.Event()
 
     def draw() -> None:
         if not console.is_terminal:
-            while not done.wait(_LOG_SECONDS):
+            while not done.wait(_LOG_INTERVAL_SECONDS):
                 state = bar.tasks[0]
                 print(f"{state.description}: {state.completed:.0%}", file=sys.stderr, flush=True)
-        elif not done.wait(_PATIENCE_SECONDS):
+        elif not done.wait(_BAR_DELAY_SECONDS):
             with bar:
-                while not done.wait(0.5):  # seldom, since drawing competes with a timed run
+                while not done.wait(0.5):  # rarely, because drawing slows a timed run
                     bar.refresh()
 
-    painter = threading.Thread(target=draw if speaks() else None, daemon=True)
-    painter.start()
+    thread = threading.Thread(target=draw if speaks() else None, daemon=True)
+    thread.start()
     try:
         yield lambda activity, share: bar.update(
             task, description=activity, completed=min(share, 0.999)
         )
     finally:
         done.set()
-        painter.join()
+        thread.join()

@@ -1,4 +1,4 @@
-"""`doctor`: what works on this machine, and how to install what does not."""
+"""Checks which of MPI, OpenCL and CUDA work on this machine, for the `doctor` command."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Check:
+    """Whether one component works, and the versions or devices that were found."""
+
     name: str
     works: bool
     found: list[str]
@@ -33,12 +35,16 @@ class Check:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The checks that `doctor` made."""
+
     checks: list[Check]
 
     def to_json(self) -> str:
+        """Return the checks as JSON."""
         return json.dumps(asdict(self), indent=1)
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a DataFrame with a row per check."""
         import pandas as pd
 
         return pd.DataFrame(map(asdict, self.checks))
@@ -49,7 +55,7 @@ def _versions(*packages: str) -> str:
     return ", ".join(dict.fromkeys(f"{each.name} {each.version}" for each in found))
 
 
-def _cpu() -> list[str]:
+def _probe_cpu() -> list[str]:
     memory = show_bytes(psutil.virtual_memory().total)
     return [
         f"{processor_name()}, {local_cores()} cores, {memory}",
@@ -57,18 +63,18 @@ def _cpu() -> list[str]:
     ]
 
 
-def _mpi() -> list[str]:
+def _probe_mpi() -> list[str]:
     ranks = place.size if (place := launch()) else 2
-    meeting = {"kind": "steps", "steps": [{"allreduce": "8 B"}]}
-    result = run({"workload": meeting, "strategy": {"workers": ranks}}, executor="mpi")
+    workload = {"kind": "steps", "steps": [{"allreduce": "8 B"}]}
+    result = run({"workload": workload, "strategy": {"workers": ranks}}, executor="mpi")
     return [
         _versions("mpi4py", "mpich", "openmpi"),
         f"{ranks} ranks exchanged a message on {', '.join(result.provenance.hosts)}",
     ]
 
 
-def _devices(kind: str) -> list[str]:
-    """A kernel's compiler is needed as much as the device, so a small job runs too."""
+def _probe_devices(kind: str) -> list[str]:
+    """List the devices of one kind, and run a small job to prove that kernels compile."""
     backend = find_backend(kind)
     used = backend.devices()
     if not launch():
@@ -82,9 +88,9 @@ def _devices(kind: str) -> list[str]:
     ]
 
 
-def _check(name: str, look: Callable[[], list[str]]) -> Check:
+def _check(name: str, probe: Callable[[], list[str]]) -> Check:
     try:
-        return Check(name, True, look())
+        return Check(name, True, probe())
     except SimmodelError as error:
         return Check(
             name, False, [], error.problem if isinstance(error, InputError) else str(error)
@@ -92,12 +98,21 @@ def _check(name: str, look: Callable[[], list[str]]) -> Check:
 
 
 def doctor() -> Diagnosis:
-    """Tries MPI and each kind of device with a small real job."""
-    looks = {"cpu": _cpu, "mpi": _mpi} | {k: partial(_devices, k) for k in backend_names()[::-1]}
-    return Diagnosis([_check(name, look) for name, look in looks.items()])
+    """Check that MPI and each kind of device work, by running a small job on each.
+
+    Example:
+        >>> checks = {check.name: check for check in simmodel.doctor().checks}
+        >>> checks["cpu"].works
+        True
+    """
+    probes = {"cpu": _probe_cpu, "mpi": _probe_mpi} | {
+        k: partial(_probe_devices, k) for k in backend_names()[::-1]
+    }
+    return Diagnosis([_check(name, probe) for name, probe in probes.items()])
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:
+    """Print a line for each check, and any further details below it."""
     for check in diagnosis.checks:
         first, *rest = check.found or [str(check.problem)]
         print(f"{check.name:<8}{'works' if check.works else 'missing':<9}{first}")

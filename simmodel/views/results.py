@@ -1,10 +1,8 @@
-"""Results as tables in a terminal.
-
-What `batch` wrote, and what to do with it.
-"""
+"""Prints the result of one job in the terminal, and the output of the smaller commands."""
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,15 +15,16 @@ from ..api.batch import RESULTS_FOLDER, Batch
 from ..spec.bundled import Bundled
 from ..spec.cluster import Cluster
 from ..spec.results import CAUSE_WORDS, CriticalPath, Phase, Result
+from ..spec.study_results import show_cost
 from ..spec.units import counted, show_bytes, show_seconds
-from .console import facts, plain, show, table
-from .studies import failure_facts
+from .console import facts_table, literal, make_table, print_blocks
 
-_WORKER_ROWS, _HOT_ROWS, _FLOW_ROWS, _TOPIC_ROWS = 8, 3, 20, 50
-_MOVED = ("disk_bytes_read", "disk_bytes_written", "bytes_to_device", "bytes_from_device")
+_MAX_WORKER_ROWS, _MAX_CURVE_ROWS, _MAX_HOT_ROWS, _MAX_FLOWS, _MAX_TOPICS = 8, 8, 3, 20, 50
+_TRANSFER_FIELDS = ("disk_bytes_read", "disk_bytes_written", "bytes_to_device", "bytes_from_device")
 
 
 def headline(result: Result) -> str:
+    """Return one line that says which job ran, with which strategy, and where."""
     kind = result.scenario["workload"]["kind"]
     strategy = result.scenario["strategy"]
     model = "" if result.dependency is None else f" under model {strategy['model']}"
@@ -41,7 +40,7 @@ def headline(result: Result) -> str:
     return f"{result.name}: {kind}{model}, {counted(len(result.workers), 'worker')} {where}"
 
 
-def _phase(phase: Phase) -> str:
+def _phase_text(phase: Phase) -> str:
     sizes = {
         "sent": phase.bytes,
         "read": phase.disk_bytes_read,
@@ -51,7 +50,29 @@ def _phase(phase: Phase) -> str:
     return ", ".join([show_seconds(phase.seconds), *moved])
 
 
+def failure_facts(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on what checkpoints and node failures cost."""
+    if result.phases.checkpoint.seconds:
+        yield "checkpoints", show_seconds(result.phases.checkpoint.seconds)
+    if (outlook := result.failures) is None:
+        return
+    line = (
+        f"A node fails every {show_seconds(outlook.mtbf_seconds)} on average, or "
+        f"{outlook.expected_failures:,.3g} times per run. With restarts, expect "
+        f"{show_seconds(outlook.expected_seconds)}."
+    )
+    if outlook.likely_within_seconds is not None:
+        line += f" 95% of runs finish within {show_seconds(outlook.likely_within_seconds)}."
+    yield "failures", line
+    every, advice = outlook.best_interval_iterations, "Save no checkpoints"
+    if every < len(result.iteration_seconds):
+        interval = show_seconds(outlook.best_interval_seconds)
+        advice = f"Save a checkpoint every {interval} (checkpoint.every={every})"
+    yield "best interval", f"{advice}, and expect {show_seconds(outlook.seconds_at_best)}."
+
+
 def summary(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield the main figures of a result as pairs of a label and its text."""
     time = f"{show_seconds(result.seconds)} {result.source}"
     iterations = len(result.iteration_seconds)
     if iterations > 1:
@@ -62,38 +83,42 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
         count = len(interval.samples)
         basis = f"{count} replications" if count > 1 else "the calibration's uncertainty"
         yield "95% interval", f"{span}, from {basis}"
-    beside = result.total_seconds > result.seconds * 1.01
+    has_other_phases = result.total_seconds > result.seconds * 1.01
     for label, phase in (("loading", result.phases.load), ("evaluation", result.phases.evaluate)):
-        if beside and phase.seconds:
-            yield label, _phase(phase)
+        if has_other_phases and phase.seconds:
+            yield label, _phase_text(phase)
     yield from failure_facts(result)
-    if beside:
-        yield "in all", show_seconds(result.total_seconds)
+    if has_other_phases:
+        yield "total time", show_seconds(result.total_seconds)
     read, written, uploaded, downloaded = (
-        sum(getattr(worker, name) for worker in result.workers) for name in _MOVED
+        sum(getattr(worker, name) for worker in result.workers) for name in _TRANSFER_FIELDS
     )
     if total := sum(worker.seconds for worker in result.workers):
-        awaited = ["network", *["disk"] * bool(read + written), *["copies"] * bool(uploaded)]
+        awaited = ["the network"]
+        if read + written:
+            awaited.append("the disk")
+        if uploaded:
+            awaited.append("device copies")
         parts = {
-            "compute": "compute",
-            f"{', '.join(awaited)} and peers": "wait",
-            "locks": "lock_wait",
+            "computing": "compute",
+            f"waiting for {', '.join(awaited)} or other workers": "wait",
+            "waiting for locks": "lock_wait",
         }
         shares = {
             label: sum(getattr(worker, f"{name}_seconds") for worker in result.workers) / total
             for label, name in parts.items()
         }
-        yield "split", ", ".join(f"{share:.0%} {label}" for label, share in shares.items())
+        yield "time split", "; ".join(f"{share:.0%} {label}" for label, share in shares.items())
     yield "traffic", show_bytes(result.bytes_sent)
     if read + written:
         yield "disk", f"{show_bytes(read)} read, {show_bytes(written)} written"
     if uploaded + downloaded:
-        yield "device", f"{show_bytes(uploaded)} copied to it, {show_bytes(downloaded)} from it"
+        yield "device", f"{show_bytes(uploaded)} copied to it, {show_bytes(downloaded)} copied back"
     if peak := max(worker.peak_memory_bytes for worker in result.workers):
         fit = "" if result.fits else ", which does not fit"
-        yield "memory", f"{show_bytes(peak)} a worker at the peak{fit}"
+        yield "memory", f"{show_bytes(peak)} per worker at peak{fit}"
     if result.cost is not None:
-        yield "cost", f"{result.cost:,.2f}" if result.cost >= 1 else f"{result.cost:.3g}"
+        yield "cost", show_cost(result.cost)
     for name, value in (result.quality or {}).items():
         if value is not None:
             yield name.replace("_", " "), f"{value:,.6g}"
@@ -106,12 +131,12 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
         yield "why", result.critical_path.summary
 
 
-def _workers(result: Result) -> Table:
-    """Of many, those who compute most and least."""
+def _workers_table(result: Result) -> Table:
+    """Return a row per worker or, if there are many, for those that compute most and least."""
     shown = list(range(len(result.workers)))
-    if len(shown) > _WORKER_ROWS:
+    if len(shown) > _MAX_WORKER_ROWS:
         shown.sort(key=lambda number: -result.workers[number].compute_seconds)
-        shown = shown[: _WORKER_ROWS // 2] + shown[-_WORKER_ROWS // 2 :]
+        shown = shown[: _MAX_WORKER_ROWS // 2] + shown[-_MAX_WORKER_ROWS // 2 :]
     rows = [
         (
             number,
@@ -121,93 +146,99 @@ def _workers(result: Result) -> Table:
         )
         for number, w in ((number, result.workers[number]) for number in shown)
     ]
-    headings = ("worker", "node", "compute", "wait", "locks", "sent", "received", "memory")
-    drawn = table(headings, rows, left=2)
+    headings = ("worker", "node", "compute", "wait", "lock wait", "sent", "received", "memory")
+    table = make_table(headings, rows, left=2)
     if len(shown) < len(result.workers):
-        drawn.caption = f"the busiest and idlest of {len(result.workers):,}; --json has all"
-    return drawn
+        table.caption = f"The most and least busy of {len(result.workers):,}. Use --json for all."
+    return table
 
 
-def _critical_path(path: CriticalPath) -> Iterator[Table]:
+def _critical_path_tables(path: CriticalPath) -> Iterator[Table]:
     def spent(seconds: float) -> tuple[str, str]:
         return show_seconds(seconds), f"{seconds / path.seconds:.0%}"
 
     parts = ((CAUSE_WORDS[part.cause], *spent(part.seconds)) for part in path.parts)
-    yield table(("critical path", "time", "share"), parts)
-    places = ((p.what, f"{p.count:,}", *spent(p.seconds)) for p in path.places[:_HOT_ROWS])
-    yield table(("most of it", "times", "time", "share"), places)
+    yield make_table(("critical path", "time", "share"), parts)
+    places = ((p.what, f"{p.count:,}", *spent(p.seconds)) for p in path.places[:_MAX_HOT_ROWS])
+    yield make_table(("longest parts of the path", "count", "time", "share"), places)
 
 
 def _details(result: Result) -> Iterator[Table]:
     if result.critical_path:
-        yield from _critical_path(result.critical_path)
+        yield from _critical_path_tables(result.critical_path)
     if result.terms:
         terms = ((t.part, t.kind, t.formula, show_seconds(t.seconds)) for t in result.terms)
-        yield table(("part", "term", "formula for one iteration", "all iterations"), terms, left=3)
+        yield make_table(("part", "term", "formula per iteration", "total time"), terms, left=3)
     if result.named_phases:
         named = (
             (each.name, show_seconds(each.seconds), show_seconds(each.longest_seconds))
             for each in result.named_phases
         )
-        yield table(("phase", "a worker's mean", "longest"), named)
+        yield make_table(("phase", "mean per worker", "slowest worker"), named)
     if topics := result.top_words:
-        words = ((number, " ".join(each)) for number, each in enumerate(topics[:_TOPIC_ROWS]))
-        drawn = table(("topic", "top words"), words, left=2)
-        if len(topics) > _TOPIC_ROWS:
-            drawn.caption = f"{_TOPIC_ROWS} of {len(topics):,}; --json has all"
-        yield drawn
+        words = ((number, " ".join(each)) for number, each in enumerate(topics[:_MAX_TOPICS]))
+        table = make_table(("topic", "top words"), words, left=2)
+        if len(topics) > _MAX_TOPICS:
+            table.caption = f"Showing {_MAX_TOPICS} of {len(topics):,}. Use --json for all."
+        yield table
     if result.flows:
-        flows = zip(result.scenario["workload"]["flows"][:_FLOW_ROWS], result.flows, strict=False)
+        flows = zip(result.scenario["workload"]["flows"][:_MAX_FLOWS], result.flows, strict=False)
         rows = (
             (f["source"], f["destination"], f["size"], f["start"], show_seconds(end.finish_seconds))
             for f, end in flows
         )
-        yield table(("from", "to", "size", "start", "finish"), rows, left=2)
+        yield make_table(("from", "to", "size", "start", "finish"), rows, left=2)
     elif not result.terms:
-        yield _workers(result)
+        yield _workers_table(result)
     if len(result.curve) > 1:
-        points = [*result.curve[: -1 : -(-len(result.curve) // _WORKER_ROWS)], result.curve[-1]]
+        stride = math.ceil(len(result.curve) / _MAX_CURVE_ROWS)
+        points = [*result.curve[:-1:stride], result.curve[-1]]
         names = [name for name, value in (result.quality or {}).items() if value is not None]
         curve = (
             (p["iteration"], show_seconds(p["seconds"] or 0), *(f"{p[n]:.6g}" for n in names))
             for p in points
         )
-        yield table(
+        yield make_table(
             ("iteration", "time", *(name.replace("_", " ") for name in names)), curve, left=0
         )
-    if links := result.links[:_HOT_ROWS]:
+    if links := result.links[:_MAX_HOT_ROWS]:
         busy = (
             (f"{n.source} → {n.destination}", show_bytes(n.bytes), f"{n.utilization:.0%}")
             for n in links
         )
-        yield table(("busiest links", "carried", "busy"), busy)
-    if locks := [lock for lock in result.locks[:_HOT_ROWS] if lock.contended]:
+        yield make_table(("busiest links", "traffic", "utilization"), busy)
+    if locks := [lock for lock in result.locks[:_MAX_HOT_ROWS] if lock.contended]:
         hot = (
             (f"row {n.row}", n.acquisitions, n.contended, show_seconds(n.wait_seconds))
             for n in locks
         )
-        yield table(("hottest locks", "taken", "contended", "waited"), hot)
+        yield make_table(("most contended locks", "acquired", "contended", "total wait"), hot)
 
 
 def show_result(result: Result) -> None:
-    warning = [plain(result.warning, "bold red")] if result.warning else []
+    """Print a simulated, estimated or measured result."""
+    warning = [literal(result.warning, "bold red")] if result.warning else []
     parts: list[RenderableType] = [
-        plain(headline(result), "bold"),
-        facts(summary(result)),
+        literal(headline(result), "bold"),
+        facts_table(summary(result)),
         *_details(result),
     ]
-    show([*warning, *parts], [note for note in result.notes if note != result.warning])
+    print_blocks([*warning, *parts], [note for note in result.notes if note != result.warning])
 
 
 def show_import(cluster: Cluster, nodes: int, saved: str) -> None:
+    """Print what `import-cluster` saved, and what it had to assume."""
     line = f"{cluster.description}. "
     line += f"Saved {saved}: {counted(nodes, 'node')} on a {cluster.network.kind}."
-    show([plain(line)], cluster.assumptions)
+    print_blocks([literal(line)], cluster.assumptions)
 
 
 def show_bundled(bundled: Bundled) -> None:
-    show(
-        table((heading, "what it is"), ((entry.name, entry.description) for entry in entries), 2)
+    """Print the bundled scenarios, clusters and accelerators."""
+    print_blocks(
+        make_table(
+            (heading, "description"), ((entry.name, entry.description) for entry in entries), 2
+        )
         for heading, entries in (
             ("scenario", bundled.scenarios),
             ("cluster", bundled.clusters),
@@ -216,25 +247,27 @@ def show_bundled(bundled: Bundled) -> None:
     )
 
 
-def show_reading(notes: Sequence[str], stream: TextIO) -> None:
-    """As comments, so that the output can still be pasted into a scenario."""
+def show_reading_notes(notes: Sequence[str], stream: TextIO) -> None:
+    """Print how a data file was read, as comments that can be pasted into a scenario."""
     for note in notes:
-        print(f"# {plain(note)}", file=stream)
+        print(f"# {literal(note)}", file=stream)
 
 
 def show_shape(shape: object) -> None:
+    """Print a data file's shape as YAML."""
     keys = {key: value for key, value in vars(shape).items() if value is not None}
     print("shape:", *(f"  {key}: {value}" for key, value in keys.items()), sep="\n")
 
 
 def show_batch(batch: Batch) -> None:
+    """Print the cases of a Slurm batch, and the steps to submit it."""
     folder = Path(batch.script).parent
     rows = [(c.name, c.ranks, c.nodes, show_seconds(c.estimated_seconds)) for c in batch.cases]
     steps = [
-        ("copy", f"{folder} to a place that the cluster's nodes share"),
-        ("submit", shlex.join(["sbatch", batch.script])),
-        ("bring home", str(folder / RESULTS_FOLDER)),
+        ("1.", f"Copy {folder} to a file system that the cluster's nodes share."),
+        ("2.", f"Submit the job: {shlex.join(['sbatch', batch.script])}"),
+        ("3.", f"When it has finished, copy {folder / RESULTS_FOLDER} back."),
     ]
-    headline = f"{counted(len(batch.cases), 'case')} on {counted(batch.nodes, 'node')}"
-    cases = table(("case", "ranks", "nodes", "estimated"), rows)
-    show([plain(headline, "bold"), cases, facts(steps)], batch.notes)
+    title = f"{counted(len(batch.cases), 'case')} on {counted(batch.nodes, 'node')}"
+    cases = make_table(("case", "ranks", "nodes", "estimated time"), rows)
+    print_blocks([literal(title, "bold"), cases, facts_table(steps)], batch.notes)

@@ -124,4 +124,4 @@ def test_a_noisy_disk_alone_is_left_out(machine, tmp_path):
     assert done.returncode == 0
     assert all(map(is_disk, driver.runs[-1]))
     assert load_cluster(path)[0].calibration.disk is None
-    assert "The disk could not be timed steadily" in done.stdout
+    assert "The disk's timings were too noisy" in done.stdout

@@ -70,6 +70,12 @@ def test_a_missed_threshold_is_status_1_after_the_table(tmp_path):
     )
 
 
+def test_help_starts_with_init_and_cuts_no_summary_short():
+    listed = invoke("--help").stdout.partition("Commands:\n")[2].splitlines()
+    assert [line.split()[0] for line in listed[:3]] == ["init", "list", "simulate"]
+    assert [line for line in listed if line.endswith("...")] == []
+
+
 def test_names_from_files_are_not_markup(tmp_path):
     (tmp_path / "[bold]job.yaml").write_text(
         to_yaml(steps({"nodes": [{"name": "[red]x"}]}, {"compute": "1 s"}))

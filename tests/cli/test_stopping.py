@@ -114,7 +114,7 @@ def test_an_interrupted_sweep_prints_its_finished_rows(script, last, jobs, numbe
     arguments = ["sweep", f"--vary=strategy.workers=2,3,{last}", f"--jobs={jobs}", "--json"]
     printed, errors = stopped(script, arguments, number, tmp_path, rows=2)
     assert [row["workers"] for row in json.loads(printed)["rows"]] == [2, 3]
-    assert "interrupted after 2 of 3 points; the same command resumes" in errors
+    assert "interrupted after 2 of 3 points; run the same command to resume" in errors
 
 
 def test_a_signal_ends_a_plan_and_its_processes(tmp_path):

@@ -95,4 +95,4 @@ def test_a_plan_counts_failures_against_its_deadline(monkeypatch):
 
 def test_the_terminal_gives_the_best_interval():
     done = invoke("simulate", "lda-cluster", "--set", "cluster.failures.mtbf=2 days")
-    assert "which is checkpoint.every=" in " ".join(done.stdout.split())
+    assert "(checkpoint.every=" in " ".join(done.stdout.split())

@@ -67,6 +67,6 @@ def test_a_study_of_time_and_its_report_weigh_node_hours_alone(study, tmp_path):
     with mock.patch.object(many, "frontier_panel", wraps=many.frontier_panel) as drawn:
         report = simmodel.report(found, out=tmp_path / "page.html")
     rows, frontier = drawn.call_args.args[:2]
-    assert [many.price_of(row) for row in rows] == pytest.approx([3200 / 3600] * 3, rel=1e-3)
+    assert [many.row_cost(row) for row in rows] == pytest.approx([3200 / 3600] * 3, rel=1e-3)
     assert [row.workers for row in frontier] == [4, 2, 1]
     assert "cheapest" not in " ".join(report.answer)

@@ -119,7 +119,9 @@ def test_a_results_figures_are_those_of_its_json(opened, trained):
     network = chart(page, ".network")[0]
     assert (len(network["nodes"]["x"]), len(network["switches"]["x"])) == (4, 3)
     assert "root" in network["cables"]["hovertext"][0]
-    assert column(page, ".network", "busy") == [n["utilization"] for n in result["links"][:10]]
+    assert column(page, ".network", "utilization") == [
+        n["utilization"] for n in result["links"][:10]
+    ]
     assert chart(page, ".locks")[0]["bar"]["x"][0] == result["locks"][0]["wait_seconds"]
     (curve,) = chart(page, ".quality")[0].values()
     assert curve["y"] == [point["log_likelihood_per_token"] for point in result["curve"]]
@@ -142,7 +144,7 @@ def test_the_figures_of_plans_sweeps_and_validations_are_those_of_their_json(ope
     assert frontier["best"]["x"][0] * unit == pytest.approx(plan["best"]["total_seconds"])
     assert frontier["deadline"]["x"][0] * unit == pytest.approx(30)
     assert chart(page, ".levers")[0]["bar"]["x"] == [n["saving"] for n in plan["sensitivity"]]
-    strong = chart(page, ".scaling")[0]["the same data (strong)"]
+    strong = chart(page, ".scaling")[0]["strong (same total data)"]
     assert strong["y"] == [point["speedup"] for point in plan["scaling"]["strong"]]
     assert page.locator("#s1 .timeline").count() == 1
 

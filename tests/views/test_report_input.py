@@ -8,8 +8,8 @@ from scenes import cluster, invoke, steps
 
 import simmodel
 from simmodel.spec.study_results import Row
-from simmodel.views.page.network import drawing_of
-from simmodel.views.page.studies import leads
+from simmodel.views.page.network import layout_network
+from simmodel.views.page.studies import fastest_by_value
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -34,7 +34,7 @@ def test_a_prediction_is_set_against_the_run_of_its_job_and_no_other(tmp_path):
     predicted = shared_out(8)
     run = simmodel.Result(**vars(predicted) | {"source": "measured", "seconds": 2.5})
     (said,) = simmodel.report(predicted, run, out=tmp_path / "a.html").answer
-    assert said.endswith("is off by -20.0%: 2 s for 2.5 s.")
+    assert said.endswith("is off by -20.0%: 2 s predicted, 2.5 s measured.")
     elsewhere = shared_out(8, bandwidth="1 GB/s")
     assert "off by" not in simmodel.report(elsewhere, run, out=tmp_path / "b.html").answer[0]
 
@@ -47,7 +47,7 @@ def test_a_sweep_says_where_the_lead_changes():
         for n, seconds in enumerate(each)
     ]
     expected = "The fastest changes with workers: model=B at 1 to 2; model=C at 4 to 8."
-    assert [*leads(rows, "s.workers")] == [expected]
+    assert [*fastest_by_value(rows, "s.workers")] == [expected]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_sweep_says_where_the_lead_changes():
 )
 def test_every_vertex_of_a_network_gets_a_place_of_its_own(network, switches):
     result = shared_out(8, **network)
-    places = drawing_of(result.links, result.placement, network["kind"]).places
+    places = layout_network(result.links, result.placement, network["kind"]).positions
     assert len({(round(x, 2), round(y, 2)) for x, y in places.values()}) == 8 + switches
 
 
@@ -70,7 +70,7 @@ def test_an_older_run_an_estimate_and_a_job_of_no_length_each_make_a_page(tmp_pa
     records = STORED / "run-1", simmodel.estimate("lda-cluster"), empty
     text = simmodel.report(*records, out=tmp_path / "r.html").path.read_text()
     assert "With --explain" in text
-    assert "The terms of the closed form" in text
+    assert "The terms of the estimate" in text
     assert "no step takes any time" in text
 
 
@@ -82,8 +82,8 @@ def test_an_older_run_an_estimate_and_a_job_of_no_length_each_make_a_page(tmp_pa
         ("[1]", "not a record"),
         ('{"version": 2}', "found version 2"),
         ('{"version": 1, "cases": 3}', "not a simmodel validation: cases"),
-        ({"workers": []}, "do not fit together"),
-        ({"scenario": {}}, "do not fit together"),
+        ({"workers": []}, "saved record is inconsistent"),
+        ({"scenario": {}}, "saved record is inconsistent"),
     ],
 )
 def test_what_is_no_saved_record_is_refused_and_nothing_is_written(tmp_path, content, cause):

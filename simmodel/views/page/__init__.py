@@ -1,1 +1,1 @@
-"""`report`: saved results as one HTML page, which needs no network."""
+"""The HTML report: saved results as one page that works offline."""

@@ -1,4 +1,4 @@
-"""The colours, units, axes and plain charts that all panels share."""
+"""The colours, axes, basic charts and table cells that all panels share."""
 
 from __future__ import annotations
 
@@ -22,23 +22,28 @@ SPLIT = {
 }
 """The fields into which a worker's time is divided."""
 
-_TIMES = {"days": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6}
-_LABEL, _FAR_APART, _MOST_TICKS = 44, 8, 12
+_TIME_UNITS = {"days": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6}
+_MAX_LABEL_LENGTH, _MAX_TICKS = 44, 12
+_LOG_SCALE_RATIO = 8
+"""An axis is logarithmic if its largest value is this many times its smallest."""
 
 
 @dataclass(frozen=True)
 class TimeUnit:
+    """The unit in which a chart shows its times."""
+
     name: str
     seconds: float
 
     @classmethod
-    def suiting(cls, seconds: Iterable[float]) -> TimeUnit:
+    def fitting(cls, seconds: Iterable[float]) -> TimeUnit:
+        """Return the unit in which the longest of these times is easiest to read."""
         longest = max(seconds, default=0.0)
-        suits = (n for n, size in _TIMES.items() if longest >= size * (3 if size > 1 else 1))
-        name = next(suits, "µs" if longest else "s")
-        return cls(name, _TIMES[name])
+        fitting = (n for n, size in _TIME_UNITS.items() if longest >= size * (3 if size > 1 else 1))
+        name = next(fitting, "µs" if longest else "s")
+        return cls(name, _TIME_UNITS[name])
 
-    def of(self, seconds: Iterable[float]) -> list[float]:
+    def convert(self, seconds: Iterable[float]) -> list[float]:
         return [each / self.seconds for each in seconds]
 
     def axis(self, title: str = "time") -> Plotly:
@@ -49,63 +54,66 @@ def axis(title: str, **more: object) -> Plotly:
     return {"title": {"text": title}, **more}
 
 
-def whole_ticks(count: int) -> Plotly:
-    """Plotly would put ticks between a few things that are counted."""
-    return {"dtick": 1} if count <= _MOST_TICKS else {}
+def integer_ticks(count: int) -> Plotly:
+    """Return axis settings that keep Plotly from putting ticks between a few integers."""
+    return {"dtick": 1} if count <= _MAX_TICKS else {}
 
 
-def wide_axis(title: str, values: Sequence[float], ticks: Mapping[str, float] = {}) -> Plotly:
-    """Logarithmic if the values are far apart. It has round ticks, unless it is given a few."""
+def auto_axis(title: str, values: Sequence[float], ticks: Mapping[str, float] = {}) -> Plotly:
+    """Return an axis that is logarithmic if the values are far apart. A few `ticks` may be set."""
     least, most = min(values, default=0.0), max(values, default=0.0)
-    marks = {"tickvals": [*ticks.values()], "ticktext": [shortened(text, 20) for text in ticks]}
-    if not 0 < _FAR_APART * least <= most < math.inf:
-        plain = marks if 0 < len(ticks) <= _MOST_TICKS else {"rangemode": "tozero"}
-        return axis(title) | plain
-    if not 0 < len(ticks) <= _MOST_TICKS:
+    marks = {"tickvals": [*ticks.values()], "ticktext": [shorten(text, 20) for text in ticks]}
+    if not 0 < _LOG_SCALE_RATIO * least <= most < math.inf:
+        linear = marks if 0 < len(ticks) <= _MAX_TICKS else {"rangemode": "tozero"}
+        return axis(title) | linear
+    if not 0 < len(ticks) <= _MAX_TICKS:
         powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
-        rounds = [
-            n * 10.0**power for power in powers for n in (1, 2, 5)[: 1 + 2 * (len(powers) < 6)]
-        ]
-        marks = {"tickvals": rounds, "ticktext": [f"{tick:,g}" for tick in rounds]}
+        steps = (1, 2, 5) if len(powers) < 6 else (1,)
+        round_ticks = [step * 10.0**power for power in powers for step in steps]
+        marks = {"tickvals": round_ticks, "ticktext": [f"{tick:,g}" for tick in round_ticks]}
     return axis(title, type="log") | marks
 
 
-def shortened(label: str, length: int = _LABEL) -> str:
+def shorten(label: str, length: int = _MAX_LABEL_LENGTH) -> str:
+    """Replace the middle of a long label with an ellipsis."""
     half = length // 2
     return label if len(label) <= length else f"{label[: half - 1]}…{label[-half:]}"
 
 
-def named_rows(labels: Sequence[str]) -> Plotly:
-    """An axis of rows, the first on top. They are numbered, so equal labels stay apart."""
+def category_axis(labels: Sequence[str]) -> Plotly:
+    """Return an axis with a row per label, from the top down. Equal labels stay separate rows."""
     return {
         "tickvals": list(range(len(labels))),
-        "ticktext": [shortened(label) for label in labels],
+        "ticktext": [shorten(label) for label in labels],
         "range": [len(labels) - 0.5, -0.5],
         "showgrid": False,
     }
 
 
-def hovering(texts: Iterable[str]) -> Plotly:
+def hover_text(texts: Iterable[str]) -> Plotly:
+    """Return the settings that show these texts when the pointer is over a trace's points."""
     return {"hovertext": list(texts), "hoverinfo": "text"}
 
 
 def line(
     name: str, x: Sequence[object], y: Sequence[float | None], colour: str, **more: object
 ) -> Plotly:
+    """Return a line trace, with markers if it has few points."""
     mode = "lines+markers" if len(x) <= 40 else "lines"
-    trace = {"type": "scatter", "name": shortened(name), "x": list(x), "y": list(y), "mode": mode}
+    trace = {"type": "scatter", "name": shorten(name), "x": list(x), "y": list(y), "mode": mode}
     return trace | {"line": {"color": colour, "width": 2}} | more
 
 
-def guide(name: str, x: Sequence[float], y: Sequence[float], colour: str = GREY) -> Plotly:
+def reference_line(name: str, x: Sequence[float], y: Sequence[float], colour: str = GREY) -> Plotly:
+    """Return a dashed line that marks a target, a limit or an ideal."""
     dashed = {"color": colour, "width": 1.5, "dash": "dash"}
     return line(name, x, y, colour, mode="lines", line=dashed, hoverinfo="skip")
 
 
-def ranking(
+def ranked_bars(
     labels: Sequence[str], values: Sequence[float], texts: Sequence[str], colours: Sequence[str]
 ) -> Chart:
-    """A bar for each label, with its text at the end in place of an axis."""
+    """Return a horizontal bar chart that has a text at the end of each bar in place of an axis."""
     bars = {
         "type": "bar",
         "orientation": "h",
@@ -117,28 +125,28 @@ def ranking(
         "marker": {"color": list(colours)},
     }
     extent = [min(0, *values), max(0, *values)]
-    room = 0.3 * (extent[1] - extent[0]) or 1
-    extent = [extent[0] - room * (extent[0] < 0), extent[1] + room]
-    layout = {"xaxis": {"visible": False, "range": extent}, "yaxis": named_rows(labels)}
-    trace = bars | hovering(f"{label}: {text}" for label, text in zip(labels, texts, strict=True))
+    padding = 0.3 * (extent[1] - extent[0]) or 1
+    extent = [extent[0] - padding if extent[0] < 0 else 0, extent[1] + padding]
+    layout = {"xaxis": {"visible": False, "range": extent}, "yaxis": category_axis(labels)}
+    trace = bars | hover_text(f"{label}: {text}" for label, text in zip(labels, texts, strict=True))
     return Chart(
         [trace], layout | {"margin": {"t": 8, "r": 40}, "bargap": 0.3}, 20 + 32 * len(labels)
     )
 
 
 def split_bars(labels: Sequence[str], columns: Mapping[str, Sequence[float]]) -> Chart:
-    """`columns` has each field of SPLIT, for each label."""
-    unit = TimeUnit.suiting(map(sum, zip(*columns.values(), strict=True)))
+    """Return a stacked bar per label. `columns` has the seconds for each field of `SPLIT`."""
+    unit = TimeUnit.fitting(map(sum, zip(*columns.values(), strict=True)))
     traces = [
         {
             "type": "bar",
             "orientation": "h",
             "name": name,
-            "x": unit.of(columns[key]),
+            "x": unit.convert(columns[key]),
             "y": list(range(len(labels))),
             "marker": {"color": colour},
         }
-        | hovering(
+        | hover_text(
             f"{label}\n{name}: {show_seconds(seconds)}"
             for label, seconds in zip(labels, columns[key], strict=True)
         )
@@ -146,7 +154,7 @@ def split_bars(labels: Sequence[str], columns: Mapping[str, Sequence[float]]) ->
         if any(columns[key])
     ]
     layout = {"barmode": "stack", "showlegend": True, "xaxis": unit.axis()}
-    return Chart(traces, layout | {"yaxis": named_rows(labels)}, 90 + 26 * len(labels))
+    return Chart(traces, layout | {"yaxis": category_axis(labels)}, 90 + 26 * len(labels))
 
 
 def seconds_cell(seconds: float | None) -> Number | str:

@@ -1,6 +1,7 @@
-"""What a page is made of. Every string in these is plain text, which only `markup` escapes.
+"""The parts of a report, and the template that renders them as HTML.
 
-Fills `page.html`. Names from users' files stay text, in the page and inside its charts.
+Every string in these parts is plain text, and is escaped only when the page is rendered. Names from
+users' files therefore stay text, in the page and inside its charts.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ Plotly: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Chart:
+    """A Plotly figure, with its height in pixels."""
+
     traces: Sequence[Plotly]
     layout: Plotly
     height: int = 320
@@ -27,7 +30,7 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Number:
-    """A cell that is shown rounded, and sorted by its exact value."""
+    """A table cell that is shown rounded, and sorted by its exact value."""
 
     text: str
     value: float
@@ -35,18 +38,22 @@ class Number:
 
 @dataclass(frozen=True)
 class Table:
+    """A table that the reader can sort by any column."""
+
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Number]]
 
 
 @dataclass(frozen=True)
 class Listing:
+    """Preformatted text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`key` is its class in the page. Two narrow panels in a row stand side by side."""
+    """A titled box in a section. `key` is its CSS class, and narrow panels share a row."""
 
     key: str
     title: str
@@ -58,6 +65,8 @@ class Panel:
 
 @dataclass(frozen=True, slots=True)
 class Tile:
+    """One headline figure at the top of a section."""
+
     label: str
     value: str
     remark: str = ""
@@ -65,10 +74,12 @@ class Tile:
 
 @dataclass(frozen=True)
 class Section:
+    """The part of a page that shows one result, sweep, plan, validation or comparison."""
+
     title: str
     subtitle: str
     answer: Sequence[str]
-    """Its first sentence also opens the page."""
+    """The main findings, as sentences. The first is shown in large type."""
     tiles: Sequence[Tile] = ()
     panels: Sequence[Panel] = ()
     notes: Sequence[str] = field(default_factory=list)
@@ -82,7 +93,7 @@ def _printable(value: Any) -> Any:
 
 
 def _for_plotly(value: Any) -> Any:
-    """Plotly reads tags and entities in every label, and JSON has no word for NaN."""
+    """Escape strings, which Plotly reads as HTML, and replace NaN, which JSON cannot hold."""
     if isinstance(value, str):
         return html.escape(_printable(value), quote=False).replace("\n", "<br>")
     if isinstance(value, float):
@@ -92,8 +103,8 @@ def _for_plotly(value: Any) -> Any:
     return list(map(_for_plotly, value)) if isinstance(value, list | tuple) else value
 
 
-def _policy(scripts: Sequence[str]) -> str:
-    """The browser then loads nothing, and runs no script but these."""
+def _content_security_policy(scripts: Sequence[str]) -> str:
+    """Return a policy under which the browser loads nothing, and runs only these scripts."""
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
     return (
@@ -101,7 +112,8 @@ def _policy(scripts: Sequence[str]) -> str:
     )
 
 
-def page(sections: Sequence[Section], footer: str) -> str:
+def render_page(sections: Sequence[Section], footer: str) -> str:
+    """Return the whole page as HTML, with its styles and scripts inline."""
     import jinja2
     from plotly.offline import get_plotlyjs
 
@@ -121,5 +133,9 @@ def page(sections: Sequence[Section], footer: str) -> str:
     )
     scripts = [get_plotlyjs(), script]
     return environment.from_string(template).render(
-        sections=sections, footer=footer, style=style, scripts=scripts, policy=_policy(scripts)
+        sections=sections,
+        footer=footer,
+        style=style,
+        scripts=scripts,
+        policy=_content_security_policy(scripts),
     )

@@ -1,7 +1,4 @@
-"""`report`.
-
-Finds and reads the saved records that a report is made of, and gives each a name.
-"""
+"""Reads saved results, sweeps, plans and validations, and writes them as one HTML page."""
 
 from __future__ import annotations
 
@@ -23,16 +20,67 @@ from ...spec.results import RESULT_FILE, RESULT_VERSION, Result
 from ...spec.study_results import Plan, Sweep, load_rows
 from ...spec.validation import Validation
 from .accuracy import validation_section
-from .html import Section, page
+from .html import Section, render_page
 from .results import result_section
 from .studies import comparison_section, plan_section, sweep_section
 
 Record: TypeAlias = Result | Sweep | Plan | Validation
 Saved: TypeAlias = str | Path | Record
 
+_MAX_RESULT_SECTIONS = 12
+"""How many results get a section of their own. This keeps the page under 10 MB."""
 
-def _files_in(source: Path) -> list[Path]:
-    """A record's file, a folder's, or else those of the folders just inside it."""
+
+@dataclass(frozen=True)
+class Report:
+    """The page that `report` wrote.
+
+    Example:
+        >>> page = simmodel.report(simmodel.estimate("allreduce"), out="estimate.html")
+        >>> page.path.name, page.answer[0]
+        ('estimate.html', 'Training takes about ...')
+    """
+
+    path: Path
+    answer: list[str]
+    """The sentences that open the page."""
+
+    def to_json(self) -> str:
+        """Return the path and the opening sentences as JSON.
+
+        Example:
+            >>> page = simmodel.report(simmodel.estimate("allreduce"), out="summary.html")
+            >>> print(page.to_json())
+            {
+             "path": "summary.html",
+             "answer": [...]
+            }
+        """
+        return json.dumps({"path": str(self.path), "answer": self.answer}, indent=1)
+
+
+def report(*saved: Saved, out: str | Path, force: bool = False) -> Report:
+    """Write results as one HTML page that works offline.
+
+    Each of `saved` is a result, sweep, plan or validation, or a folder that holds some. An existing
+    file is replaced only with `force`.
+
+    Example:
+        >>> simmodel.simulate("incast").save("saved")
+        >>> simmodel.report("saved", out="report.html").answer[0]
+        'The traffic takes ...'
+    """
+    if Path(out).suffix.lower() == ".json":
+        raise InputError(f"expected a file such as report.html; found {out}", where="--out")
+    check_new(out, force)
+    sections = list(_sections(_titled_records(saved)))
+    footer = f"Made by simmodel {metadata.version('simmodel')}."
+    write_text(Path(out), render_page(sections, footer))
+    return Report(Path(out), list(sections[0].answer))
+
+
+def _record_files(source: Path) -> list[Path]:
+    """Return the file itself, a folder's result.json, or those of its direct subfolders."""
     if not os.path.exists(source):
         raise InputError(f"there is no folder or file {source}")
     if not source.is_dir():
@@ -40,15 +88,15 @@ def _files_in(source: Path) -> list[Path]:
     if os.path.exists(source / RESULT_FILE):
         return [source / RESULT_FILE]
     if not (inner := sorted(source.glob(f"*/{RESULT_FILE}"))):
-        problem = f"there is no {RESULT_FILE} here or just below; --out DIR saves one"
+        problem = f"there is no {RESULT_FILE} in this folder or its subfolders; --out DIR saves one"
         if os.path.exists(source / "study.yaml"):
-            problem = "this study is unfinished; the command that began it goes on with it"
+            problem = "this study is unfinished; run the command that started it again to finish it"
         raise InputError(problem, where=str(source))
     return inner
 
 
-def _read(path: Path) -> Record:
-    """A trained model beside a result is not needed, and may be large."""
+def _read_record(path: Path) -> Record:
+    """Read a record without the trained model beside it, which may be large."""
     fields = read_fields(path)
     if fields.get("kind") in ("sweep", "plan"):
         return load_rows(path)
@@ -57,22 +105,23 @@ def _read(path: Path) -> Record:
     return record_of(Result, RESULT_VERSION, fields, path)
 
 
-def _found(sources: Sequence[Saved]) -> Iterator[tuple[str, Record]]:
+def _named_records(sources: Sequence[Saved]) -> Iterator[tuple[str, Record]]:
     seen = set()
     for source in sources:
         if isinstance(source, Record):
             yield getattr(source, "name", "validation"), source
             continue
-        for path in _files_in(Path(source)):
-            if (whole := Path(os.path.abspath(path))) not in seen:
-                seen.add(whole)
-                yield whole.parent.name if whole.name == RESULT_FILE else whole.stem, _read(path)
+        for path in _record_files(Path(source)):
+            if (absolute := Path(os.path.abspath(path))) not in seen:
+                seen.add(absolute)
+                name = absolute.parent.name if absolute.name == RESULT_FILE else absolute.stem
+                yield name, _read_record(path)
 
 
-def records_of(sources: Sequence[Saved]) -> dict[str, Record]:
-    """One alone goes by its scenario's name, and several by those of their folders."""
-    if not (found := list(_found(sources))):
-        raise InputError("a report needs a folder that --out has saved")
+def _titled_records(sources: Sequence[Saved]) -> dict[str, Record]:
+    """Return the records by title: the scenario's name for one, or the folders' for several."""
+    if not (found := list(_named_records(sources))):
+        raise InputError("a report needs at least one folder that was saved with --out")
     if len(found) == 1:
         return {getattr(found[0][1], "name", found[0][0]): found[0][1]}
     records, counts = dict[str, Record](), Counter[str]()
@@ -85,62 +134,37 @@ def records_of(sources: Sequence[Saved]) -> dict[str, Record]:
     return records
 
 
-_MOST_IN_FULL = 12
-"""Results that get a section each. It keeps the page under 10 MB."""
-
-
-@dataclass(frozen=True)
-class Report:
-    path: Path
-    answer: list[str]
-    """The words with which the page opens."""
-
-    def to_json(self) -> str:
-        return json.dumps({"path": str(self.path), "answer": self.answer}, indent=1)
-
-
-def report(*saved: Saved, out: str | Path, force: bool = False) -> Report:
-    """Write one HTML page that needs no network.
-
-    Each of `saved` is a result, sweep, plan or validation, or a folder that holds some.
-    """
-    if Path(out).suffix.lower() == ".json":
-        raise InputError(f"expected a file such as report.html; found {out}", where="--out")
-    check_new(out, force)
-    sections = list(_sections(records_of(saved)))
-    footer = f"Made by simmodel {metadata.version('simmodel')}."
-    write_text(Path(out), page(sections, footer))
-    return Report(Path(out), list(sections[0].answer))
-
-
 def _sections(records: Mapping[str, Record]) -> Iterator[Section]:
-    """Plans, sweeps and validations answer wider questions than results do, and so come first."""
+    """Yield plans, sweeps and validations first, as they answer wider questions than results."""
     results = {title: each for title, each in records.items() if isinstance(each, Result)}
     for title, record in records.items():
         if title not in results:
             yield _section(title, record)
         if isinstance(record, Plan) and record.result:
-            yield _section(f"{title}: the {'best' if record.best else 'closest'}", record.result)
-    own = [_section(title, result) for title, result in [*results.items()][:_MOST_IN_FULL]]
+            choice = "best" if record.best else "closest"
+            yield _section(f"{title}: the {choice} choice", record.result)
+    own = [_section(title, result) for title, result in [*results.items()][:_MAX_RESULT_SECTIONS]]
     if len(results) > 1:
-        cut = f"Only the first {len(own)} results have sections of their own."
-        with _whole("the results"):
-            yield comparison_section(results, [cut] * (len(own) < len(results)))
+        notes = []
+        if len(own) < len(results):
+            notes.append(f"Only the first {len(own)} results have sections of their own.")
+        with _rejecting_inconsistent("the results"):
+            yield comparison_section(results, notes)
     yield from own
 
 
 @contextmanager
-def _whole(title: str) -> Iterator[None]:
-    """A record's types are checked as it is read, but not that its parts fit together."""
+def _rejecting_inconsistent(title: str) -> Iterator[None]:
+    """Report a record whose fields disagree as bad input. Reading checks only their types."""
     try:
         yield
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        problem = f"its parts do not fit together, as if it had been edited ({error!r:.80})"
+        problem = f"the saved record is inconsistent, as if it had been edited ({error!r:.80})"
         raise InputError(problem, where=title) from error
 
 
 def _section(title: str, record: Record) -> Section:
-    with _whole(title):
+    with _rejecting_inconsistent(title):
         if isinstance(record, Result):
             return result_section(title, record)
         if isinstance(record, Sweep):

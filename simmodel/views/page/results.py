@@ -1,7 +1,4 @@
-"""One result as a section, and the quality curves of one or several.
-
-Panels on where a result's time goes: the critical path, timeline, split and locks.
-"""
+"""The report's section for one result: its headline figures, and where its time goes."""
 
 from __future__ import annotations
 
@@ -15,229 +12,45 @@ from ...spec.study_results import show_cost
 from ...spec.units import counted, show_bytes, show_seconds
 from ...spec.yaml_files import to_yaml
 from ..results import headline, summary
-from . import charts as draw
-from . import network
-from .charts import TimeUnit, axis, count_cell, hovering, seconds_cell, share_cell
+from . import charts, network
+from .charts import TimeUnit, axis, count_cell, hover_text, seconds_cell, share_cell
 from .html import Chart, Listing, Panel, Plotly, Section, Table, Tile
 
-_MOST_BARS, _MOST_ITERATION_POINTS, _LOCKS, _FLOWS = 250, 1000, 10, 200
+_MAX_BARS, _MAX_ITERATION_POINTS, _MAX_LOCKS, _MAX_FLOWS = 250, 1000, 10, 200
 _CAUSE_COLOURS: dict[Cause, str] = {
-    "compute": draw.BLUE,
-    "latency": draw.AMBER,
-    "bandwidth": draw.AMBER,
-    "contention": draw.ORANGE,
-    "messages": draw.AMBER,
-    "overhead": draw.PURPLE,
-    "lock": draw.RED,
-    "disk": draw.GREEN,
-    "copy": draw.TEAL,
-    "sleep": draw.GREY,
-    "serving": draw.BLUE,
+    "compute": charts.BLUE,
+    "latency": charts.AMBER,
+    "bandwidth": charts.AMBER,
+    "contention": charts.ORANGE,
+    "messages": charts.AMBER,
+    "overhead": charts.PURPLE,
+    "lock": charts.RED,
+    "disk": charts.GREEN,
+    "copy": charts.TEAL,
+    "sleep": charts.GREY,
+    "serving": charts.BLUE,
 }
-_LETTER_COLOURS = (draw.BLUE, draw.AMBER, draw.PURPLE, draw.RED, draw.GREEN, draw.TEAL, draw.PALE)
-
-
-def path_panel(path: CriticalPath) -> Panel:
-    chart = draw.ranking(
-        [CAUSE_WORDS[part.cause] for part in path.parts],
-        [part.seconds for part in path.parts],
-        [f"{show_seconds(p.seconds)} · {p.seconds / path.seconds:.0%}" for p in path.parts],
-        [_CAUSE_COLOURS[part.cause] for part in path.parts],
-    )
-    places = [
-        (p.what, count_cell(p.count), seconds_cell(p.seconds), share_cell(p.seconds / path.seconds))
-        for p in path.places[:5]
-        if p.seconds >= 0.005 * path.seconds
-    ]
-    caption = (
-        "The critical path is the chain of steps that each wait for the one before. It has "
-        f"{counted(path.workers, 'worker')} and {counted(path.messages, 'message')} in "
-        f"{show_seconds(path.seconds)}."
-    )
-    table = Table(("where most of it is", "times", "time", "share"), places)
-    return Panel("path", "Why it takes this long", caption, [chart, table])
-
-
-def timeline_panel(result: Result, timeline: Timeline) -> Panel:
-    unit, letters = TimeUnit.suiting([timeline.seconds]), "".join(LETTERS)
-    length = timeline.seconds / unit.seconds
-    step, rows = length / len(timeline.rows[0]), len(timeline.rows)
-    cells = {
-        "type": "heatmap",
-        "z": [list(map(letters.find, row.lower())) for row in timeline.rows],
-        "x0": step / 2,
-        "dx": step,
-        "zmin": -0.5,
-        "zmax": len(letters) - 0.5,
-        "colorscale": [
-            [(place + side) / len(letters), colour]
-            for place, colour in enumerate(_LETTER_COLOURS)
-            for side in (0, 1)
-        ],
-        "showscale": False,
-        "ygap": 2 if rows > 16 else 6,
-        "hoverinfo": "skip",
-    }
-    used = set("".join(timeline.rows).lower())
-    keys = [
-        draw.line(name, [None], [None], colour, mode="markers", marker=_square(colour))
-        for (letter, name), colour in zip(LETTERS.items(), _LETTER_COLOURS, strict=True)
-        if letter in used
-    ]
-    first_server = len(result.workers)
-    labels = [f"{'worker' if w < first_server else 'server'} {w}" for w in timeline.workers]
-    marks = [
-        {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": _DOTTED}
-        for x in unit.of(timeline.iteration_ends[:-1])
-    ]
-    layout = {
-        "xaxis": unit.axis() | {"range": [0, length], "showgrid": False},
-        "yaxis": draw.named_rows(labels) | {"tickfont": {"size": 10 if rows > 16 else 12}},
-        "shapes": marks,
-        "legend": {"itemclick": False, "itemdoubleclick": False},
-    }
-    height = 84 + rows * (13 if rows > 16 else 22 if rows > 6 else 36)
-    chart = Chart([cells, *keys, _path_line(timeline, step)], layout, height)
-    return Panel("timeline", "What each worker does", _timeline_caption(result, timeline), [chart])
-
-
-_DOTTED = {"color": draw.INK, "width": 1, "dash": "dot"}
-
-
-def _square(colour: str) -> Plotly:
-    return {"symbol": "square", "size": 12, "color": colour}
-
-
-def _path_line(timeline: Timeline, step: float) -> Plotly:
-    x: list[float | None] = []
-    y: list[float | None] = []
-    for place, row in enumerate(timeline.rows):
-        for run in re.finditer("[A-Z]+", row):
-            x += [run.start() * step, run.end() * step, None]
-            y += [place, place, None]
-    bold = {"color": draw.INK, "width": 3}
-    return draw.line("critical path", x, y, draw.INK, mode="lines", line=bold, hoverinfo="skip")
-
-
-def _timeline_caption(result: Result, timeline: Timeline) -> str:
-    count, everyone = len(timeline.iteration_ends), len(result.placement)
-    caption = f"The first {count} iterations." if count > 1 else "The first iteration."
-    if count == len(result.iteration_seconds):
-        caption = "All of training."
-    elif not count:
-        caption = f"The first {show_seconds(timeline.seconds)}."
-    if len(timeline.workers) < everyone:
-        caption += (
-            f" These {len(timeline.workers)} of {everyone:,} workers are evenly spaced, or most on "
-            "the critical path."
-        )
-    slice_seconds = show_seconds(timeline.seconds / len(timeline.rows[0]))
-    return f"{caption} Steps shorter than {slice_seconds} show as stripes, in their true shares."
-
-
-def _group_means(values: Sequence[float], size: int) -> list[float]:
-    starts = np.arange(0, len(values), size)
-    return list((np.add.reduceat(values, starts) / np.diff([*starts, len(values)])).tolist())
-
-
-def split_panel(result: Result) -> Panel:
-    count = len(result.workers)
-    size = -(-count // _MOST_BARS)
-    unit, firsts = TimeUnit.suiting(w.seconds for w in result.workers), range(0, count, size)
-    names = [
-        f"workers {first} to {min(first + size, count) - 1}"
-        if size > 1
-        else f"worker {first} on {result.placement[first]}"
-        for first in firsts
-    ]
-    traces = []
-    for key, (name, colour) in draw.SPLIT.items():
-        means = _group_means([getattr(worker, key) for worker in result.workers], size)
-        if any(means):
-            texts = (f"{n}\n{name}: {show_seconds(s)}" for n, s in zip(names, means, strict=True))
-            bars = {"type": "bar", "name": name, "x": list(firsts), "y": unit.of(means)}
-            marker = {"color": colour, "line": {"width": 0}}
-            traces.append(bars | {"marker": marker} | hovering(texts))
-    layout = {
-        "barmode": "stack",
-        "bargap": 0.2 if count <= 64 else 0,
-        "showlegend": True,
-        "xaxis": axis("worker", **draw.whole_ticks(count)),
-        "yaxis": unit.axis(),
-    }
-    caption = "Waiting is for messages, other workers, the disk and device copies."
-    caption += f" Each bar is the mean of {size} workers." * (size > 1)
-    return Panel("split", "Each worker's time", caption, [Chart(traces, layout)], narrow=True)
-
-
-def iterations_panel(result: Result) -> Iterator[Panel]:
-    """Unless all take the same time."""
-    times = result.iteration_seconds
-    if len(times) > 2 and max(times) > 1.02 * min(times):
-        size = -(-len(times) // _MOST_ITERATION_POINTS)
-        means, unit = _group_means(times, size), TimeUnit.suiting(times)
-        trace = draw.line("iteration", range(1, len(times) + 1, size), unit.of(means), draw.BLUE)
-        chart = Chart(
-            [trace],
-            {"xaxis": axis("iteration", **draw.whole_ticks(len(times))), "yaxis": unit.axis()},
-        )
-        caption = f"From {show_seconds(min(times))} to {show_seconds(max(times))}."
-        caption += f" Each point is the mean of {size}." * (size > 1)
-        yield Panel("iterations", "Each iteration's time", caption, [chart], narrow=True)
-
-
-def locks_panel(result: Result) -> Iterator[Panel]:
-    if locks := [lock for lock in result.locks if lock.contended][:_LOCKS]:
-        chart = draw.ranking(
-            [f"row {lock.row}" for lock in locks],
-            [lock.wait_seconds for lock in locks],
-            [
-                f"{show_seconds(n.wait_seconds)} · {n.contended / max(n.acquisitions, 1):.0%}"
-                for n in locks
-            ],
-            [draw.RED] * len(locks),
-        )
-        caption = "The time that all spent queueing for each, and how often it was found held."
-        yield Panel("locks", "Hot locks", caption, [chart], narrow=True)
-
-
-def terms_panel(result: Result) -> Iterator[Panel]:
-    if terms := result.terms:
-        chart = draw.ranking(
-            [f"{term.part}: {term.kind}" for term in terms],
-            [term.seconds for term in terms],
-            [show_seconds(term.seconds) for term in terms],
-            [_CAUSE_COLOURS[term.kind] for term in terms],
-        )
-        rows = [(term.part, term.formula, seconds_cell(term.seconds)) for term in terms]
-        table = Table(("part", "formula for one iteration", "all iterations"), rows)
-        caption = "The terms of the closed form, which add up to the time."
-        yield Panel("terms", "Why it takes this long", caption, [chart, table])
-
-
-def flows_panel(result: Result) -> Iterator[Panel]:
-    if result.flows:
-        flows = zip(result.scenario["workload"]["flows"][:_FLOWS], result.flows, strict=False)
-        keys = ("source", "destination", "size", "start")
-        rows = [
-            (*(str(flow[key]) for key in keys), seconds_cell(end.finish_seconds))
-            for flow, end in flows
-        ]
-        caption = f"The first {_FLOWS} of {len(result.flows):,}." * (len(result.flows) > _FLOWS)
-        table = Table(("from", "to", "size", "start", "finish"), rows)
-        yield Panel("flows", "Flows", caption, [table], narrow=True)
-
-
-_MOST_POINTS, _MOST_LISTED, _MOST_TOPICS = 500, 60, 100
-_SAID_ELSEWHERE = ("time", "traffic", "memory", "cost", "bottleneck", "why")
-_VERBS = {
+_LETTER_COLOURS = (
+    charts.BLUE,
+    charts.AMBER,
+    charts.PURPLE,
+    charts.RED,
+    charts.GREEN,
+    charts.TEAL,
+    charts.PALE,
+)
+_DOTTED = {"color": charts.INK, "width": 1, "dash": "dot"}
+_MAX_CURVE_POINTS, _MAX_LISTED, _MAX_TOPICS = 500, 60, 100
+_SHOWN_ELSEWHERE = ("time", "traffic", "memory", "cost", "bottleneck", "why")
+_TIME_PHRASES = {
     "simulated": "Training takes",
     "estimated": "Training takes about",
     "measured": "Training took",
 }
 
 
-def origin(provenance: Provenance) -> str:
+def provenance_text(provenance: Provenance) -> str:
+    """Return when and where a record was made, and with which calibration."""
     hosts = provenance.hosts
     where = hosts[0] if len(hosts) == 1 else counted(len(hosts), "host")
     calibration = provenance.calibration
@@ -246,7 +59,10 @@ def origin(provenance: Provenance) -> str:
 
 
 def result_section(title: str, result: Result) -> Section:
-    subtitle = f"{headline(result)}. {result.source.capitalize()} {origin(result.provenance)}"
+    """Return the section for a simulated, estimated or measured result."""
+    subtitle = (
+        f"{headline(result)}. {result.source.capitalize()} {provenance_text(result.provenance)}"
+    )
     subtitle = subtitle.removeprefix(f"{title}: ")
     return Section(
         title, subtitle, [*_answer(result)], [*_tiles(result)], [*_panels(result)], result.notes
@@ -256,7 +72,7 @@ def result_section(title: str, result: Result) -> Section:
 def _answer(result: Result) -> Iterator[str]:
     if result.warning:
         yield result.warning
-    takes = f"{_VERBS[result.source]} {show_seconds(result.seconds)}"
+    takes = f"{_TIME_PHRASES[result.source]} {show_seconds(result.seconds)}"
     if result.flows:
         takes = takes.replace("Training", "The traffic")
     if result.total_seconds > 1.01 * result.seconds:
@@ -280,10 +96,10 @@ def _tiles(result: Result) -> Iterator[Tile]:
     computing = sum(worker.compute_seconds for worker in result.workers)
     if computing and result.seconds:
         share = computing / len(result.workers) / result.seconds
-        yield Tile("computing", f"{share:.0%}", "on average")
+        yield Tile("computing", f"{share:.0%}", "of the time, on average")
     yield Tile("traffic", show_bytes(result.bytes_sent), "between workers")
     if peak := max(worker.peak_memory_bytes for worker in result.workers):
-        yield Tile("memory", show_bytes(peak), "a worker's peak" if result.fits else "too much")
+        yield Tile("memory", show_bytes(peak), "peak per worker" if result.fits else "does not fit")
     known = [(name, value) for name, value in (result.quality or {}).items() if value is not None]
     for name, value in known[:1]:
         yield Tile(name.replace("_", " "), f"{value:,.6g}", "at the end")
@@ -291,76 +107,276 @@ def _tiles(result: Result) -> Iterator[Tile]:
 
 def _panels(result: Result) -> Iterator[Panel]:
     if result.critical_path:
-        yield path_panel(result.critical_path)
-    yield from terms_panel(result)
+        yield _path_panel(result.critical_path)
+    yield from _terms_panel(result)
     if result.timeline:
-        yield timeline_panel(result, result.timeline)
+        yield _timeline_panel(result, result.timeline)
     elif result.source != "estimated":
-        hint = "With --explain, a result also has its timeline, critical path and traffic matrix."
-        yield Panel("unwatched", "What each worker does", hint)
+        hint = "With --explain, this also shows a timeline, the critical path and the traffic."
+        yield Panel("no-timeline", "What each worker does", hint)
     yield from network.network_panel(result)
     if result.seconds:
-        yield split_panel(result)
+        yield _split_panel(result)
     if result.traffic:
         yield from network.traffic_panel(result.traffic)
-    yield from locks_panel(result)
-    yield from iterations_panel(result)
+    yield from _locks_panel(result)
+    yield from _iterations_panel(result)
     yield from quality_panels({result.name: result})
-    yield from flows_panel(result)
-    yield from _tables(result)
+    yield from _flows_panel(result)
+    yield from _detail_panels(result)
     scenario = Listing(to_yaml(_abridged(result.scenario)))
-    yield Panel("scenario", "The scenario, with every default", "", [scenario], folded=True)
+    yield Panel("scenario", "The scenario, with defaults filled in", "", [scenario], folded=True)
 
 
-def _tables(result: Result) -> Iterator[Panel]:
+def _path_panel(path: CriticalPath) -> Panel:
+    chart = charts.ranked_bars(
+        [CAUSE_WORDS[part.cause] for part in path.parts],
+        [part.seconds for part in path.parts],
+        [f"{show_seconds(p.seconds)} · {p.seconds / path.seconds:.0%}" for p in path.parts],
+        [_CAUSE_COLOURS[part.cause] for part in path.parts],
+    )
+    places = [
+        (p.what, count_cell(p.count), seconds_cell(p.seconds), share_cell(p.seconds / path.seconds))
+        for p in path.places[:5]
+        if p.seconds >= 0.005 * path.seconds
+    ]
+    caption = (
+        "The critical path is the chain of dependent steps that sets the total time. It passes "
+        f"through {counted(path.workers, 'worker')} and {counted(path.messages, 'message')} in "
+        f"{show_seconds(path.seconds)}."
+    )
+    table = Table(("longest parts of the path", "count", "time", "share"), places)
+    return Panel("path", "Why it takes this long", caption, [chart, table])
+
+
+def _timeline_panel(result: Result, timeline: Timeline) -> Panel:
+    unit, letters = TimeUnit.fitting([timeline.seconds]), "".join(LETTERS)
+    length = timeline.seconds / unit.seconds
+    step, rows = length / len(timeline.rows[0]), len(timeline.rows)
+    cells = {
+        "type": "heatmap",
+        "z": [list(map(letters.find, row.lower())) for row in timeline.rows],
+        "x0": step / 2,
+        "dx": step,
+        "zmin": -0.5,
+        "zmax": len(letters) - 0.5,
+        "colorscale": [
+            [(place + side) / len(letters), colour]
+            for place, colour in enumerate(_LETTER_COLOURS)
+            for side in (0, 1)
+        ],
+        "showscale": False,
+        "ygap": 2 if rows > 16 else 6,
+        "hoverinfo": "skip",
+    }
+    used = set("".join(timeline.rows).lower())
+    keys = [
+        charts.line(name, [None], [None], colour, mode="markers", marker=_square(colour))
+        for (letter, name), colour in zip(LETTERS.items(), _LETTER_COLOURS, strict=True)
+        if letter in used
+    ]
+    first_server = len(result.workers)
+    labels = [f"{'worker' if w < first_server else 'server'} {w}" for w in timeline.workers]
+    marks = [
+        {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": _DOTTED}
+        for x in unit.convert(timeline.iteration_ends[:-1])
+    ]
+    layout = {
+        "xaxis": unit.axis() | {"range": [0, length], "showgrid": False},
+        "yaxis": charts.category_axis(labels) | {"tickfont": {"size": 10 if rows > 16 else 12}},
+        "shapes": marks,
+        "legend": {"itemclick": False, "itemdoubleclick": False},
+    }
+    height = 84 + rows * (13 if rows > 16 else 22 if rows > 6 else 36)
+    chart = Chart([cells, *keys, _path_line(timeline, step)], layout, height)
+    return Panel("timeline", "What each worker does", _timeline_caption(result, timeline), [chart])
+
+
+def _square(colour: str) -> Plotly:
+    return {"symbol": "square", "size": 12, "color": colour}
+
+
+def _path_line(timeline: Timeline, step: float) -> Plotly:
+    x: list[float | None] = []
+    y: list[float | None] = []
+    for place, row in enumerate(timeline.rows):
+        for run in re.finditer("[A-Z]+", row):
+            x += [run.start() * step, run.end() * step, None]
+            y += [place, place, None]
+    bold = {"color": charts.INK, "width": 3}
+    return charts.line("critical path", x, y, charts.INK, mode="lines", line=bold, hoverinfo="skip")
+
+
+def _timeline_caption(result: Result, timeline: Timeline) -> str:
+    count, worker_count = len(timeline.iteration_ends), len(result.placement)
+    caption = f"The first {count} iterations." if count > 1 else "The first iteration."
+    if count == len(result.iteration_seconds):
+        caption = "All of training."
+    elif not count:
+        caption = f"The first {show_seconds(timeline.seconds)}."
+    if len(timeline.workers) < worker_count:
+        caption += (
+            f" It shows {len(timeline.workers)} of {worker_count:,} workers: an even sample, and "
+            "those most often on the critical path."
+        )
+    slice_seconds = show_seconds(timeline.seconds / len(timeline.rows[0]))
+    return f"{caption} Steps shorter than {slice_seconds} appear as stripes, in true proportion."
+
+
+def _group_means(values: Sequence[float], size: int) -> list[float]:
+    starts = np.arange(0, len(values), size)
+    return list((np.add.reduceat(values, starts) / np.diff([*starts, len(values)])).tolist())
+
+
+def _split_panel(result: Result) -> Panel:
+    count = len(result.workers)
+    size = -(-count // _MAX_BARS)
+    unit, firsts = TimeUnit.fitting(w.seconds for w in result.workers), range(0, count, size)
+    names = [
+        f"workers {first} to {min(first + size, count) - 1}"
+        if size > 1
+        else f"worker {first} on {result.placement[first]}"
+        for first in firsts
+    ]
+    traces = []
+    for key, (name, colour) in charts.SPLIT.items():
+        means = _group_means([getattr(worker, key) for worker in result.workers], size)
+        if any(means):
+            texts = (f"{n}\n{name}: {show_seconds(s)}" for n, s in zip(names, means, strict=True))
+            bars = {"type": "bar", "name": name, "x": list(firsts), "y": unit.convert(means)}
+            marker = {"color": colour, "line": {"width": 0}}
+            traces.append(bars | {"marker": marker} | hover_text(texts))
+    layout = {
+        "barmode": "stack",
+        "bargap": 0.2 if count <= 64 else 0,
+        "showlegend": True,
+        "xaxis": axis("worker", **charts.integer_ticks(count)),
+        "yaxis": unit.axis(),
+    }
+    caption = "The wait includes messages, other workers, the disk and device copies."
+    if size > 1:
+        caption += f" Each bar is the mean of {size} workers."
+    return Panel("split", "Time per worker", caption, [Chart(traces, layout)], narrow=True)
+
+
+def _iterations_panel(result: Result) -> Iterator[Panel]:
+    """Yield the time of each iteration, unless they are all about the same."""
+    times = result.iteration_seconds
+    if len(times) > 2 and max(times) > 1.02 * min(times):
+        size = -(-len(times) // _MAX_ITERATION_POINTS)
+        means, unit = _group_means(times, size), TimeUnit.fitting(times)
+        trace = charts.line(
+            "iteration", range(1, len(times) + 1, size), unit.convert(means), charts.BLUE
+        )
+        chart = Chart(
+            [trace],
+            {"xaxis": axis("iteration", **charts.integer_ticks(len(times))), "yaxis": unit.axis()},
+        )
+        caption = f"From {show_seconds(min(times))} to {show_seconds(max(times))}."
+        if size > 1:
+            caption += f" Each point is the mean of {size} iterations."
+        yield Panel("iterations", "Time per iteration", caption, [chart], narrow=True)
+
+
+def _locks_panel(result: Result) -> Iterator[Panel]:
+    if locks := [lock for lock in result.locks if lock.contended][:_MAX_LOCKS]:
+        chart = charts.ranked_bars(
+            [f"row {lock.row}" for lock in locks],
+            [lock.wait_seconds for lock in locks],
+            [
+                f"{show_seconds(n.wait_seconds)} · {n.contended / max(n.acquisitions, 1):.0%}"
+                for n in locks
+            ],
+            [charts.RED] * len(locks),
+        )
+        caption = (
+            "The total time spent waiting for each row's lock, and how often it was contended."
+        )
+        yield Panel("locks", "Most contended locks", caption, [chart], narrow=True)
+
+
+def _terms_panel(result: Result) -> Iterator[Panel]:
+    if terms := result.terms:
+        chart = charts.ranked_bars(
+            [f"{term.part}: {term.kind}" for term in terms],
+            [term.seconds for term in terms],
+            [show_seconds(term.seconds) for term in terms],
+            [_CAUSE_COLOURS[term.kind] for term in terms],
+        )
+        rows = [(term.part, term.formula, seconds_cell(term.seconds)) for term in terms]
+        table = Table(("part", "formula per iteration", "total time"), rows)
+        caption = "The terms of the estimate, which add up to the training time."
+        yield Panel("terms", "Why it takes this long", caption, [chart, table])
+
+
+def _flows_panel(result: Result) -> Iterator[Panel]:
+    if result.flows:
+        flows = zip(result.scenario["workload"]["flows"][:_MAX_FLOWS], result.flows, strict=False)
+        keys = ("source", "destination", "size", "start")
+        rows = [
+            (*(str(flow[key]) for key in keys), seconds_cell(end.finish_seconds))
+            for flow, end in flows
+        ]
+        count = len(result.flows)
+        caption = f"The first {_MAX_FLOWS} of {count:,}." if count > _MAX_FLOWS else ""
+        table = Table(("from", "to", "size", "start", "finish"), rows)
+        yield Panel("flows", "Flows", caption, [table], narrow=True)
+
+
+def _detail_panels(result: Result) -> Iterator[Panel]:
     if phases := result.named_phases:
-        chart = draw.ranking(
+        chart = charts.ranked_bars(
             [phase.name for phase in phases],
             [phase.seconds for phase in phases],
             [f"{show_seconds(p.seconds)} · {show_seconds(p.longest_seconds)}" for p in phases],
-            [draw.BLUE] * len(phases),
+            [charts.BLUE] * len(phases),
         )
-        yield Panel("phases", "Phases", "A worker's mean, and the longest.", [chart], narrow=True)
-    if rest := [row for row in summary(result) if row[0] not in _SAID_ELSEWHERE]:
-        yield Panel("facts", "More figures", "", [Table(("figure", "value"), rest)], folded=True)
-    if topics := result.top_words[:_MOST_TOPICS]:
-        rows = [(draw.count_cell(topic), ", ".join(words)) for topic, words in enumerate(topics)]
         yield Panel(
-            "topics", "Topics", "", [Table(("topic", "likeliest words"), rows)], folded=True
+            "phases", "Phases", "The mean per worker, and then the slowest.", [chart], narrow=True
         )
+    if rest := [row for row in summary(result) if row[0] not in _SHOWN_ELSEWHERE]:
+        yield Panel("facts", "More figures", "", [Table(("figure", "value"), rest)], folded=True)
+    if topics := result.top_words[:_MAX_TOPICS]:
+        rows = [(count_cell(topic), ", ".join(words)) for topic, words in enumerate(topics)]
+        yield Panel("topics", "Topics", "", [Table(("topic", "top words"), rows)], folded=True)
 
 
 def _abridged(value: object) -> object:
-    """A cluster may list thousands of links."""
+    """Shorten long lists, because a cluster may list thousands of links."""
     if isinstance(value, dict):
         return {key: _abridged(item) for key, item in value.items()}
     if isinstance(value, list):
-        more = [f"… and {len(value) - _MOST_LISTED:,} more"] * (len(value) > _MOST_LISTED)
-        return [*map(_abridged, value[:_MOST_LISTED]), *more]
+        items = [_abridged(item) for item in value[:_MAX_LISTED]]
+        if len(value) > _MAX_LISTED:
+            items.append(f"… and {len(value) - _MAX_LISTED:,} more")
+        return items
     return value
 
 
 def quality_panels(results: Mapping[str, Result]) -> Iterator[Panel]:
-    """One for each measure, with a line for each result that has a curve of it."""
-    curved = {label: result for label, result in results.items() if len(result.curve) > 1}
-    unit = draw.TimeUnit.suiting(result.seconds for result in curved.values())
-    for name in dict.fromkeys(name for result in curved.values() for name in result.quality or ()):
+    """Yield a panel per quality metric, with a line for each result that has a curve of it."""
+    with_curves = {label: result for label, result in results.items() if len(result.curve) > 1}
+    unit = TimeUnit.fitting(result.seconds for result in with_curves.values())
+    for name in dict.fromkeys(
+        name for result in with_curves.values() for name in result.quality or ()
+    ):
         traces, targets = [], set()
-        for (label, result), colour in zip(curved.items(), draw.SERIES, strict=False):
+        for (label, result), colour in zip(with_curves.items(), charts.SERIES, strict=False):
             points = [point for point in result.curve if point.get(name) is not None]
-            points = points[::-1][:: -(-len(points) // _MOST_POINTS) or 1][::-1]
-            times = unit.of(point["seconds"] or 0.0 for point in points)
+            points = points[::-1][:: -(-len(points) // _MAX_CURVE_POINTS) or 1][::-1]
+            times = unit.convert(point["seconds"] or 0.0 for point in points)
             texts = (f"{label}\niteration {p['iteration']:.0f}: {p[name]:,.6g}" for p in points)
             values = [point[name] for point in points]
             if points:
-                traces.append(draw.line(label, times, values, colour, **draw.hovering(texts)))
+                traces.append(charts.line(label, times, values, colour, **hover_text(texts)))
                 targets.add((result.scenario["workload"].get("target") or {}).get(name))
         if traces:
             end = max(trace["x"][-1] for trace in traces)
             traces += [
-                draw.guide("target", [0, end], [t, t]) for t in sorted(filter(None, targets))
+                charts.reference_line("target", [0, end], [t, t])
+                for t in sorted(filter(None, targets))
             ]
             words = name.replace("_", " ")
-            chart = Chart(traces, {"xaxis": unit.axis(), "yaxis": draw.axis(words)})
-            caption = "Against the time of training, without that of the evaluations."
+            chart = Chart(traces, {"xaxis": unit.axis(), "yaxis": axis(words)})
+            caption = "The time is that of training, and excludes evaluation."
             yield Panel("quality", words.capitalize(), caption, [chart], narrow=True)

@@ -197,7 +197,7 @@ def test_the_command_shows_what_it_read_and_saves_it(tmp_path):
     done = invoke("calibrate", *flags, cwd=tmp_path)
     assert "4 × 2" in done.stdout
     assert "21 of 22 rows, within 5%" in done.stdout
-    assert re.search(r"left out +It follows the end of the table", done.stdout)
+    assert re.search(r"left out +It comes after the end of the table", done.stdout)
     assert "OSU Allreduce Latency: 1 row at job.out:30" in done.stdout
     assert load_cluster(tmp_path / "site.yaml")[0].nodes[0].count == 4
 

@@ -1,0 +1,38 @@
+"""How a command calls the Python API and prints the record that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import simmodel
+
+
+class _JsonRecord(Protocol):
+    def to_json(self) -> str: ...
+
+
+Record = TypeVar("Record", bound=_JsonRecord)
+
+
+def call_api(name: str, *scenarios: str | None, settings: list[str] | None, **options: Any) -> Any:
+    """Call `simmodel.<name>` with the overrides in `--set`, under a progress bar."""
+    from ..spec.studies import parse_overrides
+    from ..views.console import progress_bar
+
+    overrides = parse_overrides(settings or ())
+    with progress_bar() as progress:
+        function = getattr(simmodel, name)
+        return function(*scenarios, overrides=overrides, progress=progress, **options)
+
+
+def print_record(record: Record, as_json: bool, show: Callable[[Record], None]) -> None:
+    """Print a record as JSON or with `show`. Under an MPI launcher, only rank 0 prints."""
+    from ..spec.host import speaks
+
+    if not speaks():
+        return
+    if as_json:
+        print(record.to_json())
+    else:
+        show(record)
