@@ -1,1 +1,1 @@
-"""Support for Numba kernels."""
+"""Building blocks for kernels that Numba compiles."""

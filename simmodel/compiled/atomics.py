@@ -1,4 +1,4 @@
-"""What threads inside kernels need of the processor and the C library."""
+"""Primitives for threads inside kernels: an atomic add, yielding the CPU, and a clock."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _fetch_add(context: Any, array: Any, index: Any, value: Any) -> Any:
     return array.dtype(array, types.int64, array.dtype), generate
 
 
-def _give_way(context: Any) -> Any:
+def _sched_yield(context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _call(builder, "sched_yield")
         return context.get_dummy_value()
@@ -47,6 +47,8 @@ def _nanoseconds(context: Any) -> Any:
 
 
 fetch_add = cast(Callable[[Ints, int, int], int], intrinsic(_fetch_add))
-"""Adds to an item of a contiguous array, and gives what it was."""
-give_way = cast(Callable[[], None], intrinsic(_give_way))
+"""Atomically add to an element of a contiguous array, and return its previous value."""
+give_way = cast(Callable[[], None], intrinsic(_sched_yield))
+"""Let another thread run, as `sched_yield` does."""
 nanoseconds = cast(Callable[[], int], intrinsic(_nanoseconds))
+"""Return the monotonic clock in nanoseconds."""

@@ -1,8 +1,8 @@
-"""State that Python and kernels share through one pointer.
+"""Mutable state that Python and kernels share through a single pointer.
 
-Numba passes a tuple of arrays field by field and counts references to each, which costs more
-than a simulated message does. A block is a row of 64-bit slots: scalars sit in it, and tables
-are an address and a length. Python owns the arrays, so a kernel counts nothing.
+Numba passes a tuple of arrays field by field and counts references to each, which costs more than
+simulating a message. A `Block` is an array of 64-bit slots instead. Scalars are stored in it, and
+arrays as an address and a length. Python owns the arrays, so kernels count no references.
 """
 
 from __future__ import annotations
@@ -43,29 +43,29 @@ class _BlockType(types.Type):
 
 
 class _TableType(types.Array):
-    """An array whose indices are never negative, which spares a test at every access."""
+    """An array whose indices are never negative, which saves a test on every access."""
 
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype, 1, "C", name=f"Table({dtype})")
 
 
 class _Field:
-    """Each field takes two slots."""
+    """The descriptor of one field of a block. Each field takes two slots."""
 
     def __init__(self, numba_type: Any, dtype: DTypeLike | None = None) -> None:
         self.numba_type, self.dtype = numba_type, dtype
-        self.is_whole, self.is_real = numba_type == types.int64, numba_type == types.float64
+        self.is_int, self.is_float = numba_type == types.int64, numba_type == types.float64
         self.slot = 0
 
     def __get__(self, block: Block, owner: type) -> Any:
-        if self.is_whole:
+        if self.is_int:
             return block.words[self.slot]
-        return block.reals[self.slot] if self.is_real else block.owned[self.slot]
+        return block.reals[self.slot] if self.is_float else block.owned[self.slot]
 
     def __set__(self, block: Block, value: Any) -> None:
-        if self.is_whole:
+        if self.is_int:
             block.words[self.slot] = int(value)
-        elif self.is_real:
+        elif self.is_float:
             block.reals[self.slot] = float(value)
         elif self.dtype is None:
             block.owned[self.slot], block.words[self.slot] = value, value.address
@@ -75,28 +75,32 @@ class _Field:
 
 
 def whole() -> int:
+    """Declare an int64 field."""
     return cast(int, _Field(types.int64))
 
 
 def real() -> float:
+    """Declare a float64 field."""
     return cast(float, _Field(types.float64))
 
 
 def table(dtype: DTypeLike) -> NDArray[Any]:
-    """A one-dimensional array. Only Python may replace it, and only between kernel calls."""
+    """Declare a 1-D array field. Only Python may replace the array, between kernel calls."""
     return cast(NDArray[Any], _Field(_TableType(numba.from_dtype(np.dtype(dtype))), dtype))
 
 
 def nested(kind: type[B]) -> B:
+    """Declare a field that refers to another block."""
     return cast(B, _Field(kind._numba_type_))
 
 
 def record(**fields: DTypeLike) -> np.dtype[Any]:
+    """Return an aligned structured dtype, for the elements of an array field."""
     return np.dtype(list(fields.items()), align=True)
 
 
 class Block:
-    """Subclasses declare their fields with `whole`, `real`, `table` and `nested`."""
+    """A struct that Python and kernels share. Subclasses declare their fields as attributes."""
 
     _numba_type_: ClassVar[Any]
 

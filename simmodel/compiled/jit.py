@@ -1,4 +1,8 @@
-"""The one way that kernels are compiled: without the GIL, and cached on disk."""
+"""The decorators that compile kernels with Numba: without the GIL, and cached on disk.
+
+`_KernelCache` and the option `_nrt` use Numba's internals. That is why pyproject.toml bounds
+Numba's version, and tests/compiled/test_jit.py checks each of their effects.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ def _digest(source: Path) -> str:
 
 
 def _sources_of(function: Any, seen: set[Any]) -> set[Path]:
-    """The files of a function and of all the compiled functions that it calls."""
+    """Return the source files of a function and of all the compiled functions that it calls."""
     seen.add(function)
     sources = {Path(function.__code__.co_filename)}
     for name in function.__code__.co_names:
@@ -36,25 +40,33 @@ def _sources_of(function: Any, seen: set[Any]) -> set[Path]:
     return sources
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's own cache misses a change in a function that is called from another file."""
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, with three changes that its public interface does not offer.
+
+    1. A kernel is recompiled when a function that it calls changes. Numba checks only the
+       kernel's own file.
+    2. Loading a kernel does not import Numba's compiler, which takes half a second.
+    3. Saving and loading hold a lock. Numba updates its index without one, so two processes
+       that save at once could give two signatures the same file.
+
+    The one public hook, NUMBA_CACHE_LOCATOR_CLASSES, could provide only the first, and would apply
+    to every Numba function in the user's process.
+    """
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         sources = _sources_of(self._py_func, set()) | set(Path(__file__).parent.glob("*.py"))
         return super()._index_key(signature, codegen), frozenset(map(_digest, sources))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all that it needs to compile, which takes half a second."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors(), self._alone():
+        rtsys.initialize(context)  # in place of `context.refresh()`, which imports the compiler
+        with self._guard_against_spurious_io_errors(), self._folder_lock():
             return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with self._alone():
+        with self._folder_lock():
             super().save_overload(signature, compiled)
 
-    def _alone(self) -> AbstractContextManager[None]:
-        """Processes that save at once could give two signatures the same file."""
+    def _folder_lock(self) -> AbstractContextManager[None]:
         return alone_in(Path(self._cache_path))
 
 
@@ -62,32 +74,32 @@ def kernel(function: F, **options: Any) -> F:
     """Compile a function that Python calls. Division by zero follows NumPy, and never raises."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if hasattr(dispatcher, "py_func"):
-        with suppress(RuntimeError):  # with no writable folder, each process compiles anew
-            dispatcher._cache = _Cache(function)
+        with suppress(RuntimeError):  # with no writable folder, each process compiles for itself
+            dispatcher._cache = _KernelCache(function)
     return cast(F, dispatcher)
 
 
 def lean(function: F) -> F:
-    """A kernel that makes no array. It counts no references, which costs an atomic a view."""
+    """Compile a kernel that allocates no arrays, without an atomic reference count per view."""
     return kernel(function, _nrt=False)
 
 
 def summing(function: F) -> F:
-    """A subroutine whose sums may be reordered, so that they become vector instructions."""
+    """Compile a subroutine whose sums may be reordered, so that LLVM can vectorize them."""
     return cast(F, numba.njit(error_model="numpy", fastmath={"reassoc", "contract"})(function))
 
 
 def subroutine(function: F) -> F:
-    """Compile a function that only kernels call. Having no Python wrapper, it compiles sooner."""
+    """Compile a function that only kernels call. Without a Python wrapper, it compiles faster."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
 def inlined(function: F) -> F:
-    """A subroutine of an inner loop."""
+    """Compile a subroutine of an inner loop, which is always inlined."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
 int64 = cast(Callable[[Any], int], np.int64)
-"""Widens a value inside a kernel. Numba compiles a callee anew for each literal or narrow type."""
+"""Widen a value inside a kernel. Numba would compile a callee again for each narrow type."""

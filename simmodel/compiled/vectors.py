@@ -1,6 +1,6 @@
-"""Sixteen float32 lanes as a value inside kernels, for loops that LLVM does not vectorize itself.
+"""SIMD vectors of sixteen lanes, for the loops in kernels that LLVM does not vectorize itself.
 
-LLVM maps the lanes to whatever vector registers the processor has. `+ - * /` work lane by lane.
+LLVM maps the lanes to whatever vector registers the CPU has. `+ - * /` work lane by lane.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ _ZEROS, _WIDENED_PAIRS = _FLOATS([0.0] * LANES), ir.VectorType(_INT, 2 * LANES)
 
 
 class Vector(Protocol):
+    """A float32 in each lane."""
+
     def __add__(self, other: Vector) -> Vector: ...
     def __sub__(self, other: Vector) -> Vector: ...
     def __mul__(self, other: Vector) -> Vector: ...
@@ -39,7 +41,7 @@ class Sums(Protocol):
 
 
 def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> Array:
-    """Of four-byte items, starting on a cache line, so that no vector straddles two."""
+    """Return zeros of a 4-byte dtype that start on a cache line, so that no vector spans two."""
     spare = np.zeros(shape[0] * shape[1] + LANES, dtype)
     first = -spare.ctypes.data % 64 // 4
     return spare[first : first + shape[0] * shape[1]].reshape(shape)
@@ -50,14 +52,14 @@ class _VectorType(types.Type):
 
 
 _VECTOR, _PAIRS, _SUMS = (_VectorType(name) for name in ("Vector", "Pairs", "Sums"))
-_HELD_AS = {_VECTOR: _FLOATS, _PAIRS: _WIDENED_PAIRS, _SUMS: _INTS}
+_LLVM_TYPES = {_VECTOR: _FLOATS, _PAIRS: _WIDENED_PAIRS, _SUMS: _INTS}
 register_model(_VectorType)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _HELD_AS[kind])
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_TYPES[kind])
 )
 
 
 def _define(result: Any, parameters: list[Any], emit: Callable[..., Any]) -> Any:
-    """An operation whose code `emit(builder, *values)` writes. None stands for any 1-D array."""
+    """Define an intrinsic whose code `emit(builder, *values)` writes. None means any 1-D array."""
 
     def typed(*given: Any) -> Any:
         kinds = [kind or found for kind, found in zip(parameters, given, strict=True)]
@@ -88,8 +90,8 @@ def _spread(builder: Any, value: Any) -> Any:
     return _from_lane(builder, builder.insert_element(empty, value, _INT(0)), 0)
 
 
-def _taken(builder: Any, vector: Any, source: Callable[[int], int]) -> Any:
-    """Each lane takes another, or zero for the source `LANES`."""
+def _shuffle(builder: Any, vector: Any, source: Callable[[int], int]) -> Any:
+    """Fill lane i from lane `source(i)`, or with zero if that is `LANES`."""
     return builder.shuffle_vector(vector, _ZEROS, _INTS(list(map(source, range(LANES)))))
 
 
@@ -135,7 +137,7 @@ def _keep_above(builder: Any, vector: Any, floor: Any) -> Any:
 
 
 def _running_sum(builder: Any, vector: Any) -> Any:
-    """Sklansky's scheme, whose first two steps stay within 128 bits, where shuffles are quick."""
+    """Sklansky's prefix sum. Its first two steps stay within 128 bits, where shuffles are fast."""
     for half in (1, 2, 4, 8):
 
         def end_of_lower_half(lane: int, half: int = half) -> int:
@@ -143,13 +145,13 @@ def _running_sum(builder: Any, vector: Any) -> Any:
                 return lane - half if lane % 4 >= half else LANES
             return lane // half * half - 1 if lane & half else LANES
 
-        vector = builder.fadd(vector, _taken(builder, vector, end_of_lower_half))
+        vector = builder.fadd(vector, _shuffle(builder, vector, end_of_lower_half))
     return vector
 
 
 def _total(builder: Any, vector: Any) -> Any:
     for distance in (8, 4, 2, 1):
-        vector = builder.fadd(vector, _taken(builder, vector, distance.__xor__))
+        vector = builder.fadd(vector, _shuffle(builder, vector, distance.__xor__))
     return vector
 
 
@@ -160,7 +162,7 @@ def _load_pairs(builder: Any, data: Any, first: Any) -> Any:
 
 
 def _add_pair_products(builder: Any, sums: Any, one: Any, other: Any) -> Any:
-    """LLVM knows this pattern as x86's pmaddwd."""
+    """LLVM recognizes this pattern as x86's pmaddwd."""
     products = builder.mul(one, other)
     even, odd = (
         builder.shuffle_vector(products, products, _INTS(list(range(first, 2 * LANES, 2))))
@@ -197,9 +199,9 @@ _overload_arithmetic(operator.mul, "fmul")
 _overload_arithmetic(operator.truediv, "fdiv")
 
 spread = cast(Callable[[Any], Vector], _define(_VECTOR, [types.float32], _spread))
-"""The same number in every lane."""
+"""Return a vector with the same number in every lane."""
 load = cast(Callable[[Array, int], Vector], _define(_VECTOR, [None, types.int64], _load))
-"""From a float32, int32 or int16 array, starting at an index."""
+"""Load a vector from a float32, int32 or int16 array, starting at an index."""
 store = cast(
     Callable[[Array, int, Vector], None], _define(types.none, [None, types.int64, _VECTOR], _store)
 )
@@ -207,17 +209,17 @@ load_first = cast(
     Callable[[Array, int, int], Vector],
     _define(_VECTOR, [None, types.int64, types.int32], _load_first),
 )
-"""So many lanes from a float32 array, and zeros in the others."""
+"""Load the first `count` lanes from a float32 array, and set the others to zero."""
 prefetch = cast(Callable[[Array, int], None], _define(types.none, [None, types.int64], _prefetch))
-"""Asks for an item's cache line. The index may lie outside the array."""
+"""Prefetch an element's cache line. The index may lie outside the array."""
 multiply_add = cast(
     Callable[[Vector, Vector, Vector], Vector], _define(_VECTOR, [_VECTOR] * 3, _multiply_add)
 )
 keep_above = cast(Callable[[Vector, Vector], Vector], _define(_VECTOR, [_VECTOR] * 2, _keep_above))
-"""Lanes that are not above the second vector's become zero."""
+"""Set the lanes that are not above the second vector's to zero."""
 running_sum = cast(Callable[[Vector], Vector], _define(_VECTOR, [_VECTOR], _running_sum))
 total = cast(Callable[[Vector], Vector], _define(_VECTOR, [_VECTOR], _total))
-"""The sum of the lanes, in every lane."""
+"""Return the sum of the lanes, in every lane."""
 lane_of = cast(
     Callable[[Vector, int], float],
     _define(types.float32, [_VECTOR, types.int64], ir.IRBuilder.extract_element),
@@ -229,7 +231,7 @@ choose = cast(
     Callable[[Any, int, int], int],
     _define(types.int64, [types.boolean, types.int64, types.int64], _choose),
 )
-"""The first number if the condition holds, else the second, with no branch to mispredict."""
+"""Return the first number if the condition holds and else the second, without a branch."""
 
 load_pairs = cast(Callable[[Array, int], Pairs], _define(_PAIRS, [None, types.int64], _load_pairs))
 same_sums = cast(Callable[[int], Sums], _define(_SUMS, [types.int32], _spread))
