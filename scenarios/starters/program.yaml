@@ -1,6 +1,6 @@
 # Your own algorithm, written as a Python function. A scenario file never loads code, so pass the
 # function from Python: simmodel.simulate("FILE", program=function), or the same with simmodel.run.
-# See docs/reference/python.md.
+# See "Parallel programs" in docs/reference/python.md.
 version: 1
 cluster: local                    # this machine, a cluster file, or a name from `simmodel list`
 seed: 0                           # all random numbers are derived from this seed

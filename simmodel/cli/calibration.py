@@ -104,9 +104,7 @@ def validate(
         ),
     ] = None,
     vary: options.Vary = None,
-    repeats: Annotated[
-        int, Option(min=1, max=1000, metavar="N", help="How many times to run each case.")
-    ] = 5,
+    repeats: options.Repeats = 5,
     max_error: Annotated[
         str | None,
         Option(metavar="10%", help="Exit with status 1 if any error is larger than this."),

@@ -73,8 +73,7 @@ def _default_option(what: str, metavar: str) -> Any:
 
 def import_cluster(
     files: Annotated[
-        list[Path],
-        Argument(metavar="FILE...", help="Files that describe the cluster.", show_default=False),
+        list[Path], Argument(metavar="FILE...", help="Files that describe the cluster.")
     ],
     out: options.OutFile,
     file_format: Annotated[
@@ -167,10 +166,7 @@ def _in_terms_of_flags(error: InputError) -> InputError:
 
 def shape(
     file: Annotated[
-        Path,
-        Argument(
-            metavar="FILE", help="A data file: a corpus, matrix or tensor.", show_default=False
-        ),
+        Path, Argument(metavar="FILE", help="A data file: a corpus, matrix or tensor.")
     ],
     kind: Annotated[
         str | None,

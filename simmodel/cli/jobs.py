@@ -134,10 +134,7 @@ def run(
 
 def batch(
     scenarios: options.Scenarios,
-    out: Annotated[
-        Path,
-        Option(metavar="DIR", help="The folder for the script and its inputs.", show_default=False),
-    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the script and its inputs.")],
     vary: options.Vary = None,
     nodes: Annotated[
         int | None,
@@ -145,9 +142,7 @@ def batch(
             min=1, max=2**20, metavar="N", help="Run single-machine scenarios on this many nodes."
         ),
     ] = None,
-    repeats: Annotated[
-        int, Option(min=1, max=1000, metavar="N", help="How many times to run each case.")
-    ] = 3,
+    repeats: options.Repeats = 3,
     keep_calibration: Annotated[
         bool,
         Option(

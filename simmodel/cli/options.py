@@ -66,22 +66,11 @@ def _complete_key(incomplete: str) -> list[str]:
 
 
 Scenario = Annotated[
-    str,
-    Argument(
-        metavar="SCENARIO",
-        help=_SCENARIO_HELP,
-        autocompletion=complete_scenario,
-        show_default=False,
-    ),
+    str, Argument(metavar="SCENARIO", help=_SCENARIO_HELP, autocompletion=complete_scenario)
 ]
 Scenarios = Annotated[
     list[str],
-    Argument(
-        metavar="SCENARIO...",
-        help=_SCENARIO_HELP,
-        autocompletion=complete_scenario,
-        show_default=False,
-    ),
+    Argument(metavar="SCENARIO...", help=_SCENARIO_HELP, autocompletion=complete_scenario),
 ]
 Set = Annotated[
     list[str] | None,
@@ -123,6 +112,7 @@ Testbed = Annotated[
     bool,
     Option("--testbed", help="Emulate the scenario's network on this machine, and run over it."),
 ]
+Repeats = Annotated[int, Option(min=1, max=1000, metavar="N", help="How often to run each case.")]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of the usual output.")]
 OutFolder = Annotated[
@@ -133,6 +123,4 @@ OutFolder = Annotated[
         help="Save result.json in this folder, and model.npz if a model is trained.",
     ),
 ]
-OutFile = Annotated[
-    Path, Option("--out", metavar="FILE", help="The cluster file to write.", show_default=False)
-]
+OutFile = Annotated[Path, Option("--out", metavar="FILE", help="The cluster file to write.")]

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 _Study = Annotated[
     str,
     Argument(
-        metavar="SCENARIO",
-        help="A scenario file, a study file, or the name of a bundled scenario.",
-        show_default=False,
+        metavar="SCENARIO", help="A scenario file, a study file, or the name of a bundled scenario."
     ),
 ]
 _Csv = Annotated[bool, Option("--csv", help="Print the rows as CSV in place of the usual output.")]
@@ -148,10 +146,8 @@ def plan(
 
 
 def report(
-    saved: Annotated[list[Path], Argument(metavar="DIR...", help=_SAVED_HELP, show_default=False)],
-    out: Annotated[
-        Path, Option("--out", metavar="FILE", help="The HTML file to write.", show_default=False)
-    ],
+    saved: Annotated[list[Path], Argument(metavar="DIR...", help=_SAVED_HELP)],
+    out: Annotated[Path, Option("--out", metavar="FILE", help="The HTML file to write.")],
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
