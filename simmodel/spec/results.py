@@ -103,7 +103,7 @@ class Timeline:
     workers: list[int]
     """The workers shown. With many, a sample that includes those most on the critical path."""
     rows: list[str]
-    """One string per worker, with one of `LETTERS` per slice. Capitals mark the critical path."""
+    """One string per worker, with a letter per slice. Capitals mark the critical path."""
 
 
 @dataclass(frozen=True)
