@@ -1,7 +1,11 @@
-"""The seam between workloads and strategies, for work that a device does.
+"""Offload work to a device: upload the operands, launch a kernel, and download the results.
 
-A worker's data stays on its device. A *call* updates the rows that one piece needs of `span`
-neighbouring partitions. The totals are frozen before a piece's first call, and counted anew after
+All three are steps of a script. A launch is a `Compute` whose kernel has a footprint, and `upload`
+and `download` return the copies. A worker makes no copy that would have no bytes.
+
+The rest of this module is what a workload supplies to train a shared table on devices. A worker's
+data stays on its device. A *call* updates the rows that one piece of the data needs from `span`
+neighbouring partitions. The totals are frozen before a piece's first call, and counted again after
 its last.
 """
 
@@ -13,25 +17,39 @@ from typing import Protocol
 
 from ..spec.arrays import Array, Floats, Ints
 from .kernels import Kernel
+from .script import Action, Label, Transfer
 from .workload import Stateful
+
+_UPLOADS = Label("copies to the device", "bytes / link")
+_DOWNLOADS = Label("copies from it", "bytes / link")
+
+
+def upload(size_bytes: Ints, copy: Action) -> Transfer:
+    """Return the step that copies operands to each worker's device. `copy` returns the bytes."""
+    return Transfer(_UPLOADS, "upload", size_bytes, copy)
+
+
+def download(size_bytes: Ints, copy: Action) -> Transfer:
+    """Return the step that copies results from each worker's device. `copy` returns the bytes."""
+    return Transfer(_DOWNLOADS, "download", size_bytes, copy)
 
 
 @dataclass(frozen=True)
 class DeviceSizes:
-    """All that a simulation needs to know of a workload on a device.
+    """The sizes of a workload on a device, which is all that a simulation needs.
 
-    As in a `Demand`, arrays have a row for each worker, or one where all are alike.
+    As in a `Demand`, arrays have a row for each worker, or a single row if all are alike.
     """
 
     span: int
     single_item: Kernel
     parallel: Kernel
-    """The two ways to make a call. The amount is the workload's, and the rows are sets."""
+    """The two kernels that can make a call. Their `rows` are its conflict-free sets."""
     sets: tuple[Array, ...]
-    """For each piece, workers × calls."""
+    """For each piece, the number of conflict-free sets, as workers × calls."""
     recount: Kernel
     recount_amount: Array
-    """Workers × pieces."""
+    """A table of workers × pieces."""
     row_bytes: int
     frozen_bytes: int
     recounted_bytes: int
@@ -40,12 +58,13 @@ class DeviceSizes:
 
 
 class DeviceShard(Stateful, Protocol):
-    """One worker's data on its device. The methods that copy give their bytes."""
+    """One worker's data on its device. The methods that copy return the bytes copied."""
 
-    def freeze(self, totals: Array) -> int: ...
+    def freeze(self, totals: Array) -> int:
+        """Upload the totals that the following calls will use."""
 
     def pack(self, rows: Array, slots: Ints) -> None:
-        """Stage these rows, which are those of the next call, as the device holds them."""
+        """Copy the next call's rows to a staging buffer, in the device's format."""
 
     def upload(self) -> int: ...
 
@@ -63,8 +82,10 @@ class DeviceShard(Stateful, Protocol):
 
 @dataclass(frozen=True)
 class Offloading:
+    """How a job's workers use their devices."""
+
     sizes: DeviceSizes
     kernel: Callable[[int], Kernel]
-    """The one of the two that a worker's device runs."""
+    """Returns which of the two kernels a worker's device runs."""
     shard: Callable[[int], DeviceShard] | None
-    """Loads a worker's device, where there is real data."""
+    """Loads a worker's data onto its device. It is None without real data."""

@@ -1,4 +1,4 @@
-"""What models C and D share: computing on a local copy of the rows that a piece needs."""
+"""Compute on a local copy of the rows that a piece of the data needs, as models C and D do."""
 
 from __future__ import annotations
 
@@ -11,23 +11,26 @@ from ..program.operations import Compute, Program
 from ..program.tables import LocalTable, Need
 from ..program.workload import Stateful
 from ..spec.arrays import Array, Floats, Ints
-from .offloading import Offload
+from .offloading import DeviceScripts, DeviceWorker
 from .setting import Setting
 from .totals import Totals
 
 
 @dataclass(frozen=True)
 class Round:
-    """One fetch, computation and push."""
+    """The rows that a worker fetches at one time, its copy of them, and its work on that copy."""
 
     need: Need
     local: LocalTable | None
     compute: Callable[[], Program[None]]
 
 
-def rounds_of(setting: Setting, worker: int, totals: Totals) -> tuple[list[Round], Stateful | None]:
-    """Loads the worker's data, which it gives too."""
-    shard, offload = setting.shard(worker), Offload.of(setting, worker)
+def rounds_of(
+    setting: Setting, worker: int, totals: Totals, scripts: DeviceScripts | None
+) -> tuple[list[Round], Stateful | None]:
+    """Load a worker's data, and return the rounds of its iterations together with its shard."""
+    shard = setting.shard(worker)
+    device = DeviceWorker(scripts, worker, totals) if scripts else None
 
     def round_of(number: int, need: Need) -> Round:
         local = LocalTable(need, worker) if setting.numerics else None
@@ -44,23 +47,23 @@ def rounds_of(setting: Setting, worker: int, totals: Totals) -> tuple[list[Round
             return local.rows, local.slots
 
         def compute() -> Program[None]:
-            if offload is None:
+            if device is None:
                 yield Compute(work.kernel, work.amount.item(at), work.rows.item(at), update)
                 return
             if need.slice == 0:
-                yield from offload.freeze(totals)
-            yield from offload.update(piece, need.slice, rows)
+                yield from device.begin(piece)
+            yield from device.update(piece, need.slice, rows)
             if need.slice == need.layout.slices - 1:
-                yield from offload.thaw(piece, totals)
+                yield from device.end(piece)
 
         return Round(need, local, compute)
 
     rounds = [round_of(number, need) for number, need in enumerate(setting.needs)]
-    return rounds, offload.shard if offload else shard
+    return rounds, device.shard if device else shard
 
 
 def memory_with_copies(setting: Setting) -> Floats:
-    """The rows as fetched and as changed, and one message on its way."""
+    """Return each process's peak bytes, with rows as fetched and as changed, and one message."""
     copies = np.max([need.size_bytes.sum(axis=1) for need in setting.needs], axis=0)
     message = max(need.size_bytes.max() for need in setting.needs) * (setting.workers > 1)
     workers = setting.resident_bytes + 2 * copies + message

@@ -20,6 +20,7 @@ from ..program.workload import Cut
 from ..spec.arrays import Floats, Ints
 from ..spec.scenario import Strategy
 from .copies import Round, memory_with_copies, rounds_of
+from .offloading import DeviceScripts
 from .setting import OPERATION_EFFORT, Holdings, Setting
 from .table_state import TableState
 from .totals import Totals
@@ -33,7 +34,7 @@ class ParameterServer:
     has_servers: ClassVar[bool] = True
 
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+        self.setting, self._device = setting, DeviceScripts.of(setting)
         first = setting.workers if setting.spec.own_servers else 0
         ranks = range(first, first + setting.layout.workers)
         self.servers = Servers(ranks, setting.workers, setting.spec.staleness)
@@ -51,7 +52,7 @@ class ParameterServer:
         setting, totals, ranks = self.setting, Totals(self.setting), self.servers.ranks
         table = setting.table(ranks.index(worker)) if worker in ranks else None
         trains = worker < setting.workers
-        rounds, shard = rounds_of(setting, worker, totals) if trains else ([], None)
+        rounds, shard = rounds_of(setting, worker, totals, self._device) if trains else ([], None)
         store = _SharedRows(self, table, rounds, totals)
         client = Client(self.servers, worker, store)
         if table:

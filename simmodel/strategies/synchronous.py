@@ -11,6 +11,7 @@ from ..program.workload import Cut
 from ..spec.arrays import Floats
 from ..spec.scenario import Strategy
 from .copies import memory_with_copies, rounds_of
+from .offloading import DeviceScripts
 from .setting import OPERATION_EFFORT, Holdings, Setting
 from .table_state import TableState
 from .totals import Totals
@@ -21,7 +22,7 @@ class Synchronous:
     has_servers: ClassVar[bool] = False
 
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+        self.setting, self._device = setting, DeviceScripts.of(setting)
         self._schedules = cache(self._fetch_and_push)
 
     def _fetch_and_push(self, round_number: int, epoch: int | None) -> tuple[Schedule, Schedule]:
@@ -36,7 +37,7 @@ class Synchronous:
     def program(self, worker: int, iterations: int) -> Program[Holdings]:
         setting = self.setting
         table, totals = setting.table(worker), Totals(setting)
-        rounds, shard = rounds_of(setting, worker, totals)
+        rounds, shard = rounds_of(setting, worker, totals, self._device)
         for need in setting.needs:
             table.expect(need)
 
@@ -47,7 +48,7 @@ class Synchronous:
                 yield from turn.compute()
                 yield from table.sync_global_with_local(push, turn.local)
                 if setting.sizes.totals and turn.need.slice == setting.layout.slices - 1:
-                    yield from totals.agree()
+                    yield from totals.allreduce()
 
         return TableState(setting, worker, table, totals, shard).train(iteration, iterations)
 

@@ -1,4 +1,4 @@
-"""The model's totals. Each worker changes its own copy, so they are stale between exchanges."""
+"""The totals over a model's rows, such as LDA's topic counts, of which each worker has a copy."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from .setting import Setting
 
 
 class Totals:
+    """One worker's copy. It lacks the changes that others have made since the last exchange."""
+
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._real = setting.numerics is not None
@@ -23,8 +25,8 @@ class Totals:
     def changes(self) -> Array:
         return np.asarray(self.values - self._base)
 
-    def agree(self) -> Program[None]:
-        """Add up all workers' changes. No worker ends this before all have begun it."""
+    def allreduce(self) -> Program[None]:
+        """Add up all workers' changes. This also acts as a barrier."""
         changes = Buffer(self.changes()) if self._real else None
         yield Play(self._setting.totals_allreduce, changes)
         if changes:

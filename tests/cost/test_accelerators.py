@@ -72,6 +72,14 @@ def test_launches_and_copies_are_paid_for_each_call(square):
     assert seconds(IDEAL | {"link_bandwidth": "1 B/s"}, 2, data=square) == 4 * 160 + 192
 
 
+def test_a_call_that_needs_no_rows_copies_none(tmp_path):
+    """Each worker has one word, so one of its two calls copies a row each way. The totals also go
+    in and out."""
+    data = str(write_uci(tmp_path / "diagonal.txt", np.eye(2, dtype=int)))
+    assert seconds(IDEAL | {"link_latency": "1 s"}, 2, data=data) == 4
+    assert seconds(IDEAL | {"launch": "1 s"}, 2, data=data) == 3
+
+
 @pytest.mark.parametrize("limit", [{"launch": "1 s"}, {"link_bandwidth": "1 B/s"}], ids=str)
 def test_workers_on_one_accelerator_share_it_and_need_no_fast_core(square, limit):
     together = {"node": {"count": 1, "speed": 0.5}, "strategy": {"workers_per_node": 2}}

@@ -1,4 +1,4 @@
-"""The steps of an update as copies and launches on a device."""
+"""The operations of a factorization on a device, as uploads, launches and downloads."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ...program import factors
 from ...program.kernels import BUFFER_ADD, Footprint, Kernel
+from ...program.offload import download, upload
 from ...program.script import Compute, Label, Script, Transfer
 from ...spec.arrays import Array, Floats, Ints
 from .engine import GRAM_LABEL, PRODUCT_LABEL, UPDATE_LABEL, Engine
@@ -17,13 +18,12 @@ from .plan import Plan
 from .stores import PRODUCT
 from .worker import Worker
 
-_UP, _DOWN = Label("copies to the device", "bytes / link"), Label("copies from it", "bytes / link")
 _INNER = Label("⟨A, C⟩ for the metric", "rows · k / P")
 Operand = Callable[[Worker], Array]
 
 
 def device_kernel(name: str, width: int, itemsize: int, working_set_items: int = 0) -> Kernel:
-    """A double counts as two floats, in its bytes and in its arithmetic."""
+    """Return a kernel with its roofline footprint. A double counts as two floats."""
     wide, row = width * itemsize // 4, width * itemsize
     sparse = factors.MATRIX_PRODUCT, factors.TENSOR_PRODUCT, factors.LOOSE_PRODUCT
     if name in (*sparse, factors.COLUMN_PRODUCT):
@@ -42,6 +42,8 @@ def _input(mode: int, worker: Worker) -> Floats:
 
 
 class DeviceEngine(Engine):
+    """Runs the products and updates on a device, and copies only what does not stay there."""
+
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.places = Places(plan)
@@ -49,17 +51,17 @@ class DeviceEngine(Engine):
         self._square = np.full(plan.workers, self._rank**2)
         self._origin = np.zeros(plan.workers, int)
 
-    def _up(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
+    def _upload(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
         def copy(worker: Worker) -> int:
             return worker.device.upload(operand(worker), int(places[worker.number]))
 
-        return Transfer(_UP, "upload", items * self.plan.itemsize, copy)
+        return upload(items * self.plan.itemsize, copy)
 
-    def _down(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
+    def _download(self, items: Ints, operand: Operand, places: Ints) -> Transfer:
         def copy(worker: Worker) -> int:
             return worker.device.download(operand(worker), int(places[worker.number]))
 
-        return Transfer(_DOWN, "download", items * self.plan.itemsize, copy)
+        return download(items * self.plan.itemsize, copy)
 
     def _factor(self, move: Callable[[Ints, Operand, Ints], Transfer], mode: int) -> Transfer:
         items = self.plan.rows[mode] * self._rank
@@ -86,13 +88,11 @@ class DeviceEngine(Engine):
         def hold(worker: Worker) -> int:
             return sum(map(worker.device.hold, worker.share.tiles.values()))
 
-        yield Transfer(
-            _UP, "upload", np.full(self.plan.workers, 8 * places.inputs[0].size), reserve
-        )
+        yield upload(np.full(self.plan.workers, 8 * places.inputs[0].size), reserve)
         if not chunk:
-            yield Transfer(_UP, "upload", places.data_bytes, hold)
+            yield upload(places.data_bytes, hold)
         for mode in self.plan.problem.modes if self._resident else ():
-            yield self._factor(self._up, mode)
+            yield self._factor(self._upload, mode)
 
     def published(self) -> Script:
         last = self.plan.problem.order[-1]
@@ -108,9 +108,9 @@ class DeviceEngine(Engine):
             return
         for mode in self.plan.problem.modes:
             if not self._is_gathered(mode):
-                yield self._factor(self._down, mode)
+                yield self._factor(self._download, mode)
         if self._product_stays(last):
-            yield self._down(rows * self._rank, product, self.places.out)
+            yield self._download(rows * self._rank, product, self.places.out)
         yield Compute(_INNER, BUFFER_ADD, rows * self._rank * self.plan.itemsize, inner)
 
     def gram(self, mode: int, rows: Ints) -> Script:
@@ -126,16 +126,18 @@ class DeviceEngine(Engine):
             return size
 
         if not self._resident:
-            yield self._up(items, lambda worker: worker.blocks[0], place)
+            yield self._upload(items, lambda worker: worker.blocks[0], place)
         kernel = device_kernel(factors.GRAM, self._rank, self.plan.itemsize, int(items.max()))
         yield Compute(GRAM_LABEL, kernel, items, multiply)
-        yield Transfer(_DOWN, "download", self._square * (rows > 0) * self.plan.itemsize, add)
+        yield download(self._square * (rows > 0) * self.plan.itemsize, add)
 
     def inputs_ready(self, mode: int, widths: Ints) -> Script:
         for number, other in enumerate(self.plan.problem.others(mode)):
             if not self.places.stays(mode, other):
                 items = self.plan.input_rows[mode, other] * widths
-                yield self._up(items, partial(_input, other), self.places.inputs[:, mode, number])
+                yield self._upload(
+                    items, partial(_input, other), self.places.inputs[:, mode, number]
+                )
 
     def open_product(self, rows: Ints, widths: Ints, out: Callable[[Worker], Floats]) -> Script:
         def clear(worker: Worker) -> None:
@@ -172,7 +174,7 @@ class DeviceEngine(Engine):
             self.product_name(mode), width, plan.itemsize, self.input_items(mode, width)
         )
         if chunked := bool(plan.blocking.chunk_entries):
-            yield Transfer(_UP, "upload", entries * plan.record_bytes * used, hold)
+            yield upload(entries * plan.record_bytes * used, hold)
         yield Compute(
             PRODUCT_LABEL,
             kernel,
@@ -185,10 +187,10 @@ class DeviceEngine(Engine):
         self, mode: int, rows: Ints, widths: Ints, out: Callable[[Worker], Floats]
     ) -> Script:
         if not self._product_stays(mode):
-            yield self._down(rows * widths, out, self.places.out)
+            yield self._download(rows * widths, out, self.places.out)
 
     def combined_ready(self, mode: int) -> Script:
-        yield self._up(
+        yield self._upload(
             self._square * (self.plan.rows[mode] > 0), lambda w: w.combined, self._origin
         )
 
@@ -208,9 +210,9 @@ class DeviceEngine(Engine):
             worker.inner += worker.arithmetic.inner(*worker.blocks)
 
         if not self._resident:
-            yield self._up(items, lambda worker: worker.blocks[0], places.factors[mode])
+            yield self._upload(items, lambda worker: worker.blocks[0], places.factors[mode])
         if not self._product_stays(mode):
-            yield self._up(items, lambda worker: worker.blocks[1], places.product)
+            yield self._upload(items, lambda worker: worker.blocks[1], places.product)
         yield Compute(
             UPDATE_LABEL,
             device_kernel(name, self._rank, itemsize, 2 * int(items.max())),
@@ -218,6 +220,6 @@ class DeviceEngine(Engine):
             update,
         )
         if not self._resident or self._is_gathered(mode):
-            yield self._down(items, lambda worker: worker.blocks[0], places.factors[mode])
+            yield self._download(items, lambda worker: worker.blocks[0], places.factors[mode])
         if not self._resident and mode == self.plan.problem.order[-1]:
             yield Compute(_INNER, BUFFER_ADD, items * itemsize, inner)

@@ -1,4 +1,4 @@
-"""Where a worker's operands lie on its device, and the blocking that makes them fit there."""
+"""Lay out a factorization's operands in device memory, and choose blocks that make them fit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .plan import Blocking, Plan
 _SCRATCH_ITEMS = 2**22
 _ALIGNMENT = 16
 _RESIDENT_DATA, _CHUNK = 0.4, 1 / 8
-"""The most of the device that is given to the whole data beside blocks, and to a chunk of it."""
+"""The largest shares of device memory for all the data, beside blocks, and for one chunk of it."""
 _LONGEST_TILE = 2**31 - 1
 
 
@@ -25,9 +25,9 @@ def _padded(items: Ints) -> Ints:
 
 
 class Places:
-    """Offsets for each worker, in items. A k × k matrix lies at 0.
+    """The offset of each operand on each worker's device, in items. A k × k matrix is at 0.
 
-    Resident factors stay from step to step. Otherwise slabs and blocks take turns in one room.
+    Resident factors stay on the device. Otherwise slabs and blocks reuse the same memory.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -55,12 +55,12 @@ class Places:
         self.items = np.maximum(end, self.scratch_end)
 
     def stays(self, mode: int, other: int) -> bool:
-        """Whether a product reads a resident factor where it lies."""
+        """Return whether a product reads a resident factor in place, with no upload."""
         return self.resident and self._plan.in_place(mode, other)
 
     @property
     def data_bytes(self) -> Ints:
-        """Of the whole tiles, whose starts have 32 bits here, or else of a chunk."""
+        """The size of one chunk, or else of all tiles, whose row offsets have 32 bits here."""
         plan = self._plan
         if plan.blocking.chunk_entries:
             return np.full(plan.workers, plan.blocking.chunk_entries * plan.record_bytes)
@@ -77,7 +77,10 @@ class Places:
 
 
 def fitted(plan: Plan, limit: float) -> Plan | None:
-    """The factors stay on the device if they can, and then the data. A dense matrix must stay."""
+    """Return the plan with a blocking that fits in `limit` bytes, or None if there is none.
+
+    Keeping the factors on the device comes first, and then the data. A dense matrix must stay.
+    """
 
     def fits(blocking: Blocking) -> bool:
         return bool(Places(replace(plan, blocking=blocking)).peak_bytes.max() <= limit)
@@ -91,13 +94,14 @@ def fitted(plan: Plan, limit: float) -> Plan | None:
 def _candidates(plan: Plan, limit: float) -> Iterator[Blocking]:
     longest = max(int(plan.of(mode).entries[mode].max()) for mode in plan.problem.modes)
     chunk = int(min(max(1, _CHUNK * limit // plan.record_bytes), longest, _LONGEST_TILE))
-    whole: list[int | None] = [None] * (plan.problem.dense or longest <= _LONGEST_TILE)
-    chunked: list[int | None] = [chunk] * (not plan.problem.dense)
-    for entries in (whole + chunked) * (not plan.on_disk):
-        yield Blocking(chunk_entries=entries)
-    small = plan.problem.dense or Places(plan).data_bytes.max() <= _RESIDENT_DATA * limit
-    for entries in (whole * bool(small) + chunked) * (not plan.splits_rank):
-        yield from (Blocking(slabs, 1, entries) for slabs in slab_counts(plan))
+    whole: list[int | None] = [None] if plan.problem.dense or longest <= _LONGEST_TILE else []
+    chunked: list[int | None] = [] if plan.problem.dense else [chunk]
+    if not plan.on_disk:
+        yield from (Blocking(chunk_entries=entries) for entries in whole + chunked)
+    if not plan.splits_rank:
+        small = plan.problem.dense or Places(plan).data_bytes.max() <= _RESIDENT_DATA * limit
+        for entries in whole + chunked if small else chunked:
+            yield from (Blocking(slabs, 1, entries) for slabs in slab_counts(plan))
 
 
 def _tallest(blocking: Blocking, rows: int, fits: Callable[[Blocking], bool]) -> Blocking:

@@ -97,7 +97,7 @@ class Locking:
                     yield Release(position)
                 else:
                     yield from client.request(UNLOCK, server, position)
-            yield from totals.agree()
+            yield from totals.allreduce()
 
         state = TableState(setting, worker, table, totals, shard, client)
         return state.train(iteration, iterations)

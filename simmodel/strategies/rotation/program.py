@@ -1,18 +1,21 @@
-"""Model B: partitions rotate round a ring, so that each has one holder at a time."""
+"""Model B: the partitions rotate around a ring, so that one worker holds each at a time."""
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
 
-from ...program.operations import Program
+from ...program.expansion import decoding, encoding
+from ...program.operations import SCHEDULE_TAG, Payload, Program, Receive, Send, Wait
 from ...program.schedule import Schedule
+from ...program.tables import GlobalTable
 from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.scenario import Strategy
-from ..offloading import OPERATIONS_A_CALL, Offload
+from ..offloading import OPERATIONS_PER_CALL, DeviceScripts, DeviceWorker
 from ..setting import OPERATION_EFFORT, Holdings, Setting
 from ..table_state import TableState
 from ..totals import Totals
@@ -23,7 +26,7 @@ class Rotation:
     has_servers: ClassVar[bool] = False
 
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+        self.setting, self._device = setting, DeviceScripts.of(setting)
         self._schedule = cache(self._rotation)
 
     @staticmethod
@@ -38,7 +41,7 @@ class Rotation:
         setting = self.setting
         self._schedule(setting.wire.epoch(0))
         table, shard, totals = setting.table(worker), setting.shard(worker), Totals(setting)
-        offload = Offload.of(setting, worker)
+        device = DeviceWorker(self._device, worker, totals) if self._device else None
         if setting.numerics:
             positions, edges = setting.sizes.visits(worker, 0).positions, setting.layout.edges
             bounds = np.searchsorted(positions, edges)
@@ -51,16 +54,16 @@ class Rotation:
             if shard:
                 shard.update(0, bounds.item(number), *rows_of(number), totals.values)
 
-        def turn(number: int) -> Program[None]:
+        def iteration(number: int) -> Program[None]:
             schedule = self._schedule(setting.wire.epoch(number))
-            rotating = table.rotate_global(schedule, visit)
-            if offload:
-                rotating = offload.rotate(rotating, rows_of, totals)
-            yield from rotating
+            if device:
+                yield from _rotate_on_device(schedule, table, device, rows_of)
+            else:
+                yield from table.rotate_global(schedule, visit)
             if setting.sizes.totals:
-                yield from totals.agree()
+                yield from totals.allreduce()
 
-        resident = offload.shard if offload and setting.stays_on_device else None
+        resident = device.shard if device and setting.stays_on_device else None
 
         def to_device() -> None:
             if resident:
@@ -73,17 +76,52 @@ class Rotation:
                 resident.unpack(*rows_of(0))
 
         to_device()
-        data = offload.shard if offload else shard
+        data = device.shard if device else shard
         state = TableState(setting, worker, table, totals, data, None, to_device, from_device)
-        return state.train(turn, iterations)
+        return state.train(iteration, iterations)
 
     def memory_bytes(self) -> Floats:
-        """The largest partitions pass through everyone, while another is arriving."""
+        """Every worker holds the largest partitions in turn, while another one is arriving."""
         largest = self.setting.layout.partition_bytes.max(axis=1)
         arriving = largest.max() if self.setting.workers > 1 else 0
         return np.asarray(self.setting.sizes.data_bytes + largest.sum() + arriving, float)
 
     def effort(self) -> float:
         workers, partitions = self.setting.workers, len(self.setting.sizes.partition_rows)
-        each = OPERATIONS_A_CALL * OPERATION_EFFORT if self.setting.offloading else 2
+        each = OPERATIONS_PER_CALL * OPERATION_EFFORT if self.setting.offloading else 2
         return workers * (each * partitions + 2 * OPERATION_EFFORT)
+
+
+def _rotate_on_device(
+    schedule: Schedule,
+    table: GlobalTable,
+    device: DeviceWorker,
+    rows_of: Callable[[int], tuple[Array, Ints]],
+) -> Program[None]:
+    """Follow the steps of a rotation with single messages, as a schedule holds no device calls."""
+    layout, ring = table.layout, table.layout.ring.tolist()
+    place = ring.index(table.worker)
+    yield from device.begin(0)
+    for step in schedule.steps:
+        if hop := step.exchange:
+            handles = [(yield Receive(ring[hop.source.at(place)], SCHEDULE_TAG))]
+            payload = Payload(hop.size_bytes.at(place))
+            if device.shard:
+                leaving = hop.sent(place)
+                payload = Payload.of(layout.encoding.encode(table.partitions.pop(leaving).ravel()))
+            if hop.encoded:
+                yield from encoding(hop.encoded.codec, hop.dense_bytes.at(place), payload)
+            handles.append((yield Send(ring[hop.to.at(place)], SCHEDULE_TAG, payload)))
+            del payload  # only the message keeps the partition in memory
+        if step.computation and step.computation.part:
+            number = step.computation.part(place)
+            yield from device.update(0, number, partial(rows_of, number))
+        if hop:
+            payload, number = (yield Wait(tuple(handles)))[0].payload, hop.received(place)
+            if hop.encoded:
+                dense_bytes = hop.dense_bytes.at(hop.source.at(place))
+                yield from decoding(hop.encoded.codec, dense_bytes, payload)
+            if payload.array is not None:
+                rows = layout.encoding.decode(payload.array, layout.partition_rows[number])
+                table.partitions[number] = rows.reshape(-1, layout.width)
+    yield from device.end(0)
