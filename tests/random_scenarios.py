@@ -31,11 +31,21 @@ def scenario(seed, job=None, workers=None):
     draw = _Draws(seed)
     job = job or JOBS[seed % len(JOBS)]
     counts = {"A": [2, 3, 4, 6], "D": [2, 3, 5, 8, 12], "servers": [2, 3, 5, 8, 12]}
+    counts["some clients"] = counts["servers"]
     workers = workers or draw.one(*counts.get(job, [2, 3, 4, 6, 8, 12, 16, 24, 32, 48]))
     if job in ("nmf", "ntf"):
         workload, strategy = _factorization(draw, job, workers)
     elif job in ("collectives", "servers"):
         workload, strategy = _steps(draw, job, workers)
+    elif job == "streams":
+        workload, strategy = _streams(draw, workers), {}
+    elif job == "pipelines":
+        workload, strategy = _pipelines(draw, workers), {}
+    elif job == "some clients":
+        workload, strategy = _steps(draw, "servers", workers)
+        for step in workload["steps"]:
+            step.pop("group", None)
+            step |= draw.sometimes(0.6, only=_some_workers(draw))
     elif job == "traffic":
         workload, strategy = _traffic(draw, workers), {}
     else:
@@ -216,6 +226,45 @@ def _steps(draw, job, workers):
     compute = {"compute": draw.one("10 us", "2 ms", "50 ms")}
     listed.insert(draw.randint(0, len(listed)), compute)
     return {"kind": "steps", "iterations": draw.one(1, 3, 20), "steps": listed}, strategy
+
+
+def _some_workers(draw):
+    return draw.one(1, "worker % 2 == 0", "workers // 2 .. workers - 1", [0, "workers - 1"])
+
+
+def _streams(draw, workers):
+    """Collectives, messages and reads on up to three streams, some for a part of the workers."""
+
+    def move():
+        size, name = draw.one("1 kB", "100 kB", "5 MB", "80 MB"), draw.one(*ALGORITHMS)
+        collective = {name: True if name == "barrier" else size}
+        collective["algorithm"] = draw.one("auto", *ALGORITHMS[name])
+        onward = {"send": size, "destination": "worker + 1"}
+        step = draw.one(collective, collective, {"shift": size}, onward, {"read": size})
+        return step | draw.sometimes(0.3, only=_some_workers(draw))
+
+    compute = {"compute": draw.one("10 us", "2 ms", "50 ms")}
+    compute |= draw.sometimes(0.3, only=_some_workers(draw))
+    listed = [move() | {"stream": "a"}, move() | {"stream": draw.one("a", "b", "b")}]
+    listed += [compute, *draw.one([], [move()], [{"wait": "a"}, compute])]
+    return {"kind": "steps", "iterations": draw.one(1, 3, 20), "steps": listed}
+
+
+def _pipelines(draw, workers):
+    """Stage by stage or as a wavefront, with even or uneven stages, and perhaps a way back."""
+    batches, seconds = draw.one(1, 4, 9), draw.one("100 us", "20 ms", "5 ms * (1 + worker % 3)")
+    size = draw.one("1 kB", "100 kB", "5 MB")
+
+    def through(stage, onward):
+        body = [{"compute": seconds}, {"send": size, "destination": f"worker + {onward}"}]
+        if draw.random() < 0.5:
+            wavefront = f"0 <= round - ({stage}) < {batches}"
+            return {"repeat": f"{batches} + workers - 1", "only": wavefront, "steps": body}
+        stages = {"repeat": "workers", "only": f"round == {stage}", "steps": body}
+        return {"repeat": batches, "steps": [stages]}
+
+    listed = [through("worker", 1), *draw.one([], [through("workers - 1 - worker", -1)])]
+    return {"kind": "steps", "iterations": draw.one(1, 3, 20), "steps": listed}
 
 
 def _traffic(draw, nodes):

@@ -95,6 +95,10 @@ def steps_jobs(draw):
     size = draw(pick(["100 B", "3 kB", "1 MB"]))
     moves = [{name: size} for name in ("shift", "allreduce", "broadcast", "alltoall", "write")]
     moves += [{"allreduce": size, "overlap": True}, {"pull": size}, {"reduce": size, "every": 2}]
+    moves += [{"allgather": size, "stream": name} for name in "ab"] + [{"wait": "network"}]
+    moves += [{"alltoall": size, "only": "worker % 2 == 0"}, {"push": size, "only": 0}]
     compute = {"compute": {"total": "20 ms"}, "jitter": draw(pick(["0%", "50%"]))}
+    stage = [compute, {"send": size, "destination": "worker + 1"}]
+    moves.append({"repeat": "workers + 1", "only": "round - 1 .. round", "steps": stage})
     listed = draw(st.permutations([compute, *draw(st.lists(pick(moves), max_size=3))]))
     return draw(_placed({"kind": "steps", "steps": listed}, {}))

@@ -175,9 +175,14 @@ def longest_path(
         for stage in stages:
             stage(clocks)
         ends.append(np.maximum(clocks.free, clocks.served))
-    passes = len(ends) - 1
-    pace = (ends[-1] - ends[passes // 2]) / (passes - passes // 2)
-    return np.asarray(ends[-1] + (iterations - passes) * pace)
+    return extrapolated(ends, iterations)
+
+
+def extrapolated(totals: Sequence[Floats], iterations: int) -> Floats:
+    """Continue running totals after 0, 1, 2, … iterations, at the pace of their second half."""
+    passes = len(totals) - 1
+    pace = (totals[-1] - totals[passes // 2]) / (passes - passes // 2)
+    return np.asarray(totals[-1] + (iterations - passes) * pace)
 
 
 def _in_stride(ends: list[Floats]) -> bool:

@@ -34,7 +34,7 @@ from .closed_form import FOLLOWED_WORKERS, ClosedForm
 from .collectives import add_collective
 from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import Clocks, Stage, carrying, in_step, longest_path, passing
+from .paths import Clocks, Stage, carrying, extrapolated, in_step, longest_path, passing
 from .queueing import ChanceMessages, Requests, lock_delays, queueing, turns
 from .rounds import SHARING, Routes, add_round, sampled_rounds
 from .sharing import Usage
@@ -115,17 +115,18 @@ class _Path:
     def __init__(self, machine: Machine, steps: Sequence[tuple[Step, Sequence[Stage]]]) -> None:
         self._machine, self._steps = machine, steps
         names = phase_names(step for step, _ in steps if not isinstance(step, _Synchronize))
-        self._phases, self._phase, self._passes = {n: i for i, n in enumerate(names)}, 0, 0
+        self._phases, self._phase = {name: row for row, name in enumerate(names)}, 0
         self._streams: dict[str, Floats] = {}
         self._since, self.lock_wait_seconds = np.zeros((2, machine.workers))
         self.phase_seconds = np.zeros((len(names), machine.workers))
+        self._phase_totals = [self.phase_seconds.copy()]
 
     def ends(self, iterations: int) -> Floats:
         """Return when each process ends. Phases and lock waits are left as means per iteration."""
         stages = max(len(self._steps) + 1, sum(len(each) for _, each in self._steps))
         ends = longest_path(self._machine, [self._iteration], iterations, stages)
-        self.phase_seconds /= self._passes
-        self.lock_wait_seconds = self.lock_wait_seconds / self._passes
+        self.phase_seconds = extrapolated(self._phase_totals, iterations) / iterations
+        self.lock_wait_seconds = self.lock_wait_seconds / (len(self._phase_totals) - 1)
         return ends
 
     def _iteration(self, clocks: Clocks) -> None:
@@ -144,7 +145,7 @@ class _Path:
         while self._streams:
             np.maximum(clocks.free, self._streams.popitem()[1], out=clocks.free)
         self._charge_phase(clocks)
-        self._passes += 1
+        self._phase_totals.append(self.phase_seconds.copy())
         self.lock_wait_seconds = clocks.locked_out
 
     def _charge_phase(self, clocks: Clocks) -> None:

@@ -1,4 +1,4 @@
-"""A job that is described in steps, on another number of workers than it was planned for."""
+"""Rewrites a `steps` workload for strong and weak scaling to other numbers of workers."""
 
 from __future__ import annotations
 
@@ -19,21 +19,23 @@ def _fields(spec: StepsSpec) -> Fields:
     return spec.model_dump(mode="json", exclude_defaults=True)
 
 
-def _all_steps(steps: list[Fields]) -> Iterator[Fields]:
+def _all_steps(steps: list[Fields], skip: str = "") -> Iterator[Fields]:
+    """Yield the steps and those inside them, except for any that has the key `skip`."""
     for step in steps:
-        yield step
-        yield from _all_steps(step.get("steps", []))
+        if skip not in step:
+            yield step
+            yield from _all_steps(step.get("steps", []), skip)
 
 
 def _compute_of(step: Fields) -> Fields:
-    """In its long form, which then stands in the step."""
+    """Return a step's `compute` keys, after expanding a bare time in place."""
     if not isinstance(step.get("compute", {}), dict):
         step["compute"] = {"each": step["compute"]}
     return step.get("compute", {})  # type: ignore[no-any-return]
 
 
 def _dependents(spec: StepsSpec) -> set[str]:
-    """The names whose values depend on the number of workers."""
+    """Return the names whose values depend on the number of workers."""
     names = {"workers"}
     for name, value in (spec.let or {}).items():
         if parse_formula(str(value)).names & names:
@@ -42,8 +44,11 @@ def _dependents(spec: StepsSpec) -> set[str]:
 
 
 def shared_out(spec: StepsSpec, planned: int, workers: int) -> StepsSpec:
-    """For strong scaling. A job whose computation depends on the number of workers says itself how
-    it divides. In any other, the workers share out what the planned number compute and read."""
+    """Return the job for strong scaling, in which the total work stays the same.
+
+    If the computation depends on the number of workers, the job already says how it divides.
+    Otherwise the workers divide what the `planned` number compute and read, except under `only`.
+    """
     fields, dependents = _fields(spec), _dependents(spec)
     steps = [step for part in _PARTS for step in _all_steps(fields.get(part, []))]
     computes = [_compute_of(step) for step in steps]
@@ -53,17 +58,19 @@ def shared_out(spec: StepsSpec, planned: int, workers: int) -> StepsSpec:
         parse_formula(str(text)).names & dependents for text in formulas
     ):
         return spec
-    for compute in computes:
-        _scale(compute, lambda text: f"({text}) * {planned} / {workers}")
-    for step in steps:
+    for step in (each for part in _PARTS for each in _all_steps(fields.get(part, []), "only")):
+        _scale(_compute_of(step), lambda text: f"({text}) * {planned} / {workers}")
         if "read" in step and not parse_formula(str(step["read"])).names & dependents:
             step["read"] = f"({step['read']}) * {planned} / {workers}"
     return StepsSpec.model_validate(fields)
 
 
 def grown(spec: StepsSpec, planned: int) -> StepsSpec:
-    """For weak scaling: on any number of workers, each computes, sends and reads in an iteration
-    what one of the planned number does. Only who talks to whom, and in how many rounds, changes."""
+    """Return the job for weak scaling, in which the work per worker stays the same.
+
+    Each worker computes, sends and reads as much per iteration as one of the `planned` number.
+    Only its peers and the number of rounds change.
+    """
     fields, let = _fields(spec), spec.let or {}
     names = {"workers": f"({planned})", "worker": f"(worker % {planned})"}
     names |= {name: f"{name}_as_planned" for name in let}
@@ -76,10 +83,15 @@ def grown(spec: StepsSpec, planned: int) -> StepsSpec:
 
 
 def _keep_amounts(steps: list[Fields], names: Mapping[str, str], outer: str) -> None:
-    """`outer` is a factor that makes up for the repeats around these steps."""
+    """Fix each amount at its planned value. `outer` makes up for changes in the enclosing repeats.
+
+    Under `only` a worker takes just some of the repeats, as in a pipeline, so nothing is made up.
+    """
     for step in steps:
         factor, compute = outer, _compute_of(step)
-        if isinstance(repeat := step.get("repeat"), str):
+        if "only" in step:
+            factor = ""
+        elif isinstance(repeat := step.get("repeat"), str):
             factor += f" * ({with_names(repeat, names)}) / max(1, {repeat})"
 
         def kept(text: object, factor: str = factor) -> str:

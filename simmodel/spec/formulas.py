@@ -24,7 +24,8 @@ PLAIN, SIZE, TIME, RATE = (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, -1.0)
 _MAX_LENGTH = 400
 _DIMENSION_NAMES = {PLAIN: "a plain number", SIZE: "a size", TIME: "a time", RATE: "a rate"}
 _LITERAL = re.compile(
-    r"(?<![\w.])((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)(?:\s*([^\W\d_]+(?:/s(?:ec)?\b)?))?"
+    r"(?<![\w.])((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)"
+    r"(?:\s*(?!and\b|or\b)([^\W\d_]+(?:/s(?:ec)?\b)?))?"
 )
 _UNARY_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log2": np.log2,
@@ -35,6 +36,14 @@ _UNARY_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 _VARIADIC_FUNCTIONS = {"min": np.minimum, "max": np.maximum}
 FUNCTIONS = (*_UNARY_FUNCTIONS, *_VARIADIC_FUNCTIONS)
 _SAME_DIMENSION_OPERATORS = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mod: np.mod}
+_COMPARISONS = {
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
 
 
 @dataclass(frozen=True)
@@ -43,12 +52,18 @@ class Quantity:
 
     value: Any
     dimension: Dimension = PLAIN
+    is_condition: bool = False
+    """Whether it is the result of a comparison, which is 1 where that holds and 0 elsewhere."""
 
     @property
     def words(self) -> str:
         return _DIMENSION_NAMES.get(
             self.dimension, "bytes^{:g} × seconds^{:g}".format(*self.dimension)
         )
+
+
+def _condition(holds: Any) -> Quantity:
+    return Quantity(holds * 1.0, is_condition=True)
 
 
 def _literal(number: str, unit: str | None) -> Quantity:
@@ -100,11 +115,31 @@ class Formula:
                 return self._apply_operator(
                     self._evaluate(left, names), operator, self._evaluate(right, names)
                 )
+            case ast.Compare(first, operators, rest) if set(map(type, operators)) <= {
+                *_COMPARISONS
+            }:
+                parts = [self._evaluate(each, names) for each in (first, *rest)]
+                self._common_dimension(parts)
+                holds = (
+                    _COMPARISONS[type(operator)](left.value, right.value)
+                    for operator, left, right in zip(operators, parts, parts[1:], strict=False)
+                )
+                return _condition(functools.reduce(np.logical_and, holds))
+            case ast.BoolOp(operator, operands):
+                join = np.logical_and if isinstance(operator, ast.And) else np.logical_or
+                return _condition(functools.reduce(join, [self._holds(x, names) for x in operands]))
+            case ast.UnaryOp(ast.Not(), operand):
+                return _condition(np.logical_not(self._holds(operand, names)))
             case ast.Call(ast.Name(name), arguments, []):
                 return self._call(name.lower(), [self._evaluate(each, names) for each in arguments])
         raise ValueError(
-            f"'{self.text}' may hold only numbers, names, + - * / // % ^ and functions"
+            f"'{self.text}' may hold only numbers, names, + - * / // % ^, comparisons and functions"
         )
+
+    def _holds(self, node: ast.expr, names: Mapping[str, Quantity]) -> Any:
+        if not (found := self._evaluate(node, names)).is_condition:
+            raise ValueError(f"in '{self.text}', `and`, `or` and `not` need comparisons")
+        return found.value
 
     def _apply_operator(self, left: Quantity, operator: ast.operator, right: Quantity) -> Quantity:
         (size, time), (other_size, other_time) = left.dimension, right.dimension

@@ -38,6 +38,11 @@ def test_the_estimate_is_near_the_simulation(job):
     assert_within_bounds(map(scenario, SEEDS[JOBS.index(job) :: len(JOBS)]))
 
 
+@pytest.mark.parametrize("job", ["pipelines", "streams", "some clients"])
+def test_it_stays_near_with_streams_and_with_steps_for_some_workers(job):
+    assert_within_bounds(scenario(seed, job) for seed in range(3 * len(NETWORKS)))
+
+
 @pytest.mark.parametrize("job", ["B", "C", "nmf", "collectives"])
 def test_it_stays_near_where_a_sample_of_the_rounds_stands_for_all(job):
     scenarios = [scenario(seed, job, workers=96) for seed in range(len(NETWORKS))]

@@ -118,6 +118,24 @@ def test_on_random_schedules_and_clusters(seed):
     assert_twins_agree(steps(on, *listed, iterations=2, seed=seed, strategy=strategy))
 
 
+@given(seeds)
+@settings(max_examples=80)
+def test_on_streams_and_steps_for_some_workers(seed):
+    draws = np.random.default_rng(seed)
+    on = random_cluster(draws, int(draws.integers(2, 7)))
+    stage = [{"compute": "7 ms"}, {"send": "30 kB", "destination": "worker + 1"}]
+    pipeline = {"repeat": "workers + 1", "only": "round - 1 .. round", "steps": stage}
+    listed = [random_step(draws) for _ in range(4)]
+    for step in listed:
+        if "compute" not in step and draws.random() < 0.7:
+            step["stream"] = str(draws.choice(["a", "b", "network"]))
+        if draws.random() < 0.3:
+            step["only"] = str(draws.choice(["worker % 2 == 0", "1 .. workers", "0..1"]))
+    listed.insert(draws.integers(5), [pipeline, "wait", {"wait": "network"}][draws.integers(3)])
+    strategy = {"workers_per_node": draws.integers(1, 3)}
+    assert_twins_agree(steps(on, *listed, iterations=2, seed=seed, strategy=strategy))
+
+
 @given(seeds, st.sampled_from("BCD"))
 @settings(max_examples=30)
 def test_on_the_models(seed, model):

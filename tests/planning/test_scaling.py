@@ -149,6 +149,7 @@ def test_weak_scaling_keeps_all_that_a_worker_does_in_steps(described, each):
     [
         ([{"compute": "16 s / workers"}, {"compute": "1 s"}], [17, 9, 5, 3]),
         ([{"steps": [{"compute": "1 s"}]}, {"compute": "3 s"}], [16, 8, 4, 2]),
+        ([{"compute": "4 s"}, {"compute": "1 s", "only": 0}], [17, 9, 5, 3]),
     ],
 )
 def test_strong_scaling_shares_out_steps_unless_they_say_how_they_divide(listed, times):

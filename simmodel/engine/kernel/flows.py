@@ -287,7 +287,7 @@ class CompiledFlows:
             state.ready, state.ready_first = _queue_for(len(state.workers)), 0
             state.ready[: len(ready)] = ready
             state.ended = _longer(state.ended, len(state.ended) + count)
-            if len(state.spans):
+            if state.noted_until:
                 state.spans = _longer(state.spans, len(state.spans) + count)
         return stream * count + worker
 

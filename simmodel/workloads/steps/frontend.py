@@ -208,6 +208,8 @@ class Steps:
                 if _is_constant(ends[0], scope) and _is_constant(ends[1], scope) and first > last:
                     raise scope.error(f"the range '{item}' is empty; put the lower number first")
                 chosen |= (first <= scope.workers) & (scope.workers <= last)
+            elif (found := scope.quantity(ends[0], PLAIN)).is_condition:
+                chosen |= found.value != 0
             else:
                 chosen |= np.isin(scope.workers, self._worker_numbers(ends[0], scope))
         return chosen

@@ -22,6 +22,9 @@ NAMES = {"workers": Quantity(8.0), "model": Quantity(4e6, SIZE)}
         ("ceil(model / 3 MB) * log2(workers)", 6, PLAIN),
         ("max(1 KiB, model / 1e4, 8 bit)", 1024, SIZE),
         ("-2^2 + 17 // 3 + 17 % workers + sqrt(floor(9.5))", 5, PLAIN),
+        ("1 s * (workers == 8) + 2 s * (model < 4 MB)", 1, TIME),
+        ("(2 < workers <= 8) + (2 < workers < 8) + (workers != 8)", 1, PLAIN),
+        ("workers > 8 or workers >= 8 and not model > 5 MB", 1, PLAIN),
     ],
 )
 def test_formulas_carry_their_units(text, value, dimension):
@@ -61,6 +64,9 @@ def test_a_formula_of_the_worker_has_a_value_for_each():
         ({"compute": {"kernel": "lda.gibs", "units": 1}}, "did you mean 'lda.gibbs'"),
         ({"send": "1 B"}, "needs a destination"),
         ({"send": "1 B", "destination": 4}, "destination: the workers are 0 to 3"),
+        ({"shift": "1 B * (workers < 1 s)"}, "mixes a plain number with a time"),
+        ({"shift": "1 B * (workers and 1)"}, "`and`, `or` and `not` need comparisons"),
+        ({"shift": "1 B * (workers is 1)"}, "may hold only numbers, names"),
         ({"lock": 1, "steps": ["barrier"]}, "could deadlock: barrier waits for other workers"),
         ({"lock": 1, "steps": [{"lock": 1, "compute": "1 s"}]}, "under a lock take no 'lock'"),
         ({"steps": [{"shift": "1 s * workers"}]}, r"workload.steps.0.steps.0.shift: "),
