@@ -24,13 +24,13 @@ _LEAST_PASSES, _MOST_PASSES, _STAGES_IN_ALL = 2, 40, 400
 class Clocks:
     """When each worker is free, and what earlier rounds have left behind."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, streams: int = 1) -> None:
         self.free, self.served, self.computed, self.locked_out = np.zeros((4, machine.workers))
         """`served` is when each process is done with what was pushed to it. The last two are the
         seconds that it has spent in long kernels, and in waiting for locks."""
         self.memory: dict[object, Floats] = {}
         """What stages keep from one round to the next."""
-        self.traffic, self._processors = Traffic(machine), Traffic(machine)
+        self.traffic, self._processors = Traffic(machine, streams), Traffic(machine, streams)
         self._overlaps, self._random = False, np.random.default_rng(0)
 
     def beside(self) -> Clocks:
@@ -38,6 +38,17 @@ class Clocks:
         other = copy.copy(self)
         other.free, other._overlaps = self.free.copy(), True
         return other
+
+    def take(self, stage: Stage, stream: int) -> None:
+        """Take a stage whose flows the workers wait for on this stream."""
+        self.traffic.stream = self._processors.stream = stream
+        if stream:
+            self.free += self.slips(stream)
+        stage(self)
+
+    def slips(self, stream: int) -> Floats:
+        """Return by how much later flows have delayed each worker's earlier ones on a stream."""
+        return self.traffic.slips(stream) + self._processors.slips(stream)
 
     def after_work(self, usage: Usage, waiters: Ints, starts: Floats, seconds: Floats) -> Floats:
         return self._processors.ends(usage, waiters, starts, seconds, seconds)
@@ -47,7 +58,7 @@ class Clocks:
         for shared in (self.traffic, self._processors):
             if shared.is_empty:
                 continue
-            self.free += shared.slips()
+            self.free += shared.slips(shared.stream)
             if not self._overlaps:
                 shared.horizon = self.free.min(where=self.free > 0, initial=np.inf)
 
@@ -161,7 +172,7 @@ def pipelining(members: Ints, hops: Floats, following: Floats) -> Stage:
 
 
 def longest_path(
-    machine: Machine, stages: Sequence[Stage], iterations: int, rounds: int = 0
+    machine: Machine, stages: Sequence[Stage], iterations: int, rounds: int = 0, streams: int = 1
 ) -> Floats:
     """When each process ends. Some iterations are followed, and the rest keep their later pace.
 
@@ -169,7 +180,7 @@ def longest_path(
     """
     affordable = _STAGES_IN_ALL // max(len(stages), rounds, 1)
     passes = min(iterations, max(_LEAST_PASSES, min(affordable, _MOST_PASSES)))
-    clocks = Clocks(machine)
+    clocks = Clocks(machine, streams)
     ends: list[Floats] = [np.zeros(machine.workers)]
     while len(ends) <= passes and not _in_stride(ends):
         for stage in stages:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from ..program.collectives.selection import phases
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY
 from ..program.schedule import NOBODY, Groups
 from ..program.script import (
+    DISK,
+    NETWORK,
     OTHER_PHASE,
     Callback,
     Collective,
@@ -39,6 +41,7 @@ from .queueing import ChanceMessages, Requests, lock_delays, queueing, turns
 from .rounds import SHARING, Routes, add_round, sampled_rounds
 from .sharing import Usage
 
+_Workers = Ints | slice
 _MAX_STAGES = 2000
 """In a longer path, a step of several stages is followed as one."""
 
@@ -109,6 +112,25 @@ def _same_ends(counted: tuple[Step, float]) -> object:
     return (step.label, id(step.to)) if isinstance(step, SendRecv) else object()
 
 
+class _Stream:
+    """The clocks of one stream, and the stages of overlapping steps that it has yet to take."""
+
+    def __init__(self, clocks: Clocks, number: int) -> None:
+        self.clocks, self.number = clocks.beside(), number
+        self.clocks.free[:] = 0
+        self.queue: deque[tuple[_Workers, Floats, Stage]] = deque()
+        """For each stage: its workers, and when their main programs came to its step."""
+
+    def next_start(self) -> float:
+        workers, issued, _ = self.queue[0]
+        return float(np.maximum(self.clocks.free, issued)[workers].mean())
+
+    def take_next(self) -> None:
+        (workers, issued, stage), free = self.queue.popleft(), self.clocks.free
+        free[workers] = np.maximum(free, issued)[workers]
+        self.clocks.take(stage, self.number)
+
+
 class _Path:
     """Follows the clocks of the workers, and those of their streams, through the steps."""
 
@@ -116,37 +138,72 @@ class _Path:
         self._machine, self._steps = machine, steps
         names = phase_names(step for step, _ in steps if not isinstance(step, _Synchronize))
         self._phases, self._phase = {name: row for row, name in enumerate(names)}, 0
-        self._streams: dict[str, Floats] = {}
         self._since, self.lock_wait_seconds = np.zeros((2, machine.workers))
         self.phase_seconds = np.zeros((len(names), machine.workers))
         self._phase_totals = [self.phase_seconds.copy()]
+        self._streams: dict[str, _Stream] = {}
+        self._stream_names = list(dict.fromkeys(step.stream for step, _ in steps if step.overlap))
+        self._contend = not {*self._stream_names} <= {NETWORK, DISK}
+        """Named streams can share links, so their stages must be taken in order of time."""
 
     def ends(self, iterations: int) -> Floats:
         """Return when each process ends. Phases and lock waits are left as means per iteration."""
         stages = max(len(self._steps) + 1, sum(len(each) for _, each in self._steps))
-        ends = longest_path(self._machine, [self._iteration], iterations, stages)
+        streams = 1 + len(self._stream_names)
+        ends = longest_path(self._machine, [self._iteration], iterations, stages, streams)
         self.phase_seconds = extrapolated(self._phase_totals, iterations) / iterations
         self.lock_wait_seconds = self.lock_wait_seconds / (len(self._phase_totals) - 1)
         return ends
 
     def _iteration(self, clocks: Clocks) -> None:
+        self._streams = {
+            name: _Stream(clocks, number if self._contend else 0)
+            for number, name in enumerate(self._stream_names, start=1)
+        }
         for step, stages in self._steps:
-            own = clocks.beside() if step.overlap else clocks
             workers = slice(None) if step.workers is None else step.workers
-            for stream in filter(step.waits_for, self._streams):
-                own.free[workers] = np.maximum(own.free, self._streams[stream])[workers]
-            for stage in stages:
-                stage(own)
             if step.overlap:
-                ends = self._streams.setdefault(step.stream, np.zeros(len(own.free)))
-                ends[workers] = own.free[workers]
+                queue, issued = self._streams[step.stream].queue, clocks.free.copy()
+                queue.extend((workers, issued, stage) for stage in stages)
+                while queue and not self._contend:
+                    self._streams[step.stream].take_next()
+            else:
+                self._join(clocks, workers, filter(step.waits_for, self._streams))
+                for stage in stages:
+                    while self._contend and self._advance(float(clocks.free[workers].mean())):
+                        pass
+                    clocks.take(stage, 0)
             self._phase = self._phases.get(step.phase or OTHER_PHASE, self._phase)
             self._charge_phase(clocks)
-        while self._streams:
-            np.maximum(clocks.free, self._streams.popitem()[1], out=clocks.free)
+        self._join(clocks, slice(None), self._streams)
         self._charge_phase(clocks)
         self._phase_totals.append(self.phase_seconds.copy())
         self.lock_wait_seconds = clocks.locked_out
+
+    def _advance(self, until: float) -> bool:
+        """Take the earliest stage of any stream, if it starts by then. Return whether one did."""
+        for stream in self._streams.values():
+            stream.clocks.free += stream.clocks.slips(stream.number)
+        first = min(
+            (stream for stream in self._streams.values() if stream.queue),
+            key=_Stream.next_start,
+            default=None,
+        )
+        if first is None or first.next_start() > until:
+            return False
+        first.take_next()
+        return True
+
+    def _join(self, clocks: Clocks, workers: _Workers, names: Iterable[str]) -> None:
+        """Make workers wait for streams, including the delays that the other streams cause."""
+        for stream in map(self._streams.__getitem__, names):
+            while stream.queue:
+                self._advance(np.inf)
+            while self._contend and self._advance(float(stream.clocks.free[workers].mean())):
+                pass
+            if self._contend:
+                clocks.free += clocks.slips(0)
+            clocks.free[workers] = np.maximum(clocks.free, stream.clocks.free)[workers]
 
     def _charge_phase(self, clocks: Clocks) -> None:
         if self._phases:

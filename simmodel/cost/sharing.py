@@ -128,10 +128,12 @@ def _share(order: Ints, steps: Floats, limits: Floats, marks: Floats, waiting: I
 class Traffic:
     """The flows of the last rounds. Those that have not ended slow the next, and are slowed too."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, streams: int = 1) -> None:
         self._links = Links(machine)
-        self._slips = np.zeros(machine.workers + 1)
-        """The last is that of NOBODY."""
+        self._slips = np.zeros((streams, machine.workers + 1))
+        """By stream and worker. The last column is that of NOBODY."""
+        self.stream = 0
+        """The stream on which workers wait for the next flows."""
         self.horizon = 0.0
         """No flow will start before this."""
         self._recent = np.zeros((6, 0))
@@ -159,7 +161,7 @@ class Traffic:
         ends = starts + alone
         if not (len(usage.flows) and (moving := amounts[usage.flows] > 0).any()):
             return ends
-        flows = usage.flows[moving]
+        flows, waiters = usage.flows[moving], waiters + self.stream * self._slips.shape[1]
         new = np.array(
             [usage.links[moving], *np.array([starts, amounts, ends, ends, waiters])[:, flows]]
         )
@@ -171,18 +173,19 @@ class Traffic:
         np.maximum.at(ends, flows, new[_END])
         new[_FLOW_END] = ends[flows]
         if old.size:
-            slipped, owners = np.zeros(len(self._slips)), old[_WAITER].astype(np.int64)
+            slipped, owners = np.zeros(self._slips.size), old[_WAITER].astype(np.int64)
             np.maximum.at(slipped, owners, old[_END] - old[_FLOW_END])
             old[_FLOW_END] += slipped[owners]
             slipped[waiters] -= np.minimum(slipped[waiters], (ends - starts - alone) * in_turn)
-            self._slips += slipped
+            self._slips += slipped.reshape(self._slips.shape)
         self._recent = steps[:, : len(flows) + _REMEMBERED_STEPS]
         return ends
 
-    def slips(self) -> Floats:
-        """How much later the flows that each worker waited for end, since the last call."""
-        slips, self._slips = self._slips, np.zeros(len(self._slips))
-        return slips[:-1]
+    def slips(self, stream: int) -> Floats:
+        """Return how much later each worker's flows on a stream end than was last returned."""
+        slips = self._slips[stream, :-1].copy()
+        self._slips[stream] = 0
+        return slips
 
     def _remaining(self, now: float) -> Floats:
         """What has not ended by now, as if it began now."""

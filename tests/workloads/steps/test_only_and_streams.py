@@ -164,6 +164,17 @@ def test_streams_share_the_links_that_both_use(predict):
 
 
 @PREDICTIONS
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_small_collective_ends_first_while_it_shares_links_with_a_large_one(predict, order):
+    """Alone they take 0.75 s and 3 s. Each gets half of every link until the small one ends."""
+    small = {"allreduce": "5 MB", "algorithm": "ring", "stream": "small"}
+    both = [small, small | {"allreduce": "20 MB", "stream": "large"}][::order]
+    result = predict(steps(cluster(4), *both, {"wait": "small"}, {"compute": "5 s"}))
+    assert result.seconds == pytest.approx(2 * 0.75 + 5)
+    assert predict(steps(cluster(4), *both)).seconds == pytest.approx(0.75 + 3)
+
+
+@PREDICTIONS
 @pytest.mark.parametrize(
     ("wait", "seconds"),
     [({"wait": "short"}, 1 + 5), ({"wait": "long"}, 3 + 5), ("wait", 3 + 5), ({"wait": "disk"}, 5)],
