@@ -24,7 +24,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from .kernels import BUFFER_ADD, BUFFER_COPY, BURN
 from .operations import (
@@ -51,9 +51,11 @@ PULL, PUSH, LOCK, UNLOCK, SYNC, CLOSE = range(6)
 _REQUEST_TAG, _REPLY_TAG, _CLOCK_TAG, _PROCEED_TAG = range(1, 5)
 _LARGEST_IN_HEADER = 2**62
 _PICOSECONDS_PER_SECOND = 10**12
+_EMPTY = Payload()
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """A request as both ends see it. Its message's header is `kind`, `key` and `argument`."""
 
     kind: int
@@ -112,8 +114,8 @@ class Client:
         rank, header = self.servers.ranks[server], (kind, key, argument)
         if kind in (PULL, LOCK):
             posted = yield Receive(rank, _REPLY_TAG)
-            sent = yield Send(rank, _REQUEST_TAG, Payload(times=times), header)
-            reply, _ = yield Wait((posted, sent))
+            payload = _EMPTY if times == 1 else Payload(times=times)
+            reply, _ = yield Wait((posted, (yield Send(rank, _REQUEST_TAG, payload, header))))
             yield from self.store.unpack(request, reply.payload)
         else:
             payload = yield from self.store.pack(request)
@@ -162,8 +164,9 @@ def run_with_server(client: Client, main: Program[T]) -> Program[T]:
 
 
 def _serve(store: Store, server: int, client: int) -> Program[None]:
+    next_request = Receive(client, _REQUEST_TAG)
     while True:
-        (message,) = yield Wait(((yield Receive(client, _REQUEST_TAG)),))
+        (message,) = yield Wait(((yield next_request),))
         kind, key, argument = message.header
         request = Request(kind, client, server, key, argument, message.payload.times)
         if kind == LOCK:
@@ -208,7 +211,7 @@ class ByteStore:
         if request.kind == PULL:
             yield from self._service(request)
         if not (size := request.argument):
-            return Payload()
+            return _EMPTY
         run = partial(self.buffer.pack, slice(size)) if self.buffer else None
         return Payload(size, (yield Compute(BUFFER_COPY, size, run=run, brief=True)))
 

@@ -40,7 +40,7 @@ class _LockedRows:
         self._partition = table.partitions.get(table.worker)
         self._first = table.layout.edges.item(table.worker)
         self._row_bytes = table.layout.row_bytes
-        self.borrowed = Payload()
+        self._size_only = self.borrowed = Payload(self._row_bytes)
 
     def own_row(self, position: int) -> Array | None:
         """Return a view of the row as a table of one row, if there is real data."""
@@ -51,6 +51,8 @@ class _LockedRows:
         yield from ()  # the calibrated cost of a lock includes copying its row
         if request.kind == UNLOCK:
             return self.borrowed
+        if self._partition is None and request.times == 1:
+            return self._size_only
         row, times = self.own_row(request.key), request.times
         return Payload(times * self._row_bytes, None if row is None else row.flatten(), times)
 
@@ -58,8 +60,8 @@ class _LockedRows:
         yield from ()
         if request.kind == LOCK:
             self.borrowed = payload
-        elif (row := self.own_row(request.key)) is not None:
-            row[0] = payload.array
+        elif self._partition is not None:
+            self._partition[request.key - self._first] = payload.array
 
 
 class Locking:
