@@ -1,8 +1,8 @@
-"""The longest path through an iteration's rounds.
+"""The longest path through the rounds of an iteration.
 
-A sum of rounds charges each its slowest message. Where links differ, or some workers sit rounds
-out, no one chain of messages need be the slowest in every round. Each stage here moves all
-workers' clocks on by one round.
+A sum of rounds charges each round its slowest message. That is too much where links differ or some
+workers skip rounds, because no single chain of messages need be the slowest in every round. A stage
+is a function that advances all workers' clocks by one round.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ from .hockney import MessageTimes, crowding
 from .machine import Machine
 from .sharing import Traffic, Usage, on_cores, on_loops
 
-_LEAST_PASSES, _MOST_PASSES, _STAGES_IN_ALL = 2, 40, 400
+_MIN_PASSES, _MAX_PASSES, _MAX_STAGES = 2, 40, 400
 
 
 class Clocks:
-    """When each worker is free, and what earlier rounds have left behind."""
+    """When each worker is next free, and the flows that earlier rounds have left running."""
 
     def __init__(self, machine: Machine, streams: int = 1) -> None:
         self.free, self.served, self.computed, self.locked_out = np.zeros((4, machine.workers))
@@ -34,7 +34,7 @@ class Clocks:
         self._overlaps, self._random = False, np.random.default_rng(0)
 
     def beside(self) -> Clocks:
-        """For steps that overlap with the next ones, on the same links."""
+        """Return clocks for overlapping steps, which share the links with these."""
         other = copy.copy(self)
         other.free, other._overlaps = self.free.copy(), True
         return other
@@ -54,7 +54,7 @@ class Clocks:
         return self._processors.ends(usage, waiters, starts, seconds, seconds)
 
     def catch_up(self) -> None:
-        """Ends a stage, whose flows may have slowed earlier ones."""
+        """End a stage, and add the delays that its flows have caused to earlier ones."""
         for shared in (self.traffic, self._processors):
             if shared.is_empty:
                 continue
@@ -62,8 +62,8 @@ class Clocks:
             if not self._overlaps:
                 shared.horizon = self.free.min(where=self.free > 0, initial=np.inf)
 
-    def luck(self, jitter: float) -> Floats:
-        """Each worker's factor on a mean time: the expected order statistics, dealt out anew."""
+    def jitter_factors(self, jitter: float) -> Floats:
+        """Return each worker's factor on a mean time: the expected order statistics, shuffled."""
         draws = (1 + self._random.permutation(len(self.free))) / (1 + len(self.free))
         return np.asarray((1 + jitter * draws) / (1 + jitter / 2))
 
@@ -72,6 +72,8 @@ Stage: TypeAlias = Callable[[Clocks], None]
 
 
 def passing(seconds: Floats) -> Stage:
+    """Return a stage in which each worker takes its own seconds."""
+
     def stage(clocks: Clocks) -> None:
         clocks.free += seconds
 
@@ -81,14 +83,14 @@ def passing(seconds: Floats) -> Stage:
 def working(
     machine: Machine, seconds: Floats, on_core: bool, jitters: Sequence[float] = ()
 ) -> Stage:
-    """The seconds are means, and for workers that all compute at once."""
+    """Return a stage of computation. The seconds are means, with all workers computing at once."""
     usage = on_cores(machine, np.arange(machine.workers * on_core))
     alone = seconds / crowding(machine) if on_core else seconds
 
     def stage(clocks: Clocks) -> None:
         own = alone
         for jitter in filter(None, jitters):
-            own = own * clocks.luck(jitter)
+            own = own * clocks.jitter_factors(jitter)
         clocks.computed += own
         clocks.free[:] = clocks.after_work(usage, np.arange(len(own)), clocks.free, own)
         clocks.catch_up()
@@ -97,7 +99,7 @@ def working(
 
 
 def carrying(usage: Usage, size_bytes: Floats, before: Floats) -> Stage:
-    """Each worker moves its bytes over a disk or a bus, after some seconds of its own."""
+    """Return a stage in which each worker waits `before`, then moves bytes over a disk or bus."""
 
     def stage(clocks: Clocks) -> None:
         clocks.free[:] = clocks.traffic.ends(
@@ -115,7 +117,7 @@ def exchanging(
     times: MessageTimes,
     meanwhile: Stage | None = None,
 ) -> Stage:
-    """No two messages have the same sender, or the same receiver."""
+    """Return a stage of messages, no two of which have the same sender or the same receiver."""
     senders, receivers = ends
     shares = machine.loop.shared or (machine.neighbours > machine.cores).any()
     at_senders, at_receivers = (on_loops(machine, each if shares else each[:0]) for each in ends)
@@ -138,7 +140,7 @@ def exchanging(
 
 
 def in_step(members: Ints, seconds: float = 0.0) -> Stage:
-    """Many rounds, in which every member of a group comes to depend on every other."""
+    """Return a stage in which each group waits for its last member, then takes `seconds`."""
 
     def stage(clocks: Clocks) -> None:
         clocks.free[members] = clocks.free[members].max(axis=1, keepdims=True) + seconds
@@ -147,7 +149,7 @@ def in_step(members: Ints, seconds: float = 0.0) -> Stage:
 
 
 def keeping_pace(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
-    """These stages, after which each group takes as long again, so many times more."""
+    """Return a stage that takes `stages`, and then `more` times their mean duration."""
 
     def stage(clocks: Clocks) -> None:
         before = clocks.free[members]
@@ -159,7 +161,7 @@ def keeping_pace(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
 
 
 def pipelining(members: Ints, hops: Floats, following: Floats) -> Stage:
-    """The first segment finds its way down each chain, and the rest follow in these seconds."""
+    """Return a stage in which one segment goes down each chain, and the rest follow it."""
 
     def stage(clocks: Clocks) -> None:
         reached = np.pad(hops.cumsum(axis=1), ((0, 0), (1, 0)))
@@ -174,15 +176,15 @@ def pipelining(members: Ints, hops: Floats, following: Floats) -> Stage:
 def longest_path(
     machine: Machine, stages: Sequence[Stage], iterations: int, rounds: int = 0, streams: int = 1
 ) -> Floats:
-    """When each process ends. Some iterations are followed, and the rest keep their later pace.
+    """Return when each process ends, by following some iterations and extrapolating the rest.
 
     The more stages there are, or `rounds` within them, the fewer iterations are followed.
     """
-    affordable = _STAGES_IN_ALL // max(len(stages), rounds, 1)
-    passes = min(iterations, max(_LEAST_PASSES, min(affordable, _MOST_PASSES)))
+    affordable = _MAX_STAGES // max(len(stages), rounds, 1)
+    passes = min(iterations, max(_MIN_PASSES, min(affordable, _MAX_PASSES)))
     clocks = Clocks(machine, streams)
     ends: list[Floats] = [np.zeros(machine.workers)]
-    while len(ends) <= passes and not _in_stride(ends):
+    while len(ends) <= passes and not _is_steady(ends):
         for stage in stages:
             stage(clocks)
         ends.append(np.maximum(clocks.free, clocks.served))
@@ -196,8 +198,8 @@ def extrapolated(totals: Sequence[Floats], iterations: int) -> Floats:
     return np.asarray(totals[-1] + (iterations - passes) * pace)
 
 
-def _in_stride(ends: list[Floats]) -> bool:
-    """Whether the last iteration took all workers as long, and ended as the one before it did."""
+def _is_steady(ends: list[Floats]) -> bool:
+    """Return whether every worker's last iteration took as long as the whole one before it."""
     if len(ends) < 3:
         return False
     last, before = ends[-1] - ends[-2], ends[-2].max() - ends[-3].max()

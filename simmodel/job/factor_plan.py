@@ -10,7 +10,9 @@ from ..data.partition import Deal, ExpectedDeal
 from ..spec.errors import InputError
 from ..spec.scenario import Strategy
 from ..spec.workloads import FactorizationSpec, NmfSpec
-from ..strategies.factorizing import footprint, layouts, places
+from ..strategies.factorizing import memory as footprint
+from ..strategies.factorizing import places
+from ..strategies.factorizing import plan as layouts
 from ..strategies.factorizing.plan import Plan
 from ..workloads.factors.workload import Factorization
 
@@ -100,5 +102,5 @@ def planned(
     if fitted is None:
         raise places.too_small(plan, limits.device_bytes)
     if limits.memory_bytes < np.inf:
-        fitted = footprint.within(fitted, limits.memory_bytes)
+        fitted = footprint.fit_to_memory(fitted, limits.memory_bytes)
     return fitted, deal

@@ -23,15 +23,15 @@ from ..spec.host import launch
 from ..spec.scenario import Scenario, Strategy
 from ..spec.units import show_bytes
 from ..spec.workloads import FactorizationSpec
-from ..strategies.factorizing import footprint, stores
-from ..strategies.factorizing.collecting import factor_file
+from ..strategies.factorizing import memory as footprint
+from ..strategies.factorizing import worker as stores
 from ..strategies.factorizing.device_engine import DeviceEngine
-from ..strategies.factorizing.engine import Engine
-from ..strategies.factorizing.loading import loading
-from ..strategies.factorizing.metrics import metric
+from ..strategies.factorizing.distribution import factor_file, load_script
+from ..strategies.factorizing.error import error_script
 from ..strategies.factorizing.places import Places
 from ..strategies.factorizing.plan import Plan
 from ..strategies.factorizing.programs import Programs, Stopping
+from ..strategies.factorizing.steps import Engine
 from ..strategies.factorizing.worker import Worker
 from ..workloads.factors.device import DeviceKernels, TwinKernels
 from ..workloads.factors.workload import Factorization, warm_up
@@ -175,8 +175,8 @@ class FactorizationJob(Job):
     def closed_form(self) -> ClosedForm:
         split, machine = self._programs.split, self.machine
         form = estimate_script(split.iteration(), machine, self.iterations)
-        form.load = estimate_script(loading(split), machine).as_phase()
-        once = estimate_script(metric(split), machine).as_phase()
+        form.load = estimate_script(load_script(split), machine).as_phase()
+        once = estimate_script(error_script(split), machine).as_phase()
         form.evaluate = once * self.evaluations(self.iterations)
         return form
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..api.predict import simulate_loaded
-from ..cost.bounds.programs import least_phase_seconds
+from ..cost.lower_bound import least_phase_seconds
 from ..job.base import Job
 from ..job.building import job_of
 from ..job.training import TrainingJob

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..cost.bounds.floors import least_call, least_long, least_message, least_through_ports
 from ..cost.hockney import brief_seconds
+from ..cost.lower_bound import least_call, least_long, least_message, least_through_ports
 from ..cost.machine import Machine
 from ..program import rows
 from ..program.tables import Layout, Need

@@ -12,11 +12,10 @@ from ...program.kernels import BUFFER_ADD, Footprint, Kernel
 from ...program.offload import download, upload
 from ...program.script import Compute, Label, Script, Transfer
 from ...spec.arrays import Array, Floats, Ints
-from .engine import GRAM_LABEL, PRODUCT_LABEL, UPDATE_LABEL, Engine
 from .places import Places
 from .plan import Plan
-from .stores import PRODUCT
-from .worker import Worker
+from .steps import GRAM_LABEL, PRODUCT_LABEL, UPDATE_LABEL, Engine
+from .worker import PRODUCT, Worker
 
 _INNER = Label("⟨A, C⟩ for the metric", "rows · k / P")
 Operand = Callable[[Worker], Array]
@@ -86,7 +85,7 @@ class DeviceEngine(Engine):
             return worker.device.reserve(*own)
 
         def hold(worker: Worker) -> int:
-            return sum(map(worker.device.hold, worker.share.tiles.values()))
+            return sum(map(worker.device.hold, worker.shard.tiles.values()))
 
         yield upload(np.full(self.plan.workers, 8 * places.inputs[0].size), reserve)
         if not chunk:
@@ -159,10 +158,10 @@ class DeviceEngine(Engine):
         plan, teams, others = self.plan, self.plan.teams(mode, mode), self.plan.problem.others(mode)
 
         def hold(worker: Worker) -> int:
-            return worker.device.hold(worker.share.tiles[mode, teams.seat(worker.number, round_)])
+            return worker.device.hold(worker.shard.tiles[mode, teams.seat(worker.number, round_)])
 
         def multiply(worker: Worker) -> None:
-            tile = worker.share.tiles[mode, teams.seat(worker.number, round_)]
+            tile = worker.shard.tiles[mode, teams.seat(worker.number, round_)]
             heights = [len(worker.inputs[other]) for other in others]
             place = int(self.places.out[worker.number])
             worker.device.multiply(

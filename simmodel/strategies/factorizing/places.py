@@ -10,7 +10,7 @@ import numpy as np
 from ...spec.arrays import Ints
 from ...spec.errors import InputError
 from ...spec.units import show_bytes
-from .footprint import block_rows, largest, slab_counts, slab_width
+from .memory import block_rows, largest, slab_counts, slab_width
 from .plan import Blocking, Plan
 
 _SCRATCH_ITEMS = 2**22

@@ -1,9 +1,14 @@
-"""The sizes of a factorization under a scheme: all that its scripts need to know."""
+"""The plan of a factorization: which worker has which rows and data, and how large each part is.
+
+A mode is one dimension of the data, and has one factor. Its update needs the product of the data
+with the other factors.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,14 +18,90 @@ from ...data.partition import Counts, Holding, Teams, even_cuts, record_type
 from ...data.sparse import compressed_bytes
 from ...program.factors import Problem
 from ...spec.arrays import Array, Ints
-from .layouts import Layout
 
-_PIECE_BYTES, _MOST_PIECES, _MOST_MESSAGES = 2**18, 16, 1024
+_PIECE_BYTES, _MAX_PIECES, _MAX_MESSAGES = 2**18, 16, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Which workers own the factors' rows, and which hold the data."""
+
+    owners: tuple[Ints, ...] | None
+    """The workers that own each mode's rows. If None, each has all rows of some columns."""
+    holdings: tuple[Holding, ...]
+    """For each mode, the copy of the data that its product uses. Modes may share one."""
+
+    @property
+    def distinct(self) -> list[Holding]:
+        return list(dict.fromkeys(self.holdings))
+
+
+def _teams(members: Ints, workers: int) -> Teams:
+    return Teams(members, members, workers)
+
+
+def by_factor(workers: int) -> Layout:
+    """Return scheme 1, in which half the workers own W and half own H.
+
+    Each half computes the product for the other.
+    """
+    left, right = halves = np.arange(workers).reshape(2, -1)
+
+    def holding(supporters: Ints, leaders: Ints, step: int, mode: int) -> Holding:
+        across = Teams(supporters[None, :], leaders[None, :], workers)
+        teams = (across, _teams(supporters[:, None], workers))[::step]
+        return Holding(teams, operator.itemgetter(mode))
+
+    return Layout(tuple(halves), (holding(right, left, 1, 1), holding(left, right, -1, 0)))
+
+
+def by_rank(workers: int) -> Layout:
+    """Return scheme 2, in which each worker has all the data and some columns of each factor."""
+    alone = _teams(np.arange(workers)[:, None], workers)
+    return Layout(None, (Holding((alone, alone), None),) * 2)
+
+
+def by_rows(dimensions: Sequence[int], workers: int) -> Layout:
+    """Return scheme 3, in which each worker owns some rows of each factor.
+
+    An entry is held by the owner of its row in the largest other factor, so that factor is never
+    sent.
+    """
+    everyone, modes = np.arange(workers), range(len(dimensions))
+    alone, together = _teams(everyone[:, None], workers), _teams(everyone[None, :], workers)
+
+    def holding(mode: int) -> Holding:
+        anchor = max((other for other in modes if other != mode), key=dimensions.__getitem__)
+        teams = tuple(alone if other == anchor else together for other in modes)
+        return Holding(teams, operator.itemgetter(anchor))
+
+    holdings = tuple(map(holding, modes)) if workers > 1 else (holding(0),) * len(modes)
+    return Layout((everyone,) * len(modes), holdings)
+
+
+def on_grid(height: int, width: int) -> Layout:
+    """Return the grid of MPI-FAUN (Kannan, Ballard and Park, 2018): one block per worker."""
+    workers = height * width
+    grid = np.arange(workers).reshape(height, width)
+    holding = Holding(
+        (_teams(grid, workers), _teams(grid.T, workers)),
+        lambda owners: owners[0] // width * width + owners[1] % width,
+    )
+    return Layout((grid.ravel(),) * 2, (holding,) * 2)
+
+
+def best_grid(rows: int, columns: int, workers: int) -> tuple[int, int]:
+    """Return the grid that sends the fewest bytes.
+
+    A row of W goes to width − 1 other workers, and a row of H to height − 1.
+    """
+    grids = [(n, workers // n) for n in range(1, workers + 1) if workers % n == 0]
+    return min(grids, key=lambda grid: ((grid[1] - 1) * rows + (grid[0] - 1) * columns, sum(grid)))
 
 
 @dataclass(frozen=True)
 class Blocking:
-    """How the work is cut to fit a memory. By default it is not."""
+    """How the work is divided to fit in memory. By default it is not divided."""
 
     slabs: int = 1
     """A product takes a slab of the factors' columns at a time."""
@@ -32,10 +113,12 @@ class Blocking:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """All the sizes that a factorization's scripts depend on."""
+
     problem: Problem
     layout: Layout
     rows: Ints
-    """Modes × workers."""
+    """How many rows of each factor each worker has, as modes × workers."""
     counts: Mapping[Holding, Counts]
     threads: int
     on_disk: bool
@@ -76,10 +159,11 @@ class Plan:
         return slice(first, first + int(self.columns[worker]))
 
     def teams(self, mode: int, other: int) -> Teams:
-        """Those for the rows of `other`, in the product of `mode`."""
+        """Return the teams that exchange rows of `other` for the product of `mode`."""
         return self.layout.holdings[mode].teams[other]
 
     def of(self, mode: int) -> Counts:
+        """Return the sizes of the data from which the product of `mode` is computed."""
         return self.counts[self.layout.holdings[mode]]
 
     @cached_property
@@ -92,7 +176,7 @@ class Plan:
         }
 
     def largest_message(self, mode: int, other: int) -> Ints:
-        """In rows of the other factor, between each holder and an owner that is not itself."""
+        """Return the most rows of `other` that each worker exchanges with one other worker."""
         teams, rows = self.teams(mode, other), self.of(mode).rows[other].copy()
         if teams.are_own:
             rows[teams.holders, np.arange(teams.size)] = 0
@@ -103,32 +187,36 @@ class Plan:
         return [self.largest_message(mode, mode) for mode in self.problem.modes]
 
     def slab(self, number: int) -> slice:
-        return part(self.problem.rank, self.blocking.slabs, number)
+        return part_slice(self.problem.rank, self.blocking.slabs, number)
 
     def blocks(self, mode: int) -> int:
         height = self.blocking.block_rows
         return 1 if height is None else max(1, -(-int(self.rows[mode].max()) // height))
 
     def chunks(self, mode: int) -> int:
-        """Of each tile."""
+        """Return the number of chunks in each tile of the data."""
         most = int(self.of(mode).entries[mode].max())
         return max(1, -(-most // (self.blocking.chunk_entries or most or 1)))
 
     def in_place(self, mode: int, other: int) -> bool:
-        """Whether a product reads the other factor where it lies."""
+        """Return whether a product reads the other factor without copying it."""
         return self.whole and not self.teams(mode, other).remote_rounds
 
     @property
     def whole(self) -> bool:
+        """Whether the factors are in memory and in one slab."""
         return not self.on_disk and self.blocking.slabs == 1
 
     def reads_by_columns(self, mode: int) -> bool:
-        """On disk, one worker has one copy of a matrix, as in the paper."""
+        """Return whether the product reads the transpose of the other mode's matrix.
+
+        A single worker with its data on disk keeps only one copy of it, as in the paper.
+        """
         alone = self.on_disk and self.workers == 1 and not self.on_device
         return alone and mode == 1 and len(self.rows) == 2
 
     def tile_bytes(self, mode: int) -> Ints:
-        """Of each worker's tiles for a mode, less what they share with an earlier mode."""
+        """Return the bytes of each worker's tiles for a mode, except those of earlier modes."""
         counts, holdings = self.of(mode), self.layout.holdings
         if self.problem.dense:
             return counts.held * self.itemsize * (holdings.index(holdings[mode]) == mode)
@@ -146,12 +234,13 @@ class Plan:
         return np.asarray(sum(map(self.tile_bytes, self.problem.modes)))
 
 
-def pieces(size_bytes: float, rounds: int) -> int:
-    """Large arrays travel in pieces, so that messages take little memory of their own."""
-    return max(1, min(math.ceil(size_bytes / _PIECE_BYTES), _MOST_PIECES, _MOST_MESSAGES // rounds))
+def piece_count(size_bytes: float, rounds: int) -> int:
+    """Return how many pieces an array is sent in, so that messages need little memory."""
+    return max(1, min(math.ceil(size_bytes / _PIECE_BYTES), _MAX_PIECES, _MAX_MESSAGES // rounds))
 
 
-def part(count: int, parts: int, number: int) -> slice:
+def part_slice(count: int, parts: int, number: int) -> slice:
+    """Return one of `parts` nearly equal slices of `count` items."""
     return slice(int(count) * number // parts, int(count) * (number + 1) // parts)
 
 

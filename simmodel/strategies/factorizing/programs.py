@@ -15,13 +15,11 @@ from ...program.operations import Enter, Program
 from ...program.training import Evaluation, train
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.checkpoints import Part
-from .collecting import collect
-from .engine import Engine
-from .loading import loading
-from .metrics import metric
+from .distribution import collect, load_script
+from .error import error_script
+from .iteration import RankSplit, RowSplit
 from .plan import Blocking
-from .rank_split import RankSplit
-from .row_split import RowSplit
+from .steps import Engine
 from .worker import Worker
 
 _PIECE_BYTES = 2**19
@@ -123,11 +121,11 @@ class Programs:
 
     @cached_property
     def metric(self) -> CompiledScript:
-        return self._playable(partial(metric, self.split))
+        return self._playable(partial(error_script, self.split))
 
     @cached_property
     def _loading(self) -> CompiledScript:
-        return self._playable(partial(loading, self.split))
+        return self._playable(partial(load_script, self.split))
 
     @cached_property
     def publishing(self) -> CompiledScript:

@@ -7,7 +7,7 @@ from scenes import cluster, command, run_together
 
 import simmodel
 from simmodel import InputError
-from simmodel.strategies.factorizing.layouts import best_grid
+from simmodel.strategies.factorizing.plan import best_grid
 
 SCHEMES = [(1, 2), (1, 6), (2, 2), (2, 3), (2, 4), (2, 20), (3, 2), (3, 5), ("grid", 6)]
 COUNTED = ("bytes_sent", "bytes_received", "disk_bytes_read", "disk_bytes_written")

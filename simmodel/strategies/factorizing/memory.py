@@ -1,4 +1,4 @@
-"""What each worker holds in memory, and the blocking that keeps that under a limit."""
+"""The memory that each worker of a factorization needs, and the blocking that fits a limit."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from ...program.factors import SCRATCH_BYTES
 from ...spec.arrays import Ints
 from ...spec.errors import InputError
 from ...spec.units import show_bytes
-from .plan import Blocking, Plan, pieces
+from .plan import Blocking, Plan, piece_count
 
 CELL_BLOCKS = 16
-"""In memory, the metric by cells passes a factor round in this many parts."""
+"""In memory, `metric: cells` sends each factor to the other workers in this many parts."""
 USABLE = 0.85
-"""Of a limit. The rest is for what the allocator and small objects take."""
+"""The share of a limit that is planned. The rest is for the allocator and small objects."""
 _SLACK_BYTES = 8e6
 """Library code and huge pages take a few megabytes whatever the limit."""
 _RESIDENT_DATA, _CHUNK, _SCRATCH = 0.4, 1 / 8, 1 / 8
-"""The most of a limit that is given to the whole data, a chunk of it, and kernels' scratch."""
+"""The largest shares of a limit for the whole data, for one chunk, and for kernels' scratch."""
 
 
 def slab_width(plan: Plan) -> int:
@@ -30,12 +30,15 @@ def slab_width(plan: Plan) -> int:
 
 
 def slab_counts(plan: Plan) -> list[int]:
-    """From the plan's own up, those at which the slabs get narrower."""
+    """Return the numbers of slabs at which the slabs get narrower, from the plan's own up."""
     return sorted({-(-plan.problem.rank // width) for width in range(1, slab_width(plan) + 1)})
 
 
 def workspace_items(plan: Plan) -> Ints:
-    """The slabs of a product, and after them, in the same room, two blocks of rows."""
+    """Return the size of each worker's workspace.
+
+    It holds the slabs of a product, and is then reused for two blocks of rows.
+    """
     problem, items = plan.problem, np.zeros(plan.workers, int)
     for mode in problem.modes:
         copied = [other for other in problem.others(mode) if not plan.in_place(mode, other)]
@@ -55,7 +58,7 @@ def block_rows(plan: Plan) -> Ints:
 
 
 def _message_items(plan: Plan) -> float:
-    """One piece on its way out, and one on its way in."""
+    """Return the size of one outgoing piece and one incoming piece."""
     if plan.splits_rank:
         arrays = [(int(plan.rows.max() * plan.columns.max()) * (plan.workers > 1), plan.workers)]
     else:
@@ -64,10 +67,10 @@ def _message_items(plan: Plan) -> float:
             for mode, holding in enumerate(plan.layout.holdings)
             for other, teams in enumerate(holding.teams)
         ]
-    return max(2 * items / pieces(items * plan.itemsize, rounds) for items, rounds in arrays)
+    return max(2 * items / piece_count(items * plan.itemsize, rounds) for items, rounds in arrays)
 
 
-def _passing_items(plan: Plan) -> Ints:
+def _in_flight_items(plan: Plan) -> Ints:
     items = np.full(plan.workers, int(_message_items(plan)))
     if plan.by_cells and plan.workers > 1:
         rows = 2 * block_rows(plan) // (1 if plan.on_disk else CELL_BLOCKS)
@@ -79,8 +82,8 @@ def _passing_items(plan: Plan) -> Ints:
     return items
 
 
-def _lasting_bytes(plan: Plan) -> Ints:
-    """Gram matrices, the ids of a worker's rows, and the lists of rows that others need."""
+def _persistent_bytes(plan: Plan) -> Ints:
+    """Count the Gram matrices, the ids of a worker's rows, and the lists of rows others need."""
     modes = len(plan.rows)
     size = np.full(plan.workers, plan.problem.rank**2 * (modes + 2) * (plan.itemsize + 8))
     if plan.workers > 1 and not plan.splits_rank:
@@ -93,15 +96,17 @@ def _lasting_bytes(plan: Plan) -> Ints:
 
 
 def memory_bytes(plan: Plan) -> Ints:
-    items = workspace_items(plan) + _passing_items(plan)
+    """Return each worker's peak memory."""
+    items = workspace_items(plan) + _in_flight_items(plan)
     if not plan.on_disk:
         items += (plan.rows.sum(axis=0) + plan.rows.max(axis=0)) * plan.columns
     chunk = plan.blocking.chunk_entries if plan.on_disk else None
     data = plan.data_bytes if chunk is None else chunk * plan.record_bytes
-    return np.asarray(items * plan.itemsize + data + _lasting_bytes(plan))
+    return np.asarray(items * plan.itemsize + data + _persistent_bytes(plan))
 
 
 def fewest_slabs(plan: Plan, room: float) -> Plan | None:
+    """Return the plan with the fewest slabs that fits in `room` bytes, if there is one."""
     for slabs in slab_counts(plan):
         trial = replace(plan, blocking=replace(plan.blocking, slabs=slabs))
         if memory_bytes(trial).max() <= room:
@@ -109,8 +114,11 @@ def fewest_slabs(plan: Plan, room: float) -> Plan | None:
     return None
 
 
-def within(plan: Plan, limit: float) -> Plan:
-    """In memory, a plan that cannot fit is given back as it is."""
+def fit_to_memory(plan: Plan, limit: float) -> Plan:
+    """Return the plan with a blocking that fits the limit.
+
+    If none fits, a plan in memory is returned unchanged, and a plan on disk is refused.
+    """
     if not plan.on_disk:
         return plan if plan.splits_rank else fewest_slabs(plan, USABLE * limit) or plan
     generous = min(USABLE * limit, limit - min(_SLACK_BYTES, limit / 2))
@@ -147,5 +155,5 @@ def _tallest_blocks(plan: Plan, room: float, at_most: int | None) -> Plan:
 
 
 def largest(at_most: int, fits: Callable[[int], bool]) -> int:
-    """Given that 1 fits."""
+    """Return the largest count that fits, given that 1 does."""
     return 1 + bisect.bisect(range(2, at_most + 1), False, key=lambda count: not fits(count))

@@ -1,7 +1,7 @@
-"""The error ‖V − model‖² = ‖V‖² − 2⟨V, model⟩ + ‖model‖², in double precision.
+"""The script that computes ‖V − model‖² = ‖V‖² − 2⟨V, model⟩ + ‖model‖², in double precision.
 
-The last update leaves ⟨V, model⟩. The trace identity gets ‖model‖² from the Gram matrices, and
-the paper's metric by visiting every cell.
+The last update provides ⟨V, model⟩. ‖model‖² comes from the Gram matrices by the trace identity,
+or, with `metric: cells`, from visiting every cell as in the paper.
 """
 
 from __future__ import annotations
@@ -14,12 +14,10 @@ import numpy as np
 from ...program import factors
 from ...program.script import Callback, Label, Repeat, Script, SendRecv, Step
 from ...spec.arrays import Array, Floats, Ints
-from .engine import GRAM_LABEL
-from .footprint import CELL_BLOCKS
-from .plan import part, part_sizes
-from .rank_split import RankSplit
-from .row_split import RowSplit
-from .stages import fetching, shifted, summed
+from .iteration import RankSplit, RowSplit
+from .memory import CELL_BLOCKS
+from .plan import part_sizes, part_slice
+from .steps import GRAM_LABEL, fetch_block, shift_ends, sum_over_workers
 from .worker import Worker
 
 _CELLS = Label("every cell of W·H", "rows · columns · k / P")
@@ -28,8 +26,8 @@ _TURN = Label("columns of the factors to rows", "(P−1)/P² · (W + H) β")
 _DOUBLE = 8
 
 
-def metric(split: RowSplit) -> Script:
-    """Leaves the relative error with every worker."""
+def error_script(split: RowSplit) -> Script:
+    """Yield the steps that leave the relative error on every worker."""
     plan, rank = split.plan, split.problem.rank
     count = 1 + (1 if plan.by_cells else len(plan.rows) * rank**2)
 
@@ -49,7 +47,9 @@ def metric(split: RowSplit) -> Script:
     else:
         for mode in split.problem.modes:
             yield from _exact_gram(split, mode)
-    yield from summed(plan, "sums of the metric", count, _DOUBLE, lambda worker: worker.sums)
+    yield from sum_over_workers(
+        plan, "sums of the metric", count, _DOUBLE, lambda worker: worker.sums
+    )
     yield Callback(end)
 
 
@@ -66,7 +66,7 @@ def _exact_gram(split: RowSplit, mode: int) -> Script:
     def of_block(number: int) -> Script:
         items = part_sizes(plan.rows[mode], blocks, number) * rank
         kernel = split.engine.kernel(factors.GRAM, rank, int(items.max()), _DOUBLE)
-        yield fetching(plan, 0, mode, mode, blocks, number)
+        yield fetch_block(plan, 0, mode, mode, blocks, number)
         yield split.engine.run(GRAM_LABEL, kernel, items, items, add)
 
     if isinstance(split, RankSplit):
@@ -76,7 +76,7 @@ def _exact_gram(split: RowSplit, mode: int) -> Script:
 
 
 class _Cells:
-    """Each block of W meets each block of H. As in the paper's Table 2, both factors travel."""
+    """Multiplies each block of W with each of H. Both are sent, as in the paper's Table 2."""
 
     def __init__(self, split: RowSplit) -> None:
         self._plan = plan = split.plan
@@ -96,7 +96,7 @@ class _Cells:
     def _take_rows(self, mode: int, distance: int, worker: Worker, array: Array | None) -> None:
         plan = self._plan
         if array is None:
-            array = worker.factor(mode)[part(worker.rows[mode], plan.workers, worker.number)]
+            array = worker.factor(mode)[part_slice(worker.rows[mode], plan.workers, worker.number)]
             worker.whole_rows[mode] = np.empty((len(array), self._rank), array.dtype)
         place = worker.whole_rows[mode][
             :, plan.own_columns((worker.number - distance) % plan.workers)
@@ -105,11 +105,11 @@ class _Cells:
 
     def _turn(self, mode: int, distance: int) -> Script:
         plan = self._plan
-        to, source = shifted(plan.workers, distance)
+        to, source = shift_ends(plan.workers, distance)
 
         def pack(worker: Worker) -> Array:
             return worker.factor(mode)[
-                part(worker.rows[mode], plan.workers, to[worker.number])
+                part_slice(worker.rows[mode], plan.workers, to[worker.number])
             ].copy()
 
         size = self._rows[mode][to] * plan.columns * plan.itemsize
@@ -119,7 +119,7 @@ class _Cells:
         rows = part_sizes(self._rows[mode], self._blocks[mode], number)
         if self._plan.splits_rank:
             return Callback(lambda w: w.blocks.__setitem__(mode, w.whole_rows[mode])), rows
-        return fetching(self._plan, mode, mode, mode, self._blocks[mode], number), rows
+        return fetch_block(self._plan, mode, mode, mode, self._blocks[mode], number), rows
 
     def _of_left(self, number: int) -> Script:
         def passing(distance: int) -> Script:
@@ -147,13 +147,13 @@ class _Cells:
     def _pass(self, mode: int, rows: Ints, distance: int, piece: int) -> SendRecv:
         def pack(worker: Worker) -> Array:
             worker.take_partial()
-            return worker.blocks[mode][part(rows[worker.number], self._parts, piece)].copy()
+            return worker.blocks[mode][part_slice(rows[worker.number], self._parts, piece)].copy()
 
         def unpack(worker: Worker, array: Array) -> None:
             worker.partial = array.reshape(-1, self._rank)
 
         size = part_sizes(rows, self._parts, piece) * self._rank * self._plan.itemsize
-        to, source = shifted(self._plan.workers, distance)
+        to, source = shift_ends(self._plan.workers, distance)
         return SendRecv(_FACTORS, to, source, size, pack, unpack, unpacking=None)
 
     def _squares(self, cells: Ints, right: Callable[[Worker], Floats]) -> Step:

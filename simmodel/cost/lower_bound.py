@@ -1,0 +1,177 @@
+"""Lower bounds on messages, kernels and whole programs.
+
+They assume that no link is shared, no peer is late and there is no jitter, so a simulation never
+takes less. A script is bounded through the program that it compiles to.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..program import operations as op
+from ..program.kernels import Kernel
+from ..program.schedule import NOBODY, Schedule, fitted_seconds
+from ..spec.arrays import Array, Floats
+from .hockney import brief_seconds, long_seconds, pace
+from .machine import Machine, MessageCosts
+
+_EMPTY_REPLY = op.Message(0, (), op.Payload())
+
+
+@dataclass(frozen=True)
+class LeastMessage:
+    """Lower bounds on the parts of a message, in seconds. They hold for larger messages too."""
+
+    sending: Floats
+    latency: Floats
+    carrying: Floats
+    receiving: Floats
+    eager: Array
+
+    @property
+    def whole(self) -> Floats:
+        return self.sending + self.latency + self.carrying + self.receiving
+
+    @property
+    def awaited(self) -> Floats:
+        """How long the sender waits for it. An eager message needs no wait."""
+        return np.where(self.eager, 0.0, self.latency + self.carrying)
+
+
+def _from_here_up(costs: MessageCosts, size: Floats) -> tuple[Floats, Floats, Floats, Array]:
+    """Return the least costs at this size or above, since a calibration need not be monotonic."""
+    start, overhead, efficiency, processor, _ = np.array(costs.ranges).T
+    index = np.searchsorted(start, size, side="right") - 1
+
+    def least(column: Floats) -> Floats:
+        return np.minimum.accumulate(np.append(column, np.inf)[::-1])[::-1]
+
+    own = np.minimum(costs.of_many(size)[0], least(processor)[index + 1])
+    carried = size * least(1 / efficiency)[index]
+    return own, least(overhead)[index], carried, size <= costs.eager_limit
+
+
+def least_message(
+    machine: Machine, senders: ArrayLike, receivers: ArrayLike, size_bytes: ArrayLike
+) -> LeastMessage:
+    """Return the bounds for messages. The arguments broadcast against each other."""
+    sender, receiver, size = np.broadcast_arrays(senders, receivers, np.asarray(size_bytes, float))
+    here, there = machine.node_of[sender], machine.node_of[receiver]
+    paths = machine.fabric.paths(here.ravel(), there.ravel())
+    within, own = here == there, sender == receiver
+    latency = np.where(within, machine.port_latency_seconds, paths[0].reshape(size.shape))
+    bandwidth = np.where(within, machine.port_bandwidth, paths[1].reshape(size.shape))
+    processor, overhead, carried, eager = np.where(
+        within, _from_here_up(machine.within_node, size), _from_here_up(machine.between_nodes, size)
+    )
+    processor = np.where(own, machine.loop.own_message, processor)
+    return LeastMessage(
+        processor * machine.slowdown[sender],
+        np.where(own, 0.0, latency + overhead),
+        np.where(own, 0.0, carried / bandwidth),
+        processor * machine.slowdown[receiver],
+        eager.astype(bool),
+    )
+
+
+def least_through_ports(machine: Machine, node: int, size_bytes: float) -> float:
+    """Return the least time in which so many bytes can leave a node, or enter it."""
+    efficiency = max(entry[2] for entry in machine.between_nodes.ranges)
+    return float(size_bytes and size_bytes / efficiency / machine.fabric.node_bandwidth[node])
+
+
+def least_long(
+    machine: Machine, kernel: Kernel, amount: ArrayLike, rows: ArrayLike, calls: int
+) -> Floats:
+    """Return each process's least time for a long kernel. Shorter arrays of sizes are repeated."""
+    sizes = (np.resize(np.asarray(each), machine.workers) for each in (amount, rows))
+    seconds = long_seconds(machine, kernel, next(sizes), next(sizes), calls)
+    return seconds * machine.slowdown / pace(machine)
+
+
+def least_call(
+    machine: Machine, worker: int, kernel: Kernel, amount: float, rows: float, brief: bool = False
+) -> float:
+    """Return the least time of one call of a kernel, on the processor or on a device."""
+    seconds = machine.kernel_seconds(worker, kernel, amount, rows, brief)
+    return (
+        seconds if machine.runs_apart(worker, kernel) else seconds * machine.slowdown.item(worker)
+    )
+
+
+def _schedule_seconds(machine: Machine, worker: int, schedule: Schedule) -> float:
+    """Return a worker's least time in a schedule. Rounds with a library's fit count as zero."""
+    seconds, sent, received = 0.0, [], []
+    handled = defaultdict[Kernel | None, list[float]](list)
+    for step in machine.library.priced(schedule).steps:
+        if (position := step.groups.find(worker)) is None:
+            continue
+        (group, rank), computing = position, 0.0
+        if work := step.computation:
+            sizes = work.amount.at(rank), work.rows.at(rank)
+            computing = least_call(machine, worker, work.kernel, *sizes)
+        seconds += computing
+        if (exchange := step.exchange) is None or fitted_seconds(exchange):
+            continue
+        if (to := exchange.to.at(rank)) != NOBODY:
+            size = exchange.size_bytes.at(rank)
+            sent.append((step.groups.members.item(group, to), size, computing))
+            handled[exchange.pack].append(size)
+        if (source := exchange.source.at(rank)) != NOBODY:
+            size = exchange.size_bytes.at(source)
+            received.append((step.groups.members.item(group, source), size))
+            handled[exchange.unpack].append(size)
+    if sent:
+        peers, sizes, meanwhile = zip(*sent, strict=True)
+        leaving = least_message(machine, worker, peers, sizes)
+        seconds += leaving.sending.sum() + np.maximum(leaving.awaited - meanwhile, 0).sum()
+    if received:
+        peers, sizes = zip(*received, strict=True)
+        seconds += float(least_message(machine, peers, worker, sizes).receiving.sum())
+    seconds += sum(float(brief_seconds(machine, worker, *each).sum()) for each in handled.items())
+    return float(seconds * (schedule.iterations or 1))
+
+
+def _transfer_seconds(machine: Machine, worker: int, transfer: op.Transfer) -> float:
+    path = machine.transfer_path(worker, transfer.way)
+    per_byte = path.processor_seconds_a_byte * machine.slowdown[worker]
+    per_byte += 0 if path.link is None else 1 / machine.capacity[path.link]
+    return float(transfer.calls * path.latency_seconds + transfer.size_bytes * per_byte)
+
+
+def least_phase_seconds(
+    machine: Machine, worker: int, program: op.Program[Any]
+) -> dict[op.PhaseName, float]:
+    """Return a lower bound on each phase of a worker's program, as the sum of its own work.
+
+    Single messages and spawned programs count as zero, and every reply is taken to be empty.
+    """
+    seconds = defaultdict[op.PhaseName, float](float)
+    phase: op.PhaseName = "train"
+    value: Any = None
+    while True:
+        try:
+            operation, value = program.send(value), None
+        except StopIteration:
+            return seconds
+        match operation:
+            case op.Enter():
+                phase = operation.phase
+            case op.Play():
+                seconds[phase] += _schedule_seconds(machine, worker, operation.schedule)
+            case op.Compute(kernel, amount, rows, brief=brief):
+                amount /= operation.stretch
+                seconds[phase] += least_call(machine, worker, kernel, amount, rows, brief)
+            case op.Transfer():
+                seconds[phase] += _transfer_seconds(machine, worker, operation)
+            case op.Sleep():
+                seconds[phase] += operation.seconds
+            case op.Wait():
+                value = [_EMPTY_REPLY] * len(operation.handles)
+            case op.Clock():
+                value = 0.0
