@@ -250,14 +250,23 @@ class _StepCosts:
         """Return a stage in which all of a step's workers take the same time."""
         must_meet = step.workers is not None or self._machine.workers > FOLLOWED_WORKERS
         if must_meet and isinstance(step, SendRecv | Collective):
-            return in_step(step.workers_among(self._workers)[None, :], seconds)
-        return passing(self._per_process(step, seconds))
+            return in_step(self._members(step), seconds)
+        workers = slice(self._workers) if step.workers is None else step.workers
+
+        def stage(clocks: Clocks) -> None:
+            clocks.free[workers] += seconds
+
+        return stage
 
     def in_one_stage(self, step: Step, stages: list[Stage]) -> list[Stage]:
         if len(stages) < 2:
             return stages
         seconds = float(longest_path(self._machine, stages, 1).max())
-        return [in_step(step.workers_among(self._workers)[None, :], seconds)]
+        return [in_step(self._members(step), seconds)]
+
+    def _members(self, step: Step) -> Ints:
+        everyone = self._everyone.members[:, : self._workers]
+        return everyone if step.workers is None else step.workers[None, :]
 
     def _per_process(self, step: Step, values: Array | float) -> Floats:
         """Return a step's values for its own workers, and zero for the other processes."""

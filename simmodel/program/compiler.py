@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, TypeGuard
 from weakref import WeakKeyDictionary
 
@@ -71,8 +72,9 @@ class CompiledScript:
 
     def __post_init__(self) -> None:
         self._groups: dict[bytes, Groups] = {}
-        self._everyone = Groups(np.arange(len(self.node_of))[None, :])
+        self.everyone = Groups(np.arange(len(self.node_of))[None, :])
         self._streams = {"": 0, NETWORK: 0}
+        """The number of each stream, as schedules know it."""
         # A step that occurs many times is compiled once, and so is a sequence of steps.
         self._rounds: WeakKeyDictionary[Step, list[Round]] = WeakKeyDictionary()
         self._schedules: dict[tuple[tuple[Round, ...], int], Schedule] = {}
@@ -164,6 +166,8 @@ class CompiledScript:
         schedule = Schedule(rounds, seed=self.seed, stream=stream)
         if self.kept:
             schedule = self._schedules.setdefault((rounds, stream), schedule)
+        if self.everyone in groups:
+            return Segment(first, self.everyone, schedule)
         workers = np.unique(np.concatenate([each.members[0] for each in groups]))
         return Segment(first, self._group(workers), schedule)
 
@@ -178,26 +182,26 @@ class CompiledScript:
 
     def _group(self, workers: Ints | None) -> Groups:
         if workers is None or len(workers) == len(self.node_of):
-            return self._everyone
+            return self.everyone
         return self._groups.setdefault(workers.tobytes(), Groups(workers[None, :]))
 
     def rounds_of(self, step: Step) -> list[Round]:
         """Return the rounds of a step that a schedule can hold."""
-        if step not in self._rounds:
-            match step:
-                case Compute():
-                    self._rounds[step] = self._compute(step)
-                case SendRecv():
-                    self._rounds[step] = self._send_recv(step)
-                case Collective():
-                    self._rounds[step] = self._collective(step)
-        return self._rounds[step]
+        if (rounds := self._rounds.get(step)) is None:
+            if isinstance(step, SendRecv):
+                rounds = self._send_recv(step)
+            elif isinstance(step, Compute):
+                rounds = self._compute(step)
+            else:
+                assert isinstance(step, Collective)
+                rounds = self._collective(step)
+            self._rounds[step] = rounds
+        return rounds
 
     def _compute(self, step: Compute) -> list[Round]:
-        workers, (amount, rows) = step.workers, np.broadcast_arrays(step.amount, step.rows)
-        if workers is None:
-            workers = np.flatnonzero(np.broadcast_to(amount + rows, len(self.node_of)))
-            if not len(workers):
+        workers, amount, rows = step.workers, step.amount, np.atleast_1d(step.rows)
+        if workers is None and not (work_of := amount + rows).all():
+            if not len(workers := np.flatnonzero(work_of)):
                 return []
             amount, rows = amount[workers % len(amount)], rows[workers % len(rows)]
         part = _for_all(step.action)
@@ -207,24 +211,17 @@ class CompiledScript:
     def _send_recv(self, step: SendRecv) -> list[Round]:
         if step.groups and step.groups.size == 1:
             return []
-        to, source, size = (
-            PerRank.each(step.to),
-            PerRank.each(step.source),
-            _compact(step.size_bytes),
-        )
-        parts = _for_all(step.pack), _for_all(step.unpack)
+        to, source = PerRank.each(step.to), PerRank.each(step.source)
+        size, parts = _compact(step.size_bytes), (_for_all(step.pack), _for_all(step.unpack))
         if step.pack is None:
-            parts = (
-                lambda rank: slice(size.at(rank)),
-                lambda rank: slice(size.at(source.at(rank))),
-            )
+            parts = lambda own: slice(size.at(own)), lambda own: slice(size.at(source.at(own)))
         exchange = Exchange(to, source, size, *parts, step.packing, step.unpacking)
         if step.pack is None and self.real:
             exchange = _on_buffer(exchange, None)
-        return [Round(step.groups or self._everyone, standing_for(step.call, exchange))]
+        return [Round(step.groups or self.everyone, standing_for(step.call, exchange))]
 
     def _collective(self, step: Collective) -> list[Round]:
-        call, groups = step.call, step.groups or self._everyone
+        call, groups = step.call, step.groups or self.everyone
         if self.native and call.algorithm == "native":
             size = call.buffer_count(groups.size) * call.item_bytes
             return [Round(groups, native=LibraryCall(call.collective, size, groups))]
@@ -313,16 +310,21 @@ class Interpreter:
             if script.has_phases and phase != (step.phase or OTHER_PHASE):
                 since = yield from self._end_phase(phase, since)
                 phase = step.phase or OTHER_PHASE
-            if (position := segment.workers.find(self._worker)) is None:
-                continue
-            earlier = (
-                tuple(map(last_on.pop, list(filter(step.waits_for, last_on)))) if last_on else ()
-            )
-            program = self._take(step, segment.schedule, position[1], script.seed, earlier)
+            index = self._worker
+            if segment.workers is not script.everyone:
+                if (position := segment.workers.find(index)) is None:
+                    continue
+                index = position[1]
+            earlier: tuple[op.Handle, ...] = ()
+            if last_on:
+                earlier = tuple(map(last_on.pop, list(filter(step.waits_for, last_on))))
             if step.overlap:
+                program = self._after(earlier, segment, index, script.seed)
                 last_on[step.stream] = yield op.Spawn(program, "overlapping step")
-            else:
-                yield from program
+            elif earlier or type(step) in (Request, Lock):
+                yield from self._after(earlier, segment, index, script.seed)
+            elif operation := self._operation(segment, index, script.seed):
+                yield operation
         if last_on:
             yield op.Wait(tuple(map(last_on.pop, list(last_on))))
         if phase:
@@ -338,43 +340,36 @@ class Interpreter:
         self._draws -= 1  # a schedule counts its own draws upwards
         return uniform(seed, self._worker, self._draws)
 
-    def _take(
-        self,
-        step: Step,
-        schedule: Schedule | None,
-        index: int,
-        seed: int,
-        earlier: tuple[op.Handle, ...] = (),
-    ) -> Program[None]:
-        """Take a segment after the `earlier` ones. The worker is at `index` in its arrays."""
-        state, cargo, client = self._state, self._cargo, self._client
-        if earlier:
-            yield op.Wait(earlier)
-        if schedule:
-            yield op.Play(schedule, cargo)
-        elif isinstance(step, Callback):
-            step.action(state)
-        elif isinstance(step, Compute):
+    def _operation(self, segment: Segment, index: int, seed: int) -> op.Operation | None:
+        """Return a segment's single operation, if any. The worker is at `index` in its arrays."""
+        step, cargo = segment.step, self._cargo
+        if segment.schedule:
+            return op.Play(segment.schedule, cargo)
+        if isinstance(step, Transfer) and (size := int(_at(step.size_bytes, index))):
+            action = step.action or methodcaller("transfer", step.way, size)
+            move = partial(action, self._state) if cargo else None
+            return op.Transfer(step.way, size, move, step.calls)
+        if isinstance(step, Compute):
             amount, rows = float(_at(step.amount, index)), float(_at(step.rows, index))
             if amount or rows or step.workers is not None:
                 stretch = 1 + step.jitter * self._draw(seed) if step.jitter else 1.0
                 run = partial(cargo.compute, step.action, amount * stretch) if cargo else None
-                yield op.Compute(step.kernel, amount * stretch, rows, run, stretch=stretch)
-        elif isinstance(step, Transfer) and (size := int(_at(step.size_bytes, index))):
-            move = None
-            if cargo:
-                move = (
-                    partial(step.action, state)
-                    if step.action
-                    else partial(state.transfer, step.way, size)
-                )
-            yield op.Transfer(step.way, size, move, step.calls)
-        elif isinstance(step, Request):
+                return op.Compute(step.kernel, amount * stretch, rows, run, stretch=stretch)
+        elif isinstance(step, Callback):
+            step.action(self._state)
+        return None
+
+    def _after(
+        self, earlier: tuple[op.Handle, ...], segment: Segment, index: int, seed: int
+    ) -> Program[None]:
+        """Take any segment, once the earlier ones of its streams have ended."""
+        step, client = segment.step, self._client
+        if earlier:
+            yield op.Wait(earlier)
+        if isinstance(step, Request):
             assert client
-            kind, size = (
-                server.PULL if step.way == "pull" else server.PUSH,
-                _at(step.size_bytes, index),
-            )
+            kind = server.PULL if step.way == "pull" else server.PUSH
+            size = _at(step.size_bytes, index)
             yield from server.request_from_all(client, kind, size, step.service_seconds)
         elif isinstance(step, Lock):
             assert client
@@ -382,8 +377,10 @@ class Interpreter:
             home = row % len(client.servers.ranks)
             yield from client.request(server.LOCK, home, row, step.row_bytes)
             for held in step.body:
-                yield from self._take(held, None, index, seed)
+                yield from self._after((), Segment(held, segment.workers), index, seed)
             yield from client.request(server.UNLOCK, home, row, step.row_bytes)
+        elif operation := self._operation(segment, index, seed):
+            yield operation
 
 
 def _at(values: Array | float, index: int) -> Any:

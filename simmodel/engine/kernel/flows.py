@@ -301,7 +301,7 @@ class CompiledFlows:
             rows = first_iteration + schedule.iterations
             state.iteration_ends = _longer(state.iteration_ends, rows)
         passes = schedule.iterations or 1
-        player = self._player(worker, schedule.stream)
+        player = self._player(worker, schedule.stream) if schedule.stream else worker
         events.begin_play(
             state, player, first, last, passes, first_iteration, schedule.seed, is_main
         )
