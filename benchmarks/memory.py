@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.prediction.limits import memory_parts
 from simmodel.spec.loading import load_scenario
 
@@ -117,7 +117,7 @@ def measure(name):
         simmodel.simulate(given, **options | {"trace": trace}).to_json()
     measured, numerics = peak_bytes() - before, "numerics" in options
     watched = bool(options) and not numerics
-    parts = memory_parts(job_of(load_scenario(given).scenario), watched, numerics)
+    parts = memory_parts(resolve(load_scenario(given).scenario), watched, numerics)
     return sum(parts.values()), measured
 
 

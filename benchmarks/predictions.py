@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.planning.points import least_seconds
 from simmodel.spec.loading import load_scenario
 
@@ -37,7 +37,7 @@ def numbers(value, path=""):
 
 
 def predictions(source):
-    found = {"bound": least_seconds(job_of(load_scenario(source).scenario))}
+    found = {"bound": least_seconds(resolve(load_scenario(source).scenario))}
     for predict in (simmodel.simulate, simmodel.estimate):
         found[predict.__name__] = json.loads(predict(source).to_json())
     return dict(numbers(found))

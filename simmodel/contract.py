@@ -1,6 +1,6 @@
-"""What every workload promises, checked under every strategy and driver.
+"""What every workload and strategy promises, checked under every driver.
 
-The built-in workloads pass it, and so should a plugin:
+The built-in ones pass it, and so should a plugin:
 
     def test_contract():
         simmodel.contract.check({"kind": "mine", "size": 100})
@@ -10,25 +10,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from .api.predict import estimate, simulate
+from .api.run import run
 from .api.saving import model_folder
 from .execution.measurement import measured_result, task_of
-from .job.building import job_of
-from .plugins import Workload
+from .job import Job, resolve
 from .program.executor import find_executor, silent
 from .program.workload import Cut, Numerics, Quality, Shard
-from .spec.errors import InputError
+from .protocols import Mode
 from .spec.loading import load_scenario
 from .spec.results import Result
 from .spec.scenario import Scenario
-from .spec.workloads import FactorizationSpec, TrainingSpec
-from .workloads.catalogue import kind_of, workload_of
+from .strategies.catalogue import FAMILIES
+from .workloads.catalogue import KINDS, kind_of, workload_of
 
 __all__ = ["ContractError", "check"]
 
@@ -36,15 +37,8 @@ _ITERATIONS, _WORKERS = 2, 3
 _EXPECTED_BYTES = 0.1
 """How far the bytes that are expected of a shape may be from those of generated data."""
 _ESTIMATED_BYTES = 0.05
+_WITH_THREADS = {"workers": 2, "threads": 2, "syncs_per_iteration": 2}
 _RISING = ("log_likelihood_per_token",)
-_MODELS: tuple[dict[str, Any], ...] = (
-    *({"model": letter} for letter in "ABCD"),
-    {"model": "C", "workers": 2, "threads": 2, "syncs_per_iteration": 2},
-)
-_SCHEMES: tuple[dict[str, Any], ...] = (
-    {"scheme": 1, "workers": 2},
-    *({"scheme": scheme} for scheme in (2, 3, "grid")),
-)
 
 
 class ContractError(AssertionError):
@@ -57,10 +51,15 @@ class _Case:
     strategy: Mapping[str, Any]
 
     def written(self, **changes: Any) -> dict[str, Any]:
-        if self.workload.get("kind") == "traffic":  # its flows name the nodes, and run once
+        kind = KINDS.get(str(self.workload.get("kind")))
+        if kind and kind.names_nodes:  # it has no workers to place, and runs once
             return {"workload": dict(self.workload), "cluster": "ethernet-tree"}
         workload = {"iterations": _ITERATIONS, **self.workload, **changes}
         return {"workload": workload, "strategy": {"workers": _WORKERS, **self.strategy}}
+
+    @cached_property
+    def job(self) -> Job:
+        return resolve(self.scenario)
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -74,53 +73,56 @@ class _Case:
 
     @property
     def trains(self) -> bool:
-        return isinstance(self.scenario.workload, TrainingSpec | FactorizationSpec)
+        return self.job.strategy.trains
 
     @property
     def has_exact_sizes(self) -> bool:
         spec = self.scenario.workload
-        if isinstance(spec, Workload):
-            return spec.expected() is None
-        return getattr(spec, "shape", None) is None
+        expected = getattr(spec, "expected", None)  # a plugin has this in place of a shape
+        return (expected() if callable(expected) else getattr(spec, "shape", None)) is None
 
     @property
     def is_repeatable(self) -> bool:
-        """Under A and D the order of updates follows the clock."""
-        return self.strategy.get("model") not in ("A", "D")
+        return not self.job.strategy.depends_on_timing
 
     @cached_property
     def simulated(self) -> Result:
         """With the data, if it has any."""
         return simulate(self.written(), numerics=self.trains)
 
-    def alone(self, spec: TrainingSpec) -> Numerics:
-        """Freshly loaded, for one worker."""
-        if settle := kind_of(spec).settled:
-            spec = settle(spec, self.scenario.strategy, self.scenario.seed)[0]
-        return workload_of(spec, self.scenario.seed).numerics(Cut(1, 1))
-
     @cached_property
     def first_quality(self) -> Quality:
-        """Before training, or of a factorization after one iteration."""
-        if not isinstance(spec := self.scenario.workload, TrainingSpec):
-            return simulate(self.written(iterations=1), numerics=True).quality or {}
-        numerics = self.alone(spec)
-        return numerics.quality([numerics.shard(0).snapshot()])
+        """The quality before training, or if that is not known, after one iteration."""
+        known = resolve(self.scenario, Mode.NUMERICS).strategy.first_quality()
+        if any(value is not None for value in known.values()):
+            return known
+        return simulate(self.written(iterations=1), numerics=True).quality or {}
 
 
 def check(
-    *workloads: Mapping[str, Any], executors: Sequence[str] = ("threads", "mpi")
+    *workloads: Mapping[str, Any],
+    strategy: Mapping[str, Any] | None = None,
+    executors: Sequence[str] = ("threads", "mpi"),
 ) -> list[str]:
-    """Each is the `workload` of a scenario, and should be small. Gives the cases that passed.
+    """Check the contract, and return the names of the cases that were tried.
 
-    Raises ContractError. Each executor is started once, for all cases.
+    Each workload is the `workload` of a scenario, and should be small. By default it is tried under
+    all built-in strategies. To check a strategy of your own, give a scenario's `strategy` too.
+    Raises `ContractError`, which lists every broken promise.
+
+    Example:
+        >>> from simmodel import contract
+        >>> points = {"kind": "kmeans", "shape": {"rows": 400, "columns": 4}, "clusters": 6}
+        >>> contract.check(points, strategy={"model": "C"}, executors=["threads"])[0]
+        'kmeans, model C'
     """
-    cases = [case for workload in workloads for case in _cases(workload)]
+    cases = [case for workload in workloads for case in _cases(workload, strategy)]
     broken = [f"{case.name}: {fault}" for case in cases for fault in _predicted(case)]
     for workload in workloads:
-        whole = _Case(workload, {})
-        broken += [f"{whole.name}: {fault}" for fault in _restored(whole)]
-    for name in executors:
+        whole = _Case(workload, strategy or {})
+        faults = _restored(whole) if strategy is None else _resumed(whole)
+        broken += [f"{whole.name}: {fault}" for fault in faults]
+    for name in executors:  # each is started once, for all cases
         broken += _run(cases, name)
     if broken:
         raise ContractError("\n".join(broken))
@@ -131,9 +133,8 @@ def _run(cases: Sequence[_Case], name: str) -> Iterator[str]:
     executor = find_executor(name)
     with ExitStack() as stack:
         tasks = [
-            replace(
-                task_of(case.name, job_of(case.scenario), executor),
-                model_folder=stack.enter_context(model_folder()),
+            task_of(case.name, resolve(case.scenario, Mode.PREFLIGHT), executor).with_context(
+                model_folder=stack.enter_context(model_folder())
             )
             for case in cases
         ]
@@ -142,18 +143,13 @@ def _run(cases: Sequence[_Case], name: str) -> Iterator[str]:
             yield from (f"{case.name}, on {name}: {fault}" for fault in faults)
 
 
-def _cases(workload: Mapping[str, Any]) -> list[_Case]:
-    """A model that the workload calls unsound is passed over."""
-    spec = _Case(workload, {}).scenario.workload
-    if isinstance(spec, FactorizationSpec):
-        schemes = _SCHEMES if spec.kind == "nmf" else [{"scheme": 3}]
-        return [_Case(workload, strategy) for strategy in schemes]
-    if not isinstance(spec, TrainingSpec):
-        return [_Case(workload, {})]
-    sound = [each for each in _MODELS if not kind_of(spec).unsound(spec, each["model"])]
-    if not sound:
-        raise InputError("no model is sound for it", key=("workload", "kind"))
-    return [_Case(workload, strategy) for strategy in sound]
+def _cases(workload: Mapping[str, Any], strategy: Mapping[str, Any] | None) -> list[_Case]:
+    """Without a strategy, it is tried under every built-in one that is sound for it."""
+    if strategy is not None:
+        return [_Case(workload, strategy), _Case(workload, {**strategy, **_WITH_THREADS})]
+    scenario = _Case(workload, {}).scenario
+    kind = kind_of(scenario.workload)
+    return [_Case(workload, each) for each in FAMILIES[kind.family].contract_cases(scenario, kind)]
 
 
 def _traffic(result: Result) -> list[tuple[int, int]]:
@@ -177,7 +173,7 @@ def _improved(case: _Case, result: Result) -> Iterator[str]:
     """On any of its measures, since one of held-out data may get worse."""
     before, after = case.first_quality, result.quality or {}
     gains = []
-    for name in getattr(case.scenario.workload, "measures", ("relative_error",)):
+    for name in case.job.strategy.workload_spec.measures:
         first, last = before.get(name), after.get(name)
         if first is not None and last is not None and np.isfinite(last):
             gains.append(last > first if name in _RISING else last < first)
@@ -213,9 +209,10 @@ def _sweep(numerics: Numerics, shard: Shard, rows: Any, totals: Any) -> None:
 
 def _restored(case: _Case) -> Iterator[str]:
     """A shard that takes up another's saved state goes on as that one does."""
-    if not isinstance(spec := case.scenario.workload, TrainingSpec):
+    if case.job.kind.family != "table":
         return
-    first, second = case.alone(spec), case.alone(spec)
+    spec, seed = case.job.strategy.workload_spec, case.scenario.seed
+    first, second = (workload_of(spec, seed).numerics(Cut(1, 1)) for _ in range(2))
     shard, fresh = first.shard(0), second.shard(0)
     rows, totals = first.initial_rows(0, first.sizes.edges.item(-1)), first.initial_totals()
     _sweep(first, shard, rows, totals)
@@ -224,3 +221,15 @@ def _restored(case: _Case) -> Iterator[str]:
     _sweep(first, shard, rows, totals)
     if name := _differing(shard.save() | {"rows": rows}, fresh.save() | {"rows": others}):
         yield f"after a checkpoint its '{name}' differs; is all its state in the model or values?"
+
+
+def _resumed(case: _Case) -> Iterator[str]:
+    """A run that resumes from a checkpoint trains the model of one that never stopped."""
+    if not (case.trains and case.is_repeatable):
+        return
+    scenario = case.written(iterations=_ITERATIONS + 1) | {"checkpoint": {"every": _ITERATIONS}}
+    with TemporaryDirectory() as folder:
+        whole = run(scenario, out=folder)
+        resumed = run(scenario, out=folder, resume=True)
+        if name := _differing(whole.model or {}, resumed.model or {}):
+            yield f"after a checkpoint its '{name}' differs; is all its state in the replica?"

@@ -9,6 +9,8 @@ from accelerated import NO_GPU
 from hypothesis import HealthCheck, settings
 from scenes import write_uci
 
+from simmodel.spec.plugins import STRATEGIES, WORKLOADS
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -39,7 +41,8 @@ def no_plugins(monkeypatch):
     """One that a test loads would stay for the rest of the process."""
     monkeypatch.setenv("SIMMODEL_PLUGINS", "")
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("simmodel.spec.plugins._named", {})
+    for registry in (WORKLOADS, STRATEGIES):
+        monkeypatch.setitem(vars(registry), "_named", {})
 
 
 def pytest_collection_modifyitems(items):

@@ -6,16 +6,17 @@ from scenes import Script
 from simmodel.executors.threads import ThreadsExecutor
 
 from simmodel.engine.driver import Simulation
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.program.executor import silent
 from simmodel.program.operations import Clock, Mark
+from simmodel.protocols import Mode
 from simmodel.spec.loading import load_scenario
 
 
 def marks(scenario):
     """Workers × iterations: when each ended each, in virtual time."""
-    job = job_of(load_scenario(scenario).scenario)
-    seen = [[] for _ in range(job.workers)]
+    job = resolve(load_scenario(scenario).scenario)
+    seen = [[] for _ in range(job.processes)]
 
     def watched(worker, program):
         value = None
@@ -28,15 +29,15 @@ def marks(scenario):
             if isinstance(operation, Mark):
                 seen[worker].append((yield Clock()))
 
-    programs = job.programs(range(job.workers), job.iterations)
+    programs = job.programs(range(job.processes), job.iterations)
     Simulation(job.machine).run([watched(*each) for each in enumerate(programs)])
     return seen
 
 
 def row_holds(scenario):
     """(position, start, end) of every real update of a row, in a run on threads."""
-    job, holds = job_of(load_scenario(scenario).scenario, real=True), []
-    numerics = job.setting.numerics
+    job, holds = resolve(load_scenario(scenario).scenario, Mode.REAL), []
+    numerics = job.strategy.setting.numerics
     make = numerics.shard
 
     def shard(worker):
@@ -55,6 +56,6 @@ def row_holds(scenario):
         return own
 
     numerics.shard = shard
-    programs = job.programs(range(job.workers), job.iterations)
-    ThreadsExecutor().execute([Script(programs.__getitem__, job.workers)], silent)
+    programs = job.programs(range(job.processes), job.iterations)
+    ThreadsExecutor().execute([Script(programs.__getitem__, job.processes)], silent)
     return holds

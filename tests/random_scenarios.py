@@ -7,12 +7,12 @@ the job and the network, so that any `len(JOBS) * len(NETWORKS)` seeds in a row 
 import math
 import random
 
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.prediction.simulation import simulated_figures
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
 from simmodel.spec.loading import load_scenario
-from simmodel.spec.scenario import PRESETS
+from simmodel.spec.strategy import PRESETS
 
 JOBS = ("A", "B", "C", "D", "nmf", "ntf", "collectives", "servers", "traffic")
 NETWORKS = ("star", "ring", "tree", "fat-tree", "ecmp", "torus", "dragonfly", "graph")
@@ -61,19 +61,15 @@ def scenario(seed, job=None, workers=None):
 
 def estimate_error(mapping):
     """Of `estimate` against `simulate`, without the what-if runs that name the bottleneck."""
-    job = job_of(load_scenario(mapping).scenario)
-    return (
-        job.closed_form().seconds * job.iterations / simulated_figures(job, silent)[0].seconds - 1
-    )
+    job = resolve(load_scenario(mapping).scenario)
+    return job.estimate().seconds * job.iterations / simulated_figures(job, silent)[0].seconds - 1
 
 
 def meets_by_chance(mapping):
     """Whether workers go at their own pace, or a hash chooses the routes."""
-    job = job_of(load_scenario(mapping).scenario)
+    job = resolve(load_scenario(mapping).scenario)
     workload, network = job.scenario.workload, mapping["cluster"]["network"]
-    own_pace = (
-        job.letter in "AD" if hasattr(job, "letter") else getattr(workload, "uses_servers", 0)
-    )
+    own_pace = job.strategy.depends_on_timing or getattr(workload, "uses_servers", 0)
     return bool(own_pace) or network.get("routing") == "ecmp"
 
 

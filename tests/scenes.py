@@ -14,9 +14,10 @@ from unittest import mock
 import numpy as np
 
 from simmodel.api.saving import model_folder
+from simmodel.cost.machine import Machine
 from simmodel.engine.driver import Simulation
 from simmodel.execution.measurement import measured_result, task_of
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_scenario
 
@@ -67,9 +68,9 @@ def write_uci(path, counts):
 
 def machine(on, workers, servers=False, **strategy):
     scenario = steps(on, {"compute": "1 s"}, strategy={"workers": workers} | strategy)
-    job = job_of(load_scenario(scenario).scenario)
-    job.has_servers = servers
-    return job.machine
+    job = resolve(load_scenario(scenario).scenario)
+    site, cluster = job.site, job.scenario.cluster
+    return Machine(cluster, site.fabric, site.node_of, servers, job.scenario.seed)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def drive(driver, *scripts):
 def run_together(executor, scenarios):
     """As `simmodel.run` of each, but MPI's ranks are started once."""
     executor = find_executor(executor)
-    jobs = [job_of(load_scenario(scenario).scenario) for scenario in scenarios]
+    jobs = [resolve(load_scenario(scenario).scenario) for scenario in scenarios]
     with ExitStack() as stack:
         tasks = [
             replace(

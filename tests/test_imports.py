@@ -1,10 +1,14 @@
 """Who may import what. `lint-imports` checks the layers, but cannot see into executors/."""
 
 import ast
+import itertools
 import subprocess
 import sys
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
+
+import networkx
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,12 +44,48 @@ def test_only_executors_import_mpi_and_nothing_imports_them():
     assert importers("executors") == set()
 
 
-def test_executors_import_only_job_and_what_is_below_it():
+def test_executors_import_only_programs_and_what_is_below_them():
     layers = {
         module.split(".")[1] for _, module in imports("executors") if module.startswith("simmodel")
     }
     assert "program" in layers
-    assert not layers & {"cli", "report", "calibration", "api", "engine"}
+    assert layers <= {"program", "cluster", "data", "compiled", "spec"}
+
+
+def import_graph(folders):
+    """Every import counts, also those inside functions and under TYPE_CHECKING."""
+    paths = {
+        ".".join((package, *path.relative_to(folder).with_suffix("").parts)): path
+        for package, folder in folders.items()
+        for path in folder.rglob("*.py")
+    }
+    graph = networkx.DiGraph()
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                written = "." * node.level + (node.module or "")
+                module = resolve_name(written, name.rpartition(".")[0])
+                named = [(f"{module}.{alias.name}", module) for alias in node.names]
+            else:
+                named = (
+                    [(each.name,) for each in node.names] if isinstance(node, ast.Import) else []
+                )
+            for choices in named:
+                files = (c + end for c in choices for end in ("", ".__init__") if c + end in paths)
+                graph.add_edges_from((name, file) for file in itertools.islice(files, 1))
+    return graph
+
+
+def test_no_files_import_each_other_in_a_cycle():
+    graph = import_graph({"simmodel": ROOT / "simmodel", "simmodel.executors": ROOT / "executors"})
+    assert graph.has_edge("simmodel.job", "simmodel.workloads.catalogue")
+    assert [each for each in networkx.strongly_connected_components(graph) if len(each) > 1] == []
+
+
+def test_a_cycle_through_a_function_would_be_found(tmp_path):
+    (tmp_path / "a.py").write_text("from . import b")
+    (tmp_path / "b.py").write_text("def f():\n    from .a import g")
+    assert not networkx.is_directed_acyclic_graph(import_graph({"p": tmp_path}))
 
 
 def loaded_by(code):

@@ -19,9 +19,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from ..job.base import Job
-from ..job.building import job_of
-from ..job.steps import own_servers
+from ..job import Job, resolve, servers_of
 from ..program.executor import Progress, silent
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -261,7 +259,7 @@ def batch(
             with loaded.origins.locating():
                 job = _job(loaded, nodes)
                 cases.append(_add_case(contents, len(cases) + 1, title, job, repeats))
-            resumes = repeats == 1 and job.trains and job.scenario.checkpoint
+            resumes = repeats == 1 and job.strategy.trains and job.scenario.checkpoint
             runs.append([cases[-1].name, "--set", f"replications={repeats}"])
             runs[-1].append("--resume" if resumes else "--force")
             jobs.append((job.scenario.strategy.device != "cpu", _crowd(job), cases[-1].name))
@@ -318,14 +316,14 @@ def _job(loaded: LoadedScenario, nodes: int | None) -> Job:
         problem = "the cluster places the workers; set strategy.workers_per_node or its count"
         raise InputError(problem, where="--nodes")
     if nodes is None or nodes == 1:
-        return job_of(scenario)
+        return resolve(scenario)
     cores = {"count": nodes, "cores": scenario.cluster.nodes[0].cores}
     stand_in, _ = load_cluster({"nodes": [cores], "network": {"bandwidth": "10 Gbit/s"}})
     if strategy.workers:
-        least = math.ceil(strategy.workers / max(1, nodes - own_servers(scenario)))
+        least = math.ceil(strategy.workers / max(1, nodes - servers_of(scenario)))
         each = max(least, strategy.workers_per_node)
         strategy = strategy.model_copy(update={"workers_per_node": each})
-    return job_of(scenario.model_copy(update={"cluster": stand_in, "strategy": strategy}))
+    return resolve(scenario.model_copy(update={"cluster": stand_in, "strategy": strategy}))
 
 
 def _crowd(job: Job) -> int:
@@ -341,16 +339,16 @@ def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: i
             "Slurm chooses the nodes, and the prediction is for those that the scenario names. "
             "--sbatch --nodelist=… asks for the same."
         )
-    seconds = job.closed_form().seconds * job.iterations
+    seconds = job.estimate().seconds * job.iterations
     contents.place(name, placement.tolist())
     fields = _portable(job.scenario, contents)
     fields["description"] = title
-    if "workers" in job.strategy_keys():
-        fields["strategy"] = fields.get("strategy", {}) | {"workers": len(job.site.ring)}
+    if "workers" in job.strategy.keys:
+        fields["strategy"] = fields.get("strategy", {}) | {"workers": job.workers}
     if repeats > 1 and fields.pop("checkpoint", None):
         contents.notes.append("Repeated runs keep no checkpoint; --repeats 1 does.")
     contents.texts[f"scenarios/{name}.yaml"] = to_yaml(fields)
-    return BatchCase(name, title, job.workers, len(used), seconds)
+    return BatchCase(name, title, job.processes, len(used), seconds)
 
 
 def _portable(scenario: Scenario, contents: _Contents) -> dict[str, Any]:

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..job.base import Job
-from ..job.building import job_of
-from ..job.users import UserProgram
+from ..job import Job, resolve, resolve_in
 from ..prediction.limits import announcing, within_memory
 from ..prediction.simulation import shortcut_note, simulated_figures, simulated_tally
 from ..prediction.watching import Watcher
 from ..prediction.what_ifs import estimated_limit, simulated_limit
 from ..program.executor import Progress, share_of, silent
+from ..protocols import Context, Mode, UserProgram
 from ..results.bottleneck import with_limit
 from ..results.metrics import Figures, from_closed_form, from_tally
 from ..results.notes import calibration_origin, prediction_notes
@@ -69,12 +68,11 @@ def _with_numerics(
     trace: str | Path | None,
 ) -> Result:
     with loaded.origins.locating(), model_folder() as folder:
-        sized = job_of(loaded.scenario, program=program)
-        if not (sized.trains or program):
+        sized = resolve(loaded.scenario, program=program)
+        if not (sized.strategy.trains or program):
             raise InputError(f"{loaded.scenario.workload.kind} trains nothing", where="--numerics")
         progress = within_memory(sized, progress, explain, numerics=True)
-        job = job_of(loaded.scenario, real=True, program=program)
-        job.in_virtual_time, job.model_folder = True, folder
+        job = resolve_in(Context(loaded.scenario, Mode.NUMERICS, program, folder))
         watcher, progress = Watcher(), announcing(job, job.iterations, progress)
         tally = (watcher.tally if explain else simulated_tally)(job, job.iterations, progress)
         notes = [*prediction_notes(job), *_left_out(job)]
@@ -104,12 +102,12 @@ def simulate_loaded(
     scenario, count, watcher = loaded.scenario, loaded.scenario.replications, Watcher()
     runs, played = [], []
     with loaded.origins.locating(), _seldom_collecting():
-        first = job = job_of(scenario)
+        first = job = resolve(scenario)
         progress = within_memory(first, progress, explain)
         for number in range(count):
             if number:
                 seed = derived_seed(scenario.seed, "replication", number)
-                job = job_of(scenario.model_copy(update={"seed": seed}))
+                job = resolve(scenario.model_copy(update={"seed": seed}))
             simulator = watcher.tally if explain and not number else simulated_tally
             figures, length = simulated_figures(job, share_of(progress, number, count), simulator)
             runs.append(figures)
@@ -142,8 +140,8 @@ def estimate(
 
 def _estimate_loaded(loaded: LoadedScenario) -> Result:
     with loaded.origins.locating():
-        job = job_of(loaded.scenario)
-        form = job.closed_form()
+        job = resolve(loaded.scenario)
+        form = job.estimate()
         notes = [*prediction_notes(job), *_left_out(job)]
         if loaded.scenario.replications > 1:
             notes.append("replications has no effect on an estimate.")
@@ -160,10 +158,10 @@ def _alike(one: Figures, other: Figures) -> bool:
 
 
 def _left_out(job: Job) -> list[str]:
-    if job.predicts_phases:
+    if job.strategy.predicts_phases:
         return ["The load phase deals the data out; reading and sorting it is not predicted."]
     alone = "Loading and evaluation are not predicted, so total_seconds is training alone."
-    return [alone] * job.trains
+    return [alone] * job.strategy.trains
 
 
 @contextmanager

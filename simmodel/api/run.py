@@ -8,12 +8,11 @@ from pathlib import Path
 from ..execution import resume as resuming
 from ..execution.measurement import measured_result, task_of, with_launchers_workers
 from ..execution.testbed import testbed_for
-from ..job.base import Job
-from ..job.building import JobTask, job_of
-from ..job.users import UserProgram
+from ..job import Job, JobTask, resolve
 from ..program.executor import Executor, Progress, find_executor, silent
 from ..program.metrics import Tally
 from ..program.ranks import all_present, from_first_rank, together
+from ..protocols import Mode, UserProgram
 from ..results.traces import explained, seen_in, watched_task
 from ..spec.checkpoints import CHECKPOINT_FOLDER, MANIFEST_FILE, Manifest
 from ..spec.errors import InputError, RunError
@@ -64,16 +63,16 @@ def run(
         settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
         if resume and out is not None:
             settled = resuming.on_saved_data(settled, Path(out) / CHECKPOINT_FOLDER)
-        job = job_of(settled, program=program)
+        job = resolve(settled, Mode.PREFLIGHT, program)
         driver = testbed_for(job, executor) if testbed else find_executor(executor)
         task = _task(loaded.name, job, driver, out, owned, resume, force)
-        task = replace(task, model_folder=folder, for_first_rank=True)
+        task = replace(task.with_context(model_folder=folder), for_first_rank=True)
         del job  # it may hold the data
         tallies = _executed(task, driver, watching, progress)
         own: list[Result] = []
 
         def finish() -> Result:
-            seen = seen_in(tallies[-1], task.job(real=True)) if watching else None
+            seen = seen_in(tallies[-1], task.job()) if watching else None
             result = measured_result(task, tallies, driver)
             result = explained(result, seen, trace) if seen else result
             own.append(_saved(result, task, owned, resume, force))
@@ -101,10 +100,10 @@ def _task(
     if out is None:
         return task
     all_present()
-    keeps = job.trains and (resume or job.scenario.checkpoint is not None)
+    keeps = job.strategy.trains and (resume or job.scenario.checkpoint is not None)
     plan = from_first_rank(lambda: resuming.begin(job, Path(out) / CHECKPOINT_FOLDER, found, keeps))
     left = task.iterations - (found.iteration if found else 0)
-    return replace(task, checkpoints=plan, iterations=left)
+    return replace(task.with_context(checkpoints=plan), iterations=left)
 
 
 def _checked_start(
@@ -114,12 +113,12 @@ def _checked_start(
     if out is None:
         return None
     folder = out.path / CHECKPOINT_FOLDER
-    if resume or (job.scenario.checkpoint and job.trains):
+    if resume or (job.scenario.checkpoint and job.strategy.trains):
         resuming.require_resumable(job)
     found = resuming.to_resume(job, folder) if resume else None
     if not (resume or force):
         resuming.require_no_progress(folder)
-    check_out(out, trains=job.trains, force=force or found is not None)
+    check_out(out, trains=job.strategy.trains, force=force or found is not None)
     if resume and not force and (kept := resuming.iterations_saved(out.path)) > job.iterations:
         problem = (
             f"{out.path} holds a run of {kept:,} iterations, and this one has {job.iterations:,}; "
@@ -140,7 +139,7 @@ def _saved(
             f"this run stopped after {ran:,} iterations, so {out.path} keeps its run of {kept:,}; "
         )
         raise RunError(problem + _TO_REPLACE)
-    if task.checkpoints or not force:
+    if task.context.checkpoints or not force:
         return saved(result, out, force or resume)
     # The checkpoint of the old result stays for as long as that result does.
     saved(result, out, force, also={f"{CHECKPOINT_FOLDER}/{MANIFEST_FILE}": None})
@@ -149,10 +148,13 @@ def _saved(
 
 
 def _executed(task: JobTask, driver: Executor, watching: bool, progress: Progress) -> list[Tally]:
-    tasks = [task] * (task.scenario.replications - 1) + [watched_task(task) if watching else task]
+    tasks = [task] * (task.context.scenario.replications - 1) + [
+        watched_task(task) if watching else task
+    ]
     try:
         return driver.execute(tasks, progress)
     except RunError as error:
-        if task.checkpoints and (kept := resuming.newly_kept(task.checkpoints)):
+        checkpoints = task.context.checkpoints
+        if checkpoints and (kept := resuming.newly_kept(checkpoints)):
             raise RunError(f"{error}\n--resume goes on from iteration {kept}") from error
         raise

@@ -16,10 +16,7 @@ import numpy as np
 from ..cluster.fabric import Fabric
 from ..cluster.nodes import Nodes
 from ..execution.testbed import as_built, testbed_at, whole_site
-from ..job.base import Job
-from ..job.building import job_of
-from ..job.factorization import FactorizationJob
-from ..job.training import TrainingJob
+from ..job import Job, resolve
 from ..program.executor import Executor, Progress, find_executor, silent
 from ..program.ranks import together
 from ..results.record import now
@@ -95,11 +92,8 @@ def message_probes(executor: Executor, seating: Seating) -> list[Probe]:
 def kernel_probes(crowd: int, jobs: Collection[Job] = ()) -> list[Probe]:
     """Every workload over the standard widths, and over those of these jobs."""
     widths = {(kind, width) for kind in WIDTHS for width in WIDTHS[kind]}
-    own = {
-        (job.setting.sizes.kernel.name, job.setting.sizes.kernel.width)
-        for job in jobs
-        if isinstance(job, TrainingJob) and job.setting.sizes.kernel.name in WIDTHS
-    }
+    kernels = (job.strategy.primitives().row_kernel for job in jobs)
+    own = {(kernel.name, kernel.width) for kernel in kernels if kernel and kernel.name in WIDTHS}
     middles = {(kind, each[len(each) // 2]) for kind, each in WIDTHS.items()}
     probes: list[Probe] = [BufferProbe(1), RowProbe(1, _ROW_BYTES), *factorization.standard(crowd)]
     probes += [TokenLockProbe(1, width) for width in _LOCKED_WIDTHS]
@@ -127,25 +121,23 @@ def probes_of_devices(kinds: Collection[str], jobs: Iterable[Job], crowd: int) -
 
 
 def _host_probes_near(job: Job, executor: Executor, seating: Seating) -> list[Probe]:
-    if isinstance(job, FactorizationJob):
-        return factorization.near(job, seating.crowd)
-    if not isinstance(job, TrainingJob):
-        return [BufferProbe(1)]
-    sizes, layout = job.setting.sizes, job.setting.layout
-    at = (sizes.kernel.name, sizes.kernel.width, (sizes.kernel.working_set_bytes,), _REPEATS)
-    partition_bytes = max(sizes.row_bytes, int(layout.partition_bytes.mean()))
-    probes: list[Probe] = [BufferProbe(1), RowProbe(1, (sizes.row_bytes,), (partition_bytes,))]
+    primitives = job.strategy.primitives()
+    probes: list[Probe] = [BufferProbe(1), *factorization.near(job, seating.crowd)]
+    if (kernel := primitives.row_kernel) is None:
+        return probes
+    probes.append(RowProbe(1, (primitives.row_bytes,), (primitives.partition_bytes,)))
     probes += plugin_probes(job, seating.crowd)
-    standard = sizes.kernel.name in WIDTHS and not job.device_plan
-    probes += [WorkloadProbe(1, *at)] * standard
-    if job.workers * job.threads > 1 and seating.crowd > 1 and standard:
-        probes.append(CrowdingProbe(seating.crowd, *at))
-    if job.threads > 1 and job.scenario.strategy.lock.hold == "token":
-        probes.append(TokenLockProbe(1, sizes.kernel.width))
-    if job.settled_strategy().between_processes == "A" and job.has_servers:
+    if kernel.name in WIDTHS and not primitives.device_plan:
+        at = (kernel.name, kernel.width, (kernel.working_set_bytes,), _REPEATS)
+        probes.append(WorkloadProbe(1, *at))
+        if job.processes * job.threads > 1 and seating.crowd > 1:
+            probes.append(CrowdingProbe(seating.crowd, *at))
+    if primitives.token_locks:
+        probes.append(TokenLockProbe(1, kernel.width))
+    if primitives.remote_locks:
         probes += _amid_all(seating, *_channel_probes(executor, seating, large=False))
         probes.append(_locks(seating))
-    elif job.has_servers and job.workers > 1:
+    if primitives.serves_while_computing:
         probes += _amid_all(seating, _busy_probe(seating))
     return probes
 
@@ -254,8 +246,8 @@ def _measured(
         described, origins = loaded.scenario.cluster, loaded.origins
     with origins.locating():
         if scenario is not None:
-            jobs.append(job_of(loaded.scenario))
-            jobs[0].memory_bytes()  # reads its data, so that a fault there gets its line
+            jobs.append(resolve(loaded.scenario))
+            jobs[0].strategy.memory()  # reads its data, so that a fault there gets its line
         if testbed:
             site = jobs[0].site if jobs else whole_site(described)
             driver = testbed_at(described, site, executor)

@@ -9,8 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ..job.base import Job
-from ..job.training import TrainingJob
+from ..job import Job
 from ..program.device import Device, DeviceInfo, find_backend, find_device
 from ..program.kernels import DOWNLOAD, UPLOAD, Kernel
 from ..program.offload import DeviceSizes
@@ -155,11 +154,11 @@ def near(job: Job, crowd: int, working_sets: tuple[int, ...] = ()) -> list[Probe
     if strategy.device == "cpu":
         return []
     probes: list[Probe] = [CopyProbe(1, strategy.device)]
-    if isinstance(job, TrainingJob) and (plan := job.device_plan):
+    if plan := job.strategy.primitives().device_plan:
         parallel = plan.is_parallel(find_backend(strategy.device).devices()[0].processor)
         working_sets = working_sets or (plan.sizes.parallel.working_set_bytes,)
         probe = SamplerProbe(1, strategy.device, plan.design, parallel, working_sets, repeats=6)
-        probes += _sampler_probes(probe, crowd if job.workers > 1 else 1)
+        probes += _sampler_probes(probe, crowd if job.processes > 1 else 1)
     return probes
 
 

@@ -17,8 +17,8 @@ from ..compiled.vectors import aligned_zeros
 from ..data.partition import record_type
 from ..data.scratch import SpillFile
 from ..data.sparse import Compressed, Dense, Loose, Tile, Transposed
-from ..job.factorization import FactorizationJob
-from ..program import factors, script
+from ..job import Job
+from ..program import factors
 from ..program.device import Device, find_backend, find_device
 from ..program.kernels import Kernel
 from ..program.operations import Compute, Program
@@ -28,7 +28,6 @@ from ..workloads.factors.device import DeviceKernels
 from ..workloads.factors.kernels import Givens, Kernels
 from .devices import DeviceTrial
 from .kernels import Trial
-from .messages import BufferProbe
 from .probe import Probe, Timings, doing, timed
 
 _SEED = 20240229
@@ -260,21 +259,19 @@ def standard(crowd: int, device: str = "cpu") -> list[Probe]:
     return probes
 
 
-def near(job: FactorizationJob, crowd: int) -> list[Probe]:
+def near(job: Job, crowd: int) -> list[Probe]:
     """The kernels of this job's iterations, at its widths and working sets."""
     sets: dict[tuple[str, int, str], set[int]] = {}
-    for stage in script.unrolled(job.iteration_script()):
-        if isinstance(stage, script.Compute) and (kernel := stage.kernel).name.startswith(
-            "factors."
-        ):
+    for kernel in job.strategy.primitives().script_kernels:
+        if kernel.name.startswith("factors."):
             device: str = job.scenario.strategy.device if kernel.footprint else "cpu"
             size = kernel.working_set_bytes or (2**22 * (kernel.name == factors.CLEAR))
             sets.setdefault((kernel.name, kernel.width, device), set()).add(size)
-    probes: list[Probe] = [BufferProbe(1), *[FileProbe(1)] * job.uses("disk")]
+    probes: list[Probe] = [FileProbe(1)] if sets and job.strategy.uses_disk else []
     for (name, width, device), sizes in sets.items():
         probe = FactorProbe(
             1, name, (width,), tuple(sorted({min(sizes), max(sizes)})), device, 3, 12
         )
-        crowded = job.workers * job.threads > 1 and _crowd_on(device, crowd) > 1
+        crowded = job.processes * job.threads > 1 and _crowd_on(device, crowd) > 1
         probes += [probe, *[replace(probe, workers=crowd)] * crowded]
     return probes

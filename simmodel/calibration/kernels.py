@@ -16,21 +16,17 @@ from functools import partial
 
 import numpy as np
 
-from ..job.base import Job
-from ..job.training import TrainingJob
-from ..plugins.adapting import Adapted
-from ..plugins.calling import called
-from ..plugins.protocol import Workload
+from ..job import Job
 from ..program import rows
 from ..program import rows as encoding
 from ..program.kernels import FREE_LOCK, HANDED_LOCK, Kernel
 from ..program.operations import Clock, Compute, Program
 from ..program.tables import GlobalTable, Layout, LocalTable, Need
-from ..program.workload import Cut, Numerics
+from ..program.workload import Cut, Numerics, Workload
 from ..spec.calibration import KernelCurve, KernelPoint
 from ..spec.host import require_memory
-from ..spec.scenario import Strategy
 from ..spec.seeds import generator
+from ..spec.strategy import StrategySpec
 from ..spec.units import write_bytes
 from ..spec.workloads import TrainingSpec
 from ..strategies.threads import Team
@@ -62,7 +58,8 @@ def standard_working_sets(kind: str, width: int) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=128)
 def _numerics(spec: TrainingSpec) -> Numerics:
-    return workload_of(spec, _SEED).numerics(Cut(1, 1))
+    workload: Workload = workload_of(spec, _SEED)
+    return workload.numerics(Cut(1, 1))
 
 
 def _sweep(spec: TrainingSpec, visits: int | None = None) -> Compute:
@@ -132,7 +129,7 @@ class TokenLockProbe(Probe):
 
     def program(self, worker: int) -> Program[Timings]:
         timings: Timings = {}
-        spec = Strategy(model="A", threads=2, lock={"hold": "token"})
+        spec = StrategySpec(model="A", threads=2, lock={"hold": "token"})
         for name, vocabulary, sharing in ((FREE_LOCK, 400, 2), (HANDED_LOCK, 1, 1)):
             workload = workload_of(_CONTENDED(self.width, vocabulary), _SEED)
             numerics = workload.numerics(Cut(1, 1, threads=2))
@@ -269,15 +266,15 @@ _REPEATS, _LIGHT_REPEATS = 4, 50
 class PluginProbe(Probe):
     """With several workers it is timed on all, in step."""
 
-    plugin: Workload
+    plugin: TrainingSpec
     parts: int
 
     def warm_up(self) -> None:
-        Adapted(self.plugin, _SEED).warm_up()
+        workload_of(self.plugin, _SEED).warm_up()
 
     def _calls(self) -> tuple[Compute, Compute]:
         """On all the rows of the largest part, and on its least used row alone."""
-        numerics = Adapted(self.plugin, _SEED).numerics(Cut(self.parts, 1))
+        numerics = workload_of(self.plugin, _SEED).numerics(Cut(self.parts, 1))
         sizes, totals = numerics.sizes, numerics.initial_totals()
         part = int(sizes.demand[0].amount.argmax())
         visits, rows = sizes.visits(part, 0), numerics.initial_rows(0, sizes.edges.item(-1))
@@ -305,13 +302,11 @@ class PluginProbe(Probe):
 
 
 def plugin_probes(job: Job, crowd: int) -> list[Probe]:
-    """None, unless the job's workload is a plugin."""
-    if not (
-        isinstance(job, TrainingJob) and isinstance(plugin := job.settled_workload(), Workload)
-    ):
+    """Return the probes of a kernel that has no generated input. Other kernels need none."""
+    if job.kind.probe_input is None:
         return []
-    small = called(plugin, plugin.reduced)
-    needed = crowd * Adapted(small, _SEED).loading_bytes
+    plugin = job.strategy.workload_spec
+    small, parts = job.kind.probe_input(plugin), job.strategy.primitives().parts
+    needed = crowd * workload_of(small, _SEED).loading_bytes
     require_memory(needed, f"timing {plugin.kind}, unless its `reduced` gives a smaller one,")
-    parts = len(job.site.ring) * len(job.setting.sizes.demand) * job.threads
     return [PluginProbe(n, small, parts if small == plugin else 1) for n in sorted({1, crowd})]

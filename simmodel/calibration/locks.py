@@ -22,7 +22,7 @@ from ..program.workload import Quality, Sizes, Trained, Visits
 from ..spec.arrays import Array, Ints
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster, NodeGroup
-from ..spec.scenario import Strategy
+from ..spec.strategy import StrategySpec
 from ..strategies.locking.program import Locking
 from ..strategies.setting import Setting
 from .placement import Seating
@@ -113,7 +113,7 @@ class LockProbe(Probe):
         """With the number of locks that a worker takes in an iteration."""
         homes, everyone = self.workers if remote else 1, np.arange(self.workers)
         idle = _Idle(self.workers, max(1, self.rows // homes), remote)
-        setting = Setting(Strategy(), idle.sizes, idle if real else None, everyone, everyone, 0)
+        setting = Setting(StrategySpec(), idle.sizes, idle if real else None, everyone, everyone, 0)
         return Locking(setting), idle.each * homes
 
     def program(self, worker: int) -> Program[Timings]:

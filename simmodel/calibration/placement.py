@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..cluster.nodes import Nodes
-from ..job.site import Site
+from ..cluster.site import Site
 from ..program.ranks import seats
 from ..spec.cluster import Cluster, NodeGroup
 from ..spec.errors import InputError

@@ -16,11 +16,11 @@ from ..api.saving import saved
 from ..cluster.placement import shares_one_machine
 from ..execution.measurement import task_of, with_launchers_workers
 from ..execution.testbed import as_built, testbed_for
-from ..job.base import Job
-from ..job.building import JobTask, job_of
+from ..job import Job, JobTask, resolve
 from ..program.executor import Executor, Progress, Task, find_executor, share_of, silent
 from ..program.metrics import Tally
 from ..program.ranks import from_first_rank, together
+from ..protocols import Mode
 from ..results.metrics import from_tally
 from ..results.record import provenance, result_of
 from ..spec.calibration import Calibration
@@ -60,16 +60,16 @@ def trial_of(
         scenario = with_launchers_workers(loaded.scenario)
         stored = scenario.cluster.calibration
         if testbed:
-            job = job_of(scenario)
+            job = resolve(scenario, Mode.PREFLIGHT)
             driver = testbed_for(job, driver.name)
             notes = list(getattr(driver, "notes", ()))
             if stored and not stored.testbed:
                 problem = "was not made on a test bed; unset it, or use `calibrate --testbed`"
                 raise InputError(problem, key=("cluster", "calibration"))
             seating = on_testbed(as_built(scenario.cluster), job.site)
-            job = job_of(scenario.model_copy(update={"cluster": seating.cluster}))
+            job = resolve(scenario.model_copy(update={"cluster": seating.cluster}), Mode.PREFLIGHT)
         else:
-            seating, job, notes = _where_it_runs(job_of(scenario))
+            seating, job, notes = _where_it_runs(resolve(scenario, Mode.PREFLIGHT))
         if stored and stored.executor not in (None, "logs", driver.name):
             notes += [f"The calibration measured {stored.executor}; the runs used {driver.name}."]
         task = task_of(case_name(loaded.name, settings), job, driver)
@@ -88,15 +88,13 @@ def _where_it_runs(job: Job) -> tuple[Seating, Job, list[str]]:
     cluster = job.scenario.cluster
     seating = where_launched(cluster)
     if seating.far:
-        if len(seating.node_of) < job.workers or job.scenario.workload.kind == "traffic":
+        if len(seating.node_of) < job.processes or job.kind.names_nodes:
             return seating, job, []
-        placement = tuple(str(node) for node in seating.node_of[: len(job.site.ring)])
+        placement = tuple(str(node) for node in seating.node_of[: job.workers])
         note = "The workers were placed as the launcher placed its ranks."
-        moved = tuple(job.site.node_of.tolist()) != seating.node_of[: job.workers]
+        moved = tuple(job.site.node_of.tolist()) != seating.node_of[: job.processes]
         return seating, _moved(job, seating.cluster, placement), [note] * moved
-    if len(job.site.used_nodes) > 1 and (
-        cluster.calibration or job.scenario.workload.kind == "traffic"
-    ):
+    if len(job.site.used_nodes) > 1 and (cluster.calibration or job.kind.names_nodes):
         note = "The prediction is for several nodes, and the runs were on one machine."
         return seating, job, [note + " --testbed builds their network." * (not launch())]
     if cluster.calibration:
@@ -111,9 +109,11 @@ def _where_it_runs(job: Job) -> tuple[Seating, Job, list[str]]:
 def _moved(job: Job, cluster: Cluster, placement: object) -> Job:
     if (cluster, placement) == (job.scenario.cluster, job.scenario.strategy.placement):
         return job
-    placed = {"workers": len(job.site.ring), "placement": placement}
+    placed = {"workers": job.workers, "placement": placement}
     strategy = job.scenario.strategy.model_copy(update=placed)
-    return job_of(job.scenario.model_copy(update={"cluster": cluster, "strategy": strategy}))
+    return resolve(
+        job.scenario.model_copy(update={"cluster": cluster, "strategy": strategy}), Mode.PREFLIGHT
+    )
 
 
 _Variant = tuple[LoadedScenario, dict[str, Any]]
@@ -222,7 +222,7 @@ def judged(
 
 def _pair(trial: Trial, timed: _Timed, progress: Progress) -> Pair:
     scenario, origin = trial.loaded.scenario, provenance(None)
-    job = job_of(scenario)
+    job = resolve(scenario, Mode.PREFLIGHT)
     runs = [
         result_of(job, trial.task.name, "measured", [from_tally(job, tally)], (), origin)
         for task, tally in timed

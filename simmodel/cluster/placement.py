@@ -11,8 +11,8 @@ from ..spec.arrays import Floats, Ints
 from ..spec.cluster import MAX_NODES, Cluster, Straggler
 from ..spec.errors import InputError, Key
 from ..spec.hostlists import count_hosts, expand_hosts
-from ..spec.scenario import Strategy
 from ..spec.seeds import generator
+from ..spec.strategy import StrategySpec
 from .fabric import Fabric
 from .nodes import Nodes
 
@@ -25,7 +25,9 @@ def shares_one_machine(cluster: Cluster, nodes: Nodes) -> bool:
     return cluster.single_machine and nodes.count == 1
 
 
-def place(strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers: int = 0) -> Ints:
+def place(
+    strategy: StrategySpec, cluster: Cluster, nodes: Nodes, seed: int, servers: int = 0
+) -> Ints:
     """Return the node of each worker and then of each server. Servers take the first free nodes."""
     node_of = _worker_nodes(strategy, cluster, nodes, seed, servers)
     if shares_one_machine(cluster, nodes) or not servers:
@@ -38,7 +40,7 @@ def place(strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers
 
 
 def _worker_nodes(
-    strategy: Strategy, cluster: Cluster, nodes: Nodes, seed: int, servers: int
+    strategy: StrategySpec, cluster: Cluster, nodes: Nodes, seed: int, servers: int
 ) -> Ints:
     if isinstance(strategy.placement, tuple):
         return _listed_nodes(strategy.placement, strategy.workers, nodes)
@@ -104,7 +106,7 @@ def _listed_nodes(entries: tuple[str, ...], workers: int | None, nodes: Nodes) -
     return np.array(placed[:workers])
 
 
-def ring_order(strategy: Strategy, fabric: Fabric, node_of: Ints) -> Ints:
+def ring_order(strategy: StrategySpec, fabric: Fabric, node_of: Ints) -> Ints:
     """Return the workers in the order in which rings pass through them."""
     if strategy.ring_order == "workers":
         return np.arange(len(node_of))

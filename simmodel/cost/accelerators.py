@@ -24,7 +24,7 @@ from ..spec.bundled import bundled_files
 from ..spec.calibration import DeviceCalibration, KernelCurve
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError, Key, suggestion
-from ..spec.scenario import Strategy
+from ..spec.strategy import StrategySpec
 from ..spec.yaml_files import read_document
 from .kernels import Rates, rates_from, reference_calibration
 
@@ -133,7 +133,7 @@ class Model:
         return self.profile.link_latency, self.profile.link_bandwidth * self.profile.efficiency
 
 
-def _model(cluster: Cluster, nodes: Nodes, group: int, strategy: Strategy) -> Model:
+def _model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategySpec) -> Model:
     key, written = ("cluster", "nodes", group, "accelerator"), nodes.groups[group].accelerator
     measured = cluster.calibration.devices.get(strategy.device) if cluster.calibration else None
     if written is None and measured:
@@ -175,7 +175,9 @@ def turns_on_nodes(node_of: Ints) -> Ints:
 class Accelerators:
     """A node's workers take its accelerators in turn. Those on one share its time and memory."""
 
-    def __init__(self, cluster: Cluster, nodes: Nodes, node_of: Ints, strategy: Strategy) -> None:
+    def __init__(
+        self, cluster: Cluster, nodes: Nodes, node_of: Ints, strategy: StrategySpec
+    ) -> None:
         self._cluster, self._strategy = cluster, strategy
         groups, self.model_of = np.unique(nodes.group_of[node_of], return_inverse=True)
         self.models = [_model(cluster, nodes, group, strategy) for group in groups.tolist()]

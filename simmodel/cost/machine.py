@@ -10,7 +10,7 @@ What a message costs beyond the links' own latency and bandwidth.
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,8 +26,8 @@ from ..spec.calibration import Calibration, Channel
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.network import WithinNode
-from ..spec.scenario import Strategy
 from ..spec.seeds import derived_seed
+from ..spec.strategy import StrategySpec
 from ..spec.units import show_rate
 from .accelerators import Accelerators
 from .kernels import KernelCosts, reference_calibration
@@ -87,9 +87,15 @@ class Machine:
         has_servers: bool,
         seed: int,
         threads: int = 1,
-        strategy: Strategy | None = None,
+        strategy: StrategySpec | None = None,
+        servers: int = 0,
+        cached_bytes: Callable[[], Floats] | None = None,
     ) -> None:
-        """With servers, a worker's loop runs beside its long kernels, and competes with them."""
+        """With `has_servers`, a worker's loop runs beside its long kernels, and competes with them.
+
+        The last `servers` of the processes only serve. `cached_bytes` returns the memory that each
+        process needs to keep its files in the file cache, with all else that it holds.
+        """
         self.cluster, self.fabric, self.node_of = cluster, fabric, node_of
         self.workers = len(node_of)
         nodes = fabric.nodes
@@ -107,8 +113,7 @@ class Machine:
         self.slowdown = slowdowns(cluster.stragglers, nodes, node_of, seed)
         self.jitter, self.jitter_seed = cluster.jitter, derived_seed(seed, "jitter")
         self.background = self._background()
-        self.outgrows_cache = np.zeros(self.workers, bool)
-        """For each worker, whether its node's files are too large for the memory that is free."""
+        self._cached_bytes = cached_bytes
         self._paths: dict[Way, tuple[Floats, Ints, Floats]] = {}
         self.library = Library(cluster, node_of, bool(strategy and strategy.device != "cpu"))
 
@@ -154,15 +159,24 @@ class Machine:
         self.capacity = np.concatenate([fabric.bandwidth, *own_links, disk_links])
         self.processors = range(loops, pools + self.workers)
         """The links that are loops and cores."""
-        self._first_bus, self._strategy = len(self.capacity), strategy or Strategy()
+        self._servers = servers
+        self._first_bus, self._strategy = len(self.capacity), strategy or StrategySpec()
         if self._strategy.device != "cpu":
             self.capacity = np.append(self.capacity, self.accelerators.link_bandwidths())
 
     @cached_property
     def accelerators(self) -> Accelerators:
         """Only a job on a device has them. Servers use none."""
-        node_of = self.node_of[: self.workers - self._strategy.own_servers]
+        node_of = self.node_of[: self.workers - self._servers]
         return Accelerators(self.cluster, self.fabric.nodes, node_of, self._strategy)
+
+    @cached_property
+    def outgrows_cache(self) -> Array:
+        """For each worker, whether its node's files are too large for the memory that is free."""
+        if self._cached_bytes is None:
+            return np.zeros(self.workers, bool)
+        needed = np.bincount(self.node_of, self._cached_bytes())[self.node_of]
+        return np.asarray(needed > self.fabric.nodes.memory_bytes[self.node_of])
 
     def runs_apart(self, worker: int, kernel: Kernel) -> bool:
         """Whether it takes none of the node's cores, so that their speed does not matter."""
@@ -224,11 +238,6 @@ class Machine:
         """What the loop spends on long kernels that take so many seconds in all."""
         resuming = np.minimum(calls * self.loop.resume, RESUME_SHARE * seconds)
         return calls * self.handoff_seconds + resuming
-
-    def keep_files(self, file_bytes: Array, held_bytes: Array) -> None:
-        """Each worker's files are cached only while the node's fit beside what its workers hold."""
-        needed = np.bincount(self.node_of, file_bytes + held_bytes)[self.node_of]
-        self.outgrows_cache = needed > self.fabric.nodes.memory_bytes[self.node_of]
 
     def disk_notes(self) -> Iterator[str]:
         """For a job that reads or writes files."""

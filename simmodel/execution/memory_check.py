@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..job.base import Job
-from ..job.training import TrainingJob
+from ..job import Job
 from ..spec.errors import InputError
 from ..spec.host import Seat, require_memory
 from ..spec.units import counted, show_bytes
@@ -23,31 +22,31 @@ def _ranks_by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
     return ranks
 
 
-def _model_bytes(job: Job) -> float:
-    """A factorization's model goes to files, piece by piece."""
-    if not isinstance(job, TrainingJob):
-        return 0.0
-    return float(job.setting.sizes.row_bytes) * float(job.setting.sizes.edges[-1])
-
-
 def training_bytes(job: Job) -> float:
     """To train all workers in one process. At the end the model is joined and reordered."""
-    return float(job.memory_bytes().sum()) + job.loading_bytes() + 2 * _model_bytes(job)
+    return (
+        float(job.strategy.memory().peak_bytes.sum())
+        + job.strategy.loading_bytes()
+        + 2 * job.strategy.memory().model_bytes
+    )
 
 
 def require_room_here(job: Job, in_one_process: bool) -> None:
     """At the end the model is joined and reordered, and from ranks it arrives as one copy more."""
-    processes, copies = (1, 2) if in_one_process else (job.workers, 3)
-    loading = processes * (job.loading_bytes() + _PROCESS_BYTES)
+    processes, copies = (1, 2) if in_one_process else (job.processes, 3)
+    loading = processes * (job.strategy.loading_bytes() + _PROCESS_BYTES)
     require_memory(
-        float(job.memory_bytes().sum()) + loading + copies * _model_bytes(job), "this run"
+        float(job.strategy.memory().peak_bytes.sum())
+        + loading
+        + copies * job.strategy.memory().model_bytes,
+        "this run",
     )
 
 
 def require_room_on(job: Job, seats: Sequence[Seat]) -> None:
-    needs = job.memory_bytes() + job.loading_bytes() + _PROCESS_BYTES
-    needs[0] += 3 * _model_bytes(job)
-    for host, ranks in _ranks_by_host(seats[: job.workers]).items():
+    needs = job.strategy.memory().peak_bytes + job.strategy.loading_bytes() + _PROCESS_BYTES
+    needs[0] += 3 * job.strategy.memory().model_bytes
+    for host, ranks in _ranks_by_host(seats[: job.processes]).items():
         if (needed := needs[ranks].sum()) > (has := seats[ranks[0]].memory_bytes):
             raise InputError(
                 f"this run needs about {show_bytes(needed)} of memory for the {len(ranks)} of its "
@@ -65,7 +64,7 @@ def cores_a_rank(seats: Sequence[Seat]) -> int:
 
 
 def seating_notes(job: Job, seats: Sequence[Seat]) -> Iterator[str]:
-    seats = seats[: job.workers]
+    seats = seats[: job.processes]
     hosts, nodes = _ranks_by_host(seats), job.site.node_of
     pairs = {(seat.host, node) for seat, node in zip(seats, nodes.tolist(), strict=True)}
     if len(hosts) != (used := len(np.unique(nodes))):

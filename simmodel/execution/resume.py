@@ -22,9 +22,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.cache import remembered
-from ..data.reading import DataFile, Purpose, read_data
-from ..job.base import Job
+from ..job import Job
 from ..program.checkpoints import Checkpointing
 from ..program.ranks import from_first_rank
 from ..results.failures import best_interval
@@ -41,7 +39,8 @@ from ..spec.errors import InputError
 from ..spec.records import read_fields
 from ..spec.results import RESULT_FILE
 from ..spec.scenario import Scenario
-from ..spec.workloads import FILE_KEYS, NmfSpec
+from ..spec.workloads import FILE_KEYS
+from ..workloads.catalogue import kind_of
 
 
 def corpus_shape(scenario: Scenario) -> CorpusShape | None:
@@ -76,14 +75,11 @@ def pop_reading(workload: dict[str, Any]) -> str | None:
 
 
 def held_as_saved(scenario: Scenario, recorded: Mapping[str, str]) -> Scenario:
-    """NMF held a dense table as sparse if it took a guess, and divided its rows accordingly."""
-    if READING in recorded or not isinstance(spec := scenario.workload, NmfSpec) or not spec.data:
+    """Return the scenario with its data laid out as in a checkpoint that records no reading."""
+    if READING in recorded:
         return scenario
-    data = remembered(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))
-    has_row_names = any("a dense table, without column 1" in note for note in data.notes)
-    if not has_row_names and not (spec.format == "dense" and data.dimensions[1] <= 6):
-        return scenario
-    return scenario.model_copy(update={"workload": spec.model_copy(update={"sparse": True})})
+    workload = kind_of(scenario.workload).as_first_saved(scenario.workload)
+    return scenario.model_copy(update={"workload": workload})
 
 
 _DEFAULT_SECONDS = 600.0
@@ -107,8 +103,8 @@ def identity(job: Job) -> dict[str, str]:
             problem = f"cannot read {workload[key]}: {error.strerror}"
             raise InputError(problem, key=("workload", key)) from None
         workload[key] = f"a file whose SHA-256 begins {digest[:16]}"
-    strategy = job.settled_strategy().model_dump(mode="json", exclude_defaults=True)
-    strategy = {key: strategy[key] for key in job.strategy_keys() if key in strategy}
+    strategy = job.strategy.spec.model_dump(mode="json", exclude_defaults=True)
+    strategy = {key: strategy[key] for key in job.strategy.keys if key in strategy}
     fields = {
         READING: pop_reading(workload),
         "workload": workload,
@@ -131,7 +127,7 @@ def _flat(path: str, fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def require_resumable(job: Job) -> None:
-    if not job.trains:
+    if not job.strategy.trains:
         kind = job.scenario.workload.kind
         raise InputError(f"{kind} trains no model, so it keeps no checkpoint", where="--resume")
     if job.scenario.replications > 1:
@@ -198,14 +194,14 @@ def begin(job: Job, folder: Path, found: Manifest | None, keeps: bool) -> Checkp
         found = Manifest(job=identity(job), every=every or _DEFAULT_SECONDS)
         write_manifest(folder, found)
     start = replace(found, every=every or found.every)
-    return Checkpointing(folder.absolute(), start, uuid.uuid4().hex, job.workers)
+    return Checkpointing(folder.absolute(), start, uuid.uuid4().hex, job.processes)
 
 
 def _interval(job: Job) -> int | float | None:
     if (given := job.scenario.checkpoint) is None:
         return None
     if given.every == "best":
-        return best_interval(job, job.closed_form().seconds * job.iterations, job.iterations)
+        return best_interval(job, job.estimate().seconds * job.iterations, job.iterations)
     return given.every
 
 

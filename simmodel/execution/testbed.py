@@ -10,8 +10,8 @@ import numpy as np
 from ..cluster.blueprint import blueprint_of
 from ..cluster.fabric import Fabric
 from ..cluster.nodes import Nodes
-from ..job.base import Job
-from ..job.site import Site
+from ..cluster.site import Site
+from ..job import Job
 from ..program.executor import Executor
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError

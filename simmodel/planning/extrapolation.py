@@ -29,13 +29,13 @@ from ..data.cache import remembered
 from ..data.corpus import Corpus, read_corpus
 from ..data.reading import DataFile
 from ..data.scratch import using_disk
-from ..job.building import job_of
+from ..job import resolve
 from ..spec.arrays import Floats, Ints
 from ..spec.data import READING_KEYS
 from ..spec.errors import InputError
 from ..spec.scenario import Scenario
 from ..spec.seeds import generator
-from ..spec.workloads import TopicModelSpec, TrainingSpec
+from ..spec.workloads import TopicModelSpec
 from .journal import Needed, fingerprint
 
 _REPEATS, _LEAST_DOCUMENTS = 4, 8
@@ -124,13 +124,6 @@ _DIVERGED = 1e30
 def workload_key(scenario: Scenario, name: str) -> Any:
     """None where its kind of workload has no such key."""
     return getattr(scenario.workload, name, None)
-
-
-def evaluated_every(scenario: Scenario) -> int:
-    """As a run does."""
-    most = 10 if isinstance(scenario.workload, TrainingSpec) else 5
-    default = min(most, max(1, workload_key(scenario, "iterations") // 20))
-    return int(workload_key(scenario, "evaluate_every") or default)
 
 
 def trained_curve(scenario: Scenario, measure: str, **changes: object) -> tuple[Floats, Floats]:
@@ -241,16 +234,15 @@ def _early_pace(scenario: Scenario) -> float:
     """Stale counts slow the growth of topics out of noise, which is brief in a sample."""
     from ..workloads.lda.sizes import stale_pace  # SciPy is slow to import
 
-    job = job_of(scenario)
-    strategy = job.settled_strategy()
-    copies = len(job.site.ring) if strategy.between_processes in "CD" else 1
-    return stale_pace(copies, strategy.syncs_per_iteration)
+    job = resolve(scenario)
+    copies = job.workers if job.strategy.reads_stale_rows else 1
+    return stale_pace(copies, job.strategy.spec.syncs_per_iteration)
 
 
 def needed_by_corpus(
     scenario: Scenario, spec: TopicModelSpec, measure: str, value: float
 ) -> Needed:
-    bound, every = loss_of(measure, value), evaluated_every(scenario)
+    bound, every = loss_of(measure, value), workload_key(scenario, "evaluation_interval")
     alone = _alone(scenario, spec, measure, bound)
     law, (least, likeliest, most) = alone.law, alone.iterations
     span = f"between {least:.0f} and {most:.0f}" if most < math.inf else f"{least:.0f} or more"

@@ -13,12 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..api.predict import simulate_loaded
-from ..cost.lower_bound import least_phase_seconds
-from ..job.base import Job
-from ..job.building import job_of
-from ..job.training import TrainingJob
+from ..job import Job, resolve
 from ..prediction.limits import EFFORT_A_SECOND, expected_seconds
-from ..program.operations import PhaseName
 from ..results.notes import memory_shortfall
 from ..results.record import bill_of
 from ..spec.errors import InputError, SimmodelError, TooLargeError
@@ -27,7 +23,6 @@ from ..spec.results import Result
 from ..spec.seeds import derived_seed
 from ..spec.studies import Study
 from ..spec.study_results import Row
-from ..strategies.bounds import least_training_seconds
 from .journal import Entry, Needed, fingerprint
 from .targets import iterations_needed, learning_key, learns, with_iterations
 
@@ -38,32 +33,17 @@ _SETTING_UP_SECONDS = 0.02
 
 
 def _extrapolates(job: Job) -> bool:
-    is_long = job.effort() * job.iterations > EFFORT_A_SECOND
-    may = job.scenario.simulation.extrapolate and job.is_periodic()
+    is_long = job.strategy.effort() * job.iterations > EFFORT_A_SECOND
+    may = job.scenario.simulation.extrapolate and job.is_periodic
     return may and is_long and job.iterations >= 2 * _TRIAL_ITERATIONS
-
-
-def _least(job: Job) -> float:
-    machine, workers = job.machine, len(job.site.ring)
-    if isinstance(job, TrainingJob):
-        return least_training_seconds(job.letter, job.setting, machine, job.iterations)
-    likely = sorted({0, workers - 1, int(machine.slowdown[:workers].argmax())})
-    walked = [
-        least_phase_seconds(machine, worker, program)
-        for worker, program in zip(likely, job.programs(likely, 1), strict=True)
-    ]
-    # All workers enter a phase together, so each phase may take its own slowest.
-    times: dict[PhaseName, int] = {"load": 1, "train": job.iterations}
-    times["evaluate"] = job.evaluations(job.iterations)
-    return sum(n * max(each.get(phase, 0.0) for each in walked) for phase, n in times.items())
 
 
 def least_seconds(job: Job) -> float:
     """Never above the `total_seconds` that `simulate` gives. Failures only add to those."""
-    scenario, bounds = job.scenario, [_least(job)]
+    scenario, bounds = job.scenario, [job.lower_bound()]
     for number in range(1, scenario.replications):
         seed = derived_seed(scenario.seed, "replication", number)
-        bounds.append(_least(job_of(scenario.model_copy(update={"seed": seed}))))
+        bounds.append(resolve(scenario.model_copy(update={"seed": seed})).lower_bound())
     return float(np.mean(bounds)) * (1 - (_TRIAL_ERROR if _extrapolates(job) else _ROUNDING))
 
 
@@ -71,7 +51,7 @@ def simulating_seconds(job: Job) -> float:
     """By a count of its messages and not by a clock, so that a plan is the same every time."""
     played = job.iterations
     if _extrapolates(job):
-        played = max(_TRIAL_ITERATIONS, int(EFFORT_A_SECOND / 4 / job.effort()))
+        played = max(_TRIAL_ITERATIONS, int(EFFORT_A_SECOND / 4 / job.strategy.effort()))
     return expected_seconds(job, played) + _SETTING_UP_SECONDS * job.scenario.replications
 
 
@@ -102,6 +82,8 @@ class Bounded:
     """The memory that it needs over what it has, where it does not fit."""
     unpriced: str | None = None
     """Why it has no cost, where the cluster's prices are given only in part."""
+    is_slow: bool = False
+    """Whether its messages are simulated one by one in Python, which may take minutes."""
 
 
 class _RefusedError(Exception):
@@ -116,26 +98,24 @@ def too_large_here(point: Point) -> Row:
 
 def described(job: Job, settings: dict[str, Any]) -> Row:
     """All that is known of it before a simulation."""
-    strategy, keys = job.settled_strategy(), job.strategy_keys()
-    name = f"scheme {strategy.scheme}" if "scheme" in keys else None
     return Row(
         settings=settings,
         status="pruned",
         nodes=len(job.site.used_nodes),
-        workers=len(job.site.ring),
-        strategy=f"model {strategy.model}" if "model" in keys else name,
+        workers=job.workers,
+        strategy=job.strategy.label,
         iterations=job.iterations,
         price_per_hour=bill_of(job).price_per_hour(),
-        peak_memory_bytes=round(float(job.memory_bytes().max())),
+        peak_memory_bytes=round(float(job.strategy.memory().peak_bytes.max())),
     )
 
 
 def shortfall_of(job: Job) -> str | None:
-    return job.shortfall() or memory_shortfall(job, job.memory_bytes())
+    return memory_shortfall(job, job.strategy.memory().peak_bytes)
 
 
 def _overflow(job: Job) -> float:
-    peaks, nodes = job.memory_bytes(), job.site.fabric.nodes
+    peaks, nodes = job.strategy.memory().peak_bytes, job.site.fabric.nodes
     on_nodes = np.bincount(job.site.node_of, peaks, nodes.count) / np.maximum(nodes.memory_bytes, 1)
     ratio = max(on_nodes.max(), peaks.max() / (job.scenario.strategy.memory_limit or np.inf))
     return float(ratio) if ratio > 1 else np.inf
@@ -204,7 +184,7 @@ class Judge:
 
     def _fitting(self, point: Point, loaded: LoadedScenario) -> tuple[Job, Row]:
         with loaded.origins.locating():
-            job = job_of(loaded.scenario)
+            job = resolve(loaded.scenario)
             row = described(job, point.settings)
             if reason := shortfall_of(job):
                 raise _RefusedError(replace(row, status="too_large", reason=reason), _overflow(job))
@@ -245,7 +225,8 @@ class Judge:
             return Bounded(refused.row, overflow=refused.overflow)
         cost = None if row.price_per_hour is None else row.price_per_hour * least / 3600
         row = replace(row, least_seconds=least, least_cost=cost)
-        return Bounded(row, effort, unpriced=self._unpriced(job, loaded))
+        is_slow = job.strategy.depends_on_timing  # so its messages follow no schedule
+        return Bounded(row, effort, unpriced=self._unpriced(job, loaded), is_slow=is_slow)
 
     def _unpriced(self, job: Job, loaded: LoadedScenario) -> str | None:
         if (found := bill_of(job).unpriced()) is None:

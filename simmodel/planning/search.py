@@ -35,6 +35,7 @@ class Choice:
     row: Row
     effort_seconds: float
     overflow: float
+    is_slow: bool = False
     notes: tuple[str, ...] = ()
     given_up: bool = False
     """Its simulation began, and would have been too long for the allowance."""
@@ -74,7 +75,9 @@ class Search:
         bounds = dict(self._desk.each("bounded", Judge.bound, points, _killed))
         for number, point in enumerate(points):
             each = bounds[number]
-            self.choices.append(Choice(point, each.row, each.effort_seconds, each.overflow))
+            self.choices.append(
+                Choice(point, each.row, each.effort_seconds, each.overflow, each.is_slow)
+            )
         known = [c.row.price_per_hour is not None for c in self.choices if c.row.nodes]
         if self.goal.minimize != "cost" and not self.goal.budget:
             self.priced = bool(known) and all(known)

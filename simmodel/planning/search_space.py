@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..cost.hockney import spread
+from ..job import search_space_of
 from ..spec.scenario import Scenario
 from ..spec.studies import combinations
-from ..spec.workloads import NmfSpec, TrafficSpec, TrainingSpec
+from ..workloads.catalogue import kind_of
 from .scaling import most_workers
 from .search import Choice, Search
 from .study_runner import Desk
 
-WORKERS = "strategy.workers"
+WORKERS, _MODEL = "strategy.workers", "strategy.model"
 _EVERY_COUNT_UP_TO, _EVERY_COUNT_WITH_A_TARGET = 32, 4
 _STEPS_A_DOUBLING, _FINER_COUNTS = 4, 8
 _ALLOWANCE_SECONDS = 8.0
@@ -34,15 +35,13 @@ def _counts(most: int, trains: bool) -> list[int]:
 
 def own_search(scenario: Scenario, fixed: Collection[str]) -> dict[str, list[Any]]:
     """A key that the user has set for this plan stays as it is."""
-    workload, strategy = scenario.workload, scenario.strategy
+    workload = scenario.workload
     vary: dict[str, list[Any]] = {}
-    if not isinstance(workload, TrafficSpec):
+    if not kind_of(workload).names_nodes:
         vary[WORKERS] = _counts(most_workers(scenario), bool(getattr(workload, "target", None)))
-    if isinstance(workload, TrainingSpec) and "strategy.preset" not in fixed:
-        among = "" if strategy.threads == 1 else f"+{strategy.among_threads}"
-        vary["strategy.model"] = [letter + among for letter in "BCDA"]
-    if isinstance(workload, NmfSpec):
-        vary["strategy.scheme"] = [3, "grid", 1, 2]
+    vary |= search_space_of(scenario)
+    if "strategy.preset" in fixed:
+        vary.pop(_MODEL, None)
     return {key: values for key, values in vary.items() if key not in fixed}
 
 
@@ -60,7 +59,7 @@ def climb(
     """Finds the best, and adds counts until none is left between the best and its neighbours."""
 
     def is_slow(choice: Choice) -> bool:
-        return choice.tier > 0 and choice.row.settings.get("strategy.model", "B")[0] in "AD"
+        return choice.tier > 0 and choice.is_slow and _MODEL in vary
 
     tried, allowance = set(vary.get(WORKERS, ())), math.inf if thorough else _ALLOWANCE_SECONDS
     while True:

@@ -13,8 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..api.predict import simulate_loaded
-from ..job.base import Job
-from ..job.building import job_of
+from ..job import Job, resolve
 from ..prediction.what_ifs import UPGRADES, changed, ranges_scaled, scaled
 from ..results.failures import setbacks
 from ..spec.cluster import Cluster
@@ -48,21 +47,21 @@ def levers(job: Job) -> Iterator[tuple[LeverName, str, Scenario]]:
     scenario, cluster, groups = job.scenario, job.scenario.cluster, job.scenario.cluster.nodes
 
     def on(better: Cluster) -> Scenario:
-        return changed(scenario, cluster=better, strategy=job.settled_strategy())
+        return changed(scenario, cluster=better, strategy=job.strategy.spec)
 
     yield "bandwidth", "twice the bandwidth", on(_wider(job))
     yield "latency", "half the latency", on(UPGRADES["latency"](job))
     wider = on(changed(cluster, nodes=tuple(scaled(group, 2, "cores") for group in groups)))
-    if "threads" in job.strategy_keys() and not job.uses("accelerator"):
+    if "threads" in job.strategy.keys and not job.uses_accelerators:
         strategy = changed(wider.strategy, threads=2 * job.threads)
         yield "cores", "twice the cores and threads", changed(wider, strategy=strategy)
     else:
         yield "cores", "twice the cores", wider
     faster = changed(cluster, nodes=tuple(scaled(group, 2, "speed") for group in groups))
     yield "speed", "cores twice as fast", on(faster)
-    if any(group.disk for group in groups) or job.uses("disk"):
+    if any(group.disk for group in groups) or job.strategy.uses_disk:
         yield "disk", "disks twice as fast", on(UPGRADES["disk"](job))
-    if any(group.accelerator for group in groups) or job.uses("accelerator"):
+    if any(group.accelerator for group in groups) or job.uses_accelerators:
         yield "accelerator", "accelerators twice as fast", on(UPGRADES["accelerator"](job))
 
 
@@ -117,14 +116,14 @@ class Surroundings:
 
 
 def _estimated_seconds(job: Job) -> float:
-    form = job.closed_form()
+    form = job.estimate()
     seconds = form.load.seconds + form.seconds * job.iterations + form.evaluate.seconds
     added = setbacks(job, seconds, job.iterations, drawn=False)
     return seconds + added.checkpoint.seconds + added.lost_seconds
 
 
 def _predicted(what_if: _WhatIf) -> _Outcome | None:
-    job = job_of(what_if.loaded.scenario)
+    job = resolve(what_if.loaded.scenario)
     if shortfall_of(job):
         return None
     row = described(job, {})
@@ -183,7 +182,7 @@ def surroundings(
     desk: Desk, loaded: LoadedScenario, row: Row, longest_seconds: float
 ) -> Surroundings:
     """Of a choice that has been simulated, and gave this row."""
-    job, seconds = job_of(loaded.scenario), row.total_seconds or 0.0
+    job, seconds = resolve(loaded.scenario), row.total_seconds or 0.0
     own = _Outcome(row, _estimated_seconds(job))
 
     def what_if(scenario: Scenario, longest: float = longest_seconds) -> _WhatIf:
@@ -196,7 +195,7 @@ def surroundings(
         items["lever", name] = what_if(upgraded, longest_seconds if own.agrees else math.inf)
     outcomes: dict[tuple[str, object], _Outcome] = {}
     counts = []
-    if "workers" in job.strategy_keys() and row.workers:
+    if "workers" in job.strategy.keys and row.workers:
         counts = doublings(most_workers(loaded.scenario), row.workers)
         growth = Growth(loaded.scenario, row.workers)
         for kind, resized in (("strong", growth.strong), ("weak", growth.weak)):

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
-from ..data.cache import remembered
-from ..data.reading import DataFile, Purpose, read_data
-from ..job.base import Job
-from ..job.factorization import FactorizationJob
+from ..job import Job
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario
 from ..spec.scenario import Scenario
-from ..spec.workloads import KmeansSpec, TopicModelSpec
-from .extrapolation import evaluated_every, needed_by_corpus, trained_curve, workload_key
+from ..spec.workloads import TopicModelSpec
+from ..workloads.catalogue import kind_of
+from .extrapolation import needed_by_corpus, trained_curve, workload_key
 from .journal import Needed, fingerprint
-
-_RACING_MODELS = "AD"
-"""Who gets a row first depends on the cluster's timing."""
 
 
 def learns(scenario: Scenario) -> bool:
@@ -34,8 +30,8 @@ def require_something_to_learn_from(scenario: Scenario) -> None:
 
 
 def learning_key(job: Job) -> str:
-    strategy = job.settled_strategy().model_copy(update={"workers": len(job.site.ring)})
-    races = not isinstance(job, FactorizationJob) and strategy.between_processes in _RACING_MODELS
+    strategy = job.strategy.spec.model_copy(update={"workers": job.workers})
+    races = job.strategy.depends_on_timing
     idle = ("checkpoint", "replications", "simulation", *["cluster"] * (not races))
     scenario = job.scenario.model_copy(update={"strategy": strategy})
     return fingerprint(scenario, "iterations", job.site.ring.tolist(), ignoring=idle)
@@ -47,7 +43,10 @@ def _with_workload(scenario: Scenario, **changes: object) -> Scenario:
 
 def with_iterations(loaded: LoadedScenario, iterations: int) -> LoadedScenario:
     scenario = loaded.scenario
-    changes = {"iterations": iterations, "evaluate_every": evaluated_every(scenario)}
+    changes = {
+        "iterations": iterations,
+        "evaluate_every": workload_key(scenario, "evaluation_interval"),
+    }
     if (workload_key(scenario, "burn_in") or 0) + (
         workload_key(scenario, "samples") or 0
     ) > iterations:
@@ -72,19 +71,14 @@ def _on_a_sample(scenario: Scenario, measure: str, bound: float) -> Needed:
         scenario.workload,
         "Extrapolated: the whole is taken to need the sample's iterations",
     )
-    if isinstance(spec, KmeansSpec):
-        share = _rows(spec, "sample") / (spec.shape.rows if spec.shape else _rows(spec, "data"))
+    if sample_share := kind_of(spec).sample_share:
+        share = sample_share(spec)
         bound, note = (
             bound * share,
             f"{note} for {share:.3g} of the objective, its share of the rows",
         )
     sample = {"data": workload_key(scenario, "sample"), "shape": None}
     return _stopped(scenario, measure, bound, f"{note}. More data may need more.", **sample)
-
-
-def _rows(spec: KmeansSpec, key: str) -> int:
-    file = DataFile.of(spec, getattr(spec, key))
-    return remembered(read_data, file, Purpose.POINTS, key=("workload", key)).dimensions[0]
 
 
 def iterations_needed(loaded: LoadedScenario) -> Needed:
@@ -94,6 +88,6 @@ def iterations_needed(loaded: LoadedScenario) -> Needed:
         if workload_key(scenario, "sample") is None:
             note = "Iterations to the target come from training on the data, in virtual time."
             return _stopped(scenario, measure, bound, note)
-        if isinstance(spec, TopicModelSpec):
-            return needed_by_corpus(scenario, spec, measure, bound)
+        if kind_of(spec).has_growth_law:
+            return needed_by_corpus(scenario, cast(TopicModelSpec, spec), measure, bound)
         return _on_a_sample(scenario, measure, bound)

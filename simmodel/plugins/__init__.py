@@ -1,6 +1,17 @@
-"""What the author of a workload needs. docs/own-workload.md is the tutorial."""
+"""The classes with which users add a workload or a strategy. The manual has a tutorial on each."""
 
 from ..spec.plugins import load_plugin
-from .protocol import Batch, Data, Expected, Model, Workload
+from .strategy import Replica, Replicas, Strategy
+from .workload import Batch, Data, Expected, Model, Workload
 
-__all__ = ["Batch", "Data", "Expected", "Model", "Workload", "load_plugin"]
+__all__ = [
+    "Batch",
+    "Data",
+    "Expected",
+    "Model",
+    "Replica",
+    "Replicas",
+    "Strategy",
+    "Workload",
+    "load_plugin",
+]

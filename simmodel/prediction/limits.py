@@ -9,12 +9,12 @@ The bytes for each thing are those of CPython's objects and of the kernel's tabl
 from __future__ import annotations
 
 from ..execution.memory_check import training_bytes
-from ..job.base import Job
-from ..job.simulation_size import SimulationSize
+from ..job import Job
 from ..program.executor import Progress
 from ..spec.errors import InputError
 from ..spec.host import require_memory, resident_bytes
 from ..spec.units import show_seconds
+from ..strategies.base import SimulationSize
 from ..strategies.setting import OPERATION_EFFORT
 from .watching import most_spans
 
@@ -25,14 +25,16 @@ _WORTH_SAYING_SECONDS = 30.0
 
 def expected_seconds(job: Job, iterations: int) -> float:
     """Of this machine's time, for all replications. It may be off by a factor of three."""
-    scenario, effort = job.scenario, job.effort()
-    if (job.real or scenario.simulation.solver == "plain") and not job.has_servers:
+    scenario, effort = job.scenario, job.strategy.effort()
+    if (
+        job.mode.has_data or scenario.simulation.solver == "plain"
+    ) and not job.strategy.has_servers:
         effort *= OPERATION_EFFORT  # schedules go through Python too
     seconds = effort / EFFORT_A_SECOND
-    if not job.real:
+    if not job.mode.has_data:
         return seconds * iterations * scenario.replications
-    if job.trains:
-        seconds += float(job.closed_form().compute_seconds.sum()) * job.threads
+    if job.strategy.trains:
+        seconds += float(job.estimate().compute_seconds.sum()) * job.threads
     return seconds * iterations
 
 
@@ -40,7 +42,9 @@ def announcing(job: Job, iterations: int, progress: Progress) -> Progress:
     """Refuses what would pass the scenario's limit. Progress then tells of a long wait."""
     seconds, limit = expected_seconds(job, iterations), job.scenario.simulation.time_limit
     workload = job.scenario.workload
-    stops = job.real and any(getattr(workload, key, None) for key in ("target", "tolerance"))
+    stops = job.mode.has_data and any(
+        getattr(workload, key, None) for key in ("target", "tolerance")
+    )
     if seconds / (iterations if stops else 1) > limit:
         problem = (
             f"simulating this would take about {_roughly(seconds)}, and the "
@@ -63,11 +67,11 @@ def _ways_out(job: Job, iterations: int) -> str:
     settings, many = job.scenario.simulation, iterations > 1
     ways = {
         "use `estimate`": True,
-        "leave out --numerics": job.real,
+        "leave out --numerics": job.mode.has_data,
         "take the compiled solver": settings.solver == "plain",
-        "let it extrapolate": many and not settings.extrapolate and job.is_periodic(),
+        "let it extrapolate": many and not settings.extrapolate and job.is_periodic,
         "take fewer iterations": iterations == job.iterations and many,
-        "take fewer replications": job.scenario.replications > 1 and not job.real,
+        "take fewer replications": job.scenario.replications > 1 and not job.mode.has_data,
     }
     return ", ".join(way for way, helps in ways.items() if helps)
 
@@ -91,11 +95,11 @@ def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dic
 
     `job` has sizes only, even where the simulation will have `numerics`.
     """
-    size, links = job.simulation_size(), len(job.site.fabric.bandwidth)
+    size, links = job.strategy.simulation_size(), len(job.site.fabric.bandwidth)
     replications = 1 if numerics else job.scenario.replications
-    figures = job.workers * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
+    figures = job.processes * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
     return {
-        _FEWER_WORKERS: job.workers * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
+        _FEWER_WORKERS: job.processes * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
         + _NUMBER_BYTES * size.numbers
         + _OPERATION_BYTES * size.operations
         + _STEP_BYTES * size.steps,
@@ -113,8 +117,8 @@ def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dic
 
 def _log_bytes(job: Job, size: SimulationSize) -> float:
     """Of a watched run, whose log is bounded."""
-    operations = job.workers + size.programs + size.operations + size.visits
-    steps = job.workers * size.steps
+    operations = job.processes + size.programs + size.operations + size.visits
+    steps = job.processes * size.steps
     of_programs, of_schedules = most_spans(
         steps + _SPANS_AN_OPERATION * OPERATION_EFFORT * operations
     )
@@ -130,7 +134,7 @@ def within_memory(
     beyond what could be foreseen, such as a user's program whose messages pile up."""
     purpose = "training all workers here" if numerics else "simulating this"
     # Counting the rest takes long where the workers alone are far too many.
-    require_memory(_PROCESS_BYTES * job.workers, purpose, advice=f"{_FEWER_WORKERS}, {_ESTIMATE}")
+    require_memory(_PROCESS_BYTES * job.processes, purpose, advice=f"{_FEWER_WORKERS}, {_ESTIMATE}")
     parts = memory_parts(job, watched, numerics)
     advice = f"{max(parts, key=lambda way: parts[way])}, {_ESTIMATE}"
     held_at_first = resident_bytes()

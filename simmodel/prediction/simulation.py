@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..engine.driver import Simulation
-from ..job.base import Job
+from ..job import Job
 from ..program.executor import Progress
 from ..program.metrics import Tally
 from ..results.metrics import Figures, from_tally
@@ -31,7 +31,7 @@ _TIMES = ("worker_seconds", "compute_seconds", "lock_wait_seconds", "phase_secon
 
 def simulated_tally(job: Job, iterations: int, progress: Progress) -> Tally:
     simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
-    return simulation.run(job.programs(range(job.workers), iterations), iterations, progress)
+    return simulation.run(job.programs(range(job.processes), iterations), iterations, progress)
 
 
 def simulated_figures(
@@ -44,10 +44,10 @@ def simulated_figures(
 
     if (
         job.scenario.simulation.extrapolate
-        and job.is_periodic()
-        and job.effort() * job.iterations > _WORTH_EXTRAPOLATING
+        and job.is_periodic
+        and job.strategy.effort() * job.iterations > _WORTH_EXTRAPOLATING
     ):
-        trial = max(_FIRST_TRIAL, int(_WORTH_EXTRAPOLATING / 4 / job.effort()))
+        trial = max(_FIRST_TRIAL, int(_WORTH_EXTRAPOLATING / 4 / job.strategy.effort()))
         while 2 * trial <= job.iterations:
             whole = _extrapolated(job, simulate(trial), lambda n: simulate(n, simulated_tally))
             if whole:
@@ -77,13 +77,13 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
     early, late = (half.mean() for half in np.array_split(inner, 2))
     pace, tolerance = float(inner.mean()), _STEADY
     if _wanders(job, trial):
-        if 4 * played * job.effort() > _WORTH_SETTLING:
+        if 4 * played * job.strategy.effort() > _WORTH_SETTLING:
             tolerance = _WANDERING
         elif played < _SETTLING_TRIAL or inner.std() > _STEADY * pace:
             return None
     if not math.isclose(early, late, rel_tol=tolerance):
         return None
-    more = job.evaluations(job.iterations) / job.evaluations(played)
+    more = job.strategy.evaluations(job.iterations) / job.strategy.evaluations(played)
     if _leads(job, trial).max() <= _IN_STEP * trial.seconds:
         return trial.stretched(job.iterations, pace, more)
     half = simulate(played // 2)
@@ -92,7 +92,7 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
     if not math.isclose(added_pace, pace, rel_tol=tolerance):
         return None
     # A worker that pulls ahead may be held up later, by a wait that has not yet reached it.
-    if job.greatest_lead() is None and np.abs(gained).max() > _IN_STEP * added_seconds:
+    if job.strategy.greatest_lead is None and np.abs(gained).max() > _IN_STEP * added_seconds:
         return None
     # The last iterations are quicker once some workers have ended, and only this pace has those.
     whole = _continued(job, half, trial, trial.stretched(job.iterations, added_pace, more))
@@ -106,12 +106,12 @@ def _wanders(job: Job, trial: Figures) -> bool:
     trial is lengthened. Their pace may never be exact, so that ends when it would take long.
     """
     waits = trial.compute_seconds.max() < (1 - 2 * _STEADY) * trial.seconds
-    return bool(job.has_servers and job.greatest_lead() and waits)
+    return bool(job.strategy.has_servers and job.strategy.greatest_lead and waits)
 
 
 def _leads(job: Job, figures: Figures) -> Floats:
     """How long before the end of the run each worker ends."""
-    return figures.seconds - figures.worker_seconds[: len(job.site.ring)]
+    return figures.seconds - figures.worker_seconds[: job.workers]
 
 
 def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figures:
@@ -126,7 +126,7 @@ def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figur
         name: line(getattr(half, name), getattr(trial, name)) for name in _TIMES
     }
     ends = np.minimum(times["worker_seconds"], whole.seconds)
-    ends[len(job.site.ring) :] = whole.worker_seconds[len(job.site.ring) :]
+    ends[job.workers :] = whole.worker_seconds[job.workers :]
     working = times["compute_seconds"] + times["lock_wait_seconds"]
     times["worker_seconds"] = np.maximum(ends, np.minimum(working, whole.seconds))
     earlier = np.zeros_like(trial.locks)
@@ -137,7 +137,7 @@ def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figur
 
 def _with_leads_bounded(job: Job, whole: Figures, steady_seconds: float) -> Figures:
     """Under bounded staleness s, a last iteration waits until the slowest has s + 1 left."""
-    lead, workers = job.greatest_lead(), len(job.site.ring)
+    lead, workers = job.strategy.greatest_lead, job.workers
     if lead is None or lead + 1 >= job.iterations:
         return whole
     ends = whole.worker_seconds.copy()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..cost.machine import Machine
 from ..engine.driver import Simulation
-from ..job.base import Job
+from ..job import Job
 from ..program.executor import Progress
 from ..program.metrics import Tally
 from ..results.traces import Watched
@@ -38,10 +38,10 @@ class Watcher:
 
     def tally(self, job: Job, iterations: int, progress: Progress) -> Tally:
         simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
-        of_programs, of_schedules = most_spans(job.effort())
+        of_programs, of_schedules = most_spans(job.strategy.effort())
         simulation.keep_log(of_schedules)
         watch = Watch(of_programs, measured=False, open_play=simulation.opened)
-        programs = job.programs(range(job.workers), iterations)
+        programs = job.programs(range(job.processes), iterations)
         watched = [watch.program(worker, program) for worker, program in enumerate(programs)]
         tally = simulation.run(watched, iterations, progress)
         self.seen = Watched(

@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 from ..cost.accelerators import profile_of
 from ..engine.driver import Simulation
-from ..job.base import Job
+from ..job import Job
 from ..program.executor import Progress
 from ..program.kernels import DOWNLOAD, UPLOAD
 from ..program.metrics import MOVED
@@ -73,7 +73,7 @@ def _shorter_delays(job: Job) -> Cluster:
 
 def _servers_slowed(job: Job, cluster: Cluster, slowdown: float) -> Cluster:
     """A file may not give a slowdown below 1, but the simulator takes any."""
-    servers = range(len(job.site.ring), job.workers)
+    servers = range(job.workers, job.processes)
     slowed = (Straggler.model_construct(worker=each, slowdown=slowdown) for each in servers)
     return changed(cluster, stragglers=(*cluster.stragglers, *slowed))
 
@@ -179,24 +179,24 @@ def limit_of(
 def estimated_limit(job: Job, figures: Figures, iteration_seconds: float) -> Limit | None:
     """`iteration_seconds` is the job's own closed form."""
     return limit_of(
-        job, figures, lambda other: other.closed_form().seconds, iteration_seconds, "estimated"
+        job, figures, lambda other: other.estimate().seconds, iteration_seconds, "estimated"
     )
 
 
 def _likeliest_first(job: Job, figures: Figures) -> list[Resource]:
     """The resources that the job uses, by a rough guess at how long each is busy."""
-    machine, computing = job.machine, float(figures.compute_seconds[: len(job.site.ring)].max())
+    machine, computing = job.machine, float(figures.compute_seconds[: job.workers].max())
     busy: dict[Resource, float] = {}
-    if job.uses("accelerator") and not machine.accelerators.on_host.all():
+    if job.uses_accelerators and not machine.accelerators.on_host.all():
         busy["accelerator"] = computing
         busy["device_link"] = _moving_seconds(job, figures, ("upload", "download"))
     has_disks = machine.outgrows_cache.any() or any(group.disk for group in machine.cluster.nodes)
     if has_disks and (moving := _moving_seconds(job, figures, ("read", "write"))):
         busy["disk"] = moving
     busy["compute"] = computing
-    if job.workers > len(job.site.ring):
+    if job.processes > job.workers:
         busy["servers"] = (figures.seconds - computing) / 2
-    if job.workers > 1:
+    if job.processes > 1:
         fabric, sent = job.site.fabric, figures.bytes_sent.max()
         if figures.link_bytes.any():
             busy["bandwidth"] = float((figures.link_bytes / fabric.bandwidth).max())
@@ -239,7 +239,7 @@ def simulated_limit(
         if other is job and iterations == played == job.iterations and not with_data:
             return figures.seconds
         programs, simulation = (
-            other.programs(range(job.workers), iterations),
+            other.programs(range(job.processes), iterations),
             Simulation(other.machine),
         )
         return simulation.run(programs, iterations, lambda *_: progress("what-ifs", 1.0)).seconds
@@ -251,10 +251,10 @@ def simulated_limit(
 
     if not figures.seconds:
         return None
-    effort, pace = job.effort(), figures.seconds / len(figures.iteration_seconds)
+    effort, pace = job.strategy.effort(), figures.seconds / len(figures.iteration_seconds)
     if effort * job.iterations <= _SHORT:
         return simulated(job.iterations, seconds_of(job, job.iterations))
-    formula = job.closed_form().seconds
+    formula = job.estimate().seconds
     estimated, error = estimated_limit(job, figures, formula), abs(formula / pace - 1)
     if effort > _LONGEST or (estimated and error <= _AGREES and estimated.saving >= _CLEAR_SAVING):
         return estimated

@@ -139,7 +139,7 @@ class ScriptSet:
                     if isinstance(step, Transfer):
                         workers = step.workers_among(self.servers.workers)
                         volumes[phase, step.way][workers] += count * step.size_bytes
-        return np.asarray(np.max(list(volumes.values()), axis=0))
+        return np.asarray(np.max([np.zeros(len(self.node_of)), *volumes.values()], axis=0))
 
     @property
     def is_periodic(self) -> bool:

@@ -10,22 +10,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from ..job.base import Job
-from ..job.training import TrainingJob
+from ..job import Job
 from ..program.metrics import MOVED
 from ..spec.results import Limit, Reason, Resource, Result
 from ..spec.units import show_seconds
-from ..strategies.threads import model_among_threads
+from ..strategies.base import HeavyRow
 from .metrics import Figures
 
 _OVER_A_FAIR_SHARE = 1.15
 _LONG = 0.25
 """A share of the job's time."""
-_NAMES = {
-    "lda": ("frequent word", "tokens"),
-    "cvb": ("frequent word", "pairs of a document and a word"),
-    "mf": ("popular item", "ratings"),
-}
 
 
 @dataclass(frozen=True)
@@ -37,25 +31,21 @@ class FrequentRow:
 
 def limiting_row(job: Job, figures: Figures, resource: Resource) -> FrequentRow | None:
     """`resource` is the one whose doubling saves most."""
-    if not isinstance(job, TrainingJob):
+    if (row := job.strategy.heavy_row()) is None:
         return None
-    sizes, strategy, workers = job.setting.sizes, job.settled_strategy(), len(job.site.ring)
-    amount = workers * sum(float(piece.amount.sum(axis=1).mean()) for piece in sizes.demand)
-    share = sizes.heaviest_row_amount / amount if amount else 0.0
-    # Under A a worker holds one row at a time, so its threads gain nothing from even rows.
-    threads_queue = job.letter != "A" and model_among_threads(strategy, sizes) in "AB"
-    rivals = (workers if job.letter in "AB" else 1, job.threads if threads_queue else 1)
-    if share * rivals[0] * rivals[1] < _OVER_A_FAIR_SHARE or rivals == (1, 1):
+    workers, share = job.workers, row.share
+    if share * row.rival_workers * row.rival_threads < _OVER_A_FAIR_SHARE:
         return None
-    if rivals[1] > 1:  # the threads' turns are part of a worker's kernel
-        each = job.machine.kernels.rates(sizes.kernel).per_unit * job.machine.slowdown.mean()
-        in_sequence = len(figures.iteration_seconds) * amount / workers * share * rivals[0] * each
+    if row.rival_threads > 1:  # the threads' turns are part of a worker's kernel
+        each = job.machine.kernels.rates(row.kernel).per_unit * job.machine.slowdown.mean()
+        computing = len(figures.iteration_seconds) * row.amount / workers * each
     else:
-        in_sequence = float(figures.compute_seconds[:workers].mean()) * share * rivals[0]
+        computing = float(figures.compute_seconds[:workers].mean())
+    in_sequence = computing * share * row.rival_workers
     computes = resource in ("compute", "accelerator") and in_sequence > _LONG * figures.seconds
     if not (computes or _has_most_lock_waits(figures, workers)):
         return None
-    return FrequentRow(share, _sentence(job, share, rivals))
+    return FrequentRow(share, _sentence(row))
 
 
 def _has_most_lock_waits(figures: Figures, workers: int) -> bool:
@@ -66,18 +56,12 @@ def _has_most_lock_waits(figures: Figures, workers: int) -> bool:
     return not len(waits) or bool(2 * waits.max() > waits.sum())
 
 
-def _sentence(job: TrainingJob, share: float, rivals: tuple[int, int]) -> str:
-    spec, strategy = job.settled_workload(), job.settled_strategy()
-    row, units = _NAMES.get(spec.kind, ("busy row", "work"))
-    if strategy.shared == "doc-topic" and "shared" in job.strategy_keys():
-        row = "long document"
-    elif spec.kind in _NAMES and getattr(spec, "data", None):
-        row += f" (row {job.row_ids()[0]})"  # the heaviest is placed first
-    who = "thread" if rivals[1] > 1 else "worker"
-    among = " among threads" * (rivals[0] == 1)
+def _sentence(row: HeavyRow) -> str:
+    who = "thread" if row.rival_threads > 1 else "worker"
+    among = " among threads" if row.rival_workers == 1 else ""
     return (
-        f"One {row} limits this job: it has {share:.1%} of the {units}, and only one {who} at a "
-        f"time can update it. Models C and D have no such wait{among}."
+        f"One {row.name} limits this job: it has {row.share:.1%} of the {row.unit}, and only one "
+        f"{who} at a time can update it. Models C and D have no such wait{among}."
     )
 
 
@@ -100,14 +84,14 @@ def largest_part(job: Job, figures: Figures) -> str:
     if not (seconds := figures.seconds):
         return "There is nothing to do: no step takes any time."
     computing, locked = (
-        float(each[: len(job.site.ring)].mean())
+        float(each[: job.workers].mean())
         for each in (figures.compute_seconds, figures.lock_wait_seconds)
     )
     moved = {way for way, sizes in zip(MOVED, figures.moved, strict=True) if sizes.any()}
     awaited = {
         "the disk": moved & {"read", "write"},
         "device copies": moved & {"upload", "download"},
-        "messages and other workers": job.workers > 1,
+        "messages and other workers": job.processes > 1,
     }
     waiting = " or ".join(name for name, used in awaited.items() if used)
     parts = {
@@ -141,7 +125,7 @@ def with_limit(result: Result, job: Job, figures: Figures, limit: Limit | None) 
 
 def _reason(result: Result, job: Job, figures: Figures, limit: Limit) -> tuple[Reason, str] | None:
     """Why workers stand idle, where they wait for one another and not for the hardware itself."""
-    workers, seconds = len(job.site.ring), figures.seconds
+    workers, seconds = job.workers, figures.seconds
     computing = figures.compute_seconds[:workers]
     mean, slowest = float(computing.mean()), int(computing.argmax())
     locked = float(figures.lock_wait_seconds[:workers].mean())
@@ -163,7 +147,7 @@ def _reason(result: Result, job: Job, figures: Figures, limit: Limit) -> tuple[R
     possible = {
         "copying data": figures.moved.any(),
         "handling messages": talks and (costs.within_node or costs.between_nodes),
-        "serving other workers": job.has_servers and workers == job.workers > 1,
+        "serving other workers": job.strategy.has_servers and workers == job.processes > 1,
         "waiting while others compute": workers > 1 and workers * mean > _LONG_WAIT * seconds,
     }
     others = [activity for activity, happens in possible.items() if happens] or ["overhead"]

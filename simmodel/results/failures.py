@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..cost.failures import Exposure
-from ..job.base import Job
-from ..job.training import TrainingJob
+from ..job import Job
 from ..program.metrics import COUNTERS, PhaseTally
 from ..spec.arrays import Floats
 from ..spec.errors import InputError
@@ -27,13 +26,6 @@ class Setbacks:
     """To work that is done again, and to restarts."""
     outlook: FailureOutlook | None = None
     notes: tuple[str, ...] = ()
-
-
-def _state_bytes(job: Job) -> Floats:
-    if isinstance(job, TrainingJob):
-        own = job.setting.resident_bytes
-        return np.append(own, job.memory_bytes()[len(own) :])
-    return job.memory_bytes()
 
 
 def writes_checkpoints(job: Job) -> bool:
@@ -75,7 +67,7 @@ def best_interval(job: Job, seconds: float, iterations: int) -> int:
     if job.scenario.cluster.failures is None:
         problem = "the best interval depends on how often nodes fail; set cluster.failures.mtbf"
         raise InputError(problem, key=("checkpoint", "every"))
-    saving = _checkpoint_seconds(job, _state_bytes(job))
+    saving = _checkpoint_seconds(job, job.strategy.memory().checkpoint_bytes)
     return _exposure(job, seconds, iterations, saving).best_interval()
 
 
@@ -96,7 +88,7 @@ def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> Setbacks
     given, failures = job.scenario.checkpoint, job.scenario.cluster.failures
     if given is None and failures is None:
         return Setbacks()
-    sizes, every = _state_bytes(job), _interval(job, seconds, iterations)
+    sizes, every = job.strategy.memory().checkpoint_bytes, _interval(job, seconds, iterations)
     saving, count = _checkpoint_seconds(job, sizes), (iterations - 1) // every
     written = np.where(np.array(COUNTERS) == "disk_bytes_written", sizes.sum(), 0.0)
     phase, notes = PhaseTally(saving, written) * count, []

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..job.base import Job
-from ..job.steps import phase_seconds
+from ..job import Job
 from ..program.metrics import MOVED, PhaseTally, Tally
 from ..spec.arrays import Array, Floats
 from ..strategies.threads import ThreadLocks
@@ -74,24 +73,28 @@ class Figures:
 
 
 def from_tally(job: Job, tally: Tally) -> Figures:
-    workers = [tally.workers[worker] for worker in range(job.workers)]
+    workers = [tally.workers[worker] for worker in range(job.processes)]
     measured = [worker.peak_memory_bytes for worker in workers]
     rows = sorted(tally.locks)
     locks = [tally.locks[row] for row in rows]
+    iterations = max(1, len(tally.iteration_ends))
+    details = job.strategy.details([worker.returned for worker in workers], iterations)
     figures = Figures(
         # Whatever follows the last mark, such as a server's last merge, ends the last iteration.
         iteration_seconds=np.diff([0.0, *tally.iteration_ends[:-1], tally.seconds]),
         worker_seconds=np.array([worker.seconds for worker in workers]),
         compute_seconds=np.array([worker.compute_seconds for worker in workers]),
         lock_wait_seconds=np.array(
-            [tally.lock_wait_seconds.get(w, 0.0) for w in range(job.workers)]
+            [tally.lock_wait_seconds.get(w, 0.0) for w in range(job.processes)]
         ),
         bytes_sent=np.array([worker.bytes_sent for worker in workers]),
         bytes_received=np.array([worker.bytes_received for worker in workers]),
         moved=np.array([[getattr(worker, name) for worker in workers] for name in MOVED.values()]),
-        peak_memory_bytes=job.memory_bytes() if None in measured else np.array(measured, float),
-        flow_ends=np.array(job.flow_ends([worker.returned for worker in workers])),
-        phase_seconds=phase_seconds(job, [worker.returned for worker in workers]),
+        peak_memory_bytes=job.strategy.memory().peak_bytes
+        if None in measured
+        else np.array(measured, float),
+        flow_ends=np.array(details.flow_ends),
+        phase_seconds=details.phase_seconds,
         link_bytes=_nothing() if tally.link_bytes is None else tally.link_bytes,
         lock_rows=np.array(rows, int),
         locks=np.array([(n.acquisitions, n.contended, n.wait_seconds) for n in locks]).reshape(
@@ -101,8 +104,7 @@ def from_tally(job: Job, tally: Tally) -> Figures:
         evaluate=tally.phases["evaluate"] + PhaseTally(tally.evaluate_seconds),
         checkpoint=tally.phases["checkpoint"],
     )
-    returned = None if None in measured else [worker.returned for worker in workers]
-    return _with_threads(figures, job.thread_locks(returned, len(figures.iteration_seconds)))
+    return _with_threads(figures, details.thread_locks)
 
 
 def _with_threads(figures: Figures, teams: Sequence[ThreadLocks]) -> Figures:
@@ -131,12 +133,13 @@ def _with_threads(figures: Figures, teams: Sequence[ThreadLocks]) -> Figures:
 
 def from_closed_form(job: Job, form: ClosedForm) -> Figures:
     def total(each_iteration: Array | float) -> Floats:
-        return np.broadcast_to(np.asarray(each_iteration, float) * job.iterations, job.workers)
+        return np.broadcast_to(np.asarray(each_iteration, float) * job.iterations, job.processes)
 
+    details = job.strategy.details(None, job.iterations)
     figures = Figures(
         iteration_seconds=np.full(job.iterations, form.seconds),
         worker_seconds=total(form.seconds if form.worker_seconds is None else form.worker_seconds),
-        peak_memory_bytes=job.memory_bytes(),
+        peak_memory_bytes=job.strategy.memory().peak_bytes,
         flow_ends=np.array(form.flow_ends),
         compute_seconds=total(form.compute_seconds),
         lock_wait_seconds=total(form.lock_wait_seconds),
@@ -147,7 +150,7 @@ def from_closed_form(job: Job, form: ClosedForm) -> Figures:
         load=form.load,
         evaluate=form.evaluate,
     )
-    return _with_threads(figures, job.thread_locks(None, job.iterations))
+    return _with_threads(figures, details.thread_locks)
 
 
 def mean_of(runs: Sequence[Figures]) -> Figures:

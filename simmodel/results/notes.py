@@ -11,42 +11,29 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..cluster.placement import shares_one_machine
-from ..job.base import Job
+from ..job import Job
 from ..program.workload import Trained
 from ..spec.arrays import Array, Floats
 from ..spec.calibration import Calibration
 from ..spec.network import WithinNode
-from ..spec.scenario import Strategy
 from ..spec.units import show_bytes, show_rate, show_seconds
 from .failures import writes_checkpoints
 from .uncertainty import range_notes
 
 
 def idle_settings(job: Job) -> Iterator[str]:
-    strategy, cluster = job.settled_strategy(), job.scenario.cluster
-    kind, network = job.scenario.workload.kind, cluster.network
-    matter = set(job.strategy_keys())
-    where = f"on {kind} under model {strategy.model}" if "model" in matter else f"on {kind}"
-    if "scheme" in matter:
-        where += f" under scheme {strategy.scheme}, with device {strategy.device}"
-        where += " and one worker" * (job.workers == 1)
+    strategy, cluster = job.strategy.spec, job.scenario.cluster
+    network, matter = cluster.network, set(job.strategy.keys)
     listed = isinstance(strategy.placement, tuple)
     one_machine = shares_one_machine(cluster, job.site.fabric.nodes)
     written = job.scenario.strategy
     if "workers" in matter and one_machine and not (listed or written.workers):
         matter.add("threads")  # the cores over the threads are then the number of workers
-    elif written.changed("threads") and "model" in matter and job.uses("accelerator"):
+    elif written.changed("threads") and "model" in matter and job.uses_accelerators:
         yield "strategy.threads has no effect: the device does a worker's computing."
-    for key in Strategy.model_fields:
-        if key not in matter and strategy.changed(key):
-            yield f"strategy.{key} has no effect {where}."
-    if (
-        "model" in matter
-        and job.threads == 1
-        and not (strategy.preset or written.model == "auto")
-        and strategy.model[2:] not in ("", strategy.between_processes)
-    ):
-        yield f"With one thread a worker, strategy.model {strategy.model} is {strategy.model[0]}."
+    for key in strategy.changed_keys():
+        if key not in matter:
+            yield f"strategy.{key} has no effect {job.strategy.describe()}."
     if strategy.changed("workers_per_node") and (listed or one_machine) and matter:
         why = "a list places the workers" if listed else "all workers share this one machine"
         yield f"strategy.workers_per_node has no effect: {why}."
@@ -57,8 +44,8 @@ def idle_settings(job: Job) -> Iterator[str]:
     if cluster.single_machine and not one_machine:
         yield "cluster.single_machine has no effect: the cluster has several nodes."
     used = {
-        "disk": job.uses("disk") or writes_checkpoints(job),
-        "accelerator": job.uses("accelerator"),
+        "disk": job.strategy.uses_disk or writes_checkpoints(job),
+        "accelerator": job.uses_accelerators,
     }
     for part, is_used in used.items():
         if not is_used and any(getattr(group, part) for group in cluster.nodes):
@@ -80,7 +67,7 @@ def _described(calibration: Calibration) -> str:
 
 def prediction_notes(job: Job) -> Iterator[str]:
     machine, cluster = job.machine, job.scenario.cluster
-    yield from job.notes()
+    yield from job.strategy.notes()
     if job.scenario.strategy.device != "cpu":
         yield from machine.accelerators.notes()
     for name, rates in machine.kernels.assumed.items():
@@ -102,7 +89,7 @@ def prediction_notes(job: Job) -> Iterator[str]:
     ):
         yield "The calibration has no costs between nodes, so the network is taken as ideal."
     measured = machine.calibration.within_node or cluster.network.within_node
-    if len(job.site.used_nodes) < job.workers and not measured:
+    if len(job.site.used_nodes) < job.processes and not measured:
         rate = show_rate(WithinNode().bandwidth)
         yield f"Assumed: {rate} from each worker to others on its node (network.within_node)."
     if bed := machine.calibration.testbed:
@@ -118,26 +105,24 @@ def prediction_notes(job: Job) -> Iterator[str]:
 
 def _noise_notes(job: Job) -> Iterator[str]:
     cluster, nodes = job.scenario.cluster, job.site.fabric.nodes
-    computes = job.scenario.workload.kind != "traffic"
+    computes = not job.kind.names_nodes
     if cluster.jitter and not computes:
         yield "cluster.jitter has no effect on traffic, which computes nothing."
     if cluster.stragglers and not (computes or job.machine.calibration.between_nodes):
         yield "cluster.stragglers has no effect on traffic, which computes nothing."
     elif cluster.stragglers:
         slowed = int((job.machine.slowdown > 1 / nodes.speed[job.site.node_of]).sum())
-        yield f"The stragglers slow {slowed} of the {job.workers} workers."
+        yield f"The stragglers slow {slowed} of the {job.processes} workers."
     for change in cluster.network.degraded:
         if change.node in nodes.numbers and nodes.numbers[change.node] not in job.site.used_nodes:
             yield f"The degraded {change.node} has no worker on it."
 
 
 def memory_shortfall(job: Job, peak_bytes: Floats) -> str | None:
-    nodes, limit = job.site.fabric.nodes, job.scenario.strategy.memory_limit
-    if job.trains and limit is not None and peak_bytes.max() > limit:
-        could = "model" in job.strategy_keys() and job.settled_strategy().between_processes != "C"
-        hint = " Model C can go in stages." * could
-        peak = show_bytes(float(peak_bytes.max()))
-        return f"It does not fit: a worker needs {peak}, over memory_limit.{hint}"
+    """Return why a job does not fit its limits, its devices or its nodes, if it does not."""
+    if reason := job.strategy.shortfall(peak_bytes):
+        return reason
+    nodes = job.site.fabric.nodes
     needed = np.bincount(job.site.node_of, peak_bytes, nodes.count)
     over = needed - nodes.memory_bytes
     if over[worst := int(over.argmax())] <= 0:
@@ -158,7 +143,7 @@ def training_warning(job: Job, trained: Trained) -> str | None:
     """One sentence on what is wrong with the model, if anything is."""
     names = trained.arrays if trained.parameters is None else trained.parameters
     parameters = [trained.arrays[name] for name in names]
-    measures = getattr(job.scenario.workload, "measures", ("relative_error",))
+    measures = job.strategy.workload_spec.measures
     measure = next((name for name in (*_OF_TRAINING, *measures) if name in measures), None)
     last = trained.quality.get(measure) if measure else None
     words = str(measure).replace("_", " ")
@@ -167,9 +152,8 @@ def training_warning(job: Job, trained: Trained) -> str | None:
     if measure in _OF_TRAINING and (last is None or not math.isfinite(last)):
         return f"Training failed: the {words} at the end is not a finite number."
     if parameters and not any(array.any() for array in parameters):
-        is_lasso = getattr(job.scenario.workload, "loss", None) == "lasso"
-        hint = " A smaller workload.regularization keeps more features." if is_lasso else ""
-        return f"Training learned nothing: the model's weights are all zero.{hint}"
+        advice = job.kind.all_zero_advice(job.scenario.workload)
+        return f"Training learned nothing: the model's weights are all zero. {advice}".strip()
     if measure is None or last is None:
         return None
     if measure == "relative_error" and last > 1 - _ROUNDING:
@@ -177,7 +161,7 @@ def training_warning(job: Job, trained: Trained) -> str | None:
             f"Training learned nothing: the relative error is {last:.4g}, "
             "and that of all-zero factors is 1."
         )
-    if (first := job.first_quality().get(measure)) is None:
+    if (first := job.strategy.first_quality().get(measure)) is None:
         return None
     loss = first - last if measure == _RISING else last - first
     change = f"the {words} went from {first:.6g} to {last:.6g}"

@@ -14,10 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..cost.pricing import Bill
-from ..job.base import Job
-from ..job.devices import accelerators_used
-from ..job.steps import phase_names
-from ..job.training import TrainingJob
+from ..job import Job
 from ..program.metrics import COUNTERS, PhaseTally, Tally
 from ..spec import results
 from ..spec.results import Result, Source
@@ -50,7 +47,9 @@ def provenance(
 
 def bill_of(job: Job) -> Bill:
     site, network = job.site, job.scenario.cluster.network
-    return Bill(site.fabric.nodes, network, site.used_nodes, accelerators_used(job))
+    # A node's accelerators are paid for only as far as it has workers that use them.
+    on_nodes = np.bincount(site.node_of[: job.workers], minlength=site.fabric.nodes.count)
+    return Bill(site.fabric.nodes, network, site.used_nodes, on_nodes * job.uses_accelerators)
 
 
 def result_of(
@@ -74,7 +73,7 @@ def result_of(
     total_seconds += added.checkpoint.seconds + added.lost_seconds
     price = (bill := bill_of(job)).price_per_hour()
     notes = [*bill.notes(), *notes]
-    shortfall = job.shortfall() or memory_shortfall(job, figures.peak_memory_bytes)
+    shortfall = memory_shortfall(job, figures.peak_memory_bytes)
     counted = (figures.compute_seconds, figures.bytes_sent, figures.bytes_received, *figures.moved)
     train = PhaseTally(seconds, np.sum(counted, axis=1))
     links, locks = _links(job, figures), _locks(job, figures)
@@ -92,15 +91,15 @@ def result_of(
         notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *idle_settings(job)],
         failures=added.outlook,
         interval=interval_of(job, source, runs),
-        phases=results.Phases(*(_phase(phase, job.workers) for phase in phases)),
+        phases=results.Phases(*(_phase(phase, job.processes) for phase in phases)),
         named_phases=[
             results.NamedPhase(name, float(each.mean()), float(each.max()))
-            for name, each in zip(phase_names(job), figures.phase_seconds, strict=True)
+            for name, each in zip(job.strategy.phase_names, figures.phase_seconds, strict=True)
         ],
         iteration_seconds=figures.iteration_seconds.tolist(),
         workers=processes[: len(site.ring)],
         servers=processes[len(site.ring) :],
-        dependency=job.dependency(),
+        dependency=job.strategy.dependency(),
         placement=[names[node] for node in site.node_of.tolist()],
         locks=locks,
         links=links,
@@ -125,11 +124,10 @@ def _phase(phase: PhaseTally, workers: int) -> results.Phase:
 def _resolved(job: Job) -> dict[str, Any]:
     """With every default written out, so that it gives the same job on any machine."""
     fields = job.scenario.model_dump(mode="json", exclude_none=True)
-    if "workers" in job.strategy_keys():
-        settled = job.settled_strategy().model_dump(mode="json", exclude_none=True)
-        fields["strategy"] = settled | {"workers": len(job.site.ring)}
-    if isinstance(job, TrainingJob):
-        fields["workload"] |= job.settled_workload().resolved()
+    if "workers" in job.strategy.keys:
+        settled = job.strategy.spec.model_dump(mode="json", exclude_none=True)
+        fields["strategy"] = settled | {"workers": job.workers}
+    fields["workload"] |= job.strategy.resolved_workload_keys()
     return fields
 
 
@@ -177,7 +175,7 @@ def _links(job: Job, figures: Figures) -> list[results.LinkResult]:
 
 
 def _locks(job: Job, figures: Figures) -> list[results.LockResult]:
-    if not len(figures.locks) or (ids := job.row_ids()) is None:
+    if not len(figures.locks) or (ids := job.strategy.lock_rows()) is None:
         return []
     hottest = np.lexsort(-figures.locks.T)[:_HOTTEST_LOCKS]
     return [
@@ -190,13 +188,9 @@ def _locks(job: Job, figures: Figures) -> list[results.LockResult]:
 
 def with_training(result: Result, job: Job, tally: Tally) -> Result:
     """From a run with real data: the model and its quality, or what a program returned."""
-    returned = [tally.workers[worker].returned for worker in range(job.workers)]
-    if (trained := job.trained(returned)) is None:
-        return (
-            replace(result, returned=returned)
-            if job.scenario.workload.kind == "program"
-            else result
-        )
+    returned = [tally.workers[worker].returned for worker in range(job.processes)]
+    if (trained := job.strategy.trained(returned)) is None:
+        return replace(result, returned=returned) if job.context.program else result
     iterations, target = len(tally.iteration_ends), getattr(job.scenario.workload, "target", None)
     curve = [point for point in tally.curve if point["iteration"] != iterations]
     curve.append({"iteration": iterations, "seconds": tally.seconds, **trained.quality})

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..cost.machine import Machine
-from ..job.base import Job
-from ..job.building import JobTask
+from ..job import Job, JobTask
 from ..program.metrics import Tally
 from ..program.operations import Program
 from ..spec.arrays import Array, Floats
@@ -54,7 +53,7 @@ _CAUSES: dict[int, Cause] = {
 
 
 def lock_namer(job: Job) -> Callable[[int], str]:
-    row_ids = functools.cache(job.row_ids)
+    row_ids = functools.cache(job.strategy.lock_rows)
 
     def name(position: int) -> str:
         if position < 0:
@@ -72,7 +71,7 @@ def critical_path(
     causes = defaultdict[Cause, float](float)
     for kind, cause in _CAUSES.items():
         causes[cause] = float(seconds[path["kind"] == kind].sum())
-    serving = float(seconds[(path["kind"] == COMPUTE) & (workers >= len(job.site.ring))].sum())
+    serving = float(seconds[(path["kind"] == COMPUTE) & (workers >= job.workers)].sum())
     causes["compute"] -= serving
     causes["serving"] = serving
     if figures.thread_wait_seconds.size:  # threads take their locks inside a kernel
@@ -92,9 +91,9 @@ def critical_path(
     total = float(path["end"][-1])
     ranked = sorted(causes.items(), key=lambda item: -item[1])
     parts = [PathPart(cause, part) for cause, part in ranked if part > 1e-9 * total]
-    places, most, kind = places_of(log, path, lock_namer(job), len(job.site.ring))
+    places, most, kind = places_of(log, path, lock_namer(job), job.workers)
     summary = _summary(total, parts, iterations, whole)
-    uneven = _unevenness(log, path, len(job.site.ring))
+    uneven = _unevenness(log, path, job.workers)
     # Among equals, the path stays with whichever worker is slower by a hair.
     if most.seconds >= _STANDS_OUT * total and (uneven or kind in (WAIT, LOCK)):
         summary += f" {most.seconds / total:.0%} of it is {most.what}."
@@ -106,7 +105,7 @@ def critical_path(
 def _knows_the_network(job: Job) -> bool:
     """Neither a real run nor a fit to a library's logs says where a message's time went."""
     calibration = job.scenario.cluster.calibration
-    measured = job.real and not job.in_virtual_time
+    measured = job.mode.runs_here
     return not measured and not (calibration and calibration.logs and calibration.logs.collectives)
 
 
@@ -210,14 +209,14 @@ def explained(result: Result, seen: Watched, trace: str | Path | None) -> Result
         return replace(result, notes=[*result.notes, *notes])
     path = critical_spans(log, until)
     stands_for = 1.0
-    if result.source == "simulated" and not job.real:
+    if result.source == "simulated" and not job.mode.has_data:
         stands_for = job.iterations / max(1, len(tally.iteration_ends))
     whole = len(ends) >= len(result.iteration_seconds)
     return replace(
         result,
         critical_path=critical_path(job, from_tally(job, tally), log, path, len(ends), whole),
         timeline=timeline_of(log, path, ends, until),
-        traffic=traffic_of(seen.watches, job.workers, stands_for),
+        traffic=traffic_of(seen.watches, job.processes, stands_for),
         notes=[*result.notes, *notes],
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..cost.machine import Machine
-from ..job.base import Job
+from ..job import Job
 from ..spec.results import Interval, Source
 from ..spec.units import show_bytes
 from .metrics import Figures, mean_of
@@ -51,7 +51,7 @@ def range_notes(job: Job) -> Iterator[str]:
     machine = job.machine
     yield from dict.fromkeys(_kernel_notes(machine))
     if (bed := machine.calibration.testbed) and (bed.ranks > bed.cores) != (
-        job.workers > bed.cores
+        job.processes > bed.cores
     ):
         yield (
             f"Outside the calibration: it timed messages among {bed.ranks} ranks on {bed.cores} "
@@ -63,7 +63,9 @@ def message_notes(job: Job, figures: Figures) -> Iterator[str]:
     costs, far = job.machine.calibration, len(job.site.used_nodes) > 1
     channel = costs.between_nodes if far else costs.within_node
     # No message is known to be larger than an even share, among the others, of an iteration's.
-    least = figures.bytes_sent.max() / len(figures.iteration_seconds) / max(1, 2 * job.workers - 2)
+    least = (
+        figures.bytes_sent.max() / len(figures.iteration_seconds) / max(1, 2 * job.processes - 2)
+    )
     if channel and channel.largest and least > _LEEWAY * channel.largest:
         yield (
             f"Outside the calibration: workers exchange {show_bytes(least)} at a time, and it "

@@ -29,9 +29,10 @@ from .collectives import ALGORITHMS
 from .errors import InputError, suggestion
 from .files import write_text
 from .outputs import check_new
-from .scenario import PRESETS, Scenario, Strategy
+from .scenario import Scenario
 from .section import FORMAT_VERSION, Name, Section, Version
 from .steps import ComputeTime, Locks, StepSpec, Time, Whole
+from .strategy import PRESETS, StrategySpec
 from .studies import StudyFile
 
 Schema: TypeAlias = dict[str, Any]
@@ -193,17 +194,17 @@ def _suggesting(words: str, *examples: str) -> Form:
     return Form(words, {"type": "string", "examples": list(examples)})
 
 
-_MODEL = r"^ *([A-Da-d]|[aA][uU][tT][oO]) *(\+ *[A-Da-d] *)?$"
+_MODEL = r"^ *([A-Da-d]|[A-Za-z][A-Za-z0-9_-]+) *(\+ *[A-Da-d] *)?$"
 _ALGORITHMS = ("auto", "native", *sorted({name for known in ALGORITHMS.values() for name in known}))
 _PRESENT = Form("`true`", {})
 _OWN_FORMS: dict[tuple[type[Section], str], Form] = {
     (Scenario, "cluster"): either(form_of(Cluster | None), _suggesting("a name or path", "local")),
-    (Strategy, "model"): Form(
-        "`A` to `D`, `auto`, or a pair",
+    (StrategySpec, "model"): Form(
+        "`A` to `D`, `auto`, a plugin's name, or a pair",
         _suggesting("", *"ABCD", "B+D", "auto").schema
-        | {"pattern": _MODEL, "patternErrorMessage": "Expected A, B, C, D, auto, or a pair."},
+        | {"pattern": _MODEL, "patternErrorMessage": "Expected A to D, auto, a plugin, or a pair."},
     ),
-    (Strategy, "preset"): either(one_of(*PRESETS), form_of(type(None))),
+    (StrategySpec, "preset"): either(one_of(*PRESETS), form_of(type(None))),
     (Checkpoints, "every"): replace(form_of(Name | float), words="iterations, time or `best`"),
     (StepSpec, "algorithm"): _suggesting(one_of(*_ALGORITHMS).words, *_ALGORITHMS),
     (StepSpec, "barrier"): _PRESENT,
@@ -283,6 +284,7 @@ _SHORTHANDS: dict[type[Section], Form] = {
     StepSpec: one_of("barrier", "wait"),
 }
 _CAPITAL = "[A-Z]"
+_BUILT_IN_MODEL = rf"^ *{any_case(*'ABCD', 'auto')} *(\+|$)"
 _PLUGINS_KIND = Form("", {"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_-]*$"})
 """Its keys go unchecked, since to learn them would be to run its code."""
 
@@ -331,6 +333,11 @@ def _of_section(section: type[Section]) -> Schema:
         "patternProperties": {_CAPITAL: {}},
         "additionalProperties": False,
     } | _requiring(*(key.name for key in keys if key.required))
+    if section is StrategySpec:  # a plugin's keys go unchecked, like those of its workload
+        built_in = {"properties": {"model": {"pattern": _BUILT_IN_MODEL}}}
+        closed = {key: mapping.pop(key) for key in ("patternProperties", "additionalProperties")}
+        known = {"properties": {key.name: True for key in keys}}
+        return mapping | {"if": built_in, "then": known | closed}
     if section in _SHORTHANDS:
         return either(Form("", mapping), _SHORTHANDS[section]).schema
     return mapping

@@ -13,8 +13,9 @@ from .cluster import Cluster, NodeGroup
 from .errors import InputError, dotted, suggestion
 from .host import local_cluster
 from .network import Network
-from .scenario import Scenario, Strategy
+from .scenario import Scenario
 from .section import Section
+from .strategy import StrategySpec
 from .workloads import FILE_KEYS, WORKLOAD_SECTIONS
 from .yaml_files import Document, Origins, checked, read_document
 
@@ -77,7 +78,7 @@ def _with_hint(error: InputError, workload: object) -> str:
         return error.problem + "".join(f"; '{key}' should be 'kind'" for key in typed[:1])
     if error.problem.startswith("unknown key; choose"):
         homes: dict[str, Sequence[type[Section]]]
-        homes = {"strategy": [Strategy], "workload": WORKLOAD_SECTIONS, "cluster": [Cluster]}
+        homes = {"strategy": [StrategySpec], "workload": WORKLOAD_SECTIONS, "cluster": [Cluster]}
         homes |= {"cluster.network": [Network], "cluster.nodes.0": [NodeGroup]}
         for home, sections in homes.items():
             is_there = any(error.key[-1] in section.model_fields for section in sections)

@@ -1,6 +1,6 @@
-"""Finds the workloads of users: those installed under an entry point, and those named by the user.
+"""Finds users' workloads and strategies: those installed under an entry point, and those named.
 
-A scenario's `kind` only chooses among these. It never names a file or a module to import.
+A scenario's `kind` and `model` only choose among these. They never name a file or a module.
 """
 
 from __future__ import annotations
@@ -13,73 +13,200 @@ import os
 import re
 import sys
 import traceback
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from importlib import metadata, util
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_args
+from typing import Any, Generic, TypeVar, cast, get_args
 
 from pydantic import SerializationInfo, TypeAdapter
 
 from .errors import InputError
-from .section import KeyProblem
+from .section import KeyProblem, Section
 from .workloads import WORKLOAD_SECTIONS, Target, TrainingSpec
 
-GROUP, VARIABLE = "simmodel.workloads", "SIMMODEL_PLUGINS"
-BUILT_IN: tuple[str, ...] = tuple(
+VARIABLE = "SIMMODEL_PLUGINS"
+BUILT_IN_KINDS: tuple[str, ...] = tuple(
     get_args(section.model_fields["kind"].annotation)[0] for section in WORKLOAD_SECTIONS
 )
+_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 
 
-class PluginSpec(TrainingSpec):
+class WorkloadPluginSpec(TrainingSpec):
     """The keys of a user's workload. Its class has the code, so a pickle of it finds that too."""
 
-    @abstractmethod
-    def _traits(self) -> Any:
-        """Its `Kind`, which a higher layer defines."""
+    @classmethod
+    def _problem(cls) -> str | None:
+        """Return what is wrong with the class's own attributes, if anything is."""
+        measures: object = cls.measures
+        if not (isinstance(measures, tuple | list) and set(measures) <= Target.model_fields.keys()):
+            names = ", ".join(Target.model_fields)
+            return f"measures is {measures!r:.60}, expected a tuple of names among {names}"
+        seconds = getattr(cls, "entry_seconds", 0.0)
+        if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
+            return f"entry_seconds is {seconds!r:.60}, expected seconds as a number: 1e-3"
+        return None
 
 
-_named: dict[str, type[PluginSpec]] = {}
+class StrategyPluginSpec(Section):
+    """The keys of a user's strategy, which stand in `strategy` beside the built-in ones."""
+
+    model: str
+
+    @classmethod
+    def _problem(cls) -> str | None:
+        """Return what is wrong with the class's own attributes, if anything is."""
+        return None
+
+
+P = TypeVar("P", WorkloadPluginSpec, StrategyPluginSpec)
+
+
+@dataclass(frozen=True)
+class Registry(Generic[P]):
+    """The plugins of one sort, by the name with which a scenario chooses one."""
+
+    base: type[P]
+    public_name: str
+    """Of the class that users subclass."""
+    key: str
+    """The field whose default is the plugin's name."""
+    group: str
+    """Of the entry points."""
+    built_in: tuple[str, ...]
+    _named: dict[str, type[P]] = field(default_factory=dict)
+
+    def names(self) -> list[str]:
+        """Return the names of all loaded and installed plugins. This imports nothing."""
+        return list(dict.fromkeys([*self._named, *sorted(self._installed().names)]))
+
+    def all(self) -> Iterator[type[P]]:
+        """Import and yield every plugin that loads."""
+        for plugin in named_plugins():
+            load_plugin(plugin)
+        for name in self.names():
+            with suppress(InputError, KeyProblem):
+                yield from filter(None, [self.find(name)])
+
+    def find(self, name: str) -> type[P] | None:
+        """Return the plugin of this name. One that the user named wins over an installed one."""
+        for plugin in named_plugins() if name not in self._named else ():
+            load_plugin(plugin)
+        if name in self._named:
+            return self._named[name]
+        entries = {each.value: each for each in self._installed().select(name=name)}
+        if len(entries) > 1:
+            problem = f"it is installed as both {' and '.join(entries)}; choose one with --plugin"
+            raise KeyProblem(self.key, problem)
+        for where, entry in entries.items():
+            with _importing(where):
+                found = entry.load()
+            if not (isinstance(found, type) and issubclass(found, self.base)):
+                raise InputError(f"this is not a subclass of {self.public_name}", where=where)
+            if (own := self._checked_name(found, where)) != name:
+                problem = f"its entry point is named '{name}', its {self.key} '{own}'"
+                raise InputError(problem, where=where)
+            return found
+        return None
+
+    def register(self, plugin: type[P], where: str) -> str:
+        """Add a class. It may replace one of its own name, as when a notebook runs it again."""
+        earlier = self._named.get(name := self._checked_name(plugin, where), plugin)
+        if (earlier.__module__, earlier.__name__) != (plugin.__module__, plugin.__name__):
+            problem = f"the {self.key} '{name}' is taken by {earlier.__module__}.{earlier.__name__}"
+            raise InputError(problem, where=where)
+        self._named[name] = plugin
+        return name
+
+    def _installed(self) -> metadata.EntryPoints:
+        return _entry_points(self.group, tuple(sys.path))
+
+    def _checked_name(self, plugin: type[P], where: str) -> str:
+        key, name, own = self.key, plugin.model_fields[self.key].default, plugin.__name__
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
+            raise InputError(f'{own} needs a {key} in lower case: {key}: str = "name"', where=where)
+        if name in self.built_in:
+            raise InputError(f"the {key} '{name}' is built in; give {own} another", where=where)
+        if inspect.isabstract(plugin):
+            lacking = ", ".join(sorted(plugin.__abstractmethods__))
+            raise InputError(f"{own} lacks these methods: {lacking}", where=where)
+        if problem := plugin._problem():
+            raise InputError(f"{own}.{problem}", where=where)
+        return name
+
+
+WORKLOADS = Registry(
+    WorkloadPluginSpec, "simmodel.plugins.Workload", "kind", "simmodel.workloads", BUILT_IN_KINDS
+)
+STRATEGIES = Registry(
+    StrategyPluginSpec,
+    "simmodel.plugins.Strategy",
+    "model",
+    "simmodel.strategies",
+    ("a", "b", "c", "d", "auto"),
+)
+_REGISTRIES: tuple[Registry[Any], ...] = (WORKLOADS, STRATEGIES)
+
+
+@functools.lru_cache(maxsize=2)
+def _entry_points(group: str, search_path: tuple[str, ...]) -> metadata.EntryPoints:
+    """Listing them takes 25 ms, and loads no code."""
+    return metadata.entry_points(group=group)
 
 
 def named_plugins() -> list[str]:
-    """Files and modules. They are kept in the environment, which later processes inherit."""
+    """Return the files and modules that the user named. Later processes inherit them."""
     return [name for name in os.environ.get(VARIABLE, "").split(os.pathsep) if name]
 
 
-def load_plugin(plugin: str | Path | type[PluginSpec]) -> list[str]:
-    """Let scenarios use the workloads of a `.py` file or a module, or one class. Gives their kinds.
+def load_plugin(plugin: str | Path | type[Section]) -> list[str]:
+    """Let scenarios use the workloads and strategies of a `.py` file or a module, or one class.
 
-    A file's folder joins the end of `sys.path`, so that MPI ranks can import it too.
+    Return the names by which a scenario chooses them, as its `kind` or its `model`. A file's
+    folder is added to the end of `sys.path`, so that MPI ranks can import it too.
+
+    Example:
+        >>> from simmodel.plugins import Strategy, load_plugin
+        >>> class Alone(Strategy):
+        ...     model: str = "alone"
+        ...     def iteration(self, replicas):
+        ...         yield from map(replicas.compute, replicas.pieces)
+        >>> load_plugin(Alone)
+        ['alone']
     """
-    if isinstance(plugin, type) and issubclass(plugin, PluginSpec):
-        return [_register(plugin, plugin.__qualname__)]
+    for registry in _REGISTRIES:
+        if isinstance(plugin, type) and issubclass(plugin, registry.base):
+            return [registry.register(plugin, plugin.__qualname__)]
     if not isinstance(plugin, str | Path):
-        raise InputError(f"found {plugin!r}, expected a file, a module's name or a Workload class")
+        expected = "a file, a module's name or a Workload or Strategy class"
+        raise InputError(f"found {plugin!r}, expected {expected}")
     name = str(plugin)
     if is_file := isinstance(plugin, Path) or name.endswith(".py") or os.sep in name:
         name = os.path.abspath(os.path.expanduser(name))
     module = _of_file(Path(name)) if is_file else _of_module(name)
-    classes = [
-        each
+    names = [
+        registry.register(each, name)
+        for registry in _REGISTRIES
         for each in vars(module).values()
         if isinstance(each, type)
-        and issubclass(each, PluginSpec)
+        and issubclass(each, registry.base)
         and each.__module__.partition(".")[0] == module.__name__.partition(".")[0] != "simmodel"
-        and not each.model_fields["kind"].is_required()
+        and not cast(type[Section], each).model_fields[registry.key].is_required()
     ]
-    if not classes:
-        problem = 'it has no subclass of simmodel.plugins.Workload with a kind: str = "name"'
-        raise InputError(problem, where=name)
-    kinds = [_register(each, name) for each in classes]
+    if not names:
+        raise InputError(
+            'it has no subclass of simmodel.plugins.Workload with a kind: str = "name", '
+            'and none of simmodel.plugins.Strategy with a model: str = "name"',
+            where=name,
+        )
     os.environ[VARIABLE] = os.pathsep.join(dict.fromkeys([*named_plugins(), name]))
-    return kinds
+    return names
 
 
 def fault_of(error: BaseException) -> str:
-    """With the last line that it passed through in code that is neither ours nor a library's."""
+    """Describe an exception, with the last line of the user's own code that it passed through."""
     ours, frames = str(Path(__file__).parents[1]), traceback.extract_tb(error.__traceback__)
     theirs = [each for each in frames if not each.filename.startswith((ours, "<"))]
     local = [each for each in theirs if not each.filename.startswith((sys.prefix, sys.base_prefix))]
@@ -119,84 +246,29 @@ def _of_file(path: Path) -> ModuleType:
         return importlib.import_module(path.stem)
 
 
-def _kind_of(plugin: type[PluginSpec], where: str) -> str:
-    kind, name = plugin.model_fields["kind"].default, plugin.__name__
-    if not (isinstance(kind, str) and re.fullmatch(r"[a-z][a-z0-9_-]*", kind)):
-        raise InputError(f'{name} needs a kind in lower case: kind: str = "name"', where=where)
-    if kind in BUILT_IN:
-        raise InputError(f"the kind '{kind}' is built in; give {name} another", where=where)
-    if inspect.isabstract(plugin):
-        lacking = ", ".join(sorted(plugin.__abstractmethods__))
-        raise InputError(f"{name} lacks these methods: {lacking}", where=where)
-    measures: object = plugin.measures
-    if not (isinstance(measures, tuple | list) and set(measures) <= Target.model_fields.keys()):
-        problem = f"{name}.measures is {measures!r:.60}, expected a tuple of names among "
-        raise InputError(problem + ", ".join(Target.model_fields), where=where)
-    seconds = getattr(plugin, "entry_seconds", 0.0)
-    if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
-        problem = f"{name}.entry_seconds is {seconds!r:.60}, expected seconds as a number: 1e-3"
-        raise InputError(problem, where=where)
-    return kind
-
-
-def _register(plugin: type[PluginSpec], where: str) -> str:
-    """A class may replace an earlier one of its own name, as when a notebook runs it again."""
-    earlier = _named.get(kind := _kind_of(plugin, where), plugin)
-    if (earlier.__module__, earlier.__name__) != (plugin.__module__, plugin.__name__):
-        problem = f"the kind '{kind}' is taken by {earlier.__module__}.{earlier.__name__}"
-        raise InputError(problem, where=where)
-    _named[kind] = plugin
-    return kind
-
-
-@functools.lru_cache(maxsize=1)
-def _installed(search_path: tuple[str, ...]) -> metadata.EntryPoints:
-    """Listing them takes 25 ms, and loads no code."""
-    return metadata.entry_points(group=GROUP)
-
-
-def _find(kind: str) -> type[PluginSpec] | None:
-    """One that the user named wins over one that is installed."""
-    for name in named_plugins() if kind not in _named else ():
-        load_plugin(name)
-    if kind in _named:
-        return _named[kind]
-    entries = {each.value: each for each in _installed(tuple(sys.path)).select(name=kind)}
-    if len(entries) > 1:
-        problem = f"it is installed as both {' and '.join(entries)}; choose one with --plugin"
-        raise KeyProblem("kind", problem)
-    for where, entry in entries.items():
-        with _importing(where):
-            plugin = entry.load()
-        if not (isinstance(plugin, type) and issubclass(plugin, PluginSpec)):
-            raise InputError("this is not a subclass of simmodel.plugins.Workload", where=where)
-        if (own := _kind_of(plugin, where)) != kind:
-            raise InputError(f"its entry point is named '{kind}', its kind '{own}'", where=where)
-        return plugin
-    return None
-
-
 @functools.lru_cache(maxsize=16)
-def _by_kind(plugin: type[PluginSpec]) -> TypeAdapter[dict[str, PluginSpec]]:
-    """Its faults have the kind in their location, as those of the built-in union do."""
+def _by_kind(plugin: type[WorkloadPluginSpec]) -> TypeAdapter[dict[str, WorkloadPluginSpec]]:
+    """Return a validator whose errors have the kind in their location, as the built-in union's."""
     return TypeAdapter(dict[str, plugin])  # type: ignore[valid-type]
 
 
 def read_workload(value: Any, built_in: Callable[[Any], Any]) -> Any:
-    if isinstance(value, PluginSpec):
+    """Validate a scenario's `workload`, whether its kind is built in or a plugin."""
+    if isinstance(value, WorkloadPluginSpec):
         return value
     kind = value.get("kind") if isinstance(value, dict) else None
-    if not isinstance(kind, str) or kind in BUILT_IN:
+    if not isinstance(kind, str) or kind in BUILT_IN_KINDS:
         return built_in(value)
-    if (plugin := _find(kind)) is None:
-        kinds = dict.fromkeys([*BUILT_IN, *_named, *sorted(_installed(tuple(sys.path)).names)])
+    if (plugin := WORKLOADS.find(kind)) is None:
+        kinds = [*BUILT_IN_KINDS, *WORKLOADS.names()]
         problem = f"found {kind!r}, expected one of {', '.join(map(repr, kinds))}. "
         raise KeyProblem("kind", f"{problem}A plugin's kind needs --plugin, or to be installed")
     return _by_kind(plugin).validate_python({kind: value})[kind]
 
 
 def write_workload(spec: Any, built_in: Callable[[Any], Any], info: SerializationInfo) -> Any:
-    if not isinstance(spec, PluginSpec):
+    """Serialize a scenario's `workload`, whether its kind is built in or a plugin."""
+    if not isinstance(spec, WorkloadPluginSpec):
         return built_in(spec)
     return {"kind": spec.kind} | spec.model_dump(
         mode=info.mode, exclude_none=info.exclude_none, exclude_defaults=info.exclude_defaults

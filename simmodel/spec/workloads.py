@@ -73,6 +73,11 @@ class TrainingSpec(Section):
         return self
 
     @property
+    def evaluation_interval(self) -> int:
+        """The iterations between evaluations, in a run that has any."""
+        return self.evaluate_every or min(10, max(1, self.iterations // 20))
+
+    @property
     def earlier_samples(self) -> tuple[int, ...]:
         """The iterations after which each worker keeps a snapshot, for the final quality."""
         return ()
@@ -315,6 +320,8 @@ class KmeansSpec(DataKeys, TrainingSpec):
 class _Factorization(DataKeys):
     """The keys that `nmf` and `ntf` share."""
 
+    measures: ClassVar[tuple[str, ...]] = ("relative_error",)
+
     kind: str
     rank: Annotated[Count, Field(le=2**14)]
     """The rank k of the factorization: the number of columns of each factor."""
@@ -341,6 +348,11 @@ class _Factorization(DataKeys):
         if self.target and self.target.relative_error is None:
             raise KeyProblem("target", f"a target for {self.kind} must be relative_error")
         return self
+
+    @property
+    def evaluation_interval(self) -> int:
+        """The iterations between evaluations, in a run that has any before its end."""
+        return self.evaluate_every or min(5, max(1, self.iterations // 20))
 
 
 class NmfSpec(_Factorization):

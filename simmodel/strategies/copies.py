@@ -67,6 +67,6 @@ def memory_with_copies(setting: Setting) -> Floats:
     copies = np.max([need.size_bytes.sum(axis=1) for need in setting.needs], axis=0)
     message = max(need.size_bytes.max() for need in setting.needs) * (setting.workers > 1)
     workers = setting.resident_bytes + 2 * copies + message
-    if not setting.spec.own_servers:
+    if not setting.servers:
         return np.asarray(workers)
     return np.append(workers, setting.layout.partition_bytes[0] + setting.workers * message)

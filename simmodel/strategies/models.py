@@ -1,16 +1,149 @@
-"""The four computation models, by their letters."""
+"""The registry of table strategies, and the choice among them where a scenario leaves it open."""
 
 from __future__ import annotations
 
-from .locking.program import Locking
-from .parameter_server import ParameterServer
-from .rotation.program import Rotation
-from .setting import Model
-from .synchronous import Synchronous
+from typing import Any
 
-MODELS: dict[str, type[Model]] = {
-    "A": Locking,
-    "B": Rotation,
-    "C": Synchronous,
-    "D": ParameterServer,
+from ..cluster.site import site_of
+from ..program.workload import Cut, Workload
+from ..protocols import Context, Kind
+from ..spec.errors import InputError
+from ..spec.scenario import Scenario
+from ..spec.strategy import StrategySpec
+from ..spec.workloads import TrainingSpec
+from .base import Family, require_cpu
+from .locking.strategy import LockingStrategy
+from .parameter_server.strategy import ParameterServerStrategy
+from .plugin import PluginStrategy
+from .rotation.strategy import RotationStrategy
+from .synchronous.strategy import SynchronousStrategy
+from .table import TableStrategy, dependency_of, with_threads
+
+MODELS: dict[str, type[TableStrategy[Any]]] = {
+    "B": RotationStrategy,
+    "C": SynchronousStrategy,
+    "D": ParameterServerStrategy,
+    "A": LockingStrategy,
 }
+"""The built-in models, from the most preferred to the least."""
+
+
+def _named(spec: StrategySpec) -> type[TableStrategy[Any]]:
+    """Return the strategy that `model` names. `auto` chooses between two that have no servers."""
+    return PluginStrategy if spec.plugin else MODELS.get(spec.between_processes, RotationStrategy)
+
+
+def _resolve(context: Context, kind: Kind) -> TableStrategy[Any]:
+    scenario = context.scenario
+    spec, notes = scenario.strategy, list[str]()
+    workload_spec: Any = scenario.workload
+    site = site_of(scenario, _named(spec).servers(spec))
+    if kind.plan_device is None:
+        require_cpu(scenario)
+    if kind.resolve:
+        workload_spec, notes = kind.resolve(workload_spec, spec, scenario.seed)
+    workload = kind.build(workload_spec, scenario.seed)
+    if spec.device != "cpu":
+        spec = _on_device(spec, site.processes)
+    spec = spec.model_copy(update={"threads": site.threads_of(spec)})
+    spec = _sound(spec, kind, workload_spec, notes)
+    if spec.between_processes == "auto":
+        spec = _moving_least(spec, kind, workload, site.workers, notes)
+    named = _named(spec)
+    encoding = spec.encoding if "encoding" in named.Settings.model_fields else "dense"
+    is_alone = site.processes == 1 and _keeps_all_rows(spec, kind, workload_spec)
+    chosen = RotationStrategy if is_alone else named
+    return chosen(context, site, kind, workload, (workload_spec, spec), notes, encoding)
+
+
+def _on_device(spec: StrategySpec, processes: int) -> StrategySpec:
+    """Return the keys that a device can follow. It does a worker's computing, with no threads."""
+    if spec.plugin:
+        problem = f"model {spec.between_processes} is a plugin, and runs on the cpu alone"
+        raise InputError(problem, key=("strategy", "device"))
+    if _named(spec).holds_one_row and processes > 1:
+        raise InputError(
+            "model A holds one row at a time, and the tokens of one row conflict, so a device "
+            "would have nothing to do in parallel; choose B, C or D",
+            key=("strategy", "model"),
+        )
+    return spec.model_copy(update={"threads": 1})
+
+
+def _keeps_all_rows(spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> bool:
+    """Return whether a lone process works on the model in place, as a ring of one does."""
+    if spec.plugin:
+        return False
+    if kind.needs_all_rows(workload_spec) and spec.thread_count == 1:
+        return spec.syncs_per_iteration == spec.slices == 1  # a copy would only cost time
+    takes_locks = _named(spec).holds_one_row  # it has nobody to lock rows against
+    if spec.device != "cpu":  # and the rows can stay on its device
+        return takes_locks or (spec.syncs_per_iteration == 1 and spec.memory_limit is None)
+    return takes_locks and spec.thread_count > 1
+
+
+def _sound_models(spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> list[str]:
+    return [name for name, model in MODELS.items() if not model.unsound(spec, kind, workload_spec)]
+
+
+def _sound(
+    spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec, notes: list[str]
+) -> StrategySpec:
+    """Refuse a model that was named and is unsound. The default gives way to a sound one."""
+    sound = _sound_models(spec, kind, workload_spec)
+    is_open = spec.between_processes == "auto" or "model" not in spec.model_fields_set
+    if is_open and (reason := kind.needs_all_rows(workload_spec)):
+        threads = spec.among_threads if "+" in spec.model else sound[0]
+        model = sound[0] if threads == sound[0] else f"{sound[0]}+{threads}"
+        notes.append(f"Model {sound[0]} was chosen: {reason}.")
+        spec = spec.model_copy(update={"model": model})
+    uses = {"": (spec.between_processes, _named(spec))}
+    if spec.thread_count > 1:
+        uses[" among threads"] = spec.among_threads, MODELS[spec.among_threads]
+    for where, (name, strategy) in uses.items():
+        if reason := strategy.unsound(spec, kind, workload_spec):
+            problem = f"model {name} is unsound{where}: {reason}; "
+            problem += f"choose {' or '.join(sorted(sound))}"
+            raise InputError(problem, key=("strategy", "model"))
+    return spec
+
+
+def _moving_least(
+    spec: StrategySpec, kind: Kind, workload: Workload, workers: int, notes: list[str]
+) -> StrategySpec:
+    """Choose B or C. Rotation moves the whole model once, and a sync the needed rows twice."""
+    cut = with_threads(Cut(workers, workers, spec.syncs_per_iteration), spec, kind, False)
+    density = dependency_of(workload.sizes(cut), workers).density
+    rotating, syncing = "rotating it all", "fetching and returning that"
+    if 2 * density * cut.pieces >= 1:
+        name, cheaper, dearer = "B", rotating, syncing
+    else:
+        name, cheaper, dearer = "C", syncing, rotating
+    notes.append(
+        f"model: auto chose {name}. A worker needs {density:.0%} of the model, "
+        f"so {cheaper} moves less than {dearer}."
+    )
+    return spec.model_copy(update={"model": f"{name}+{spec.among_threads}"})
+
+
+def _search_space(scenario: Scenario) -> dict[str, list[Any]]:
+    """A plan tries the built-in models, and any plugin that the scenario names."""
+    spec = scenario.strategy
+    among_threads = "" if spec.threads == 1 else f"+{spec.among_threads}"
+    names = [spec.between_processes, *MODELS] if spec.plugin else MODELS
+    return {"model": [name + among_threads for name in names]}
+
+
+def _contract_cases(scenario: Scenario, kind: Kind) -> list[dict[str, Any]]:
+    workload_spec: Any = scenario.workload
+    sound = sorted(_sound_models(scenario.strategy, kind, workload_spec))
+    with_two_threads = {"model": "C", "workers": 2, "threads": 2, "syncs_per_iteration": 2}
+    return [*({"model": name} for name in sound), with_two_threads]
+
+
+FAMILY = Family(
+    _resolve,
+    servers=lambda scenario: _named(scenario.strategy).servers(scenario.strategy),
+    search_space=_search_space,
+    contract_cases=_contract_cases,
+)

@@ -1,4 +1,4 @@
-"""What a model's rows weigh on the wire, and what it takes to put them there and back."""
+"""The parts from which models A to D build their closed forms: rows' sizes, and their handling."""
 
 from __future__ import annotations
 
@@ -9,12 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..cost.hockney import brief_seconds, spread
+from ..cost.closed_form import ClosedForm
+from ..cost.collectives import add_collective
+from ..cost.hockney import brief_seconds, long_seconds, spread
 from ..cost.machine import Machine
+from ..program import rows
+from ..program.collectives.selection import phases
+from ..program.kernels import ELAPSED
+from ..program.schedule import Groups
 from ..program.tables import Layout
-from ..spec.arrays import Array, Floats
+from ..spec.arrays import Array, Floats, Ints
 from .setting import Setting
 
+HANDLING = "s L (pack + unpack)"
+FETCHING, MERGING = (rows.GATHER, rows.STORE), (rows.SUBTRACT, rows.ADD)
 _SPANS, _SAMPLED_ITERATIONS = 3, 100
 
 
@@ -75,3 +83,37 @@ def handling_seconds(
         packing + np.where(stays_dense, counting, encoding) * leaves,
         unpacking + decoding * ~stays_dense * leaves,
     )
+
+
+def add_totals(form: ClosedForm, setting: Setting) -> None:
+    everyone = Groups(setting.ring[None, :])
+    add_collective(form, "totals", phases(setting.totals_call, everyone, setting.node_of))
+
+
+def add_compute_round(form: ClosedForm, setting: Setting, number: int) -> Floats:
+    """Of a round of model C or D."""
+    piece, stage = divmod(number, setting.layout.slices)
+    work = setting.work(piece, setting.layout.workers)
+    amount, visits = (
+        np.resize(m[:, stage], form.machine.workers) for m in (work.amount, work.rows)
+    )
+    seconds = long_seconds(form.machine, work.kernel, amount, visits)
+    seconds[setting.workers :] = 0
+    form.follow(form.work(seconds, work.kernel != ELAPSED, [form.machine.jitter]))
+    return seconds
+
+
+def of_pairs(matrix: Array, clients: Ints, homes: Ints) -> Array:
+    return np.asarray(matrix[clients % len(matrix), homes])
+
+
+def count_bytes(form: ClosedForm, setting: Setting, fetched: Floats, changed: Floats) -> None:
+    """Both are clients × homes. What stays within a process is not sent."""
+    workers, homes = setting.workers, np.arange(fetched.shape[1])
+    for sizes, of_clients, of_homes in (
+        (fetched, form.bytes_received, form.bytes_sent),
+        (changed, form.bytes_sent, form.bytes_received),
+    ):
+        own = 0 if setting.servers else of_pairs(sizes, homes, homes)
+        of_clients[:workers] += sizes.sum(axis=1) - own
+        of_homes[-len(homes) :] += sizes.mean(axis=0) * workers - own

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
 from ..program.tables import GlobalTable, Layout, Need
 from ..program.training import Evaluation
-from ..program.workload import Cut, Numerics, Shard, Sizes, Stateful
+from ..program.workload import Numerics, Shard, Sizes, Stateful
 from ..spec.arrays import Array, Floats, Ints
-from ..spec.scenario import Strategy
 from ..spec.seeds import generator
+from ..spec.strategy import StrategySpec
 from .threads import Team, ThreadLocks
 from .wire import Wire
 
@@ -31,12 +31,14 @@ OPERATION_EFFORT = 100
 
 @dataclass(frozen=True)
 class Setting:
-    spec: Strategy
+    spec: StrategySpec
     sizes: Sizes
     numerics: Numerics | None
     ring: Ints
     node_of: Ints
     seed: int
+    encoding: str = "dense"
+    """How rows are to travel, where the workload's can be sparse."""
     team_work: Callable[[Setting, int, int], Work] | None = None
     """What the calls of a team of threads cost. `work` has the arguments."""
     evaluation: Evaluation | None = None
@@ -54,13 +56,18 @@ class Setting:
     def workers(self) -> int:
         return len(self.ring)
 
+    @property
+    def servers(self) -> int:
+        """The processes that only serve. They follow the workers."""
+        return len(self.node_of) - self.workers
+
     @cached_property
     def layout(self) -> Layout:
-        homes = np.arange(self.spec.own_servers) if self.spec.own_servers else self.ring
+        homes = np.arange(self.servers) if self.servers else self.ring
         sizes = self.sizes
-        encodes = sizes.fill and sizes.width <= MAX_WIDTH and self.spec.between_processes != "A"
-        encoding = self.spec.encoding if encodes else "dense"
-        apart = bool(self.spec.own_servers)
+        encodes = sizes.fill and sizes.width <= MAX_WIDTH
+        encoding = self.encoding if encodes else "dense"
+        apart = bool(self.servers)
         return Layout(homes, sizes.partition_rows, sizes.width, sizes.dtype, encoding, apart)
 
     @cached_property
@@ -132,7 +139,7 @@ class Setting:
     @property
     def resident_bytes(self) -> Floats:
         """Each worker's data, and the partitions that are at home on it."""
-        at_home = 0 if self.spec.own_servers else self.layout.partition_bytes.sum(axis=0)
+        at_home = 0 if self.servers else self.layout.partition_bytes.sum(axis=0)
         return np.broadcast_to(self.sizes.data_bytes + at_home, self.workers)
 
 
@@ -151,21 +158,15 @@ class Holdings:
     ) -> Holdings:
         if shard is None:
             return cls(partitions)
-        locks = shard.locks() if isinstance(shard, Team) else None
+        locks = None
+        if isinstance(shard, Team):
+            shard.close()
+            locks = shard.locks()
         return cls(partitions, shard.state(), locks, samples)
 
 
 class Model(Protocol):
-    """A way of sharing the model between processes."""
-
-    keys: ClassVar[tuple[str, ...]]
-    """The keys of `strategy` that matter under this model alone."""
-    has_servers: ClassVar[bool]
-
-    def __init__(self, setting: Setting) -> None: ...
-
-    @staticmethod
-    def cut(spec: Strategy, workers: int) -> Cut: ...
+    """The programs of one way of sharing the model between processes."""
 
     def program(self, worker: int, iterations: int) -> Program[Holdings]:
         """Loads the worker's data at once, before the program starts."""

@@ -19,7 +19,7 @@ from ..program import workload as guards
 from ..program.rows import add_rows
 from ..program.workload import Guard, Shard, Sizes
 from ..spec.arrays import Array, Floats, Ints
-from ..spec.scenario import Strategy
+from ..spec.strategy import StrategySpec
 
 _LONE_ROW_AMOUNT = 2000
 """Less work than this on a single row is not worth waking the threads for."""
@@ -46,12 +46,12 @@ class _Share:
     totals: Array
 
 
-def model_among_threads(spec: Strategy, sizes: Sizes) -> str:
+def model_among_threads(spec: StrategySpec, sizes: Sizes) -> str:
     """A kernel that takes no guard can only work on copies."""
     return spec.among_threads if sizes.takes_guard else "C"
 
 
-def side_by_side(spec: Strategy, sizes: Sizes, amounts: Array) -> Array:
+def side_by_side(spec: StrategySpec, sizes: Sizes, amounts: Array) -> Array:
     """Whether threads work at once on a call that covers a single row, with this much to do."""
     model = model_among_threads(spec, sizes)
     return np.asarray((model == "C") | ((model == "D") & (amounts >= _LONE_ROW_AMOUNT)))
@@ -62,7 +62,7 @@ class Team:
         self,
         shard: Shard,
         sizes: Sizes,
-        spec: Strategy,
+        spec: StrategySpec,
         worker: int,
         turns: np.random.Generator | None,
     ) -> None:
@@ -184,9 +184,12 @@ class Team:
         return self._shard.snapshot()
 
     def state(self) -> Any:
+        return self._shard.state()
+
+    def close(self) -> None:
+        """End the threads."""
         if self._pool:
             self._pool.shutdown()
-        return self._shard.state()
 
     def save(self) -> dict[str, Array]:
         return self._shard.save()

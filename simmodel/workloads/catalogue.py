@@ -1,15 +1,18 @@
-"""The kinds of workload that train a shared model. Nothing above this knows them by name."""
+"""The kinds of workload, by name. Nothing above this module asks which one it has."""
 
 from __future__ import annotations
 
-from ..program.workload import Kind, Workload
-from ..spec.plugins import PluginSpec
-from ..spec.workloads import TrainingSpec
-from . import cvb
+from typing import Any
+
+from ..protocols import Kind
+from ..spec.plugins import WorkloadPluginSpec
+from . import cvb, plugin, program, traffic
+from .factors import workload as factors
 from .kmeans import workload as kmeans
 from .lda import workload as lda
 from .linear import workload as linear
 from .mf import workload as mf
+from .steps import workload as steps
 
 KINDS: dict[str, Kind] = {
     "lda": lda.KIND,
@@ -17,12 +20,19 @@ KINDS: dict[str, Kind] = {
     "kmeans": kmeans.KIND,
     "linear": linear.KIND,
     "mf": mf.KIND,
+    "nmf": factors.NMF,
+    "ntf": factors.NTF,
+    "steps": steps.KIND,
+    "traffic": traffic.KIND,
+    "program": program.KIND,
 }
 
 
-def kind_of(spec: TrainingSpec) -> Kind:
-    return spec._traits() if isinstance(spec, PluginSpec) else KINDS[spec.kind]
+def kind_of(spec: Any) -> Kind:
+    """Return the kind of a scenario's `workload`."""
+    return plugin.KIND if isinstance(spec, WorkloadPluginSpec) else KINDS[spec.kind]
 
 
-def workload_of(spec: TrainingSpec, seed: int) -> Workload:
+def workload_of(spec: Any, seed: int) -> Any:
+    """Return the workload for a scenario's `workload`, with the interface of its family."""
     return kind_of(spec).build(spec, seed)

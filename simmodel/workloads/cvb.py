@@ -26,11 +26,13 @@ from ..data.corpus import Corpus
 from ..data.sparse_rows import SparseRows
 from ..data.synthetic import ByDocuments, documents_with
 from ..program.kernels import Kernel
-from ..program.workload import Cut, Kind, Probing, Sizes, Trained
+from ..program.workload import Cut, Sizes, Trained
+from ..protocols import Kind, Probing
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.seeds import generator
 from ..spec.workloads import CorpusShape, CvbSpec
-from .lda.corpus import corpus_of, perplexity, split, top_words
+from .lda.corpus import corpus_of, heavy_row, perplexity, split, top_words
+from .scaling import ShapeScaling
 from .sparse.expected import NOTE, reshaped_use, transposed_use
 from .sparse.partition import CutCorpus, Use, tokens_held, visits_held
 from .sparse.shards import (
@@ -234,7 +236,10 @@ _SHAPE = {"documents": 120, "vocabulary": 60, "tokens": 4000}
 
 KIND = Kind(
     Cvb,
+    scaling=ShapeScaling,
     examples=({"kind": "cvb", "shape": _SHAPE, "topics": 8, "alpha": 0.2, "holdout": 0.1},),
     probes={KERNEL: Probing(_input, (16, 128), lambda topics: (2**21, 2**25))},
     strategy_keys=("shared",),
+    has_growth_law=True,
+    heavy_row=partial(heavy_row, "pairs of a document and a word"),
 )

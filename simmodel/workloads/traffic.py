@@ -6,17 +6,22 @@ of steps to follow.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..cluster.fabric import Fabric
+from ..cluster.site import Site, fabric_of
 from ..cost.closed_form import ClosedForm
 from ..cost.hockney import message_times
 from ..cost.machine import Machine
 from ..cost.sharing import Traffic, on_routes
 from ..program.operations import Clock, Mark, Payload, Program, Sleep, Spawn, Wait, receive, send
+from ..protocols import Context, Kind
 from ..spec.errors import InputError
 from ..spec.results import Term
 from ..spec.workloads import TrafficSpec
@@ -31,7 +36,36 @@ class Flow:
     start_seconds: float
 
 
-def resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
+class Flows:
+    """A scenario's flows, on the nodes up to the last that any of them names."""
+
+    def __init__(self, spec: TrafficSpec, context: Context) -> None:
+        fabric = fabric_of(context.scenario)
+        self._flows, self._has_data = _resolve_flows(spec, fabric), context.mode.has_data
+        self.flow_bytes = [flow.size_bytes for flow in self._flows]
+        used = np.unique([(flow.source, flow.destination) for flow in self._flows])
+        node_of = np.arange(used[-1] + 1)
+        self.site = Site(fabric, node_of, node_of, used)
+
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        outgoing, incoming = defaultdict[int, list[Flow]](list), defaultdict[int, list[Flow]](list)
+        for flow in self._flows:
+            outgoing[flow.source].append(flow)
+            incoming[flow.destination].append(flow)
+        return [_program(outgoing[node], incoming[node], self._has_data) for node in processes]
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        return _estimate(self._flows, machine)
+
+    def flow_ends(self, returned: Sequence[Any]) -> list[float]:
+        ends = {number: end for each in returned for number, end in each.items()}
+        return [ends[flow.number] for flow in self._flows]
+
+
+KIND = Kind(lambda spec, seed: partial(Flows, spec), "programs", names_nodes=True)
+
+
+def _resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
     """Return the flows between numbered nodes, after checking that each has a route."""
     flows = []
     for number, flow in enumerate(spec.flows):
@@ -45,9 +79,7 @@ def resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
     return flows
 
 
-def traffic_program(
-    outgoing: list[Flow], incoming: list[Flow], real: bool
-) -> Program[dict[int, float]]:
+def _program(outgoing: list[Flow], incoming: list[Flow], real: bool) -> Program[dict[int, float]]:
     """Return one node's program, which returns when each incoming flow ended, by its number."""
     arrays = [np.ones(flow.size_bytes, np.uint8) if real else None for flow in outgoing]
 
@@ -74,7 +106,7 @@ def traffic_program(
     return all_flows()
 
 
-def estimate_traffic(flows: Sequence[Flow], machine: Machine) -> ClosedForm:
+def _estimate(flows: Sequence[Flow], machine: Machine) -> ClosedForm:
     """Return when the flows end if each link is shared fairly, with the terms of the last one."""
     form = ClosedForm(machine)
     sources, destinations, sizes = np.array(

@@ -7,7 +7,7 @@ from scenes import lda, write_uci
 import simmodel
 from simmodel import InputError
 from simmodel.cost.accelerators import bundled_profile, roofs_of
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.program.kernels import Footprint, Kernel
 from simmodel.spec.bundled import bundled_files
 from simmodel.spec.loading import load_scenario
@@ -90,7 +90,7 @@ def test_workers_on_one_accelerator_share_it_and_need_no_fast_core(square, limit
 
 def test_any_kernel_with_a_footprint_takes_as_long_as_its_lowest_roof_or_its_curve(square):
     def price(described, name, flops, size):
-        machine = job_of(load_scenario(described).scenario).machine
+        machine = resolve(load_scenario(described).scenario).machine
         kernel = Kernel(name, footprint=Footprint(flops, size, bytes_per_row=1000))
         return pytest.approx(machine.kernel_seconds(0, kernel, 1e6, 500, False))
 

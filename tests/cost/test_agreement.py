@@ -7,7 +7,7 @@ import pytest
 from random_scenarios import JOBS, NETWORKS, estimate_error, meets_by_chance, scenario
 
 from simmodel.spec.network import NetworkKind
-from simmodel.spec.scenario import Strategy
+from simmodel.spec.strategy import StrategySpec
 from simmodel.workloads.catalogue import KINDS
 
 SEEDS = range(3 * len(JOBS) * len(NETWORKS))
@@ -27,9 +27,9 @@ def assert_within_bounds(scenarios):
 
 def test_the_seeds_draw_every_strategy_key_workload_and_network():
     drawn = [scenario(seed) for seed in SEEDS]
-    assert {key for each in drawn for key in each["strategy"]} == set(Strategy.model_fields)
+    assert {key for each in drawn for key in each["strategy"]} == set(StrategySpec.model_fields)
     assert {each["cluster"]["network"]["kind"] for each in drawn} == set(get_args(NetworkKind))
-    kinds = {*KINDS, "nmf", "ntf", "steps", "traffic"}
+    kinds = set(KINDS) - {"program"}
     assert {each["workload"]["kind"] for each in drawn} == kinds
 
 

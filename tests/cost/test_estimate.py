@@ -7,7 +7,7 @@ import pytest
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.prediction.simulation import simulated_figures
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
@@ -36,8 +36,8 @@ def test_collectives(network, name, algorithm):
         for size in ("4 kB", "6 MB"):
             step = {name: True if name == "barrier" else size, "algorithm": algorithm}
             scenario = steps(cluster(workers, **network), step, {"compute": "10 us"}, iterations=3)
-            job = job_of(load_scenario(scenario).scenario)
-            form, (figures, _) = job.closed_form(), simulated_figures(job, silent)
+            job = resolve(load_scenario(scenario).scenario)
+            form, (figures, _) = job.estimate(), simulated_figures(job, silent)
             assert 3 * form.seconds == pytest.approx(figures.seconds, rel=0.02)
             assert 3 * form.bytes_sent.sum() == pytest.approx(figures.bytes_sent.sum(), rel=0.002)
 

@@ -7,9 +7,10 @@ from scenes import command, invoke, lda, write_uci
 
 import simmodel
 from simmodel import InputError
-from simmodel.job import device_plan
-from simmodel.job.building import job_of
+from simmodel.job import resolve
+from simmodel.protocols import Mode
 from simmodel.spec.loading import load_scenario
+from simmodel.workloads.lda import device_plan
 
 GPUS = {
     "nodes": [{"count": 4, "accelerator": {"profile": "a100"}}],
@@ -94,13 +95,13 @@ def test_a_lone_workers_rows_stay_on_its_device(kind, corpus):
 
 
 def test_the_predicted_peak_and_sets_are_the_devices_own(kind, corpus, monkeypatch):
-    shards, load = [], device_plan.DevicePlan._shard
+    shards, load = [], device_plan.LdaDevicePlan._shard
     monkeypatch.setattr(
-        device_plan.DevicePlan, "_shard", lambda *a: shards.append(load(*a)) or shards[-1]
+        device_plan.LdaDevicePlan, "_shard", lambda *a: shards.append(load(*a)) or shards[-1]
     )
     scenario = on(kind, "B", 2, data=str(corpus))
     simmodel.run(scenario)
-    sizes = job_of(load_scenario(scenario).scenario).device_plan.sizes
+    sizes = resolve(load_scenario(scenario).scenario).strategy.device_plan.sizes
     assert [shard.device.peak_bytes for shard in shards] == sizes.peak_bytes.tolist()
     assert [np.diff(s._pieces[0].first_sets).tolist() for s in shards] == sizes.sets[0].tolist()
     scenario["strategy"]["device_memory"] = f"{sizes.peak_bytes.max():.0f} B"
@@ -137,9 +138,8 @@ def test_a_lone_token_takes_each_topic_as_often_as_the_formula_says(tmp_path):
         data=str(write_uci(tmp_path / "one.txt", np.eye(1, 2, dtype=int))),
         topics=20,
     )
-    job = job_of(load_scenario(scenario).scenario, real=True)
-    job.in_virtual_time = True
-    shard, numerics = job.setting.offloading.shard(0), job.setting.numerics
+    job = resolve(load_scenario(scenario).scenario, Mode.NUMERICS)
+    shard, numerics = job.strategy.setting.offloading.shard(0), job.strategy.setting.numerics
     shard.pack(numerics.initial_rows(0, 2), np.zeros(1, np.int64))
     shard.upload()
     totals, drawn = numerics.initial_totals(), np.zeros(20)

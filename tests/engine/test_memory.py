@@ -11,7 +11,7 @@ from scenes import cluster, invoke, lda, steps
 
 import simmodel
 from simmodel.engine.driver import Simulation
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.planning.pool import Pool
 from simmodel.prediction import limits
 from simmodel.spec import host as machine
@@ -86,7 +86,7 @@ def test_a_sweep_has_a_row_for_what_is_too_large_to_simulate_here(spare):
 
 
 def test_a_simulation_that_outgrows_what_was_foreseen_stops_in_time(spare):
-    job = job_of(load_scenario(steps(cluster(2), COMPUTE)).scenario)
+    job = resolve(load_scenario(steps(cluster(2), COMPUTE)).scenario)
     spare(100 * 10**6)
     progress, held = limits.within_memory(job, lambda activity, done: None), []
     with pytest.raises(TooLargeError, match="going on with this simulation needs"):  # noqa: PT012

@@ -16,7 +16,7 @@ from scenes import BIN, Script, cluster, lda, steps
 import simmodel
 from simmodel.execution import testbed
 from simmodel.execution.measurement import measured_result, task_of
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.program.executor import silent
 from simmodel.spec.loading import load_scenario
 
@@ -30,7 +30,7 @@ def namespaces():
 
 
 def job(scenario):
-    return job_of(load_scenario(scenario).scenario)
+    return resolve(load_scenario(scenario).scenario)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import simmodel
 from simmodel.api.predict import simulate_loaded
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.network import KINDS_OF_KEY
-from simmodel.spec.scenario import Strategy
+from simmodel.spec.strategy import StrategySpec
 
 CASES = Path(__file__).parents[1] / "cases" / "predictions"
 
@@ -128,7 +128,7 @@ def _without(scenario, note):
         if key == "bandwidth":  # several nodes need one
             section[key] = "3 kB/s"
         elif path == ["strategy"] and "preset" in section:  # which would bring its own
-            section[key] = Strategy().model_dump()[key]
+            section[key] = StrategySpec().model_dump()[key]
         else:
             del section[key]
     return scenario
@@ -153,7 +153,7 @@ def _checked_claims(scenario, result, predict):
 
 
 def test_the_drawn_keys_cover_the_schema():
-    assert _STRATEGY.keys() == Strategy.model_fields.keys()
+    assert _STRATEGY.keys() == StrategySpec.model_fields.keys()
     assert _NETWORK.keys() >= KINDS_OF_KEY.keys()
 
 

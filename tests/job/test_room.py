@@ -5,14 +5,14 @@ from scenes import cluster, lda, steps
 import simmodel
 from simmodel import InputError
 from simmodel.execution.memory_check import cores_a_rank, require_room_on, seating_notes
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.program.ranks import warming_turns
 from simmodel.spec.host import Seat, usable_memory
 from simmodel.spec.loading import load_scenario
 
 
 def job(scenario):
-    return job_of(load_scenario(scenario).scenario)
+    return resolve(load_scenario(scenario).scenario)
 
 
 def seats(hosts, cores=range(4), memory=10**10):

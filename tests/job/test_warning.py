@@ -7,7 +7,7 @@ import pytest
 from scenes import invoke
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.plugins import Data, Model, Workload, load_plugin
 from simmodel.spec.loading import load_scenario
 from simmodel.workloads.catalogue import KINDS
@@ -123,13 +123,13 @@ def test_the_first_error_of_a_sparse_tensor_is_that_of_its_start(tmp_path):
     factors = {f"factor{mode}": draws.random((size, 2)) for mode, size in enumerate(cells.shape)}
     np.savez(start := tmp_path / "start.npz", **factors)
     workload = {"kind": "ntf", "data": data, "rank": 2, "start": start, "solver": "als"}
-    job = job_of(load_scenario({"workload": workload}).scenario)
+    job = resolve(load_scenario({"workload": workload}).scenario)
     missed = cells - np.einsum("ir,jr,kr->ijk", *factors.values())
     expected = np.linalg.norm(missed) / np.linalg.norm(cells)
-    assert job.first_quality()["relative_error"] == pytest.approx(expected, 1e-5)
+    assert job.strategy.first_quality()["relative_error"] == pytest.approx(expected, 1e-5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.examples])
 def test_a_run_that_went_well_has_no_warning(kind):
     workload = KINDS[kind].examples[0] | {"iterations": 5}
     assert simmodel.run({"workload": workload, "strategy": {"workers": 2}}).warning is None

@@ -9,13 +9,13 @@ from random_studies import factorizations, steps_jobs, trainings
 from scenes import cluster, lda, steps
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.planning.points import least_seconds
 from simmodel.spec.loading import load_scenario
 
 
 def least(scenario):
-    return least_seconds(job_of(load_scenario(scenario).scenario))
+    return least_seconds(resolve(load_scenario(scenario).scenario))
 
 
 @settings(max_examples=5 * int(os.environ.get("STUDIES", 5)), phases=[Phase.generate])

@@ -7,7 +7,7 @@ import pytest
 from scenes import cluster, steps
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
 from simmodel.planning import planner, sensitivity
 from simmodel.planning.scaling import Growth, on_workers
 from simmodel.spec.loading import load_scenario
@@ -25,7 +25,7 @@ def planned(monkeypatch, error, slow=lambda workers: workers > 4, at=2):
     """With a closed form that is wrong by this factor, and simulations that may be slow."""
     true = sensitivity._estimated_seconds
     monkeypatch.setattr(sensitivity, "_estimated_seconds", lambda j: error(j) * true(j))
-    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * slow(job.workers))
+    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * slow(job.processes))
     listed = {"compute": {"total": "16 s"}}, {"allgather": "1 MB", "algorithm": "ring"}
     return simmodel.plan(steps(cluster(16), *listed), {WORKERS: [at]}, jobs=1)
 
@@ -41,8 +41,8 @@ def test_an_estimate_that_simulations_confirm_continues_their_curve(monkeypatch)
     [
         pytest.param(lambda job: 0.2, id="always low"),
         pytest.param(lambda job: 5, id="always high"),
-        pytest.param(lambda job: 2 / job.workers, id="right for the best choice alone"),
-        pytest.param(lambda job: 1 if job.workers <= 4 else 0.05, id="below the lower bound"),
+        pytest.param(lambda job: 2 / job.processes, id="right for the best choice alone"),
+        pytest.param(lambda job: 1 if job.processes <= 4 else 0.05, id="below the lower bound"),
     ],
 )
 def test_an_estimate_that_disagrees_is_left_out_of_the_curves(monkeypatch, error):
@@ -64,7 +64,7 @@ def test_levers_are_simulated_where_the_estimate_disagrees(monkeypatch):
 
 def test_a_curve_with_slices_has_no_jump_where_its_simulations_end(monkeypatch):
     monkeypatch.setattr(planner, "_LONGEST_WHAT_IF_SECONDS", 1.0)
-    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * (job.workers > 32))
+    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * (job.processes > 32))
     fewer = {"cluster.nodes.0.count": 128}
     plan = simmodel.plan(CASES / "slices.yaml", {WORKERS: [16]}, overrides=fewer, jobs=1)
     for point in plan.scaling.strong[-2:]:
@@ -74,8 +74,8 @@ def test_a_curve_with_slices_has_no_jump_where_its_simulations_end(monkeypatch):
 
 def computing(scenario):
     """The seconds for which a worker computes, on average."""
-    job = job_of(scenario)
-    return job.closed_form().compute_seconds[: len(job.site.ring)].mean()
+    job = resolve(scenario)
+    return job.estimate().compute_seconds[: job.workers].mean()
 
 
 CORPUS = {"documents": 1e5, "vocabulary": 2e4, "tokens": 2e7}

@@ -5,7 +5,7 @@ import pytest
 from scenes import cluster, lda, run_together, write_uci
 
 import simmodel
-from simmodel.spec.scenario import PRESETS
+from simmodel.spec.strategy import PRESETS
 
 SETTINGS = [
     *((model, workers, {}) for model in "ABCD" for workers in (1, 2, 3)),

@@ -5,7 +5,8 @@ import pytest
 from scenes import lda
 
 import simmodel
-from simmodel.job.building import job_of
+from simmodel.job import resolve
+from simmodel.protocols import Mode
 from simmodel.spec.loading import load_scenario
 
 
@@ -26,7 +27,9 @@ def test_probabilities_are_averaged_over_samples_evenly_spaced_after_the_burn_in
         return lda(model, workers, "local", strategy, data=str(corpus), holdout=0.2, **workload)
 
     averaged = scenario(iterations=8, burn_in=2, samples=3)
-    held_out = job_of(load_scenario(averaged).scenario, real=True).setting.numerics._held_out
+    held_out = resolve(
+        load_scenario(averaged).scenario, Mode.REAL
+    ).strategy.setting.numerics._held_out
     probabilities = []
     for iterations in (4, 6, 8):
         counts = simmodel.simulate(scenario(iterations=iterations), numerics=True).model

@@ -5,7 +5,7 @@ import pytest
 from scenes import write_uci
 
 from simmodel import contract
-from simmodel.spec.plugins import BUILT_IN
+from simmodel.spec.plugins import BUILT_IN_KINDS
 from simmodel.workloads.catalogue import KINDS
 
 EXAMPLES = [example for kind in KINDS.values() for example in kind.examples]
@@ -53,9 +53,9 @@ def on_files(counts, tmp_path_factory):
 def test_every_workload_on_a_file_passes_on_every_driver(on_files):
     passed = contract.check(*on_files)
     kinds = {name.replace(",", " ").split()[0] for name in passed}
-    assert kinds == set(BUILT_IN) - {"program"}  # which is whatever code its user gives
+    assert kinds == set(BUILT_IN_KINDS) - {"program"}  # which is whatever code its user gives
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if kind.examples])
 def test_every_kind_on_a_shape_passes_in_the_simulator(kind):
     assert len(contract.check(KINDS[kind].examples[-1], executors=[])) >= 2

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...cluster.nodes import Nodes
-from ...job.building import job_of
+from ...job import resolve
 from ...spec.calibration import TOLERANCE, LogFits, UnreproducedRows
 from ...spec.cluster import MAX_NODES, Cluster
 from ...spec.collectives import COLLECTIVES
@@ -77,7 +77,7 @@ def _estimated_seconds(
     own = tuple(fit for fit in logs.collectives if fit.library == library)
     cluster = _with_logs(cluster, logs, collectives=own)
     keys = {"cluster": cluster, "workload": workload, "strategy": strategy}
-    return job_of(Scenario.model_validate(keys)).closed_form().seconds / count
+    return resolve(Scenario.model_validate(keys)).estimate().seconds / count
 
 
 def _why_missed(each: PlacedRun, is_fitted: bool, median_error: float) -> str:

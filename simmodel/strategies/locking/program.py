@@ -8,16 +8,13 @@ in its own random order, which is derived from the seed.
 from __future__ import annotations
 
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from ...program.operations import Acquire, Compute, Payload, Program, Release
 from ...program.server import LOCK, UNLOCK, Client, Request, Servers
 from ...program.tables import GlobalTable
-from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.scenario import Strategy
 from ...spec.seeds import generator
 from ..setting import OPERATION_EFFORT, Holdings, Setting
 from ..table_state import TableState
@@ -65,16 +62,8 @@ class _LockedRows:
 
 
 class Locking:
-    keys: ClassVar[tuple[str, ...]] = ("lock",)
-    has_servers: ClassVar[bool] = True
-
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-
-    @staticmethod
-    def cut(spec: Strategy, workers: int) -> Cut:
-        singly = spec.lock.hold == "token" and spec.thread_count == 1
-        return Cut(workers, partitions=workers, singly=singly, a_call="row")
 
     def program(self, worker: int, iterations: int) -> Program[Holdings]:
         setting = self.setting

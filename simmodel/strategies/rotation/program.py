@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from ...program.expansion import decoding, encoding
 from ...program.operations import SCHEDULE_TAG, Payload, Program, Receive, Send, Wait
 from ...program.schedule import Schedule
 from ...program.tables import GlobalTable
-from ...program.workload import Cut
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.scenario import Strategy
 from ..offloading import OPERATIONS_PER_CALL, DeviceScripts, DeviceWorker
 from ..setting import OPERATION_EFFORT, Holdings, Setting
 from ..table_state import TableState
@@ -22,16 +19,9 @@ from ..totals import Totals
 
 
 class Rotation:
-    keys: ClassVar[tuple[str, ...]] = ("slices", "encoding")
-    has_servers: ClassVar[bool] = False
-
     def __init__(self, setting: Setting) -> None:
         self.setting, self._device = setting, DeviceScripts.of(setting)
         self._schedule = cache(self._rotation)
-
-    @staticmethod
-    def cut(spec: Strategy, workers: int) -> Cut:
-        return Cut(workers, partitions=workers * spec.slices, a_call="partition")
 
     def _rotation(self, epoch: int | None) -> Schedule:
         setting = self.setting

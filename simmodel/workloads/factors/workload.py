@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +20,16 @@ from ...data.cache import remembered
 from ...data.partition import record_type
 from ...data.reading import Data, DataFile, Purpose, read_data
 from ...data.sparse import Entries, Loose, Tile, Transposed, compressed, entries_of
-from ...program.factors import Problem
+from ...program.device import Device
+from ...program.factors import DeviceSteps, Problem
+from ...protocols import Kind
 from ...spec.archives import read_arrays
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import FactorizationSpec, NmfSpec
+from ..scaling import ShapeScaling
+from .device import DeviceKernels, TwinKernels
 from .initialization import Spikes, spikes_of
 from .kernels import Givens, Kernels
 
@@ -118,8 +122,13 @@ _LOADING_BYTES_A_VALUE, _LOADING_BYTES_AN_INDEX = 40, 24
 
 
 class Factorization:
-    def __init__(self, spec: FactorizationSpec, seed: int) -> None:
-        self.spec, self._seed, self._keeps_dense = spec, seed, True
+    """The `nmf` and `ntf` workloads."""
+
+    def __init__(
+        self, spec: FactorizationSpec, seed: int, dense: Factorization | None = None
+    ) -> None:
+        """With `dense`, it holds that workload's matrix as its non-zeros."""
+        self.spec, self._seed, self._dense, self._keeps_dense = spec, seed, dense, dense is None
         self._is_matrix = isinstance(spec, NmfSpec)
 
     @cached_property
@@ -129,6 +138,8 @@ class Factorization:
 
     @cached_property
     def _given(self) -> Entries | Floats:
+        if self._dense:
+            return self._dense._given
         if (shape := self.spec.shape) is None:
             return self._read.array if self._is_matrix else self._read.entries
         draws = generator(self._seed, "entries")
@@ -136,11 +147,22 @@ class Factorization:
             return generate_dense(shape.dimensions[0], shape.dimensions[1], draws)
         return generate_sparse(shape.dimensions, self.nonzeros, draws)
 
-    def keep_as_entries(self) -> None:
-        """From now on a dense matrix is its non-zeros, which can be cut into chunks."""
-        self._keeps_dense = False
-        for name in ("problem", "data"):
-            vars(self).pop(name, None)
+    def as_entries(self) -> Factorization:
+        return Factorization(self.spec, self._seed, self)
+
+    def check_start(self) -> None:
+        self.start  # noqa: B018 - reading the file checks it
+
+    def device_steps(self, arithmetic: Kernels, device: Device | None) -> DeviceSteps:
+        if device is None:
+            return TwinKernels(arithmetic, self.problem)
+        return DeviceKernels(device, self.problem)
+
+    def warm_up(self, in_blocks: bool, device: Device | None) -> None:
+        problem = self.problem
+        warm_up(len(problem.dimensions), problem.rank, problem.dtype, problem.solver, in_blocks)
+        if device:
+            DeviceKernels(device, problem).warm_up()
 
     @property
     def came_dense(self) -> bool:
@@ -288,3 +310,23 @@ def warm_up(modes: int, rank: int, dtype: np.dtype[np.generic], solver: str, blo
     kernels.add_gram(factor, factor, gram)
     kernels.update(factor, factor.copy(), kernels.combined([gram]))
     kernels.squared_cells(factor[:2], factor[:2])
+
+
+def _as_first_saved(spec: NmfSpec) -> NmfSpec:
+    """Such a run held a dense table as sparse if it had to guess, and cut its rows accordingly."""
+    if not spec.data:
+        return spec
+    data = remembered(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))
+    has_row_names = any("a dense table, without column 1" in note for note in data.notes)
+    if has_row_names or (spec.format == "dense" and data.dimensions[1] <= 6):
+        return spec.model_copy(update={"sparse": True})
+    return spec
+
+
+NMF = Kind(
+    Factorization,
+    "factors",
+    scaling=partial(ShapeScaling, divided=("rows", "columns")),
+    as_first_saved=_as_first_saved,
+)
+NTF = Kind(Factorization, "factors", scaling=partial(ShapeScaling, divided=("dimensions",)))

@@ -28,12 +28,14 @@ from ...data.sparse import Entries, entries_of
 from ...data.synthetic import generate_points
 from ...program import rows as row_kernels
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Demand, Guard, Kind, Probing, Quality, Sizes, Trained, Visits
+from ...program.workload import Cut, Demand, Guard, Quality, Sizes, Trained, Visits
+from ...protocols import Kind, Probing
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import generator
 from ...spec.workloads import KmeansSpec, PointsShape
 from ..factors.workload import generate_sparse
+from ..scaling import ShapeScaling
 from .kernels import TILE
 from .points import POINT_NONZEROS, Points, points_of, random_rows, read_start, spread_rows
 
@@ -315,8 +317,20 @@ def _sparse_input(columns: int, working_set: int, many_rows: bool) -> KmeansSpec
     return _input(PointsShape(rows=points, columns=columns, nonzeros=nonzeros))
 
 
+def _sample_share(spec: KmeansSpec) -> float:
+    """The objective is a sum over the points, so a sample has its share of the rows."""
+
+    def rows(key: str) -> int:
+        file = DataFile.of(spec, getattr(spec, key))
+        return remembered(read_data, file, Purpose.POINTS, key=("workload", key)).dimensions[0]
+
+    return rows("sample") / (spec.shape.rows if spec.shape else rows("data"))
+
+
 KIND = Kind(
     Kmeans,
+    sample_share=_sample_share,
+    scaling=ShapeScaling,
     examples=(
         {"kind": "kmeans", "shape": {"rows": 400, "columns": 4}, "clusters": 6, "init": "random"},
         {"kind": "kmeans", "shape": {"rows": 200, "columns": 48, "nonzeros": 1500}, "clusters": 10},

@@ -19,6 +19,7 @@ from ...data.synthetic import generate_corpus
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import generator
+from ...spec.strategy import StrategySpec
 from ...spec.workloads import TopicModelSpec
 
 _TOP_WORDS = 10
@@ -117,3 +118,8 @@ def perplexity(
         summed += _probabilities(*tokens, word_topic, doc_topic, inverse, priors)
         count += 1
     return math.exp(-np.log(summed / count).mean())
+
+
+def heavy_row(unit: str, strategy: StrategySpec) -> tuple[str, str]:
+    """Return what messages call a topic model's most used row, and the work on it."""
+    return "long document" if strategy.shared == "doc-topic" else "frequent word", unit

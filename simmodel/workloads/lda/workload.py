@@ -8,7 +8,7 @@ The generated corpora on which calibration times the samplers.
 from __future__ import annotations
 
 import functools
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -16,10 +16,14 @@ import numpy as np
 from ...data.corpus import Corpus
 from ...program import rows
 from ...program import rows as encoding
-from ...program.workload import Cut, Kind, Probing, Sizes
-from ...spec.scenario import Strategy
+from ...program.workload import Cut, Sizes
+from ...protocols import DeviceRequest, Kind, Probing
+from ...spec.errors import InputError
+from ...spec.strategy import StrategySpec
 from ...spec.workloads import CorpusShape, LdaSpec
-from .corpus import corpus_of, split
+from ..scaling import ShapeScaling
+from .corpus import corpus_of, heavy_row, split
+from .device_plan import LdaDevicePlan
 from .device_sizes import Degrees, expected_degrees
 from .numerics import LdaNumerics
 from .shard import MOST_TOPICS_IN_FLOATS
@@ -74,6 +78,15 @@ class Lda:
         if self._spec.shape:
             return expected_degrees(self._spec, self._spec.shape, cut, span)
         return _counted_degrees(self._spec, self._corpus, cut, self._seed, span)
+
+    def plan_device(self, request: DeviceRequest) -> LdaDevicePlan:
+        if isinstance(request.numerics, LdaNumerics):
+            degrees = request.numerics.degrees(request.span)
+        else:
+            degrees = self.degrees(request.cut, request.span)
+        shape = CorpusShape(documents=1, vocabulary=2, tokens=2)
+        tiny = Lda(LdaSpec(kind="lda", shape=shape, topics=request.sizes.width), 0)
+        return LdaDevicePlan(request, degrees, tiny.numerics)
 
     @property
     def loading_bytes(self) -> float:
@@ -160,7 +173,11 @@ PROBES = {
 }
 
 
-def _with_sampler(spec: LdaSpec, strategy: Strategy, seed: int) -> tuple[LdaSpec, list[str]]:
+def _with_sampler(spec: LdaSpec, strategy: StrategySpec, seed: int) -> tuple[LdaSpec, list[str]]:
+    """Choose the sampler that `auto` stands for. A device has only the dense one."""
+    if strategy.device != "cpu" and spec.sampler == "sparse":
+        problem = f"a device has only the gibbs sampler; choose it, or the cpu for {spec.sampler}"
+        raise InputError(problem, key=("workload", "sampler"))
     if spec.sampler != "auto":
         return spec, []
     if strategy.device != "cpu":
@@ -179,9 +196,12 @@ _EXAMPLE = {
 
 KIND = Kind(
     Lda,
+    scaling=ShapeScaling,
     examples=tuple(_EXAMPLE | {"sampler": sampler} for sampler in ("gibbs", "sparse")),
     probes=PROBES,
-    settled=_with_sampler,
+    resolve=_with_sampler,
     strategy_keys=("shared", "encoding"),
-    on_device=True,
+    plan_device=Lda.plan_device,
+    has_growth_law=True,
+    heavy_row=partial(heavy_row, "tokens"),
 )

@@ -15,10 +15,12 @@ import numpy as np
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import column_law, column_lengths, split_vocabulary
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Kind, Probing, Sizes, Trained
+from ...program.workload import Cut, Sizes, Trained
+from ...protocols import Kind, Probing
 from ...spec.arrays import Array, Ints
 from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
+from ..scaling import ShapeScaling
 from ..sparse.expected import NOTE, reshaped_use, transposed_use
 from ..sparse.partition import CutCorpus, Use, balanced_parts, tokens_held, visits_held
 from ..sparse.shards import Part, PartedNumerics, PartedWorkload
@@ -221,9 +223,21 @@ _METHODS = [(solver, loss) for solver in ("cd", "sgd") for loss in ("lasso", "lo
 _LEAST_NONZEROS, _MOST_FEATURES = 60_000, 2**18
 
 
-def _unsound(spec: LinearSpec, letter: str) -> str | None:
-    if letter in "CD":
+def _scaling(spec: LinearSpec, workers: int) -> ShapeScaling:
+    return ShapeScaling(spec, workers, ("columns",) if _by_features(spec) else ("rows",))
+
+
+def _needs_sums(spec: LinearSpec) -> str | None:
+    if spec.solver == "sgd":
         return None
+    return "under cd its rows are sums over all workers' variables (solver: sgd can be averaged)"
+
+
+def _all_zero_advice(spec: LinearSpec) -> str:
+    return "A smaller workload.regularization keeps more features." if spec.loss == "lasso" else ""
+
+
+def _needs_all_rows(spec: LinearSpec) -> str:
     needs = "the weights of all an example's features"
     if (spec.solver, spec.loss) == ("cd", "lasso"):
         needs = "the residuals of all the examples that have a feature"
@@ -246,6 +260,7 @@ _SHAPE = {"rows": 300, "columns": 60, "nonzeros": 3000}
 
 KIND = Kind(
     Linear,
+    scaling=_scaling,
     examples=tuple(
         {"kind": "linear", "shape": _SHAPE, "solver": solver, "loss": loss}
         for solver, loss in _METHODS
@@ -256,5 +271,7 @@ KIND = Kind(
         )
         for method in _METHODS
     },
-    unsound=_unsound,
+    needs_all_rows=_needs_all_rows,
+    needs_sums=_needs_sums,
+    all_zero_advice=_all_zero_advice,
 )

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...data.synthetic import RATINGS_BREADTH, ByDocuments, column_law, column_lengths
-from ...program.workload import Cut, Kind, Probing, Sizes
+from ...program.workload import Cut, Sizes
+from ...protocols import Kind, Probing
 from ...spec.workloads import MfSpec, SkewedShape
+from ..scaling import ShapeScaling
 from ..sparse.expected import NOTE, reshaped_use, transposed_use
 from ..sparse.shards import PartedNumerics, PartedWorkload
 from . import ccd, sgd
@@ -59,13 +61,23 @@ _WIDTHS = (16, 128)
 _LEAST_RATINGS, _MOST_ROWS = 30_000, 100_000
 
 
-def _unsound(spec: MfSpec, letter: str) -> str | None:
-    if spec.solver == "sgd" or letter in "CD":
+def _needs_all_rows(spec: MfSpec) -> str | None:
+    if spec.solver == "sgd":
         return None
     return (
         "a step of ccd reads all the items that a user has rated at once, and models A and B "
         "give a worker only some rows at a time (solver: sgd works under them)"
     )
+
+
+def _needs_sums(spec: MfSpec) -> str | None:
+    if spec.solver == "sgd":
+        return None
+    return "under ccd each row is one worker's to set (solver: sgd can be averaged)"
+
+
+def _scaling(spec: MfSpec, workers: int) -> ShapeScaling:
+    return ShapeScaling(spec, workers, ("rows", "columns") if spec.solver == "ccd" else ("rows",))
 
 
 def _sgd_input(rank: int, working_set: int, many_rows: bool) -> MfSpec:
@@ -95,10 +107,13 @@ _EXAMPLE = {
 
 KIND = Kind(
     Mf,
+    scaling=_scaling,
     examples=tuple(_EXAMPLE | {"solver": solver} for solver in ("sgd", "ccd")),
     probes={
         sgd.KERNEL: Probing(_sgd_input, _WIDTHS, lambda rank: (2**17, 2**22)),
         ccd.KERNEL: Probing(_ccd_input, _WIDTHS, lambda rank: (2**17, 2**20)),
     },
-    unsound=_unsound,
+    needs_all_rows=_needs_all_rows,
+    needs_sums=_needs_sums,
+    heavy_row=lambda strategy: ("popular item", "ratings"),
 )

@@ -139,12 +139,12 @@ def test_sending_only_the_rows_needed_counts_those_that_have_an_entry(tmp_path):
     "name", ["corpora/docword.kos.txt.gz", "matrices/ml-latest-small/ratings.csv"]
 )
 def test_balancing_evens_out_real_data(shared, name, workers, bound):
-    from simmodel.job.building import job_of
+    from simmodel.job import resolve
     from simmodel.spec.loading import load_scenario
 
     def fullest(balance):
         scenario = nmf(workers, strategy={"balance": balance}, data=str(shared / name))
-        counts = job_of(load_scenario(scenario).scenario).plan.counts.values()
+        counts = resolve(load_scenario(scenario).scenario).strategy.plan.counts.values()
         return max(each.held.max() / each.held.mean() for each in counts)
 
     assert fullest(True) < 1 + bound < fullest(False)

@@ -1,0 +1,147 @@
+"""A job: a scenario resolved into one workload under one strategy, on its cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from .cluster.site import Site, fabric_of
+from .cost.closed_form import ClosedForm
+from .cost.machine import Machine
+from .program.operations import Program
+from .protocols import Context, Kind, Mode, UserProgram
+from .spec.cluster import Cluster
+from .spec.errors import InputError
+from .spec.scenario import Scenario
+from .strategies.base import Strategy
+from .strategies.catalogue import FAMILIES
+from .workloads.catalogue import kind_of
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What predictions, real runs and plans work on. `resolve` makes one."""
+
+    context: Context
+    kind: Kind
+    strategy: Strategy
+    site: Site
+
+    @property
+    def scenario(self) -> Scenario:
+        """The scenario as it was written. The strategy has its keys as they were resolved."""
+        return self.context.scenario
+
+    @property
+    def mode(self) -> Mode:
+        return self.context.mode
+
+    @property
+    def workers(self) -> int:
+        return self.site.workers
+
+    @property
+    def processes(self) -> int:
+        """The workers, and then any processes that only serve."""
+        return self.site.processes
+
+    @property
+    def threads(self) -> int:
+        return self.strategy.threads
+
+    @property
+    def iterations(self) -> int:
+        return self.strategy.iterations
+
+    @property
+    def uses_accelerators(self) -> bool:
+        return self.scenario.strategy.device != "cpu"
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether all iterations take the same time, so that a few can stand for many."""
+        return not self.scenario.cluster.jitter and self.strategy.is_periodic
+
+    @cached_property
+    def machine(self) -> Machine:
+        """The cluster with the job's processes on it. A real run never needs it."""
+        if self.site is self.strategy.site:
+            return self.strategy.machine
+        return self.strategy.machine_on(self.scenario.cluster, self.site.fabric)
+
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        """Load the data of these processes, if the mode has any, and return their programs."""
+        return self.strategy.programs(processes, iterations)
+
+    def estimate(self) -> ClosedForm:
+        """Return the closed form of one iteration."""
+        return self.strategy.estimate(self.machine)
+
+    def lower_bound(self) -> float:
+        """Return seconds that a simulation of the whole job never goes below."""
+        return self.strategy.lower_bound(self.machine)
+
+    def with_hardware(self, cluster: Cluster) -> Job:
+        """Return the same programs on a cluster that differs only in its speeds."""
+        scenario = self.scenario.model_copy(update={"cluster": cluster})
+        site = replace(self.site, fabric=fabric_of(scenario))
+        return replace(self, context=replace(self.context, scenario=scenario), site=site)
+
+
+def resolve(
+    scenario: Scenario, mode: Mode = Mode.PREDICTION, program: UserProgram | None = None
+) -> Job:
+    """Return the job that a scenario describes. Bad combinations of keys are refused here."""
+    return resolve_in(Context(scenario, mode, program))
+
+
+def resolve_in(context: Context) -> Job:
+    """Return the job of a context that also says where its model and checkpoints go."""
+    kind = kind_of(context.scenario.workload)
+    if context.program is not None and not kind.takes_program:
+        raise InputError("a program needs kind: program", key=("workload", "kind"))
+    strategy = FAMILIES[kind.family].resolve(context, kind)
+    return Job(context, kind, strategy, strategy.site)
+
+
+def servers_of(scenario: Scenario) -> int:
+    """Return how many processes only serve, without placing anything on the cluster."""
+    return FAMILIES[kind_of(scenario.workload).family].servers(scenario)
+
+
+def search_space_of(scenario: Scenario) -> dict[str, list[Any]]:
+    """Return the strategies that a plan tries for a scenario, as values of dotted keys."""
+    space = FAMILIES[kind_of(scenario.workload).family].search_space(scenario)
+    return {f"strategy.{key}": values for key, values in space.items()}
+
+
+@dataclass(frozen=True)
+class JobTask:
+    """A job as an executor takes it: small enough to send, and resolved by each process."""
+
+    name: str
+    context: Context
+    workers: int
+    """All processes, servers included."""
+    iterations: int
+    """Those that are left, if it resumes from a checkpoint."""
+    for_first_rank: bool = False
+    """Under a launcher, the other ranks need not be sent what its programs return."""
+
+    def job(self) -> Job:
+        return resolve_in(self.context)
+
+    def with_context(self, **changes: Any) -> JobTask:
+        return replace(self, context=replace(self.context, **changes))
+
+    def warm_up(self) -> None:
+        resolve_in(replace(self.context, mode=Mode.PREFLIGHT)).strategy.warm_up()
+
+    def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
+        job, checkpoints = self.job(), self.context.checkpoints
+        start = checkpoints.start.iteration if checkpoints else 0
+        programs = job.programs(workers, start + self.iterations)
+        job.strategy.release_data()
+        return programs

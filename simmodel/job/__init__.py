@@ -1,1 +1,0 @@
-"""Turns a scenario into worker programs, and their outcome into a result."""

@@ -1,0 +1,30 @@
+"""Calls a plugin's methods, and reports their faults in the user's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..spec.errors import InputError, RunError, SimmodelError
+from ..spec.plugins import fault_of
+
+T = TypeVar("T")
+
+
+def called(plugin: object, method: Callable[..., T], *arguments: Any) -> T:
+    """Return what a function of the plugin returns. An exception becomes a one-line error."""
+    try:
+        return method(*arguments)
+    except (SimmodelError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"{error.filename}: {error.strerror}", key=("workload",)) from error
+        if isinstance(error, FileNotFoundError):
+            raise InputError(str(error), key=("workload",)) from error
+        raise RunError(f"{type(plugin).__name__}.{method.__name__}: {fault_of(error)}") from error
+
+
+def refusal(plugin: object, method: str, problem: str) -> InputError:
+    """Return the error for a method that returned the wrong thing."""
+    return InputError(problem, where=f"{type(plugin).__name__}.{method}")

@@ -1,0 +1,302 @@
+"""What every strategy provides: programs, memory, an estimate and a lower bound."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..cluster.fabric import Fabric
+from ..cluster.site import Site
+from ..cost.closed_form import ClosedForm
+from ..cost.lower_bound import least_phase_seconds
+from ..cost.machine import Machine
+from ..program.kernels import Kernel
+from ..program.operations import PhaseName, Program
+from ..program.workload import Quality, Trained
+from ..protocols import Context, DevicePlan, Kind
+from ..spec.arrays import Floats, Ints
+from ..spec.cluster import Cluster
+from ..spec.errors import InputError
+from ..spec.results import Dependency
+from ..spec.scenario import Scenario
+from ..spec.strategy import PlacementSettings, StrategySpec
+from .threads import ThreadLocks
+
+PLACEMENT_KEYS = tuple(PlacementSettings.model_fields)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a job's processes hold."""
+
+    peak_bytes: Floats
+    """Of each process."""
+    checkpoint_bytes: Floats
+    """What each process writes into a checkpoint."""
+    model_bytes: float = 0.0
+    """The size of a model that is gathered into one process at the end."""
+
+
+@dataclass(frozen=True)
+class SimulationSize:
+    """Counts of what the simulator holds in memory, worked out without building any of it."""
+
+    programs: float = 0
+    """Spawned programs that live at once, such as one for each client of each server."""
+    operations: float = 0
+    """Messages, and rounds of fetching and pushing, that are held as Python objects at once."""
+    steps: float = 0
+    """The steps of all schedules."""
+    numbers: float = 0
+    """The numbers in those steps and in tables of workers × partitions, where workers differ."""
+    rows: float = 0
+    """Rows of the model that are laid out one by one, to draw who visits which."""
+    visits: float = 0
+    """Visits to rows, where each worker keeps a list of them."""
+    locks: float = 0
+    """Row locks that are ever taken."""
+
+
+@dataclass(frozen=True)
+class Primitives:
+    """What takes most of a job's time, so that calibration can measure it at the job's sizes."""
+
+    row_kernel: Kernel | None = None
+    """The kernel that updates the rows of a table."""
+    row_bytes: int = 0
+    partition_bytes: int = 0
+    parts: int = 1
+    """How many calls of that kernel cover all the data once."""
+    device_plan: DevicePlan | None = None
+    script_kernels: tuple[Kernel, ...] = ()
+    """The kernels of a script's iteration."""
+    token_locks: bool = False
+    """Whether threads take a lock for each unit of work."""
+    remote_locks: bool = False
+    """Whether workers lock rows at other workers."""
+    serves_while_computing: bool = False
+
+
+@dataclass(frozen=True)
+class HeavyRow:
+    """The most used row of a table, where only one worker or thread may hold a row at a time."""
+
+    kernel: Kernel
+    amount: float
+    """All workers' work on all rows, in one iteration."""
+    share: float
+    """The row's share of that."""
+    rival_workers: int
+    rival_threads: int
+    """How many workers, and how many threads of each, take turns on it."""
+    name: str
+    unit: str
+    """What messages call the row, and the work on it."""
+
+
+@dataclass(frozen=True)
+class Details:
+    """The figures of a run that only its strategy can work out."""
+
+    flow_ends: Sequence[float] = ()
+    phase_seconds: Floats = field(default_factory=lambda: np.zeros(0))
+    """Named phases × workers."""
+    thread_locks: Sequence[ThreadLocks] = ()
+    """Of each worker."""
+
+
+class Strategy(ABC):
+    """One workload, shared out among the workers of one scenario.
+
+    Four methods are required. The attributes and the other methods have defaults that suit a job
+    which trains nothing.
+    """
+
+    label: str | None = None
+    """What results call it, such as "model B"."""
+    threads = 1
+    """Of each worker."""
+    has_servers = False
+    """Whether a process runs further programs beside its main one."""
+    trains = False
+    predicts_phases = False
+    """Whether its predictions include loading and evaluation."""
+    uses_disk = False
+    phase_names: Sequence[str] = ()
+    """The phases of an iteration that the user has named."""
+    depends_on_timing = False
+    """Whether the order of updates follows the clock, so that the trained model varies."""
+    reads_stale_rows = False
+    """Whether workers compute on copies that lack the others' latest changes."""
+
+    def __init__(self, context: Context, site: Site) -> None:
+        self.context, self.site, self.mode = context, site, context.mode
+        self.spec: StrategySpec = context.scenario.strategy
+        """The keys of `strategy`, with each `auto` and `all` resolved."""
+        self.workload_spec: Any = context.scenario.workload
+        """The keys of `workload`, likewise."""
+
+    @abstractmethod
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        """Load the data of these processes, and return their programs."""
+
+    @abstractmethod
+    def memory(self) -> Memory:
+        """Predict what each process holds."""
+
+    @abstractmethod
+    def estimate(self, machine: Machine) -> ClosedForm:
+        """Return the closed form of one iteration."""
+
+    @abstractmethod
+    def effort(self) -> float:
+        """Return what it costs to simulate one iteration, in messages of a schedule."""
+
+    @property
+    def iterations(self) -> int:
+        return int(getattr(self.workload_spec, "iterations", 1))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys of `strategy` that have an effect on this job."""
+        return PLACEMENT_KEYS
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether all iterations do the same, so that a few can stand for many."""
+        return True
+
+    @property
+    def greatest_lead(self) -> float | None:
+        """The iterations by which a worker may lead the slowest; None if only a run can tell."""
+        return None
+
+    @cached_property
+    def machine(self) -> Machine:
+        """The scenario's cluster with this job's processes on it."""
+        return self.machine_on(self.context.scenario.cluster, self.site.fabric)
+
+    def machine_on(self, cluster: Cluster, fabric: Fabric) -> Machine:
+        """Place the same processes on a cluster that may have other speeds."""
+        site, seed = self.site, self.context.scenario.seed
+        return Machine(
+            cluster,
+            fabric,
+            site.node_of,
+            self.has_servers,
+            seed,
+            self.threads,
+            self.spec,
+            site.servers,
+            self._cached_bytes(),
+        )
+
+    def _cached_bytes(self) -> Callable[[], Floats] | None:
+        """Return a function for the memory in which each process would keep its files cached."""
+        return None
+
+    def lower_bound(self, machine: Machine) -> float:
+        """Return seconds that a simulation never goes below: a worker's, if no peer is late."""
+        workers = self.site.workers
+        likely = sorted({0, workers - 1, int(machine.slowdown[:workers].argmax())})
+        walked = [
+            least_phase_seconds(machine, worker, program)
+            for worker, program in zip(likely, self.programs(likely, 1), strict=True)
+        ]
+        # All workers enter a phase together, so each phase may take its own slowest.
+        times: dict[PhaseName, int] = {"load": 1, "train": self.iterations}
+        times["evaluate"] = self.evaluations(self.iterations)
+        return sum(n * max(each.get(phase, 0.0) for each in walked) for phase, n in times.items())
+
+    def evaluations(self, iterations: int) -> int:
+        """Return how often a run of this length has an evaluation phase, if it has any."""
+        return 1
+
+    def simulation_size(self) -> SimulationSize:
+        return SimulationSize()
+
+    def primitives(self) -> Primitives:
+        return Primitives()
+
+    def notes(self) -> list[str]:
+        """Return the choices and assumptions that a reader of the result should know."""
+        return []
+
+    def resolved_workload_keys(self) -> dict[str, Any]:
+        """Return the keys of `workload` whose values follow from other keys."""
+        return {}
+
+    def describe(self) -> str:
+        """Return the words that end "strategy.KEY has no effect …"."""
+        return f"on {self.workload_spec.kind}" + (f" under {self.label}" if self.label else "")
+
+    def shortfall(self, peak_bytes: Floats) -> str | None:
+        """Return why it does not fit, where the cause is not the memory of its nodes."""
+        return None
+
+    def loading_bytes(self) -> float:
+        """Return about what one process needs to read or generate the data."""
+        return 0.0
+
+    def check_runnable(self) -> None:  # noqa: B027 - most jobs run anywhere
+        """Refuse a real run that cannot work on this machine, before it starts."""
+
+    def warm_up(self) -> None:  # noqa: B027 - not every job has a kernel to compile
+        """Compile or load the kernels of a real run."""
+
+    def release_data(self) -> None:  # noqa: B027 - nor data to let go of
+        """Let go of the data that the loaded programs do not need. Nothing else may follow."""
+
+    def details(self, returned: Sequence[Any] | None, iterations: int) -> Details:
+        """Return further figures, from what the programs returned, or else by closed form."""
+        return Details()
+
+    def trained(self, returned: Sequence[Any]) -> Trained | None:
+        """Return the model, from what each program returned in a run with data."""
+        return None
+
+    def first_quality(self) -> Quality:
+        """Return the quality of the model before training, as far as it is known."""
+        return {}
+
+    def dependency(self) -> Dependency | None:
+        """Return which share of the model each worker needs."""
+        return None
+
+    def heavy_row(self) -> HeavyRow | None:
+        return None
+
+    def lock_rows(self) -> Ints | None:
+        """Return the row of the model that each lock stands for."""
+        return None
+
+
+@dataclass(frozen=True)
+class Family:
+    """The strategies that can share out one family of workloads."""
+
+    resolve: Callable[[Context, Kind], Strategy]
+    """Chooses the strategy that a scenario names, and applies it to the workload."""
+    servers: Callable[[Scenario], int] = lambda scenario: 0
+    """Returns how many processes only serve."""
+    search_space: Callable[[Scenario], dict[str, list[Any]]] = lambda scenario: {}
+    """Returns the values that a plan tries for the keys of `strategy`, besides `workers`."""
+    contract_cases: Callable[[Scenario, Kind], list[dict[str, Any]]] = lambda scenario, kind: [{}]
+    """Returns the sections `strategy` under which the contract suite tries a workload."""
+
+
+def same_bytes(peak_bytes: Floats) -> Memory:
+    """Return the memory of processes that write all that they hold into a checkpoint."""
+    return Memory(np.asarray(peak_bytes), np.asarray(peak_bytes))
+
+
+def require_cpu(scenario: Scenario) -> None:
+    """Refuse a device for a workload that has no kernel for one."""
+    if (device := scenario.strategy.device) != "cpu":
+        problem = f"{scenario.workload.kind} has no kernel for {device}, and runs on the cpu alone"
+        raise InputError(problem, key=("strategy", "device"))

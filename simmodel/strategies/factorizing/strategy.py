@@ -1,0 +1,291 @@
+"""A factorization under one of its schemes, as a strategy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...cluster.site import site_of
+from ...cost.closed_form import ClosedForm
+from ...cost.machine import Machine
+from ...cost.scripts import estimate_script
+from ...data.cache import forget
+from ...data.partition import Deal, ExpectedDeal
+from ...data.scratch import require_scratch_folder
+from ...program.device import find_backend, find_device
+from ...program.operations import Program
+from ...program.script import Compute, unrolled
+from ...program.workload import Quality, Trained
+from ...protocols import Context, FactorWorkload, Kind, Mode
+from ...spec.arrays import Floats
+from ...spec.host import launch
+from ...spec.scenario import Scenario
+from ...spec.strategy import SchemeSettings
+from ...spec.units import show_bytes
+from ..base import Family, Memory, Primitives, SimulationSize, Strategy, same_bytes
+from ..device_memory import device_shortfall, require_device
+from . import memory as footprint
+from .device_engine import DeviceEngine
+from .distribution import factor_file, load_script
+from .error import error_script
+from .places import Places
+from .plan import Plan, best_grid
+from .programs import Programs, Stopping
+from .schemes import SCHEMES, Resources, check_scheme, make_plan, schemes_for
+from .steps import Engine
+from .worker import Worker, warm_up
+
+_SEGMENT_EFFORT = 60
+_USABLE_DEVICE = 0.85
+"""The share of a device's memory that a job may use. The driver and the libraries take the rest."""
+
+
+class FactorizationStrategy(Strategy):
+    """Shares out the factors and the data of a matrix or tensor by `strategy.scheme`."""
+
+    trains = predicts_phases = True
+
+    def __init__(self, context: Context, kind: Kind) -> None:
+        super().__init__(context, site_of(context.scenario))
+        written, workers = self.spec.settings(SchemeSettings), self.site.workers
+        check_scheme(self.workload_spec, written, workers)
+        self._workload: FactorWorkload = kind.build(self.workload_spec, context.scenario.seed)
+        self._scheme, self.threads = SCHEMES[written.scheme], self.site.threads_of(self.spec)
+        resolved: dict[str, object] = {"threads": self.threads}
+        if workers > 1 and not written.gram:
+            resolved["gram"] = self._scheme.gram
+        if self._scheme.has_grid and not written.grid:
+            rows, columns = self._workload.problem.dimensions
+            resolved["grid"] = best_grid(rows, columns, workers)
+        self.spec = self.spec.model_copy(update=resolved)
+        self.settings, self.label = self.spec.settings(SchemeSettings), f"scheme {written.scheme}"
+        self.uses_disk, self._on_device = written.storage == "disk", self.spec.device != "cpu"
+
+    def _memory_limit(self) -> float:
+        """On disk, a worker with no limit of its own takes its share of the node."""
+        if self.spec.memory_limit is not None:
+            return self.spec.memory_limit
+        node_of = self.site.node_of
+        shares = self.site.fabric.nodes.memory_bytes[node_of] / np.bincount(node_of)[node_of]
+        return float(shares.min()) if self.uses_disk else np.inf
+
+    def _device_limit(self) -> float:
+        """Return a worker's share of its device, or `device_memory` if that is less."""
+        site = self.site
+        if self.mode.runs_here:
+            found = find_backend(self.spec.device).devices()
+            on_host = np.bincount(site.node_of).max() if launch() else site.workers
+            share = _USABLE_DEVICE * found[0].memory_bytes / -(-on_host // len(found))
+            has = min(share, found[0].largest_buffer_bytes)
+        else:
+            devices = self.machine.accelerators
+            memory = np.array([model.profile.memory for model in devices.models], float)
+            has = _USABLE_DEVICE * (memory[devices.model_of] / devices.sharers).min()
+        return float(min(has, self.spec.device_memory or np.inf))
+
+    @cached_property
+    def _planned(self) -> tuple[Plan, ExpectedDeal, FactorWorkload]:
+        device_bytes = self._device_limit() if self._on_device else None
+        resources = Resources(self.site.workers, self.threads, self._memory_limit(), device_bytes)
+        spec, has_data = self.workload_spec, self.mode.has_data
+        return make_plan(self._workload, spec, self.settings, resources, has_data)
+
+    @property
+    def plan(self) -> Plan:
+        return self._planned[0]
+
+    @property
+    def _planned_workload(self) -> FactorWorkload:
+        """The workload with its data in the form that the plan has chosen."""
+        return self._planned[2]
+
+    def _cached_bytes(self) -> Callable[[], Floats] | None:
+        return self._bytes_with_files if self.uses_disk else None
+
+    def _bytes_with_files(self) -> Floats:
+        plan = self.plan
+        rows = plan.rows.sum(axis=0) + plan.rows.max(axis=0)  # the factors, and one product
+        file_bytes = plan.data_bytes + rows * plan.columns * plan.itemsize
+        return np.asarray(file_bytes + footprint.memory_bytes(plan))
+
+    @cached_property
+    def _stopping(self) -> Stopping:
+        spec, every = self.workload_spec, self.workload_spec.evaluate_every
+        if spec.tolerance is not None or spec.target or self.mode is Mode.NUMERICS:
+            every = spec.evaluation_interval
+        return Stopping(every, spec.tolerance, spec.target.relative_error if spec.target else None)
+
+    @cached_property
+    def _programs(self) -> Programs:
+        engine = (DeviceEngine if self._on_device else Engine)(self.plan)
+        return Programs(engine, self._stopping, self.site.node_of, self.mode.has_data)
+
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        checkpoints, folder = self.context.checkpoints, self.context.model_folder
+
+        program = self._programs.program
+        return [program(n, iterations, self._worker(n), folder, checkpoints) for n in processes]
+
+    def _worker(self, number: int) -> Worker | None:
+        plan, deal, workload = self._planned
+        if not (self.mode.has_data and isinstance(deal, Deal)):
+            return None
+        worker = Worker(plan, number, arithmetic := workload.arithmetic(self.threads), deal)
+        if self._on_device:
+            name, limit = self.spec.device, self.spec.device_memory
+            device = find_device(name, number, limit) if self.mode.runs_here else None
+            worker.device = workload.device_steps(arithmetic, device)
+        return worker
+
+    def evaluations(self, iterations: int) -> int:
+        return self._stopping.evaluations(iterations)
+
+    def memory(self) -> Memory:
+        size = footprint.memory_bytes(self.plan).astype(float)
+        if self._on_device and not self.mode.runs_here:
+            size += self._device_bytes() * self.machine.accelerators.on_host
+        return same_bytes(size)  # the model goes to files piece by piece, and is never gathered
+
+    def _device_bytes(self) -> Floats:
+        return Places(self.plan).peak_bytes.astype(float)
+
+    def check_runnable(self) -> None:
+        if self.uses_disk:
+            require_scratch_folder()
+        if self._on_device:
+            require_device(self.spec, self._device_bytes())
+
+    def shortfall(self, peak_bytes: Floats) -> str | None:
+        peak = max(peak_bytes.max(), self.memory().peak_bytes.max())
+        if peak <= (self.spec.memory_limit or np.inf):
+            return device_shortfall(self, self._device_bytes()) if self._on_device else None
+        needs = f"a worker needs {show_bytes(float(peak))}, over memory_limit"
+        return f"It does not fit: {needs}. storage: disk works in blocks."
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        split = self._programs.split
+        form = estimate_script(split.iteration(), machine, self.iterations)
+        form.load = estimate_script(load_script(split), machine).as_phase()
+        once = estimate_script(error_script(split), machine).as_phase()
+        form.evaluate = once * self.evaluations(self.iterations)
+        return form
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        keys = ["scheme", "workers", "workers_per_node", "placement", "threads", "device"]
+        keys += ["storage", "memory_limit"]
+        if self._scheme.has_grid:
+            keys.append("grid")
+        if self._on_device:
+            keys.append("device_memory")
+        if self.site.workers > 1:
+            keys.append("gram")
+        if self.site.workers > 1 and not (self._scheme.splits_rank or self.plan.problem.dense):
+            keys.append("encoding")
+            if self.mode.has_data or not self.workload_spec.shape:
+                keys.append("balance")
+        return tuple(keys)
+
+    def describe(self) -> str:
+        alone = " and one worker" if self.site.workers == 1 else ""
+        return f"{super().describe()}, with device {self.spec.device}{alone}"
+
+    def primitives(self) -> Primitives:
+        steps = unrolled(self._programs.split.iteration())
+        kernels = (step.kernel for step in steps if isinstance(step, Compute))
+        return Primitives(script_kernels=tuple(dict.fromkeys(kernels)))
+
+    def effort(self) -> float:
+        programs, share = self._programs, self.evaluations(self.iterations) / self.iterations
+        each = programs.metric.effort(_SEGMENT_EFFORT) + 4 * _SEGMENT_EFFORT * self.site.workers
+        return programs.iteration.effort(_SEGMENT_EFFORT) + share * each
+
+    def simulation_size(self) -> SimulationSize:
+        """Each product goes round its teams once for each slab and chunk, and so does the error."""
+        plan, grid = self.plan, self.settings.grid
+        rounds = (max(grid) if grid else self.site.workers) * plan.blocking.slabs
+        modes = range(len(plan.rows))
+        inputs = 3 * (len(modes) - 1)
+        steps = sum(
+            rounds * (inputs + 2 * plan.chunks(mode)) + 4 * plan.blocks(mode) for mode in modes
+        )
+        apart = self.uses_disk or self._on_device
+        dealing = self.site.workers  # in loading, each worker sends data to every other
+        numbers = (4 * steps + 3 * dealing) * self.site.workers
+        return SimulationSize(steps=steps * (1 + apart) + dealing, numbers=numbers)
+
+    def notes(self) -> list[str]:
+        return [*self._planned_workload.notes, *self._own_notes()]
+
+    def _own_notes(self) -> Iterator[str]:
+        spec, plan, blocking = self.workload_spec, self.plan, self.plan.blocking
+        if (grid := self.settings.grid) and not self.context.scenario.strategy.grid:
+            yield "The grid is {} × {}, the shape that moves least.".format(*grid)
+        if "balance" in self.keys:
+            held = [counts.held[counts.held > 0] for counts in plan.counts.values()]
+            over = max(each.max() / each.mean() - 1 for each in held)
+            yield f"The fullest worker has {over:.2%} more non-zeros than the mean."
+        if plan.needed_only and spec.shape and not self.mode.has_data:
+            yield "The rows that each worker needs are those expected of evenly spread non-zeros."
+        if blocking.slabs > 1:
+            yield f"To fit the memory, each product takes the factors in {blocking.slabs} slabs."
+        if blocking.chunk_entries:
+            yield "The data does not fit beside the factors, so it passes by once for each slab."
+        if self._on_device:
+            stay = "stay on the device" if Places(plan).resident else "pass through the device"
+            amount = show_bytes(float(self._device_bytes().max()))
+            yield f"The factors {stay}, which holds {amount}."
+        if self._on_device and plan.splits_rank:
+            yield "Under scheme 2 the device takes the product S·B, and the processor the rest."
+        if self._planned_workload.came_dense and not plan.problem.dense:
+            yield "In blocks, a dense matrix is kept as its non-zeros."
+        if self.uses_disk and not self.mode.runs_here:
+            yield from self.machine.disk_notes()
+        if not self.mode.has_data and (spec.target or spec.tolerance is not None):
+            yield "Without --numerics, tolerance and target stop nothing, and all iterations run."
+
+    def loading_bytes(self) -> float:
+        return self._planned_workload.loading_bytes
+
+    def warm_up(self) -> None:
+        spec = self.spec
+        in_blocks = self.uses_disk or spec.memory_limit is not None or self._scheme.splits_rank
+        self._workload.warm_up(in_blocks, find_device(spec.device) if self._on_device else None)
+        if in_blocks:
+            warm_up(self._workload.problem.dtype)
+        forget()
+
+    def release_data(self) -> None:
+        forget()
+
+    def trained(self, returned: Sequence[Any]) -> Trained | None:
+        """Factors that may not fit in memory stay mapped to their files."""
+        quality, folder = {"relative_error": returned[0]}, self.context.model_folder
+        if folder is None or not factor_file(folder, 0).exists():
+            return Trained({}, quality)
+        mapped = self.uses_disk or launch() is not None
+        files = (factor_file(folder, mode) for mode in self._planned_workload.problem.modes)
+        factors = [np.load(file, mmap_mode="r" if mapped else None) for file in files]
+        # The error tells whether the factors are finite or zero, without reading their files.
+        return Trained(self._planned_workload.named(factors), quality, parameters=())
+
+    def first_quality(self) -> Quality:
+        return {"relative_error": self._planned_workload.first_error()}
+
+
+def _search_space(scenario: Scenario) -> dict[str, list[Any]]:
+    spec: Any = scenario.workload
+    return {"scheme": names} if len(names := schemes_for(spec)) > 1 else {}
+
+
+def _contract_cases(scenario: Scenario, kind: Kind) -> list[dict[str, Any]]:
+    """Scheme 1 needs an even number of workers."""
+    spec: Any = scenario.workload
+    names = sorted(schemes_for(spec), key=str)
+    return [{"scheme": name} | ({"workers": 2} if name == 1 else {}) for name in names]
+
+
+FAMILY = Family(FactorizationStrategy, search_space=_search_space, contract_cases=_contract_cases)

@@ -1,0 +1,205 @@
+"""Model A as a strategy, with its closed form and its lower bound.
+
+Workers meet by chance at rows, links and loops, so the closed form uses queueing theory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...cost.closed_form import ClosedForm
+from ...cost.hockney import crowding, message_times
+from ...cost.lower_bound import least_message
+from ...cost.machine import Machine
+from ...cost.queueing import (
+    ChanceMessages,
+    found_ahead,
+    steady_seconds,
+)
+from ...cost.rounds import sampled_rounds
+from ...cost.sharing import on_loops
+from ...program.workload import Cut
+from ...spec.arrays import Floats
+from ...spec.results import Term
+from ...spec.strategy import (
+    LockingSettings,
+)
+from ..base import Primitives, SimulationSize
+from ..bounds import (
+    likely_workers,
+)
+from ..row_costs import (
+    Span,
+    add_totals,
+)
+from ..setting import Setting
+from ..table import TableStrategy, estimate_by_spans
+from ..threads import side_by_side
+from .program import Locking
+
+_DRAWN_VISITS = 0.98
+"""A shape's visits are drawn word by word, and its demand sums rare words in bins."""
+
+
+class LockingStrategy(TableStrategy[LockingSettings]):
+    """Model A: lock a row at its home, compute on it, and unlock it."""
+
+    Settings = LockingSettings
+    has_servers = depends_on_timing = holds_one_row = True
+    brings_all_rows = False
+
+    def _cut(self) -> Cut:
+        singly = self.settings.lock.hold == "token" and self.threads == 1
+        return Cut(self.site.workers, partitions=self.site.workers, singly=singly, a_call="row")
+
+    def _build(self, setting: Setting) -> Locking:
+        return Locking(setting)
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        return estimate_by_spans(self, machine, self._add_terms)
+
+    def _add_terms(self, form: ClosedForm, span: Span) -> None:
+        _add_locking(form, span.setting)
+        add_totals(form, span.setting)
+
+    def lower_bound(self, machine: Machine) -> float:
+        return _least_seconds(machine, self.setting, self.iterations)
+
+    def simulation_size(self) -> SimulationSize:
+        rows, visits = int(self.setting.sizes.edges[-1]), Locking(self.setting).visits_played
+        counts = {"rows": rows, "visits": visits, "locks": min(rows, visits)}
+        return replace(super().simulation_size(), steps=0, programs=self.site.workers**2, **counts)
+
+    def primitives(self) -> Primitives:
+        return replace(super().primitives(), remote_locks=True, serves_while_computing=False)
+
+    def _own_notes(self) -> Iterator[str]:
+        if self.threads > 1 and self.spec.among_threads in "AB":
+            yield "A worker holds one row at a time, so these threads take turns on it."
+        if Locking(self.setting).in_batches:
+            yield "Rows that are seldom contended are locked in batches, to simulate faster."
+
+
+def _computing(form: ClosedForm, setting: Setting) -> Floats:
+    machine, sizes, demand = form.machine, setting.sizes, setting.sizes.demand[0]
+    rates, visits = machine.kernels.rates(sizes.kernel), demand.rows.sum(axis=1)
+    amount = demand.amount.sum(axis=1)
+    if (threads := setting.spec.thread_count) > 1:
+        each = sizes.visits(0, 0).amounts
+        divided = each / threads ** side_by_side(setting.spec, sizes, each)
+        amount = amount * divided.sum() / max(each.sum(), 1)
+    varying = rates.per_unit * amount + rates.per_row * visits
+    seconds = rates.per_call * visits + varying * rates.stretch(machine.busy)
+    return np.asarray(seconds * machine.slowdown * (1 + machine.jitter / 2))
+
+
+class _Protocol:
+    """Each worker's seconds in the requests, grants and releases of an iteration, if none waits."""
+
+    def __init__(self, form: ClosedForm, setting: Setting) -> None:
+        machine, sizes, workers = form.machine, setting.sizes, setting.workers
+        every, rows = np.arange(workers), sizes.demand[0].rows
+        own_visits = rows[every % len(rows), every]
+        self.acquiring = own_visits * machine.loop.lock * machine.slowdown
+        self.on_own_loop = self.acquiring.copy()
+        self.latency, self.transfer, self.serving, away = np.zeros((4, workers))
+        self.messages = ChanceMessages(form)
+        numbers, count = sampled_rounds(workers - 1, workers)
+        for number in numbers:
+            homes = (every + 1 + number) % workers
+            visits = count * rows[every % len(rows), homes]
+            request = message_times(machine, every, homes, 0)
+            grant = self.messages.add(homes, every, sizes.row_bytes, visits)
+            release = self.messages.add(every, homes, sizes.row_bytes, visits)
+            locking, awaited = machine.loop.remote_lock * machine.slowdown[homes], ~release.eager
+            self.latency += visits * (request.latency + grant.latency + release.delay * awaited)
+            self.transfer += visits * (grant.transfer + release.sending + release.flight * awaited)
+            self.acquiring += visits * locking
+            self.on_own_loop += visits * (request.sending + grant.receiving + release.sending)
+            served = request.receiving + locking + grant.sending + release.receiving
+            self.serving[homes] += visits * served
+            away += visits * (grant.seconds + release.seconds)
+        self.away_seconds = float(away.mean() / max(rows.sum(axis=1).mean(), 1))
+        """How long a row is on its way in a visit, on average."""
+        visited = rows.sum(axis=1) + rows.mean(axis=0) * workers - 2 * own_visits
+        form.bytes_sent += visited * sizes.row_bytes
+        form.bytes_received += visited * sizes.row_bytes
+
+
+def _holding(
+    setting: Setting, compute_seconds: float, away_seconds: float
+) -> tuple[Floats, Floats]:
+    """The seconds for which a worker holds rows, and for which one of them is held by anyone.
+
+    Each partition's heaviest row stands by itself, and the last entry is for all the other rows.
+    """
+    sizes, demand = setting.sizes, setting.sizes.demand[0]
+    amount, heaviest = float(demand.amount.sum(axis=1).mean()), demand.heaviest.mean(axis=0)
+    visits = heaviest if sizes.by_unit else -np.expm1(-heaviest)
+    hot = compute_seconds * heaviest / max(amount, 1) + visits * away_seconds
+    whole = compute_seconds + demand.rows.sum(axis=1).mean() * away_seconds
+    rest, other_rows = max(whole - hot.sum(), 0), max(int(sizes.edges[-1]) - len(hot), 1)
+    return np.append(hot, rest), setting.workers * np.append(hot, rest / other_rows)
+
+
+def _add_locking(form: ClosedForm, setting: Setting) -> None:
+    machine, workers = form.machine, setting.workers
+    compute, protocol = _computing(form, setting), _Protocol(form, setting)
+    working, serving = compute + protocol.on_own_loop, protocol.serving
+    form.compute_seconds += compute * crowding(machine)
+    form.carry(on_loops(machine, np.arange(workers)), working + serving)
+    own_pace = compute + protocol.latency + protocol.transfer + protocol.acquiring
+    slowest = int(own_pace.argmax())
+    held, row_loads = _holding(setting, float(compute.mean()), protocol.away_seconds)
+    on_links = protocol.messages.waits(workers, workers)
+    # Workers that outnumber their cores lose that share of one, at times when all want one.
+    wanted = machine.neighbours * (working + serving) / machine.cores
+    lost = working * (1 - 1 / crowding(machine))
+
+    def waits(seconds: float) -> Floats:
+        on_loops = 2 * (working * serving).mean() / seconds + (lost * (wanted / seconds) ** 2).max()
+        at_rows = held @ found_ahead(row_loads / seconds, workers) / 2
+        return np.array([on_links(seconds), on_loops, at_rows])
+
+    seconds = steady_seconds(float(own_pace[slowest]), lambda each: float(waits(each).sum()))
+    at_links, at_processors, at_rows = waits(seconds)
+    excess = max(0.0, float(row_loads.max() - seconds))
+    form.lock_wait_seconds += at_rows + excess
+    form.terms += [
+        Term("row protocol", "latency", "3 R α", protocol.latency[slowest]),
+        Term("row protocol", "bandwidth", "2 R r β", protocol.transfer[slowest]),
+        Term("row protocol", "bandwidth", "the other messages on its links", at_links),
+        Term("update", "compute", "W c / P", compute[slowest]),
+        Term("update", "compute", "the others' work on its processor", at_processors),
+        Term("acquiring", "lock", "visits × λ", protocol.acquiring[slowest]),
+        Term("waiting for rows", "lock", "mean value analysis", at_rows),
+        Term("hottest row", "lock", "its holds in a row, beyond the rest", excess),
+    ]
+
+
+def _least_seconds(machine: Machine, setting: Setting, iterations: int) -> float:
+    """Of a shape, a partition may get one visit fewer than is expected, and that its heaviest."""
+    sizes, demand, homes = setting.sizes, setting.sizes.demand[0], np.arange(setting.workers)
+    workers = likely_workers(
+        np.resize(demand.amount.sum(axis=1), setting.workers) * machine.slowdown
+    )
+    own, at = workers[:, None], workers % len(demand.rows)
+    visits = np.maximum(demand.rows[at] - 1, 0)
+    amount = np.maximum(demand.amount[at] - demand.heaviest[at], 0)
+    if side_by_side(setting.spec, sizes, np.array(np.inf)):
+        amount = amount / setting.spec.thread_count
+    asked, row = (least_message(machine, own, homes, size) for size in (0, sizes.row_bytes))
+    # In a batch of locks, all but one message pay the latency of an empty one.
+    granted = least_message(machine, homes, own, sizes.row_bytes)
+    answered = least_message(machine, homes, own, 0).latency
+    each = asked.whole + granted.whole - granted.latency + answered + row.sending
+    each += np.where(row.eager, 0, asked.latency + row.carrying)
+    seconds = (visits * each * (own != homes)).sum(axis=1)
+    rates = machine.kernels.rates(sizes.kernel)
+    varying = (rates.per_unit * amount + rates.per_row * visits).sum(axis=1)
+    computing = rates.per_call * visits.sum(axis=1) + varying * rates.stretch(machine.busy[workers])
+    seconds += computing * machine.slowdown[workers]
+    return float(_DRAWN_VISITS * iterations * seconds.max())

@@ -1,0 +1,234 @@
+"""Model B as a strategy, with the closed form and the lower bound of a turn of the ring."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...cost.closed_form import ClosedForm
+from ...cost.hockney import crowding, long_seconds, message_times, midpoints
+from ...cost.lower_bound import least_long, least_message
+from ...cost.machine import Machine
+from ...cost.paths import Clocks, Stage, exchanging, passing, working
+from ...cost.rounds import (
+    SHARING,
+    Routes,
+    can_follow,
+    count_loads,
+    repeated,
+    sharing_seconds,
+)
+from ...cost.sharing import Usage
+from ...program.kernels import ELAPSED
+from ...program.workload import Cut
+from ...spec.arrays import Array, Floats, Ints
+from ...spec.results import Term
+from ...spec.strategy import (
+    RotationSettings,
+)
+from ..bounds import (
+    WireBytes,
+    coding_seconds,
+    epoch_spans,
+    least_kernel_seconds,
+    likely_workers,
+    on_shared_cores,
+)
+from ..row_costs import (
+    Span,
+    add_totals,
+    handling_seconds,
+)
+from ..setting import Setting
+from ..table import TableStrategy, estimate_by_spans
+from ..thread_costs import update_formula
+from .program import Rotation
+
+_UNEVEN_BLOCKS = Term("uneven blocks", "compute", "longest path − sum", 0)
+_FOLLOWED_STEPS, _FOLLOWED_BLOCKS, _STRETCHES = 384, 2**17, 4
+
+
+class RotationStrategy(TableStrategy[RotationSettings]):
+    """Model B: partitions rotate round a ring, so that each has one holder at a time."""
+
+    Settings = RotationSettings
+    brings_all_rows = False
+
+    @property
+    def has_servers(self) -> bool:  # type: ignore[override]
+        """With several slices, the loop sends one while a kernel works on the next."""
+        return self.settings.slices > 1
+
+    def _cut(self) -> Cut:
+        workers = self.site.workers
+        return Cut(workers, partitions=workers * self.settings.slices, a_call="partition")
+
+    def _build(self, setting: Setting) -> Rotation:
+        return Rotation(setting)
+
+    def _device_calls(self, setting: Setting) -> tuple[int, int]:
+        return 1, 1
+
+    def _stays_on_device(self, setting: Setting) -> bool:
+        return len(setting.sizes.partition_rows) == 1
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        return estimate_by_spans(self, machine, self._add_terms)
+
+    def _add_terms(self, form: ClosedForm, span: Span) -> None:
+        _add_rotation(form, span.setting, span.partition_bytes())
+        if span.setting.sizes.totals:
+            add_totals(form, span.setting)
+        form.follow_path(len(span.iterations), _UNEVEN_BLOCKS)
+
+    def lower_bound(self, machine: Machine) -> float:
+        return _least_seconds(machine, self.setting, self.iterations)
+
+
+def _add_rotation(form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None:
+    """`wire_bytes` has each partition's size."""
+    workers, steps, work = setting.workers, len(wire_bytes), setting.work(0, 1)
+    totals = work.amount.sum(axis=1), work.rows.sum(axis=1)
+    compute = long_seconds(form.machine, work.kernel, *totals, calls=steps)
+    computing = form.work(compute, work.kernel != ELAPSED)
+    form.terms.append(Term("update", "compute", update_formula(setting), float(compute.mean())))
+    if workers == 1:
+        form.follow(computing)
+        return
+    form.bytes_sent += wire_bytes.sum()
+    form.bytes_received += wire_bytes.sum()
+    ring = _Ring(form, setting, wire_bytes)
+    ring.add_even_turn(float(compute.mean()))
+    affordable = min(_FOLLOWED_STEPS, _FOLLOWED_BLOCKS // workers) // setting.layout.slices
+    if workers <= affordable:
+        form.stages += ring.stages(np.arange(workers))
+    else:
+        form.adjust_to(workers * ring.turn_seconds(affordable), _UNEVEN_BLOCKS)
+        form.follow(passing(np.full(workers, form.seconds)))
+
+
+class _Ring:
+    """Its tables have a column for each worker."""
+
+    def __init__(self, form: ClosedForm, setting: Setting, wire_bytes: Floats) -> None:
+        self._form, self._machine, self._setting = form, form.machine, setting
+        self._wire_bytes, self._place = wire_bytes, np.argsort(setting.ring)
+        self._ends = np.arange(setting.workers), np.roll(setting.ring, -1)[self._place]
+        self._routes = Routes(form.machine, *self._ends)
+        self._even_hop = message_times(form.machine, *self._ends, wire_bytes.mean())
+
+    def _handling(self, dense: Array, wire: Array) -> tuple[Floats, Floats]:
+        return handling_seconds(self._machine, self._setting.layout, self._ends, (dense, wire))
+
+    def add_even_turn(self, compute_seconds: float) -> None:
+        """As if all partitions were alike."""
+        form, routes, hop = self._form, self._routes, self._even_hop
+        layout, steps = self._setting.layout, len(self._wire_bytes)
+        packing, unpacking = self._handling(layout.partition_bytes.mean(), self._wire_bytes.mean())
+        coding = steps * (packing + unpacking[np.argsort(self._ends[1])])
+        form.compute_seconds += coding * crowding(self._machine)
+        turn, slowest = repeated(hop, steps, packing, unpacking)[routes.kept], hop.seconds.argmax()
+        count_loads(form, routes, turn)
+        seconds = steps * np.array([hop.latency[slowest], hop.transfer[slowest], 0])
+        seconds[2] = sharing_seconds(form, routes, turn)
+        formulas = ["P α", "M β", SHARING]
+        if layout.slices > 1 and seconds.any():
+            seconds *= 1 - (1 - 1 / steps) * min(1.0, compute_seconds / seconds.sum())
+            formulas = [f"{each}, unless computing hides it" for each in ("P S α", *formulas[1:])]
+        form.terms += [
+            Term("rotation", "latency", formulas[0], seconds[0]),
+            Term("rotation", "bandwidth", formulas[1], seconds[1]),
+            Term("rotation", "bandwidth", formulas[2], seconds[2]),
+            Term("rotation", "compute", "M (encode + decode)", float(coding.mean())),
+        ]
+
+    def turn_seconds(self, affordable_turns: int) -> float:
+        """The pace in the second half of some turns. Unlike workers take several such stretches."""
+        workers, paces = self._setting.workers, []
+        stretches = _STRETCHES if np.ptp(self._machine.slowdown) else 1
+        half = max(1, affordable_turns // (2 * stretches))
+        for middle in midpoints(workers, stretches):
+            stages = list(self.stages(middle + np.arange(-half, half + 1)))
+            clocks, ends = Clocks(self._machine), []
+            each_turn = max(2, self._setting.layout.slices)
+            for stage in stages[: 1 + 2 * half * each_turn]:
+                stage(clocks)
+                ends.append(clocks.free.max())
+            paces.append((ends[-1] - ends[half * each_turn]) / half)
+        return float(np.mean(paces))
+
+    def stages(self, turns: Ints) -> Iterator[Stage]:
+        """With several slices, one is on its way while the next is computed on."""
+        machine, setting, work = self._machine, self._setting, self._setting.work(0, 1)
+        slices, workers = setting.layout.slices, setting.workers
+        homes = setting.ring[(self._place - turns[:, None, None]) % workers]
+        held = (np.arange(slices)[:, None] * workers + homes).reshape(-1, workers)
+        at = self._ends[0] % len(work.amount), held
+        blocks = long_seconds(machine, work.kernel, work.amount[at], work.rows[at])
+        computations = [
+            working(machine, each, work.kernel != ELAPSED, [machine.jitter]) for each in blocks
+        ]
+        dense, wire = setting.layout.partition_bytes.ravel()[held], self._wire_bytes[held]
+        hops = repeated(message_times(machine, *self._ends, wire), 1, *self._handling(dense, wire))
+        usage = self._routes.usage
+        if not (self._form.follows and can_follow(self._routes)):
+            hops, usage = replace(hops, flight=hops.flight * self._stretch()), Usage.of([])
+        yield computations[0]
+        for step, following in enumerate([*computations[1:], None]):
+            meanwhile = following if slices > 1 else None
+            yield exchanging(machine, self._ends, usage, hops[step], meanwhile)
+            if following and slices == 1:
+                yield following
+
+    def _stretch(self) -> Floats:
+        """How many times longer each hop's flight is, when all hops share the links."""
+        routes, hop = self._routes, self._even_hop[self._routes.kept]
+        usage, flights = routes.usage, hop.flight.copy()
+        loads = routes.weight * usage.loads(hop.carried_bytes)
+        busy = self._form.links.busy_seconds(loads, np.bincount(usage.links))
+        np.maximum.at(flights, usage.flows, busy[usage.links])
+        stretch = np.divide(flights, hop.flight, out=np.ones(len(flights)), where=hop.flight > 0)
+        return np.interp(self._ends[0], routes.kept, stretch)
+
+
+def _least_seconds(machine: Machine, setting: Setting, iterations: int) -> float:
+    kernels, ring, work = (
+        least_kernel_seconds(machine, setting, 1),
+        setting.ring,
+        setting.work(0, 1),
+    )
+    if setting.workers == 1:
+        return float(iterations * kernels[0])
+    ahead, workers = np.roll(ring, -1), likely_workers(kernels)
+    toured = np.unique([0, work.amount.sum(axis=0).argmax()])
+    next_of, own, tours = ahead[np.argsort(ring)], np.zeros(len(workers)), np.zeros(len(toured))
+    layout, dense = setting.layout, setting.layout.partition_bytes.ravel()
+    first = setting.wire.partition_bytes(setting.wire.epoch(0))
+    for epoch, count in epoch_spans(setting, iterations):
+        sparse = setting.wire.partition_bytes(epoch)
+        sizes = dense if sparse is None else sparse
+        wire = WireBytes(dense if first is None else first, sizes)
+        sent = least_message(machine, workers[:, None], next_of[workers, None], sizes)
+        handing, awaited = sent.sending.sum(axis=1), sent.awaited.sum(axis=1)
+        handing += coding_seconds(
+            machine, layout, (workers[:, None], next_of[workers, None]), dense, wire
+        )[0].sum(axis=1)
+        handing += coding_seconds(
+            machine, layout, (next_of[workers, None], workers[:, None]), dense, wire
+        )[1].sum(axis=1)
+        together = np.add if layout.slices == 1 else np.maximum
+        own += count * (handing + together(kernels[workers], awaited))
+        hops = least_message(machine, ring, ahead, sizes[toured, None]).whole
+        coding = coding_seconds(
+            machine, layout, (ring, ahead), dense[toured, None], wire[toured, None]
+        )
+        tours += count * (hops + coding[0] + coding[1]).sum(axis=1)
+    if setting.offloading is None:
+        for place, number in enumerate(toured.tolist()):
+            visits = least_long(
+                machine, work.kernel, work.amount[:, number], work.rows[:, number], 1
+            )
+            tours[place] += iterations * visits.sum()
+    return float(max(*own, *tours, iterations * on_shared_cores(machine, setting, kernels)))

@@ -1,0 +1,426 @@
+"""The base of the strategies that share a table of rows: models A to D, and users' own."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from ..cluster.site import Site
+from ..cost.closed_form import ClosedForm
+from ..cost.machine import Machine
+from ..data.cache import forget
+from ..program.operations import Program
+from ..program.training import Evaluation
+from ..program.workload import Averaging, Cut, Numerics, Quality, Sizes, Trained, Workload
+from ..protocols import Context, DevicePlan, DeviceRequest, Kind, Mode
+from ..spec.arrays import Floats, Ints
+from ..spec.errors import InputError, RunError
+from ..spec.results import Dependency
+from ..spec.section import Section
+from ..spec.strategy import StrategySpec
+from ..spec.units import show_bytes
+from ..spec.workloads import TrainingSpec
+from .base import (
+    PLACEMENT_KEYS,
+    Details,
+    HeavyRow,
+    Memory,
+    Primitives,
+    SimulationSize,
+    Strategy,
+)
+from .device_memory import device_shortfall, require_device
+from .offload_costs import offloaded_form
+from .row_costs import Span, spans
+from .setting import Model, Setting
+from .thread_costs import TeamCosts
+from .threads import ThreadLocks, model_among_threads
+
+S = TypeVar("S", bound=Section)
+
+_SNAPSHOT_BYTES_PER_UNIT = 2
+_MAX_LISTED_WORKERS = 64
+_DEVICE_KEYS = ("device", "device_memory", "device_kernel", "count_bits", "pipelined")
+
+
+class TableStrategy(Strategy, Generic[S]):
+    """A way to share the rows of a model between processes.
+
+    A subclass says how the work is cut, what each process does, and what that costs. This class
+    adds what all have in common: threads, devices, evaluation and the trained model.
+    """
+
+    trains = True
+    Settings: ClassVar[type[Section]]
+    """The keys of `strategy` that it reads, besides those that all strategies do."""
+    brings_all_rows: ClassVar[bool] = True
+    """Whether one call of the kernel gets all the rows that a piece of the data needs."""
+    holds_one_row: ClassVar[bool] = False
+    """Whether a worker holds one row at a time."""
+    memory_advice: ClassVar[str] = " Model C can work in stages to keep within it."
+
+    def __init__(
+        self,
+        context: Context,
+        site: Site,
+        kind: Kind,
+        workload: Workload,
+        specs: tuple[TrainingSpec, StrategySpec],
+        notes: Sequence[str],
+        encoding: str,
+    ) -> None:
+        """`specs` have each `auto` resolved, and `notes` say how. Rows travel in `encoding`."""
+        super().__init__(context, site)
+        self.workload_spec, self.spec = specs
+        self.settings: S = self.read_settings(self.spec)
+        self.label, self.threads = f"model {self.spec.model}", self.spec.thread_count
+        self._kind, self._workload, self._notes, self._encoding = kind, workload, notes, encoding
+
+    @classmethod
+    def read_settings(cls, spec: StrategySpec) -> Any:
+        return spec.settings(cls.Settings)
+
+    @classmethod
+    def servers(cls, spec: StrategySpec) -> int:
+        """Return how many processes only serve. They follow the workers."""
+        return 0
+
+    @classmethod
+    def unsound(cls, spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> str | None:
+        """Return why it cannot train this workload, if it cannot."""
+        return None if cls.brings_all_rows else kind.needs_all_rows(workload_spec)
+
+    @abstractmethod
+    def _cut(self) -> Cut:
+        """Return how the data and the model are cut among the workers."""
+
+    @abstractmethod
+    def _build(self, setting: Setting) -> Model:
+        """Return the programs of all processes."""
+
+    def _stages(self) -> int:
+        """Return in how many stages a worker goes through the model."""
+        return 1
+
+    def _device_calls(self, setting: Setting) -> tuple[int, int]:
+        """Return the stages of a piece on a device, and the partitions that each covers."""
+        return setting.layout.slices, setting.layout.workers
+
+    def _stays_on_device(self, setting: Setting) -> bool:
+        """Return whether the rows need never leave the worker's device."""
+        return False
+
+    def _quality_from(self, numerics: Numerics) -> Callable[[list[Any]], Quality]:
+        """Return the function that measures quality in mid-run, from all workers' snapshots."""
+        return numerics.quality
+
+    def _whole_cut(self, stages: int) -> Cut:
+        cut = self._cut()
+        cut = replace(cut, partitions=cut.partitions * stages)
+        return with_threads(cut, self.spec, self._kind, self.reads_stale_rows)
+
+    def _host_setting(self, stages: int, has_data: bool) -> Setting:
+        cut, site, context = self._whole_cut(stages), self.site, self.context
+        numerics = self._workload.numerics(cut) if has_data else None
+        sizes = numerics.sizes if numerics else self._workload.sizes(cut)
+        if sizes.row_bytes * int(sizes.edges[-1]) > 2**53:
+            raise InputError("the model would be larger than 9 PB", key=("workload",))
+        return Setting(
+            self.spec,
+            sizes,
+            numerics,
+            site.ring,
+            site.node_of,
+            context.scenario.seed,
+            encoding=self._encoding,
+            team_work=self._thread_costs.work if self.threads > 1 else None,
+            evaluation=self._evaluation(numerics) if numerics else None,
+            every_lock=has_data or context.scenario.simulation.solver == "plain",
+            checkpoints=context.checkpoints if has_data else None,
+            real_threads=self.mode is not Mode.NUMERICS,
+            sampled=self.workload_spec.earlier_samples,
+        )
+
+    @cached_property
+    def _thread_costs(self) -> TeamCosts:
+        return TeamCosts(self.machine, self.context.scenario.simulation.solver == "plain")
+
+    def _evaluation(self, numerics: Numerics) -> Evaluation | None:
+        spec = self.workload_spec
+        if not (spec.evaluate_every or spec.target or self.mode is Mode.NUMERICS):
+            return None
+        quality_of = self._quality_from(numerics)
+
+        def judge(snapshots: list[Any]) -> tuple[Quality, bool]:
+            quality = quality_of(snapshots)
+            return quality, spec.target is not None and spec.target.reached(quality)
+
+        return Evaluation(spec.evaluation_interval, judge)
+
+    @cached_property
+    def _on_host(self) -> Setting:
+        return self._host_setting(self._stages(), self.mode.has_data)
+
+    @cached_property
+    def device_plan(self) -> DevicePlan | None:
+        if self.spec.device == "cpu" or self._kind.plan_device is None:
+            return None
+        setting = self._on_host
+        stages, span = self._device_calls(setting)
+        accelerators = self.machine.accelerators if not self.mode.runs_here else None
+        request = DeviceRequest(
+            self.spec,
+            self.mode,
+            self._whole_cut(stages),
+            span,
+            setting.sizes,
+            setting.numerics,
+            accelerators,
+        )
+        return self._kind.plan_device(self._workload, request)
+
+    @cached_property
+    def setting(self) -> Setting:
+        """The sizes, the layout and any data that the programs and the closed forms work on."""
+        setting = self._on_host
+        if (plan := self.device_plan) is None:
+            return setting
+        stays = self._stays_on_device(setting)
+        return replace(setting, offloading=plan.offloading, stays_on_device=stays)
+
+    @cached_property
+    def _model(self) -> Model:
+        return self._build(self.setting)
+
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        return [self._model.program(process, iterations) for process in processes]
+
+    def effort(self) -> float:
+        return self._model.effort()
+
+    def memory(self) -> Memory:
+        setting, sizes = self.setting, self.setting.sizes
+        peak_bytes = np.zeros(self.site.processes) + self._model.memory_bytes()
+        amount = sum(piece.amount.sum(axis=1) for piece in sizes.demand)
+        peak_bytes[: setting.workers] += _SNAPSHOT_BYTES_PER_UNIT * len(setting.sampled) * amount
+        saved_bytes = np.append(setting.resident_bytes, peak_bytes[setting.workers :])
+        return Memory(peak_bytes, saved_bytes, float(sizes.row_bytes) * float(sizes.edges[-1]))
+
+    def _device_bytes(self, plan: DevicePlan) -> Floats:
+        return np.broadcast_to(plan.sizes.peak_bytes, self.site.workers)
+
+    def shortfall(self, peak_bytes: Floats) -> str | None:
+        plan, limit = self.device_plan, self.spec.memory_limit
+        if plan and (on_device := device_shortfall(self, self._device_bytes(plan))):
+            return on_device
+        if limit is None or peak_bytes.max() <= limit:
+            return None
+        peak = show_bytes(float(peak_bytes.max()))
+        return f"It does not fit: a worker needs {peak}, over memory_limit.{self.memory_advice}"
+
+    def check_runnable(self) -> None:
+        if plan := self.device_plan:
+            plan.check_runnable()
+            require_device(self.spec, self._device_bytes(plan))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        own, of_workload = {*type(self.settings).model_fields}, {*self._kind.strategy_keys}
+        keys = ["model", "preset", "threads", "memory_limit", *PLACEMENT_KEYS]
+        keys += sorted((own | of_workload) - {"encoding"})
+        if "encoding" in own & of_workload:
+            keys.append("encoding")
+        if self.spec.device != "cpu":
+            keys += _DEVICE_KEYS
+        if (
+            self._kind.needs_all_rows(self.workload_spec)
+            and self.site.processes == self.threads == 1
+        ):
+            keys += ["slices", "syncs_per_iteration"]  # they decide whether it works on a copy
+        if self._threads_take_locks and self._on_host.sizes.takes_guard:
+            keys.append("lock")
+        return tuple(dict.fromkeys(keys))
+
+    @property
+    def _threads_take_locks(self) -> bool:
+        return self.threads > 1 and self.spec.among_threads == "A"
+
+    @property
+    def is_periodic(self) -> bool:
+        return not self.mode.has_data and not self.setting.wire.predicts
+
+    def simulation_size(self) -> SimulationSize:
+        setting, sizes = self.setting, self.setting.sizes
+        pieces = len(sizes.demand)
+        # Sparse rows change their sizes, and each epoch of iterations has schedules of its own.
+        epochs = setting.wire.epochs(self.iterations)
+        return SimulationSize(
+            operations=setting.workers * pieces * setting.layout.slices,
+            steps=2 * len(sizes.partition_rows) * pieces * epochs,
+            numbers=sum(piece.amount.size for piece in sizes.demand) * (4 + 3 * epochs),
+            rows=int(sizes.edges[-1]) if self._threads_take_locks else 0,
+        )
+
+    def primitives(self) -> Primitives:
+        sizes, layout = self.setting.sizes, self.setting.layout
+        return Primitives(
+            row_kernel=sizes.kernel,
+            row_bytes=sizes.row_bytes,
+            partition_bytes=max(sizes.row_bytes, int(layout.partition_bytes.mean())),
+            parts=self.site.workers * len(sizes.demand) * self.threads,
+            device_plan=self.device_plan,
+            token_locks=self.threads > 1 and self.spec.lock.hold == "token",
+            serves_while_computing=self.has_servers and self.site.processes > 1,
+        )
+
+    def notes(self) -> list[str]:
+        spec, has_data = self.workload_spec, self.mode.has_data
+        notes = [*self._notes, *self.setting.sizes.notes]
+        notes += self.device_plan.notes() if self.device_plan else []
+        notes += [*spec.notes(has_data), *self._thread_notes(), *self._own_notes()]
+        if "encoding" in self.keys and self.spec.encoding != self.setting.layout.encoding_name:
+            where = "above 65,536 topics" if self._encoding != "dense" else "under model A"
+            notes.append(f"strategy.encoding has no effect {where}.")
+        if self.setting.wire.predicts:
+            notes.append("The sizes of sparse rows are those expected of a typical corpus.")
+        if not has_data and (spec.target or spec.evaluate_every):
+            notes.append("Without --numerics nothing is evaluated, and all iterations are run.")
+        return notes
+
+    def _thread_notes(self) -> Iterator[str]:
+        spec, written = self.spec, self.context.scenario.strategy
+        if self.threads > 1 and not self.setting.sizes.takes_guard and spec.among_threads != "C":
+            yield f"The threads of {self.workload_spec.kind} work on copies, as under model C."
+        name, _, among_threads = spec.model.partition("+")
+        was_written = not (spec.preset or written.model == "auto")
+        if self.threads == 1 and was_written and among_threads not in ("", name):
+            yield f"With one thread per worker, strategy.model {spec.model} is the same as {name}."
+
+    def _own_notes(self) -> Iterator[str]:
+        """Yield the notes that are particular to this strategy."""
+        yield from ()
+
+    def resolved_workload_keys(self) -> dict[str, Any]:
+        return dict(self.workload_spec.resolved())
+
+    def dependency(self) -> Dependency | None:
+        return dependency_of(self.setting.sizes, self.site.workers)
+
+    def heavy_row(self) -> HeavyRow | None:
+        sizes, workers = self.setting.sizes, self.site.workers
+        amount = workers * sum(float(piece.amount.sum(axis=1).mean()) for piece in sizes.demand)
+        # The threads of a worker that holds one row at a time would gain nothing from even rows.
+        threads_queue = not self.holds_one_row and model_among_threads(self.spec, sizes) in "AB"
+        rivals = 1 if self.brings_all_rows else workers, self.threads if threads_queue else 1
+        if not amount or rivals == (1, 1):
+            return None
+        name, unit = self._kind.heavy_row(self.spec)
+        if getattr(self.workload_spec, "data", None):
+            name += f" (row {sizes.row_ids()[0]})"  # the heaviest is placed first
+        share = sizes.heaviest_row_amount / amount
+        return HeavyRow(sizes.kernel, amount, share, *rivals, name, unit)
+
+    def lock_rows(self) -> Ints:
+        return self.setting.sizes.row_ids()
+
+    def details(self, returned: Sequence[Any] | None, iterations: int) -> Details:
+        if returned is not None and self.mode.runs_here:
+            return Details(thread_locks=[r.thread_locks for r in returned if r.thread_locks])
+        if self.threads == 1 or not self._thread_costs.locks:
+            return Details()
+        replayed = [
+            ThreadLocks(
+                np.concatenate([piece.positions for piece in pieces]),
+                iterations * np.concatenate([piece.counts for piece in pieces]),
+                iterations * np.sum([piece.thread_wait_seconds for piece in pieces], axis=0),
+            )
+            for pieces in self._thread_costs.locks.values()
+        ]
+        return Details(thread_locks=[replayed[w % len(replayed)] for w in range(self.site.workers)])
+
+    def loading_bytes(self) -> float:
+        return self._workload.loading_bytes
+
+    def warm_up(self) -> None:
+        self._workload.warm_up(self.threads)
+        if self.device_plan:
+            self.device_plan.warm_up()
+
+    def release_data(self) -> None:
+        if self.setting.numerics and not self.setting.evaluation:
+            self.setting.numerics.release()
+        forget()
+
+    def trained(self, returned: Sequence[Any]) -> Trained | None:
+        if (numerics := self.setting.numerics) is None:
+            return None
+        workers = returned[: self.site.workers]
+        trained = numerics.finish(self._trained_rows(returned), [each.state for each in workers])
+        # Workers at their own pace may have reached a target after different iterations.
+        samples = list(zip(*(each.samples for each in workers), strict=False))
+        if samples and isinstance(numerics, Averaging):
+            return numerics.averaged(trained, samples)
+        return trained
+
+    def _trained_rows(self, returned: Sequence[Any]) -> Any:
+        """Return the whole model, from what the programs returned."""
+        held = {number: rows for each in returned for number, rows in each.partitions.items()}
+        return np.concatenate([held[number] for number in sorted(held)])
+
+    def first_quality(self) -> Quality:
+        if (numerics := self.setting.numerics) is None:
+            return {}
+        snapshots = [numerics.shard(worker).snapshot() for worker in range(self.site.workers)]
+        try:
+            with np.errstate(all="ignore"):
+                return numerics.quality(snapshots)
+        except (InputError, RunError):  # a plugin's measure need not be defined for its start
+            return {}
+
+
+def estimate_by_spans(
+    strategy: TableStrategy[Any], machine: Machine, add_terms: Callable[[ClosedForm, Span], None]
+) -> ClosedForm:
+    """Return the mean iteration, from a function that adds the terms of one with given sizes."""
+
+    def form_of(setting: Setting) -> ClosedForm:
+        form, ends = ClosedForm(machine), np.zeros(machine.workers)
+        for span in spans(setting, strategy.iterations):
+            part, share = ClosedForm(machine), len(span.iterations) / strategy.iterations
+            add_terms(part, span)
+            part.respect_busiest_link()
+            form.add(part, share)
+            own = part.seconds if part.worker_seconds is None else part.worker_seconds
+            ends += share * own
+        form.worker_seconds = ends
+        return form
+
+    if offloading := strategy.setting.offloading:
+        return offloaded_form(strategy.setting, offloading, machine, form_of)
+    return form_of(strategy.setting)
+
+
+def with_threads(cut: Cut, spec: StrategySpec, kind: Kind, reads_stale_rows: bool) -> Cut:
+    """Complete a cut among the workers with the keys that all table strategies read."""
+    # Threads that take turns on a stale copy of a row each move it as far as a worker would.
+    if reads_stale_rows and cut.workers > 1:
+        copies = cut.workers * spec.thread_count
+    else:
+        copies = spec.thread_count if spec.among_threads in "CD" else 1
+    shares_documents = spec.shared == "doc-topic" and "shared" in kind.strategy_keys
+    return replace(cut, threads=spec.thread_count, shares_documents=shares_documents, copies=copies)
+
+
+def dependency_of(sizes: Sizes, workers: int) -> Dependency:
+    """Return the share of each partition's rows that each worker needs, at one sync."""
+    needed = np.mean([np.minimum(each.rows, sizes.partition_rows) for each in sizes.demand], axis=0)
+    density = float(needed.sum(axis=1).mean() / sizes.partition_rows.sum())
+    if max(workers, len(sizes.partition_rows)) > _MAX_LISTED_WORKERS:
+        return Dependency(density, None)
+    shares = needed / np.maximum(sizes.partition_rows, 1)
+    return Dependency(density, np.broadcast_to(shares, (workers, shares.shape[1])).tolist())

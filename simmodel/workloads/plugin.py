@@ -1,0 +1,253 @@
+"""A user's workload, behind the seam that the built-in ones have."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..data.corpus import Corpus
+from ..data.sparse_rows import grouped
+from ..plugins.calls import called, refusal
+from ..plugins.workload import Batch, Data, Expected, Model, Workload
+from ..program import rows as row_kernels
+from ..program.kernels import Kernel
+from ..program.workload import Cut, Guard, Quality, Sizes, Trained
+from ..protocols import Kind
+from ..spec.arrays import Array, Ints
+from ..spec.errors import RunError
+from ..spec.seeds import generator
+from ..spec.workloads import CorpusShape
+from .scaling import ShapeScaling
+from .sparse.expected import NOTE, expected_use
+from .sparse.partition import CutCorpus, Use, tokens_held, visits_held
+from .sparse.shards import Part, PartedNumerics
+
+_CALL_SECONDS = 50e-6
+"""Assumed: a few dozen calls of NumPy."""
+_INDEX_BYTES, _VISIT_BYTES = 16, 24
+_SHARED_TYPES = ("float32", "float64", "int32", "int64")
+
+
+def _words(array: Any) -> str:
+    if isinstance(array, np.ndarray):
+        return f"{array.dtype} of shape {array.shape}"
+    return type(array).__name__
+
+
+def _data_of(plugin: Workload, seed: int) -> Data:
+    data: object = called(plugin, plugin.load, generator(seed, "data"))
+    if not isinstance(data, Data):
+        raise refusal(plugin, "load", f"gave {_words(data)}, expected Data")
+    row, owner, value = map(np.asarray, (data.row, data.owner, data.value))
+    for name, ids in (("row", row), ("owner", owner)):
+        if ids.ndim != 1 or ids.dtype.kind not in "iu" or not len(ids):
+            problem = f"{name} is {_words(ids)}, expected one or more whole numbers in a vector"
+            raise refusal(plugin, "load", problem)
+        if ids.min() < 0 or ids.max() >= 2**31 - 1:
+            problem = f"{name} runs from {ids.min()} to {ids.max()}, expected 0 to 2^31 − 2"
+            raise refusal(plugin, "load", problem)
+    if value.dtype.kind not in "biuf" or not value.shape[:1] == row.shape == owner.shape:
+        problem = f"row, owner and value are {_words(row)}, {_words(owner)} and {_words(value)}"
+        raise refusal(plugin, "load", f"{problem}; expected numbers, as many in each")
+    return Data(row.astype(np.int64, copy=False), owner.astype(np.int64, copy=False), value)
+
+
+def _model_of(plugin: Workload, data: Data, seed: int) -> Model:
+    model: object = called(plugin, plugin.initial, data, generator(seed, "start"))
+    if not isinstance(model, Model):
+        raise refusal(plugin, "initial", f"gave {_words(model)}, expected Model")
+    shared, own = np.asarray(model.shared), np.asarray(model.own)
+    if own.shape == (0, 0):
+        own = np.zeros((int(data.owner.max()) + 1, 0))
+    for name, table, ids in (("shared", shared, data.row), ("own", own, data.owner)):
+        if table.ndim != 2 or len(table) <= ids.max() or table.dtype.kind not in "biuf":
+            problem = (
+                f"{name} is {_words(table)}, expected a matrix of {ids.max() + 1} rows or more"
+            )
+            raise refusal(plugin, "initial", problem)
+    if shared.dtype.name not in _SHARED_TYPES or not shared.size:
+        problem = f"shared is {_words(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
+        raise refusal(plugin, "initial", problem)
+    return Model(shared, own)
+
+
+def _quality_of(plugin: Workload, model: Model, data: Data) -> Quality:
+    """A measure that is not finite becomes null."""
+    quality: object = called(plugin, plugin.quality, model, data)
+    if not isinstance(quality, Mapping) or not all(isinstance(v, Real) for v in quality.values()):
+        raise refusal(plugin, "quality", f"gave {quality!r:.60}, expected names with numbers")
+    if lacking := [name for name in plugin.measures if name not in quality]:
+        raise refusal(plugin, "quality", f"gave no '{lacking[0]}', which is among its measures")
+    if taken := {"iteration", "seconds"} & quality.keys():
+        raise refusal(plugin, "quality", f"gave '{taken.pop()}', a name that the curve has taken")
+    return {str(name): float(v) if np.isfinite(v) else None for name, v in quality.items()}
+
+
+def _sizes(plugin: Workload, known: Expected, use: Use, cut: Cut, exact: bool) -> Sizes:
+    """The unit of work is an entry. A batch holds two copies of its rows, beside the changes."""
+    dtype = np.dtype(known.dtype)
+    own_bytes = known.owners * known.own_width * dtype.itemsize // cut.workers
+    entry_bytes = tokens_held(use) * (known.value_bytes + _INDEX_BYTES)
+    visit_bytes = visits_held(use, cut) * (3 * known.width * dtype.itemsize + _VISIT_BYTES)
+    working_set = (own_bytes + int(entry_bytes.mean())) // (cut.pieces * cut.threads)
+    assumed = _CALL_SECONDS, plugin.entry_seconds
+    described = f"The data is {known.entries:,} entries of {known.owners:,} owners"
+    return Sizes(
+        kernel=Kernel(f"plugin.{plugin.kind}", known.width, working_set, assumed=assumed),
+        width=known.width,
+        dtype=dtype,
+        totals=0,
+        data_bytes=own_bytes + entry_bytes + visit_bytes,
+        by_unit=cut.singly and not exact,
+        all_at_once=plugin.whole_owners,
+        notes=(f"{described}, on {known.rows:,} rows.", *[NOTE] * (not exact)),
+        **use,
+    )
+
+
+class _Numerics(PartedNumerics):
+    def __init__(self, plugin: Workload, data: Data, start: Model, cut: Cut, seed: int) -> None:
+        starts, self._by_owner = grouped(data.owner, len(start.own))
+        corpus = Corpus(len(start.shared), starts, data.row[self._by_owner].astype(np.int32))
+        super().__init__(CutCorpus(corpus, cut))
+        self._plugin, self._entries, self._start, self._seed = plugin, data, start, seed
+        known = Expected(
+            entries=len(data.row),
+            rows=len(start.shared),
+            owners=len(start.own),
+            width=start.shared.shape[1],
+            own_width=start.own.shape[1],
+            dtype=start.shared.dtype,
+            value_bytes=data.value[:1].nbytes,
+        )
+        self.sizes = _sizes(plugin, known, self._data.use, cut, exact=True)
+
+    def initial_rows(self, first: int, last: int) -> Array:
+        return np.ascontiguousarray(self._start.shared[self._data.words[first:last]])
+
+    def _part(self, first: int, last: int) -> Part:
+        cut, plugin, seed = self._data, self._plugin, self._seed
+        visits, tokens = cut.visits(first, last), cut.tokens(first, last)
+        order = grouped(cut.position_of[cut.corpus.words[tokens]], len(cut.words))[1]
+        entries = self._by_owner[tokens][order]
+        owner, value = self._entries.owner[entries] - first, self._entries.value[entries]
+        starts = np.append(0, np.cumsum(visits.amounts))
+        visit_of = np.repeat(np.arange(len(visits.amounts)), visits.amounts)
+        own, copies = self._start.own[first:last].copy(), cut.copies[visits.positions]
+        given = np.zeros((len(copies), self.sizes.width), self.sizes.dtype)
+        done = np.zeros(1, np.int64)
+
+        def update(low: int, rows: Array, slots: Ints, totals: Array, guard: Guard | None) -> None:
+            if not len(slots):
+                return
+            span, iteration = (
+                slice(starts[low], starts[low + len(slots)]),
+                done.item() // len(owner),
+            )
+            batch = Batch(
+                visit_of[span] - low,
+                owner[span].copy(),
+                values := value[span],
+                iteration,
+                copies[low : low + len(slots)].copy(),
+                partial(generator, seed, "batch", first, iteration, low),
+            )
+            before = rows[slots]
+            gave: object = called(plugin, plugin.update, model := Model(before.copy(), own), batch)
+            if isinstance(gave, Model) and gave is not model:
+                raise refusal(plugin, "update", "gave a new Model; change the one that it is given")
+            if batch.value is not values:
+                if np.shape(batch.value) != values.shape:
+                    raise refusal(plugin, "update", "changed the shape of the batch's values")
+                values[:] = batch.value
+            if (np.shape(model.shared), np.shape(model.own)) != (before.shape, own.shape):
+                raise refusal(plugin, "update", "changed the shape of the model")
+            if model.own is not own:
+                own[:] = model.own
+            rows[slots] = model.shared
+            given[low : low + len(slots)] += rows[slots] - before
+            done[0] += len(batch.row)
+
+        return Part(update, visits.positions, given, (own,), {"value": value, "done": done})
+
+    def _trained(self, shared: Array, own: Array) -> Trained:
+        if any(table.dtype.kind == "f" and np.isnan(table).any() for table in (shared, own)):
+            problem = "left numbers in the model that are NaN; its steps may be too large"
+            raise RunError(f"{type(self._plugin).__name__}.update {problem}")
+        quality = _quality_of(self._plugin, Model(shared, own), self._entries)
+        return Trained({"shared": shared, **({"own": own} if own.size else {})}, quality)
+
+
+class Adapted:
+    def __init__(self, plugin: Workload, seed: int) -> None:
+        self._plugin, self._seed = plugin, seed
+
+    @cached_property
+    def _loaded(self) -> tuple[Data, Model]:
+        data = _data_of(self._plugin, self._seed)
+        return data, _model_of(self._plugin, data, self._seed)
+
+    @cached_property
+    def _expected(self) -> Expected | None:
+        known: Any = called(self._plugin, self._plugin.expected)
+        if known is None:
+            return None
+        if not isinstance(known, Expected):
+            raise refusal(self._plugin, "expected", f"gave {known!r:.60}, expected Expected")
+        counts = known.entries, known.rows, known.owners, known.width
+        if min(counts) < 1 or known.rows >= 2**31 or not 0 <= known.skew <= 10:
+            problem = "needs counts of 1 or more, under 2^31 rows, and a skew from 0 to 10"
+            raise refusal(self._plugin, "expected", f"gave {known}, and {problem}")
+        return known
+
+    def sizes(self, cut: Cut) -> Sizes:
+        if (known := self._expected) is None:
+            return self.numerics(cut).sizes
+        shape = CorpusShape.plain(
+            documents=known.owners, vocabulary=known.rows, tokens=known.entries, skew=known.skew
+        )
+        use = expected_use(shape, known.entries, cut, self._seed)
+        return _sizes(self._plugin, known, use, cut, exact=False)
+
+    def numerics(self, cut: Cut) -> _Numerics:
+        return _Numerics(self._plugin, *self._loaded, cut, self._seed)
+
+    @property
+    def loading_bytes(self) -> float:
+        whole = self.sizes(Cut(1, 1))
+        return 2.0 * (whole.data_bytes.item() + whole.row_bytes * whole.edges.item(-1))
+
+    def warm_up(self, threads: int = 1) -> None:
+        """One small batch, in case the user's code compiles itself when it is first called."""
+        small = Adapted(called(self._plugin, self._plugin.reduced), self._seed)
+        numerics = small.numerics(Cut(min(16, len(small._loaded[1].own)), 1))
+        worker = int(numerics.sizes.demand[0].amount.argmax())
+        rows = numerics.initial_rows(0, numerics.sizes.edges.item(-1))
+        slots = numerics.sizes.visits(worker, 0).positions
+        numerics.shard(worker).update(0, 0, rows, slots, numerics.initial_totals())
+        row_kernels.warm_up(rows.dtype)
+
+
+def _needs_all_rows(plugin: Workload) -> str | None:
+    if plugin.whole_owners:
+        return "an update needs all of an owner's rows at once, and this model brings only some"
+    return None
+
+
+def _needs_sums(plugin: Workload) -> str | None:
+    if plugin.averageable:
+        return None
+    return f"{type(plugin).__name__} does not set `averageable = True`, to allow averaging"
+
+
+KIND = Kind(
+    Adapted,
+    scaling=ShapeScaling,
+    probe_input=lambda plugin: called(plugin, plugin.reduced),
+    needs_all_rows=_needs_all_rows,
+    needs_sums=_needs_sums,
+)
