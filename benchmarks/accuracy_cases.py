@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 
 
 def _scenario(cluster, cases):
@@ -12,7 +12,7 @@ def _scenario(cluster, cases):
 
 def _lda(documents, vocabulary, tokens, topics, iterations, skew=1.0):
     shape = {"documents": documents, "vocabulary": vocabulary, "tokens": tokens, "skew": skew}
-    return {"kind": "lda", "shape": PLAIN_LAW | shape, "topics": topics, "iterations": iterations}
+    return {"kind": "lda", "shape": PURE_ZIPF | shape, "topics": topics, "iterations": iterations}
 
 
 def _nmf(rows, columns, nonzeros, rank, iterations, **keys):

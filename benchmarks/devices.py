@@ -16,7 +16,7 @@ import numpy as np
 
 import simmodel
 from simmodel.program.workload import Cut
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.conflict_free_sets import conflict_free_sets
 from simmodel.workloads.lda.workload import Lda
@@ -133,7 +133,7 @@ def fpga(corpora, device):
 def accuracy(corpora, device):
     """No probe of the stored calibration has one of these widths, shapes or seeds."""
     shape = {"documents": 6000, "vocabulary": 12_000, "tokens": 500_000, "skew": 0.9, "offset": 20}
-    shape = PLAIN_LAW | shape
+    shape = PURE_ZIPF | shape
     data = {"data": corpora["KOS"]} if corpora else {"shape": shape}
     workload = {"kind": "lda", "iterations": 10 if device == "opencl" else 100, "topics": 48} | data
     matrix = {

@@ -20,7 +20,7 @@ from lxml import etree
 from simmodel import import_cluster
 from simmodel.cluster.importers.graphml import load_graph
 from simmodel.cluster.importers.records import read_source, read_xml
-from simmodel.spec.hostlists import expand_hosts
+from simmodel.spec.cluster import expand_hosts
 
 NODES, PER_SWITCH, REPEATS, MOST_RATIO = 10_000, 20, 15, 1.5
 

@@ -17,12 +17,12 @@ import simmodel
 from simmodel.data.corpus import read_corpus
 from simmodel.data.synthetic import generate_corpus
 from simmodel.program.workload import Cut
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.workloads import CorpusShape, LdaSpec
 from simmodel.workloads.lda import numerics
 from simmodel.workloads.lda.workload import Lda
 
-SHAPE = {"documents": 20_000, "vocabulary": 20_000, "tokens": 5_000_000} | PLAIN_LAW
+SHAPE = {"documents": 20_000, "vocabulary": 20_000, "tokens": 5_000_000} | PURE_ZIPF
 WORKLOAD = {"kind": "lda", "shape": SHAPE, "topics": 128, "iterations": 4}
 
 
@@ -81,7 +81,7 @@ def overhead():
 
 
 def readers(folder):
-    shape = CorpusShape.plain(documents=6000, vocabulary=50_000, tokens=1_500_000)
+    shape = CorpusShape.pure_zipf(documents=6000, vocabulary=50_000, tokens=1_500_000)
     corpus = generate_corpus(shape, np.random.default_rng(0))
     keys = corpus.document_of_tokens().astype(int) * shape.vocabulary + corpus.words
     keys, counts = np.unique(keys, return_counts=True)
@@ -117,7 +117,7 @@ def peaks(tokens):
     """Of a whole `run`, above the idle interpreter, and the bytes of its counts."""
 
     def run(size):
-        shape = {"documents": size // 250, "vocabulary": 100_000, "tokens": size} | PLAIN_LAW
+        shape = {"documents": size // 250, "vocabulary": 100_000, "tokens": size} | PURE_ZIPF
         workload = {"kind": "lda", "shape": shape, "topics": 16, "iterations": 1}
         return simmodel.run({"workload": workload, "strategy": {"workers": 1}})
 

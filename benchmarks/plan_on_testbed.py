@@ -8,9 +8,9 @@ import argparse
 import statistics
 
 import simmodel
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 
-CORPUS = {"documents": 8000, "vocabulary": 4000, "tokens": 1_500_000} | PLAIN_LAW
+CORPUS = {"documents": 8000, "vocabulary": 4000, "tokens": 1_500_000} | PURE_ZIPF
 STUDIES = {
     "lda": (
         {"kind": "lda", "shape": CORPUS, "topics": 64, "iterations": 16},

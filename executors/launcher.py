@@ -20,7 +20,7 @@ from pathlib import Path
 
 import cloudpickle
 
-from simmodel.data.scratch import using_disk
+from simmodel.data.scratch import reporting_disk_errors
 from simmodel.program.executor import Progress, Task
 from simmodel.program.metrics import Tally
 from simmodel.spec.errors import InputError, RunError
@@ -62,7 +62,7 @@ def launch_ranks(
     """
     ranks = max(task.workers for task in tasks)
     with ExitStack() as stack:
-        with using_disk("the ranks' tasks"):
+        with reporting_disk_errors("the ranks' tasks"):
             scratch = tempfile.TemporaryDirectory(prefix="simmodel-", ignore_cleanup_errors=True)
             folder = Path(stack.enter_context(scratch))
             (folder / TASKS_FILE).write_bytes(cloudpickle.dumps(list(tasks)))

@@ -9,11 +9,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from simmodel.program.executor import Progress, Task
+from simmodel.program.executor import Progress, Task, all_present
 from simmodel.program.metrics import Tally
-from simmodel.program.ranks import all_present
 from simmodel.spec.errors import InputError
-from simmodel.spec.host import launch, speaks
+from simmodel.spec.host import is_root_rank, launch
 
 from .launcher import INSTALL_HINT, launch_ranks
 from .loop import EAGER_LIMIT
@@ -54,7 +53,9 @@ class MpiExecutor:
         try:
             _start_mpi()
         except InputError:
-            if not speaks():  # or the launcher might end rank 0 before it has printed the error
+            if (
+                not is_root_rank()
+            ):  # or the launcher might end rank 0 before it has printed the error
                 time.sleep(_ERROR_DELAY_SECONDS)
             raise
         from .rank import exchange

@@ -26,12 +26,11 @@ import numpy as np
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from simmodel.data.scratch import using_disk
-from simmodel.program.executor import Progress, Task, share_of, silent
+from simmodel.data.scratch import reporting_disk_errors
+from simmodel.program.executor import Progress, Task, share_of, silent, warming_turns
 from simmodel.program.metrics import Tally
-from simmodel.program.ranks import warming_turns
 from simmodel.spec.errors import InputError, SimmodelError
-from simmodel.spec.host import launch, own_seat, usable_cores
+from simmodel.spec.host import launch, own_resources, usable_cores
 
 from .launcher import FAILURE_PREFIX, LOCK_FILE, PROGRESS_PREFIX, RESULTS_FILE, TASKS_FILE
 from .loop import WorkerError
@@ -175,7 +174,7 @@ def _exit_on_signals() -> Iterator[None]:
 
 
 def _warm_up(tasks: Sequence[Task], world: MPI.Intracomm) -> None:
-    seats = exchange(own_seat())
+    seats = exchange(own_resources())
     _unlink_shared_memory()
     for turn in warming_turns(seats):
         for task in tasks if world.rank in turn else ():
@@ -290,7 +289,10 @@ def main(folder: Path) -> None:
         init_mpi(max(task.workers for task in tasks))
         tallies = run_tasks(tasks, progress, report)
         if MPI.COMM_WORLD.rank == 0:
-            with using_disk("the ranks' results"), (folder / RESULTS_FILE).open("wb") as stream:
+            with (
+                reporting_disk_errors("the ranks' results"),
+                (folder / RESULTS_FILE).open("wb") as stream,
+            ):
                 pickle.dump(tallies, stream, pickle.HIGHEST_PROTOCOL)
     except SimmodelError as error:
         report(str(error))

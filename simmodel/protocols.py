@@ -17,12 +17,12 @@ from .cost.accelerators import Accelerators
 from .cost.closed_form import ClosedForm
 from .cost.machine import Machine
 from .data.sparse import Entries
-from .program.checkpoints import Checkpointing
 from .program.device import Device
 from .program.factors import Arithmetic, DeviceSteps, Problem
 from .program.offload import DeviceSizes, Offloading
 from .program.operations import Program
 from .program.script_set import ScriptSet
+from .program.training import Checkpointing
 from .program.worker import Worker
 from .program.workload import Cut, Numerics, Sizes
 from .spec.accelerators import Processor

@@ -5,8 +5,7 @@ from unittest import mock
 import numpy as np
 
 from simmodel.program import operations as op
-from simmodel.program.collectives.algorithms import Buffer
-from simmodel.program.collectives.selection import Call, collective_steps
+from simmodel.program.collectives import Buffer, Call, collective_steps
 from simmodel.program.kernels import BURN
 from simmodel.program.operations import ANY_SOURCE, Payload, receive, send
 from simmodel.program.schedule import Groups, LibraryCall, Schedule

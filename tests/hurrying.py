@@ -36,7 +36,7 @@ def hurry(monkeypatch, repeats=1, accepts_noise=True):
     one_round, run_trials = calibrating.one_round, validating.run_trials
     monkeypatch.setattr(noise, "ROUNDS", repeats)
     if accepts_noise:  # which depends on what else the machine is doing
-        monkeypatch.setattr("simmodel.spec.calibration.MOST_UNCERTAINTY", float("inf"))
+        monkeypatch.setattr("simmodel.spec.calibration.MAX_UNCERTAINTY", float("inf"))
     monkeypatch.setattr(calibrating, "one_round", lambda *given: list(_thinned(one_round(*given))))
     monkeypatch.setattr(
         validating, "run_trials", lambda trials, _, told: run_trials(trials, repeats, told)

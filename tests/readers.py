@@ -21,7 +21,7 @@ from simmodel.cluster.nodes import Nodes
 from simmodel.data.corpus import read_corpus, read_vocabulary
 from simmodel.data.reading import read_points
 from simmodel.data.sparse import Entries, entries_of
-from simmodel.spec.archives import read_arrays
+from simmodel.spec.arrays import read_arrays
 from simmodel.spec.checkpoints import MANIFEST_FILE, read_manifest
 from simmodel.spec.loading import load_cluster, load_scenario
 from simmodel.spec.studies import load_study

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -19,6 +19,7 @@ from simmodel.engine.driver import Simulation
 from simmodel.execution.measurement import measured_result, task_of
 from simmodel.job import resolve
 from simmodel.program.executor import find_executor, silent
+from simmodel.protocols import Mode
 from simmodel.spec.loading import load_scenario
 
 BIN = Path(sys.executable).parent
@@ -103,11 +104,11 @@ def drive(driver, *scripts):
 def run_together(executor, scenarios):
     """As `simmodel.run` of each, but MPI's ranks are started once."""
     executor = find_executor(executor)
-    jobs = [resolve(load_scenario(scenario).scenario) for scenario in scenarios]
+    jobs = [resolve(load_scenario(scenario).scenario, Mode.PREFLIGHT) for scenario in scenarios]
     with ExitStack() as stack:
         tasks = [
-            replace(
-                task_of("case", job, executor), model_folder=stack.enter_context(model_folder())
+            task_of("case", job, executor).with_context(
+                model_folder=stack.enter_context(model_folder())
             )
             for job in jobs
         ]

@@ -24,7 +24,7 @@ from ..program.executor import Progress, silent
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_cluster, load_scenario
-from ..spec.outputs import Content, locked
+from ..spec.outputs import Content, lock_folder
 from ..spec.plugins import named_plugins
 from ..spec.scenario import Scenario
 from ..spec.studies import case_name, combinations
@@ -240,7 +240,7 @@ def batch(
     if not 0 < len(scenarios) * len(points) <= _MAX_CASES or repeats < 1:
         raise InputError(f"a batch has 1 to {_MAX_CASES:,} cases, each run at least once")
     directives, words = _directives(sbatch), _words(launcher)
-    with locked(folder) as owned:
+    with lock_folder(folder) as owned:
         owned.check_new(SCRIPT_FILE, force)
         if owned.has(RESULTS_FOLDER):
             problem = f"{folder} holds the results of a batch; move them, or choose another folder"

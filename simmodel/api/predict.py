@@ -23,7 +23,7 @@ from ..results.record import provenance, result_of, with_training
 from ..results.traces import explained
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
-from ..spec.outputs import check_new, owning
+from ..spec.outputs import check_new, lock_output
 from ..spec.results import Result, check_out
 from ..spec.seeds import derived_seed
 from .saving import model_folder, saved
@@ -51,7 +51,7 @@ def simulate(
     the result is saved. `trace` is a file for Perfetto, and implies it.
     """
     explain = trace is not None or (out is not None if explain is None else explain)
-    with owning(out) as folder:
+    with lock_output(out) as folder:
         check_out(folder, trains=numerics, force=force)
         check_new(trace, force, "--trace")
         loaded = load_scenario(scenario, overrides, cluster)
@@ -133,7 +133,7 @@ def estimate(
     force: bool = False,
 ) -> Result:
     """Predict by closed form. The result's `terms` add up to its seconds."""
-    with owning(out) as folder:
+    with lock_output(out) as folder:
         check_out(folder, force=force)
         return saved(_estimate_loaded(load_scenario(scenario, overrides, cluster)), folder, force)
 

@@ -9,16 +9,23 @@ from ..execution import resume as resuming
 from ..execution.measurement import measured_result, task_of, with_launchers_workers
 from ..execution.testbed import testbed_for
 from ..job import Job, JobTask, resolve
-from ..program.executor import Executor, Progress, find_executor, silent
+from ..program.executor import (
+    Executor,
+    Progress,
+    all_present,
+    find_executor,
+    from_first_rank,
+    silent,
+    together,
+)
 from ..program.metrics import Tally
-from ..program.ranks import all_present, from_first_rank, together
 from ..protocols import Mode, UserProgram
 from ..results.traces import explained, seen_in, watched_task
 from ..spec.checkpoints import CHECKPOINT_FOLDER, MANIFEST_FILE, Manifest
 from ..spec.errors import InputError, RunError
 from ..spec.host import launch
 from ..spec.loading import Overrides, Source, load_scenario
-from ..spec.outputs import OutputFolder, check_new, owning
+from ..spec.outputs import OutputFolder, check_new, lock_output
 from ..spec.results import Result, check_out
 from .saving import model_folder, saved
 
@@ -59,7 +66,7 @@ def run(
     check_new(trace, force, "--trace")
     loaded = load_scenario(scenario, overrides, cluster)
     agreed = {"cluster": from_first_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
-    with owning(out) as owned, loaded.origins.locating(), model_folder() as folder:
+    with lock_output(out) as owned, loaded.origins.locating(), model_folder() as folder:
         settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
         if resume and out is not None:
             settled = resuming.on_saved_data(settled, Path(out) / CHECKPOINT_FOLDER)

@@ -12,16 +12,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ..data.scratch import using_disk
+from ..data.scratch import reporting_disk_errors
 from ..spec.errors import InputError, RunError
-from ..spec.outputs import Content, OutputFolder, locked
+from ..spec.outputs import Content, OutputFolder, lock_folder
 from ..spec.results import MODEL_FILE, save_record
 
 
 @contextmanager
 def model_folder() -> Iterator[Path]:
     """Whoever first needs it makes it, so that ranks which are killed leave no empty ones."""
-    with using_disk("the trained model"):
+    with reporting_disk_errors("the trained model"):
         folder = Path(tempfile.gettempdir()) / f"simmodel-{uuid.uuid4().hex}"
     try:
         yield folder
@@ -53,7 +53,7 @@ def saved(
         if not any(map(out.has, (*files, MODEL_FILE))):
             raise
         names = (f"{os.path.abspath(out.path)}-{number}" for number in itertools.count(2))
-        with locked(next(name for name in names if not os.path.lexists(name))) as beside:
+        with lock_folder(next(name for name in names if not os.path.lexists(name))) as beside:
             save_record(beside, files, force=False)
         problem = f"{out.path} was filled meanwhile, so this result is in {beside.path}"
         raise RunError(problem) from None

@@ -17,13 +17,12 @@ from ..cluster.fabric import Fabric
 from ..cluster.nodes import Nodes
 from ..execution.testbed import as_built, testbed_at, whole_site
 from ..job import Job, resolve
-from ..program.executor import Executor, Progress, find_executor, silent
-from ..program.ranks import together
+from ..program.executor import Executor, Progress, find_executor, silent, together
 from ..results.record import now
 from ..spec.calibration import Calibration, Testbed
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
-from ..spec.host import local_cores, processor_name, speaks
+from ..spec.host import is_root_rank, local_cores, processor_name
 from ..spec.loading import Overrides, Source, load_cluster, load_scenario
 from ..spec.outputs import check_new
 from . import devices as device_probes
@@ -221,7 +220,7 @@ def calibrate(
         measured = _measured(
             scenario, executor, device, testbed, overrides, cluster, force_noisy, progress
         )
-    if out is not None and speaks():
+    if out is not None and is_root_rank():
         measured.save(out, force=force)
     return measured
 

@@ -15,7 +15,7 @@ from typing import Any
 from ..spec.errors import InputError
 from ..spec.records import read_fields
 from ..spec.results import RESULT_FILE, Provenance, Result, load_result
-from ..spec.units import counted
+from ..spec.units import format_count
 from ..spec.validation import Case, Part, Ranking, Validation
 from .probe import typical
 
@@ -164,7 +164,7 @@ def _network(result: Result) -> Any:
 def _setting(run: Result) -> str:
     if run.links:
         return f"a test bed with the network {_network(run)}"
-    return f"{run.provenance.executor} on {counted(len(run.provenance.hosts), 'host')}"
+    return f"{run.provenance.executor} on {format_count(len(run.provenance.hosts), 'host')}"
 
 
 def _saved_repeats(runs: list[Result]) -> list[Result]:

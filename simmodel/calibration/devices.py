@@ -66,7 +66,7 @@ def _corpus(design: Design, working_set: int, skew: float) -> tuple[LdaNumerics,
     documents, words = (max(8, half // n) for n in (design.document_bytes, design.word_bytes))
     tokens = max(int(2e7 / (design.width + 60)), 2 * documents)
     tokens = int(tokens / skew)
-    shape = CorpusShape.plain(
+    shape = CorpusShape.pure_zipf(
         documents=documents, vocabulary=words, tokens=tokens, skew=skew, offset=5
     )
     numerics = Lda(

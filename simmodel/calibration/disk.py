@@ -7,7 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from ..data.scratch import using_disk
+from ..data.scratch import reporting_disk_errors
 from ..program.kernels import BURN
 from ..program.operations import Compute, Program
 from ..spec.calibration import DiskCosts
@@ -32,7 +32,7 @@ def _time_the_disk() -> Timings:
     draws = generator(0, "disk")
     piece, timings = draws.bytes(_PIECE_BYTES), Timings()  # which no disk can compress
     pages = draws.choice(_PIECES, _SEEKS, replace=False) * _PIECE_BYTES
-    with using_disk("a probe's file"), tempfile.TemporaryFile(buffering=0) as file:
+    with reporting_disk_errors("a probe's file"), tempfile.TemporaryFile(buffering=0) as file:
         began = time.perf_counter()
         for _ in range(_PIECES):
             file.write(piece)

@@ -16,7 +16,7 @@ import numpy as np
 from ..compiled.vectors import aligned_zeros
 from ..data.partition import record_type
 from ..data.scratch import SpillFile
-from ..data.sparse import Compressed, Dense, Loose, Tile, Transposed
+from ..data.sparse import Compressed, Dense, Tile, Transposed, Uncompressed
 from ..job import Job
 from ..program import factors
 from ..program.device import Device, find_backend, find_device
@@ -87,7 +87,7 @@ def _sparse(kernel: Kernel, empty: bool, short_rows: bool, more: int) -> Operand
         return Operands(others.size, *operands, tile, len(lengths))
     records = np.ones(len(others), record_type(2, FLOAT))
     records["at"] = np.column_stack([np.repeat(np.arange(len(lengths)), lengths), others])
-    return Operands(others.size, *operands, Loose(records, 0))
+    return Operands(others.size, *operands, Uncompressed(records, 0))
 
 
 def _by_columns(kernel: Kernel, empty: bool, more: int) -> Operands:
@@ -140,7 +140,7 @@ def on_device(device: Device, kernel: Kernel, given: Operands) -> Compute:
     rows, width = max(1, len(given.out)), kernel.width
     ends = np.cumsum([0, *(max(array.size, width) for array in arrays), rows * width]).tolist()
     *inputs, out, scratch, end = ends
-    chunk = len(given.tile.records) if isinstance(given.tile, Loose) else 0
+    chunk = len(given.tile.records) if isinstance(given.tile, Uncompressed) else 0
     kernels.reserve(end, np.array([inputs[: SPARSE.get(kernel.name, 1)]]), chunk)
     kernels.clear(0, end)
     for array, place in zip(arrays, ends, strict=False):

@@ -23,7 +23,7 @@ from ..spec.arrays import Array, Ints
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster, NodeGroup
 from ..spec.strategy import StrategySpec
-from ..strategies.locking.program import Locking
+from ..strategies.locking import Locking
 from ..strategies.setting import Setting
 from .placement import Seating
 from .probe import Probe, Samples, Timings, doing, rounded, timed

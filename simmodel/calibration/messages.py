@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 
 from ..program import operations as op
-from ..program.collectives.algorithms import Buffer
+from ..program.collectives import Buffer
 from ..program.executor import Executor, Task
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, BURN
 from ..program.operations import Clock, Compute, Payload, Program, ask, receive, send
-from ..program.schedule import Computation, Exchange, Groups, PerRank, Schedule, Step
+from ..program.schedule import Computation, Exchange, Groups, PerRank, Round, Schedule
 from ..program.scratch import burn
 from ..spec.calibration import Channel, LoopCosts, MessageRange
 from ..spec.seeds import generator
@@ -289,7 +289,7 @@ def _resuming(worker: int) -> Program[float]:
     for amount in (0, 1):
         cargo = _Cooling(evict)
         work = Computation(BURN, PerRank.each(amount))
-        steps = (Step(alone, computation=work), Step(alone, exchange)) * _COLD_STEPS
+        steps = (Round(alone, computation=work), Round(alone, exchange)) * _COLD_STEPS
         began = yield op.Clock()
         yield op.Play(Schedule(steps), cargo)
         outside.append(((yield op.Clock()) - began - cargo.seconds) / _COLD_STEPS)

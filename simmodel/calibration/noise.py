@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
-from ..program.executor import Executor, Progress
-from ..program.ranks import from_first_rank
-from ..spec.calibration import DISK, Calibration, channel_figure, device_figure, noise_in_words
+from ..program.executor import Executor, Progress, from_first_rank
+from ..spec.calibration import DISK_LABEL, Calibration, channel_label, describe_noise, device_label
 from ..spec.cluster import Cluster
 from ..spec.errors import RunError
 from .devices import DeviceTrial
@@ -23,12 +22,12 @@ one cold round on an idle machine can take it over the limit."""
 def _figure_of(key: Hashable) -> str | None:
     """The figure that a timing goes into, if that has an uncertainty."""
     if isinstance(key, DeviceTrial):
-        return device_figure(key.kind, key.trial.kernel.name)
+        return device_label(key.kind, key.trial.kernel.name)
     if isinstance(key, Trial):
         return key.kernel.name
     if isinstance(key, OneWay):
-        return channel_figure(key.far)
-    return DISK if key in DISK_KEYS else None
+        return channel_label(key.far)
+    return DISK_LABEL if key in DISK_KEYS else None
 
 
 def _rounds(
@@ -50,12 +49,12 @@ def measured_steadily(
         """With the probes to run again."""
         rounds = (one for each in timings.values() for one in each)
         cluster = fit(Samples(pair for one in rounds for pair in one.items()))
-        noisy = (cluster.calibration or Calibration()).noisy_figures().keys()
+        noisy = (cluster.calibration or Calibration()).noisy_measurements().keys()
         figures = {
             n: {_figure_of(key) for one in each for key in one} for n, each in timings.items()
         }
         # Locks and the loop have no uncertainty to judge them by, but ran beside the same load.
-        unjudged = {None} if noisy - {DISK} else set()
+        unjudged = {None} if noisy - {DISK_LABEL} else set()
         return cluster, [n for n, own in figures.items() if own & noisy or own == unjudged]
 
     def again(activity: str, done: float) -> None:
@@ -75,10 +74,10 @@ def measured_steadily(
 def without_noise(calibration: Calibration) -> Calibration:
     """Refuses one that is too noisy. A shared disk varies on an idle machine too, and few jobs
     depend on it, so a noisy one is only left out."""
-    if (noisy := calibration.noisy_figures()).keys() - {DISK}:
+    if (noisy := calibration.noisy_measurements()).keys() - {DISK_LABEL}:
         raise RunError(
             f"the timings are still too noisy after {ATTEMPTS} attempts, so nothing was saved: "
-            f"{noise_in_words(noisy)}. Calibrate when the machine is idle, or add --force-noisy "
+            f"{describe_noise(noisy)}. Calibrate when the machine is idle, or add --force-noisy "
             "to keep such figures"
         )
     return calibration.model_copy(update={"disk": None}) if noisy else calibration

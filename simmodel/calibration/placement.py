@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from ..cluster.nodes import Nodes
 from ..cluster.site import Site
-from ..program.ranks import seats
+from ..program.executor import seats
 from ..spec.cluster import Cluster, NodeGroup
 from ..spec.errors import InputError
-from ..spec.host import Seat, launch, local_cores
+from ..spec.host import HostResources, launch, local_cores
 from ..spec.network import Network
 from ..spec.units import write_bytes, write_rate
 
@@ -72,12 +72,12 @@ def where_launched(described: Cluster) -> Seating:
     return Seating(node_of, crowd, described, network_is_stated=stated)
 
 
-def _cores(of_host: Sequence[Seat]) -> int:
+def _cores(of_host: Sequence[HostResources]) -> int:
     """A launcher may have bound each rank to a few."""
     return len(frozenset().union(*(seat.cores for seat in of_host)))
 
 
-def _of_hosts(local: Cluster, hosts: list[list[Seat]]) -> Cluster:
+def _of_hosts(local: Cluster, hosts: list[list[HostResources]]) -> Cluster:
     """`local`, as large as the allocation, and with its prices."""
     sizes = [(_cores(ranks), ranks[0].memory_bytes // 2**20 * 2**20) for ranks in hosts]
     kept = local.nodes[0].model_dump(mode="json", exclude_defaults=True)

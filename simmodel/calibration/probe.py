@@ -14,8 +14,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..program.collectives.algorithms import Buffer
-from ..program.collectives.selection import Call, collective_steps
+from ..program.collectives import Buffer, Call, collective_steps
 from ..program.kernels import BURN
 from ..program.metrics import Tally
 from ..program.operations import Clock, Compute, Play, Program

@@ -17,9 +17,17 @@ from ..cluster.placement import shares_one_machine
 from ..execution.measurement import task_of, with_launchers_workers
 from ..execution.testbed import as_built, testbed_for
 from ..job import Job, JobTask, resolve
-from ..program.executor import Executor, Progress, Task, find_executor, share_of, silent
+from ..program.executor import (
+    Executor,
+    Progress,
+    Task,
+    find_executor,
+    from_first_rank,
+    share_of,
+    silent,
+    together,
+)
 from ..program.metrics import Tally
-from ..program.ranks import from_first_rank, together
 from ..protocols import Mode
 from ..results.metrics import from_tally
 from ..results.record import provenance, result_of
@@ -28,7 +36,7 @@ from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.host import launch
 from ..spec.loading import LoadedScenario, Overrides, Source, load_cluster, load_scenario
-from ..spec.outputs import owning
+from ..spec.outputs import lock_output
 from ..spec.results import LinkResult, check_out
 from ..spec.studies import case_name, combinations
 from ..spec.units import parse_share
@@ -143,7 +151,7 @@ def validate(
     bound = _bound(max_error)
     if repeats < 1 or not scenarios:
         raise InputError("validation needs a scenario, and at least one repeat")
-    with owning(out) as folder:
+    with lock_output(out) as folder:
         check_out(folder, force=force)
         variants = [
             (load_scenario(scenario, {**(overrides or {}), **settings}, cluster), settings)

@@ -20,9 +20,9 @@ _GC_THRESHOLD = 100_000
 
 
 def _fail(message: str, status: int) -> None:
-    from ..spec.host import speaks
+    from ..spec.host import is_root_rank
 
-    if speaks():  # under an MPI launcher, every rank has the same error
+    if is_root_rank():  # under an MPI launcher, every rank has the same error
         print(f"error: {message}", file=sys.stderr)
     sys.exit(status)
 

@@ -28,9 +28,9 @@ def call_api(name: str, *scenarios: str | None, settings: list[str] | None, **op
 
 def print_record(record: Record, as_json: bool, show: Callable[[Record], None]) -> None:
     """Print a record as JSON or with `show`. Under an MPI launcher, only rank 0 prints."""
-    from ..spec.host import speaks
+    from ..spec.host import is_root_rank
 
-    if not speaks():
+    if not is_root_rank():
         return
     if as_json:
         print(record.to_json())

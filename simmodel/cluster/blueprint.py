@@ -44,7 +44,7 @@ class Blueprint:
         return max(self.host_of) + 1
 
 
-def blueprint_of(network: Network, fabric: Fabric, node_of: Ints) -> Blueprint:
+def build_blueprint(network: Network, fabric: Fabric, node_of: Ints) -> Blueprint:
     """Return the network that a test bed needs for ranks on the nodes `node_of`."""
     _check_supported(network)
     nodes = list(dict.fromkeys(node_of.tolist()))

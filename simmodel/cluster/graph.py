@@ -9,8 +9,8 @@ import networkx as nx
 import numpy as np
 
 from ..spec.arrays import Ints
+from ..spec.cluster import count_hosts, expand_hosts
 from ..spec.errors import InputError, Key, suggestion
-from ..spec.hostlists import count_hosts, expand_hosts
 from ..spec.network import Network
 from .nodes import Nodes
 from .routes import GRAPH, Router

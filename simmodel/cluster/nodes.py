@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..spec.arrays import Floats
-from ..spec.cluster import MAX_NODES, NodeGroup
+from ..spec.cluster import MAX_NODES, NodeGroup, count_hosts, expand_hosts
 from ..spec.errors import InputError, Key, suggestion
-from ..spec.hostlists import count_hosts, expand_hosts
 
 
 def _check_node_count(groups: Sequence[NodeGroup]) -> None:

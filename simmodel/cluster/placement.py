@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..spec.arrays import Floats, Ints
-from ..spec.cluster import MAX_NODES, Cluster, Straggler
+from ..spec.cluster import MAX_NODES, Cluster, Straggler, count_hosts, expand_hosts
 from ..spec.errors import InputError, Key
-from ..spec.hostlists import count_hosts, expand_hosts
 from ..spec.seeds import generator
 from ..spec.strategy import StrategySpec
 from .fabric import Fabric
@@ -25,7 +24,7 @@ def shares_one_machine(cluster: Cluster, nodes: Nodes) -> bool:
     return cluster.single_machine and nodes.count == 1
 
 
-def place(
+def place_workers(
     strategy: StrategySpec, cluster: Cluster, nodes: Nodes, seed: int, servers: int = 0
 ) -> Ints:
     """Return the node of each worker and then of each server. Servers take the first free nodes."""

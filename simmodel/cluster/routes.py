@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..compiled.block import Block, table, whole
+from ..compiled.block import Block, array_field, int_field
 from ..compiled.hashing import hashed
 from ..compiled.jit import inlined, int64, kernel, subroutine
 from ..spec.arrays import Floats, Ints
@@ -19,35 +19,35 @@ _UNREACHED = 2**62
 class Router(Block):
     """The tables that `route` needs. Each kind of topology uses only some of them."""
 
-    kind = whole()
-    seed = whole()
-    path = table(np.int32)
+    kind = int_field()
+    seed = int_field()
+    path = array_field(np.int32)
     """The links of the last route."""
 
-    sizes = table(np.int64)
+    sizes = array_field(np.int64)
     """The shape of a regular topology.
 
     For tiers, it is the nodes below one vertex of each level. For a torus, it is the length of each
     dimension. For a dragonfly, it is the nodes per switch, switches per group, and groups.
     """
-    widths = table(np.int64)
+    widths = array_field(np.int64)
     """For tiers, the number of cables that leave a subtree of each level."""
-    first_cable = table(np.int64)
-    by_destination = whole()
+    first_cable = array_field(np.int64)
+    by_destination = int_field()
 
     # A graph is routed over its core, which leaves out the nodes that have a single cable.
-    core_of = table(np.int32)
-    access_up = table(np.int32)
-    access_down = table(np.int32)
-    transit = table(np.int32)
-    first_edge = table(np.int64)
-    edge_head = table(np.int32)
-    edge_link = table(np.int32)
-    edge_weight = table(np.int64)
-    crossing_weight = table(np.int64)
-    cached_target = table(np.int32)
-    cached_distance = table(np.int64)
-    queue = table(np.int32)
+    core_of = array_field(np.int32)
+    access_up = array_field(np.int32)
+    access_down = array_field(np.int32)
+    transit = array_field(np.int32)
+    first_edge = array_field(np.int64)
+    edge_head = array_field(np.int32)
+    edge_link = array_field(np.int32)
+    edge_weight = array_field(np.int64)
+    crossing_weight = array_field(np.int64)
+    cached_target = array_field(np.int32)
+    cached_distance = array_field(np.int64)
+    queue = array_field(np.int32)
 
 
 @inlined

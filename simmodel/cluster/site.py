@@ -12,7 +12,7 @@ from ..spec.seeds import derived_seed
 from ..spec.strategy import StrategySpec
 from .fabric import Fabric
 from .nodes import Nodes
-from .placement import place, ring_order
+from .placement import place_workers, ring_order
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ def fabric_of(scenario: Scenario) -> Fabric:
 def site_of(scenario: Scenario, servers: int = 0) -> Site:
     """Place a scenario's workers on its cluster, and then this many servers."""
     fabric = fabric_of(scenario)
-    node_of = place(scenario.strategy, scenario.cluster, fabric.nodes, scenario.seed, servers)
+    node_of = place_workers(
+        scenario.strategy, scenario.cluster, fabric.nodes, scenario.seed, servers
+    )
     used = np.flatnonzero(np.bincount(node_of))
     fabric.require_connected(used)
     return Site(

@@ -48,7 +48,7 @@ def _nanoseconds(context: Any) -> Any:
 
 fetch_add = cast(Callable[[Ints, int, int], int], intrinsic(_fetch_add))
 """Atomically add to an element of a contiguous array, and return its previous value."""
-give_way = cast(Callable[[], None], intrinsic(_sched_yield))
+yield_cpu = cast(Callable[[], None], intrinsic(_sched_yield))
 """Let another thread run, as `sched_yield` does."""
 nanoseconds = cast(Callable[[], int], intrinsic(_nanoseconds))
 """Return the monotonic clock in nanoseconds."""

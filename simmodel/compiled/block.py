@@ -74,27 +74,27 @@ class _Field:
             block.words[self.slot], block.words[self.slot + 1] = array.ctypes.data, len(array)
 
 
-def whole() -> int:
+def int_field() -> int:
     """Declare an int64 field."""
     return cast(int, _Field(types.int64))
 
 
-def real() -> float:
+def float_field() -> float:
     """Declare a float64 field."""
     return cast(float, _Field(types.float64))
 
 
-def table(dtype: DTypeLike) -> NDArray[Any]:
+def array_field(dtype: DTypeLike) -> NDArray[Any]:
     """Declare a 1-D array field. Only Python may replace the array, between kernel calls."""
     return cast(NDArray[Any], _Field(_TableType(numba.from_dtype(np.dtype(dtype))), dtype))
 
 
-def nested(kind: type[B]) -> B:
+def block_field(kind: type[B]) -> B:
     """Declare a field that refers to another block."""
     return cast(B, _Field(kind._numba_type_))
 
 
-def record(**fields: DTypeLike) -> np.dtype[Any]:
+def record_dtype(**fields: DTypeLike) -> np.dtype[Any]:
     """Return an aligned structured dtype, for the elements of an array field."""
     return np.dtype(list(fields.items()), align=True)
 

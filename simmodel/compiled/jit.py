@@ -18,7 +18,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from ..spec.outputs import alone_in
+from ..spec.outputs import lock_cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,7 +67,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
     def _folder_lock(self) -> AbstractContextManager[None]:
-        return alone_in(Path(self._cache_path))
+        return lock_cache_folder(Path(self._cache_path))
 
 
 def kernel(function: F, **options: Any) -> F:
@@ -79,12 +79,12 @@ def kernel(function: F, **options: Any) -> F:
     return cast(F, dispatcher)
 
 
-def lean(function: F) -> F:
+def nonallocating_kernel(function: F) -> F:
     """Compile a kernel that allocates no arrays, without an atomic reference count per view."""
     return kernel(function, _nrt=False)
 
 
-def summing(function: F) -> F:
+def fastmath_subroutine(function: F) -> F:
     """Compile a subroutine whose sums may be reordered, so that LLVM can vectorize them."""
     return cast(F, numba.njit(error_model="numpy", fastmath={"reassoc", "contract"})(function))
 

@@ -13,10 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..program.collectives import algorithms
-from ..program.collectives import algorithms as rings
-from ..program.collectives.algorithms import Moves, segment_count
-from ..program.collectives.selection import Pattern, Phase
+from ..program import collectives
+from ..program import collectives as rings
+from ..program.collectives import Moves, Pattern, Phase, segment_count
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ..program.schedule import NOBODY
 from ..spec.arrays import Array, Floats, Ints
@@ -110,17 +109,17 @@ _FORMULAS: dict[Pattern, tuple[str, str]] = {
     rings.pairwise_alltoall: ("(P−1) α", _ALL_BUT_ONE),
     rings.bruck_allgather: (_LOG, _ALL_BUT_ONE),
     rings.bruck_alltoall: (_LOG, "⌈log₂P⌉ · n/2 · β"),
-    algorithms.binomial_reduce: (_LOG, "⌈log₂P⌉ n β"),
-    algorithms.binomial_broadcast: (_LOG, "⌈log₂P⌉ n β"),
-    algorithms.binomial_scatter: (_LOG, _ALL_BUT_ONE),
-    algorithms.binomial_gather: (_LOG, _ALL_BUT_ONE),
-    algorithms.chain_broadcast: ("(S+P−2) α", "(S+P−2) · n/S · β"),
-    algorithms.chain_reduce: ("(S+P−2) α", "(S+P−2) · n/S · β"),
-    algorithms.doubling_allreduce: ("(⌊log₂P⌋ + 2f) α", "(⌊log₂P⌋ + 2f) n β"),
-    algorithms.doubling_allgather: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
-    algorithms.halving_reduce_scatter: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
-    algorithms.rabenseifner_allreduce: ("2(⌊log₂P⌋ + f) α", "2((Q−1)/Q + f) n β"),
-    algorithms.rabenseifner_reduce: ("(2⌊log₂P⌋ + f) α", "(2(Q−1)/Q + f) n β"),
+    collectives.binomial_reduce: (_LOG, "⌈log₂P⌉ n β"),
+    collectives.binomial_broadcast: (_LOG, "⌈log₂P⌉ n β"),
+    collectives.binomial_scatter: (_LOG, _ALL_BUT_ONE),
+    collectives.binomial_gather: (_LOG, _ALL_BUT_ONE),
+    collectives.chain_broadcast: ("(S+P−2) α", "(S+P−2) · n/S · β"),
+    collectives.chain_reduce: ("(S+P−2) α", "(S+P−2) · n/S · β"),
+    collectives.doubling_allreduce: ("(⌊log₂P⌋ + 2f) α", "(⌊log₂P⌋ + 2f) n β"),
+    collectives.doubling_allgather: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
+    collectives.halving_reduce_scatter: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
+    collectives.rabenseifner_allreduce: ("2(⌊log₂P⌋ + f) α", "2((Q−1)/Q + f) n β"),
+    collectives.rabenseifner_reduce: ("(2⌊log₂P⌋ + f) α", "(2(Q−1)/Q + f) n β"),
 }
 _RINGS = {rings.ring_reduce_scatter: BUFFER_ADD, rings.ring_allgather: BUFFER_COPY}
 _PAIRWISE = {
@@ -129,8 +128,8 @@ _PAIRWISE = {
     rings.pairwise_alltoall: BUFFER_COPY,
 }
 _CHAINS: dict[Pattern, Kernel] = {
-    algorithms.chain_reduce: BUFFER_ADD,
-    algorithms.chain_broadcast: BUFFER_COPY,
+    collectives.chain_reduce: BUFFER_ADD,
+    collectives.chain_broadcast: BUFFER_COPY,
 }
 
 
@@ -202,7 +201,7 @@ def _add_phase(form: ClosedForm, label: str, phase: Phase, times: float) -> list
         form.follow(in_step(members, times * fitted))
         return library.terms(label, phase.call, times)
     if phase.pattern in _CHAINS:
-        chains = members if phase.pattern == algorithms.chain_broadcast else members[:, ::-1]
+        chains = members if phase.pattern == collectives.chain_broadcast else members[:, ::-1]
         seconds = add_chains(form, chains, phase.moves, _CHAINS[phase.pattern], times)
     else:
         seconds = _round_by_round(form, phase, times)

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..program.schedule import LibraryCall, LibraryRound, Schedule, Step
+from ..program.schedule import LibraryCall, LibraryRound, Round, Schedule
 from ..spec.arrays import Ints
 from ..spec.calibration import CollectiveFit
 from ..spec.cluster import Cluster
@@ -123,7 +123,7 @@ class Library:
             self._priced[schedule] = replace(schedule, steps=tuple(map(self._step, schedule.steps)))
         return self._priced[schedule]
 
-    def _step(self, step: Step) -> Step:
+    def _step(self, step: Round) -> Round:
         if not isinstance(round_ := step.exchange, LibraryRound):
             return step
         return replace(step, exchange=replace(round_, seconds=self.seconds(round_.call)))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..program.collectives.selection import phases
+from ..program.collectives import phases
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY
 from ..program.schedule import NOBODY, Groups
 from ..program.script import (

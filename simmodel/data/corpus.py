@@ -60,7 +60,7 @@ class Corpus:
         order = np.argsort(self.words, kind="stable")
         return Corpus(self.documents, starts, self.document_of_tokens()[order])
 
-    def holding_out(self, count: int, draws: np.random.Generator) -> tuple[Corpus, Corpus]:
+    def split_holdout(self, count: int, draws: np.random.Generator) -> tuple[Corpus, Corpus]:
         """Split off `count` random tokens, evenly from all batches. Return the rest, and those."""
         if not count:
             return self, Corpus(self.vocabulary, np.zeros_like(self.starts), self.words[:0].copy())

@@ -120,7 +120,7 @@ class Teams:
     def slot_of(self) -> Ints:
         return self._by_worker(self.owners, np.arange(self.size))
 
-    def seat(self, worker: int, round_: int) -> int:
+    def slot(self, worker: int, round_: int) -> int:
         """Return the slot of the owner that a holder exchanges with in a round."""
         return (int(self._column[worker]) + round_) % self.size
 
@@ -134,7 +134,7 @@ class Teams:
         values = by_slot[np.arange(self.workers), (self._column + round_) % self.size]
         return np.where(self._team == _NO_WORKER, 0, values)
 
-    def by_seat(self, of_owner: Array) -> Array:
+    def by_slot(self, of_owner: Array) -> Array:
         """Return a table of workers × slots, from one value per owner."""
         return np.where(self._team[:, None] == _NO_WORKER, 0, of_owner[self.owners][self._team])
 
@@ -145,7 +145,7 @@ class Teams:
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class Assignment:
     """One assignment of all entries to holders, with the teams of each mode.
 
     A holder numbers a mode's rows in the slot order of its team.
@@ -157,7 +157,7 @@ class Holding:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class AssignmentCounts:
     """The sizes of one assignment, as a table of workers × slots for each mode."""
 
     entries: tuple[Ints, ...]
@@ -174,7 +174,7 @@ def record_type(modes: int, dtype: np.dtype[np.generic]) -> np.dtype[np.void]:
     return np.dtype([("at", np.int32, (modes,)), ("value", dtype)])
 
 
-class ExpectedDeal:
+class ExpectedPartition:
     """The partition of data known only by its shape, with entries assumed to be spread evenly."""
 
     def __init__(
@@ -197,15 +197,17 @@ class ExpectedDeal:
             rows[mode, owners] = self._shares(mode, len(owners))
         return rows
 
-    def counts(self, holding: Holding, dense: bool, needed_only: bool) -> Counts:
+    def counts(self, holding: Assignment, dense: bool, needed_only: bool) -> AssignmentCounts:
         """Return an assignment's sizes. With `needed_only`, only the rows in use are sent."""
-        rows = [teams.by_seat(self.rows[mode]) for mode, teams in enumerate(holding.teams)]
+        rows = [teams.by_slot(self.rows[mode]) for mode, teams in enumerate(holding.teams)]
         if dense:
-            return Counts(
+            return AssignmentCounts(
                 (rows[0] * rows[1].sum(1)[:, None], rows[1] * rows[0].sum(1)[:, None]), tuple(rows)
             )
         if holding.holder is None:
-            return Counts((np.full((self._workers, 1), self.nonzeros),) * len(rows), tuple(rows))
+            return AssignmentCounts(
+                (np.full((self._workers, 1), self.nonzeros),) * len(rows), tuple(rows)
+            )
         entries = self._entries(holding)
         for mode, teams in enumerate(holding.teams if needed_only else ()):
             needed = self._needed(holding, mode, entries[mode], rows[mode])
@@ -213,21 +215,21 @@ class ExpectedDeal:
                 own = teams.holders, np.arange(teams.size)
                 needed[own] = rows[mode][own]
             rows[mode] = needed
-        return Counts(entries, tuple(rows))
+        return AssignmentCounts(entries, tuple(rows))
 
-    def _entries(self, holding: Holding) -> tuple[Ints, ...]:
+    def _entries(self, holding: Assignment) -> tuple[Ints, ...]:
         holders, held = holding.teams[0].holders.ravel(), np.zeros((self._workers, 1), int)
         held[holders, 0] = np.diff(even_cuts(self.nonzeros, len(holders)))
         return tuple(
             np.diff(held * np.arange(teams.size + 1) // teams.size) for teams in holding.teams
         )
 
-    def _needed(self, holding: Holding, mode: int, entries: Ints, rows: Ints) -> Ints:
+    def _needed(self, holding: Assignment, mode: int, entries: Ints, rows: Ints) -> Ints:
         """A row stays untouched with probability (1 − 1/rows)^entries."""
         return np.rint(rows * (1 - (1 - 1 / np.maximum(rows, 1)) ** entries)).astype(int)
 
 
-class Deal(ExpectedDeal):
+class DataPartition(ExpectedPartition):
     """The partition of real data. Each owner keeps its rows in the order of the input."""
 
     def __init__(
@@ -238,7 +240,7 @@ class Deal(ExpectedDeal):
         else:
             super().__init__(data.shape, math.prod(data.shape), owners, workers)
         self._data, self._balanced = data, balanced
-        self._sorted: tuple[Holding, Ints, Ints] | None = None
+        self._sorted: tuple[Assignment, Ints, Ints] | None = None
 
     @cached_property
     def _owner_of(self) -> list[Ints | None]:
@@ -248,7 +250,7 @@ class Deal(ExpectedDeal):
             if len(owners) == 1:
                 continue
             order: Ints | slice = slice(None)
-            shares = ExpectedDeal._shares(self, mode, len(owners))
+            shares = ExpectedPartition._shares(self, mode, len(owners))
             if self._balanced and isinstance(self._data, Entries):
                 weights = np.bincount(self._data.indices[mode], minlength=self.dimensions[mode])
                 order, shares = balance_rows(weights, len(owners))
@@ -271,7 +273,7 @@ class Deal(ExpectedDeal):
             return np.broadcast_to(self._owners[mode][0] if self._owners else 0, rows.shape)
         return owner[rows]
 
-    def _holders(self, holding: Holding) -> Ints:
+    def _holders(self, holding: Assignment) -> Ints:
         assert holding.holder is not None
         assert isinstance(self._data, Entries)
         return holding.holder([self._owners_of(*each) for each in enumerate(self._data.indices)])
@@ -280,7 +282,7 @@ class Deal(ExpectedDeal):
         cells = holders.astype(np.int64) * teams.size + teams.slot_of[owners]
         return np.bincount(cells, minlength=self._workers * teams.size).reshape(-1, teams.size)
 
-    def _entries(self, holding: Holding) -> tuple[Ints, ...]:
+    def _entries(self, holding: Assignment) -> tuple[Ints, ...]:
         assert isinstance(self._data, Entries)
         holders = self._holders(holding)
         return tuple(
@@ -288,7 +290,7 @@ class Deal(ExpectedDeal):
             for mode, teams in enumerate(holding.teams)
         )
 
-    def _needed(self, holding: Holding, mode: int, entries: Ints, rows: Ints) -> Ints:
+    def _needed(self, holding: Assignment, mode: int, entries: Ints, rows: Ints) -> Ints:
         assert isinstance(self._data, Entries)
         teams, size = holding.teams[mode], self.dimensions[mode]
         if not teams.remote_rounds:
@@ -306,7 +308,7 @@ class Deal(ExpectedDeal):
         position[by_owner] = np.arange(len(owner)) + shift[owner[by_owner]]
         return position[rows]
 
-    def parcel(self, holding: Holding, worker: int, dtype: np.dtype[np.generic]) -> Array:
+    def data_for(self, holding: Assignment, worker: int, dtype: np.dtype[np.generic]) -> Array:
         """Return a new copy of a worker's data: a dense block, or records of entries."""
         if not isinstance(self._data, Entries):
             sides = (self._team_rows(m, teams, worker) for m, teams in enumerate(holding.teams))
@@ -326,7 +328,7 @@ class Deal(ExpectedDeal):
             parts.append(np.arange(self.dimensions[mode]) if ids is None else ids)
         return np.concatenate(parts)
 
-    def _by_holder(self, holding: Holding, dtype: np.dtype[np.generic]) -> tuple[Array, Ints]:
+    def _by_holder(self, holding: Assignment, dtype: np.dtype[np.generic]) -> tuple[Array, Ints]:
         assert isinstance(self._data, Entries)
         records = np.empty(self.nonzeros, record_type(len(self.dimensions), dtype))
         order: Ints | slice = slice(None)

@@ -1,16 +1,22 @@
-"""Reads a data file of any format as a matrix, a tensor, points, ratings or labelled rows."""
+"""Reads a data file of any format as a matrix, a tensor, points, ratings or labelled rows.
+
+A small cache lets a series of predictions read an unchanged data file only once.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import os
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ..spec.arrays import Array, Floats
 from ..spec.data import MAX_MODES
-from ..spec.errors import InputError
+from ..spec.errors import InputError, Key
 from ..spec.host import require_memory
 from .formats.binary import read_numpy, read_parquet
 from .formats.columns import array_of
@@ -129,3 +135,35 @@ def _split_labels(matrix: Entries, source: Source) -> tuple[Entries, Floats]:
     labels[row[column == at]] = matrix.values[column == at]
     indices = np.array([row, column - (column > at)], np.int32)[:, column != at]
     return Entries((rows, columns - 1), indices.copy(), matrix.values[column != at]), labels
+
+
+T = TypeVar("T")
+
+
+@functools.lru_cache(maxsize=2)
+def _read(stamp: tuple[int, ...], reader: Callable[..., object], *arguments: Any) -> object:
+    return reader(*arguments)
+
+
+def read_cached(
+    reader: Callable[..., T], file: os.PathLike[str], *options: Hashable, key: Key
+) -> T:
+    """Return `reader(file, *options)`, from the cache if the file has not changed.
+
+    An error that has no place in the data file is attributed to the scenario's `key`.
+    """
+    try:
+        try:
+            status = Path(file).stat()
+        except OSError:
+            return reader(file, *options)
+        stamp = status.st_ino, status.st_size, status.st_mtime_ns
+        return cast(T, _read(stamp, reader, cast(Hashable, file), *options))
+    except InputError as error:
+        error.key = error.key or (() if error.where else key)
+        raise
+
+
+def clear_read_cache() -> None:
+    """Empty the cache, to free its memory."""
+    _read.cache_clear()

@@ -17,7 +17,7 @@ from ..spec.units import show_bytes
 
 
 @contextmanager
-def using_disk(purpose: str) -> Iterator[None]:
+def reporting_disk_errors(purpose: str) -> Iterator[None]:
     """Report an OSError as a failure to store `purpose` in the temporary folder."""
     try:
         yield
@@ -41,7 +41,7 @@ class SpillFile:
     def __init__(self, size_bytes: int) -> None:
         self._purpose = f"{show_bytes(size_bytes)} of factors and data"
         self._moved = 0
-        with using_disk(self._purpose):
+        with reporting_disk_errors(self._purpose):
             self._descriptor, name = tempfile.mkstemp(prefix="simmodel-")
             weakref.finalize(self, os.close, self._descriptor)
             Path(name).unlink()
@@ -56,7 +56,7 @@ class SpillFile:
 
     def _transfer(self, array: Array, offset: int, writing: bool) -> None:
         left = array.reshape(-1).view(np.uint8).data
-        with using_disk(self._purpose):
+        with reporting_disk_errors(self._purpose):
             while len(left):
                 count = (os.pwritev if writing else os.preadv)(self._descriptor, [left], offset)
                 if not count:

@@ -14,7 +14,7 @@ from scipy.optimize import minimize, minimize_scalar
 from ..spec.arrays import Floats, Ints
 from ..spec.data import Column, DataKeys
 from ..spec.errors import InputError, suggestion
-from ..spec.yaml_files import Document, checked
+from ..spec.yaml_files import Document, validate_document
 from .corpus import Corpus, corpus_from
 from .formats.source import FORMAT_NAMES, DataFile, Purpose, Source, open_source
 from .partition import balance_ranges
@@ -100,7 +100,9 @@ def shape(
         ShapeOfMatrix(rows=2, columns=3, nonzeros=3)
     """
     given = {"format": format, "columns": columns, "label": label, "ignore": ignore}
-    keys = checked(_Keys, Document.given({"data": str(path), "header": header, **given}, ""))
+    keys = validate_document(
+        _Keys, Document.given({"data": str(path), "header": header, **given}, "")
+    )
     kind = kind.lower() if kind else "linear" if label else None
     if kind not in _PURPOSES:
         problem = f"found {kind!r:.40}; {suggestion(str(kind), filter(None, _PURPOSES))}"

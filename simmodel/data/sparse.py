@@ -55,7 +55,7 @@ class Transposed:
 
 
 @dataclass(frozen=True, eq=False)
-class Loose:
+class Uncompressed:
     """A tile of uncompressed entry records. Its product is added to the existing output."""
 
     records: Array
@@ -75,7 +75,7 @@ class Dense:
         return cls(block, block)
 
 
-Tile: TypeAlias = Compressed | Transposed | Loose | Dense
+Tile: TypeAlias = Compressed | Transposed | Uncompressed | Dense
 
 
 def compressed_bytes(entries: Ints, rows: Ints, modes: int, itemsize: int) -> Ints:
@@ -83,7 +83,7 @@ def compressed_bytes(entries: Ints, rows: Ints, modes: int, itemsize: int) -> In
     return np.asarray(entries * (4 * (modes - 1) + itemsize) + 8 * (rows + 1) * (rows > 0))
 
 
-def by_seat(records: Array, mode: int, edges: Ints) -> list[Array]:
+def split_records(records: Array, mode: int, edges: Ints) -> list[Array]:
     """Sort records along a mode and split them at `edges`. Each part's indices start at 0."""
     rows = records["at"][:, mode]
     records = records[np.argsort(rows, kind="stable")]
@@ -94,7 +94,7 @@ def by_seat(records: Array, mode: int, edges: Ints) -> list[Array]:
     return parts
 
 
-def compressed(records: Array, mode: int, rows: int) -> Compressed:
+def compress_records(records: Array, mode: int, rows: int) -> Compressed:
     """Return the tile of records that are already sorted along the mode."""
     starts = np.append(0, np.cumsum(np.bincount(records["at"][:, mode], minlength=rows)))
     others = np.ascontiguousarray(np.delete(records["at"], mode, axis=1))

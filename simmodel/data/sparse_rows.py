@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compiled.jit import lean
+from ..compiled.jit import nonallocating_kernel
 from ..spec.arrays import Array, Floats, Ints
 from .corpus import Corpus
 
 
-@lean
+@nonallocating_kernel
 def _counting_sort(keys: Ints, places: Ints, order: Ints) -> None:
     for number in range(len(keys)):
         order[places[keys[number]]] = number
         places[keys[number]] += 1
 
 
-def grouped(keys: Ints, size: int) -> tuple[Ints, Ints]:
+def group_by_key(keys: Ints, size: int) -> tuple[Ints, Ints]:
     """Group keys below `size`. Return where each key's group starts, and the stable sort order."""
     starts = np.append(0, np.cumsum(np.bincount(keys, minlength=size)))
     order = np.empty(len(keys), np.int64)
@@ -36,7 +36,7 @@ class SparseRows:
     @classmethod
     def of(cls, shape: tuple[int, ...], rows: Ints, columns: Ints, values: Array) -> SparseRows:
         """Build the matrix from coordinates in any order."""
-        starts, order = grouped(rows, shape[0])
+        starts, order = group_by_key(rows, shape[0])
         pattern = Corpus(shape[1], starts, columns[order].astype(np.int32, copy=False))
         return cls(pattern, values[order].astype(float, copy=False))
 
@@ -56,7 +56,7 @@ class SparseRows:
     def transposed(self) -> SparseRows:
         return SparseRows.of(self.shape[::-1], self.columns, self.rows, self.values)
 
-    def taken(self, rows: Ints) -> SparseRows:
+    def take_rows(self, rows: Ints) -> SparseRows:
         """Return a matrix of these rows, in this order."""
         lengths = np.diff(self.pattern.starts)[rows]
         starts = np.append(0, np.cumsum(lengths))

@@ -43,7 +43,7 @@ def transposed(shape: CorpusShape) -> CorpusShape:
     relative variance of s² / (1 − 2 s).
     """
     spread = shape.length_spread
-    return CorpusShape.plain(
+    return CorpusShape.pure_zipf(
         documents=shape.vocabulary,
         vocabulary=shape.documents,
         tokens=shape.tokens,
@@ -97,16 +97,18 @@ class SplitVocabulary:
     head_owners: Ints
     tail_shares: Floats
     tail_words: Ints
-    dealt: Ints
+    tail_counts: Ints
     """The number of tail words in each part."""
 
     @property
     def rows(self) -> Ints:
-        return np.bincount(self.head_owners, minlength=len(self.dealt)) + self.dealt
+        return np.bincount(self.head_owners, minlength=len(self.tail_counts)) + self.tail_counts
 
     def _by_part(self, head: Floats, tail: Floats) -> Floats:
         each = tail @ self.tail_words / max(1, float(self.tail_words.sum()))
-        return np.asarray(np.bincount(self.head_owners, head, len(self.dealt)) + each * self.dealt)
+        return np.asarray(
+            np.bincount(self.head_owners, head, len(self.tail_counts)) + each * self.tail_counts
+        )
 
     def sums(self, of_share: Callable[[Floats], Floats]) -> list[Floats]:
         """Sum each row of `of_share(shares)` over the words of each part."""
@@ -118,7 +120,7 @@ class SplitVocabulary:
 
     def heaviest(self, total: float) -> Floats:
         """Return the tokens of each part's most frequent word."""
-        shares = np.zeros(len(self.dealt))
+        shares = np.zeros(len(self.tail_counts))
         np.maximum.at(shares, self.head_owners, self.head_shares)
         return total * shares
 
@@ -131,7 +133,7 @@ class SplitVocabulary:
         return self._by_part(*(-np.expm1(-tokens * share / self.burstiness) for share in shares))
 
     def word_at_position(self) -> Ints:
-        owners = owners_by_rank(self.head_owners, self.vocabulary, len(self.dealt))
+        owners = owners_by_rank(self.head_owners, self.vocabulary, len(self.tail_counts))
         return np.argsort(owners, kind="stable")
 
 
@@ -260,7 +262,7 @@ Division = ByDocuments | ByWords
 
 def column_law(shape: SkewedShape) -> CorpusShape:
     """Return the corpus shape whose words are distributed like this matrix's columns."""
-    return CorpusShape.plain(
+    return CorpusShape.pure_zipf(
         documents=shape.rows, vocabulary=shape.columns, tokens=1, skew=shape.skew
     )
 

@@ -19,7 +19,7 @@ from ..program.mailbox import deadlock
 from ..program.metrics import Ledger, Tally, WorkerTally
 from ..spec.arrays import Floats
 from ..spec.errors import RunError
-from ..tracing.log import NONE, Played
+from ..tracing.log import NONE, KernelLog
 from .kernel.flows import CompiledFlows
 from .messaging import Polling, Post
 from .reference import PlainFlows
@@ -104,7 +104,7 @@ class Simulation:
         if self._kernel:
             self._kernel.keep_log(most_spans)
 
-    def log(self) -> Played | None:
+    def log(self) -> KernelLog | None:
         return self._kernel.log() if self._kernel else None
 
     def _link_bytes(self) -> Floats:

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from ..cluster.placement import shares_one_machine
 from ..job import Job, JobTask, servers_of
-from ..program.checkpoints import resumed_tally
-from ..program.executor import Executor
+from ..program.executor import Executor, seats
 from ..program.metrics import Tally
-from ..program.ranks import seats
+from ..program.training import resumed_tally
 from ..protocols import Mode
 from ..results.metrics import from_tally
 from ..results.record import provenance, result_of, with_training

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..job import Job
 from ..spec.errors import InputError
-from ..spec.host import Seat, require_memory
-from ..spec.units import counted, show_bytes
+from ..spec.host import HostResources, require_memory
+from ..spec.units import format_count, show_bytes
 
 _PROCESS_BYTES = 200e6
 
 
-def _ranks_by_host(seats: Sequence[Seat]) -> dict[str, list[int]]:
+def _ranks_by_host(seats: Sequence[HostResources]) -> dict[str, list[int]]:
     ranks = defaultdict(list)
     for rank, seat in enumerate(seats):
         ranks[seat.host].append(rank)
@@ -43,7 +43,7 @@ def require_room_here(job: Job, in_one_process: bool) -> None:
     )
 
 
-def require_room_on(job: Job, seats: Sequence[Seat]) -> None:
+def require_room_on(job: Job, seats: Sequence[HostResources]) -> None:
     needs = job.strategy.memory().peak_bytes + job.strategy.loading_bytes() + _PROCESS_BYTES
     needs[0] += 3 * job.strategy.memory().model_bytes
     for host, ranks in _ranks_by_host(seats[: job.processes]).items():
@@ -54,7 +54,7 @@ def require_room_on(job: Job, seats: Sequence[Seat]) -> None:
             )
 
 
-def cores_a_rank(seats: Sequence[Seat]) -> int:
+def cores_a_rank(seats: Sequence[HostResources]) -> int:
     """The least that any has to itself, or else 1."""
     shares = (
         len(frozenset[int]().union(*(seats[rank].cores for rank in ranks))) // len(ranks)
@@ -63,16 +63,17 @@ def cores_a_rank(seats: Sequence[Seat]) -> int:
     return max(1, min(*shares, *(len(seat.cores) for seat in seats)))
 
 
-def seating_notes(job: Job, seats: Sequence[Seat]) -> Iterator[str]:
+def seating_notes(job: Job, seats: Sequence[HostResources]) -> Iterator[str]:
     seats = seats[: job.processes]
     hosts, nodes = _ranks_by_host(seats), job.site.node_of
     pairs = {(seat.host, node) for seat, node in zip(seats, nodes.tolist(), strict=True)}
     if len(hosts) != (used := len(np.unique(nodes))):
-        yield f"The ranks ran on {counted(len(hosts), 'host')}; the scenario has them on {used}."
+        count = format_count(len(hosts), "host")
+        yield f"The ranks ran on {count}; the scenario has them on {used}."
     elif len(pairs) != used:
         yield "The launcher grouped the ranks on its hosts otherwise than the scenario does."
     if job.threads > (cores := cores_a_rank(seats)):
         yield (
-            f"A rank's {job.threads} threads had {counted(cores, 'core')}; give srun "
+            f"A rank's {job.threads} threads had {format_count(cores, 'core')}; give srun "
             "--cpus-per-task, or Open MPI's mpiexec --bind-to none."
         )

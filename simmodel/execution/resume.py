@@ -23,18 +23,18 @@ from pathlib import Path
 from typing import Any
 
 from ..job import Job
-from ..program.checkpoints import Checkpointing
-from ..program.ranks import from_first_rank
+from ..program.executor import from_first_rank
+from ..program.training import Checkpointing
 from ..results.failures import best_interval
 from ..spec.checkpoints import (
     MANIFEST_FILE,
-    START_ANEW,
+    RESTART_HINT,
     Manifest,
     read_manifest,
     remove_parts,
     write_manifest,
 )
-from ..spec.data import PLAIN_LAW, READING_KEYS, CorpusShape
+from ..spec.data import PURE_ZIPF, READING_KEYS, CorpusShape
 from ..spec.errors import InputError
 from ..spec.records import read_fields
 from ..spec.results import RESULT_FILE
@@ -51,16 +51,16 @@ def corpus_shape(scenario: Scenario) -> CorpusShape | None:
 def recorded_keys(shape: CorpusShape) -> dict[str, object]:
     """The sizes, and the keys that differ from the plain law."""
     keys = shape.model_dump(mode="json", exclude_defaults=True)
-    keys |= shape.model_dump(mode="json", include=set(PLAIN_LAW))
-    return {key: value for key, value in keys.items() if value != PLAIN_LAW.get(key)}
+    keys |= shape.model_dump(mode="json", include=set(PURE_ZIPF))
+    return {key: value for key, value in keys.items() if value != PURE_ZIPF.get(key)}
 
 
 def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
     """The plain law's value for each key that neither the scenario nor the saved work gives."""
     if (shape := corpus_shape(scenario)) is None:
         return scenario
-    left_out = PLAIN_LAW.keys() - shape.model_fields_set - set(recorded)
-    shape = shape.model_copy(update={key: PLAIN_LAW[key] for key in left_out})
+    left_out = PURE_ZIPF.keys() - shape.model_fields_set - set(recorded)
+    shape = shape.model_copy(update={key: PURE_ZIPF[key] for key in left_out})
     workload = scenario.workload.model_copy(update={"shape": shape})
     return scenario.model_copy(update={"workload": workload})
 
@@ -155,10 +155,10 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
             if not found.iteration:
                 return None
             then, now = (each.get(key, "the default") for each in (found.job, own))
-            problem = f"it was made with {key} as {then}, and this run has {now}; {START_ANEW}"
+            problem = f"it was made with {key} as {then}, and this run has {now}; {RESTART_HINT}"
             raise InputError(problem, where=where)
     if found.iteration >= job.iterations:
-        problem = f"the checkpoint is already at iteration {found.iteration}; {START_ANEW}"
+        problem = f"the checkpoint is already at iteration {found.iteration}; {RESTART_HINT}"
         raise InputError(problem, key=("workload", "iterations"))
     return found
 

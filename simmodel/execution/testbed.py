@@ -7,7 +7,7 @@ from importlib import metadata
 
 import numpy as np
 
-from ..cluster.blueprint import blueprint_of
+from ..cluster.blueprint import build_blueprint
 from ..cluster.fabric import Fabric
 from ..cluster.nodes import Nodes
 from ..cluster.site import Site
@@ -38,7 +38,7 @@ def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
             "give a cluster of several nodes, such as --cluster testbed",
             where="--testbed",
         )
-    blueprint = blueprint_of(cluster.network, site.fabric, site.node_of)
+    blueprint = build_blueprint(cluster.network, site.fabric, site.node_of)
     notes = [f"The {blueprint.hosts} hosts of the test bed shared {local_cores()} cores."]
     notes += _left_out(cluster)
     asked = sum(hop.bytes_per_second for hop in blueprint.hops if hop.leaves < blueprint.hosts)

@@ -25,10 +25,9 @@ from typing import Any
 import numpy as np
 
 from ..api.predict import simulate
-from ..data.cache import remembered
 from ..data.corpus import Corpus, read_corpus
-from ..data.reading import DataFile
-from ..data.scratch import using_disk
+from ..data.reading import DataFile, read_cached
+from ..data.scratch import reporting_disk_errors
 from ..job import resolve
 from ..spec.arrays import Floats, Ints
 from ..spec.data import READING_KEYS
@@ -84,7 +83,7 @@ def _unusualness(sample: Corpus, whole: Corpus) -> float:
 
 
 def grown(spec: TopicModelSpec, measure: str, seed: int, train: Trainer) -> Grown:
-    read = functools.partial(remembered, read_corpus)
+    read = functools.partial(read_cached, read_corpus)
     sample = read(DataFile.of(spec, spec.sample), key=("workload", "sample"))
     whole = spec.shape or read(DataFile.of(spec), key=("workload", "data"))
     filled = np.flatnonzero(np.diff(sample.starts))
@@ -93,7 +92,7 @@ def grown(spec: TopicModelSpec, measure: str, seed: int, train: Trainer) -> Grow
         problem += f"{_LEAST_DOCUMENTS} documents, and at most the whole's {whole.tokens:,} tokens"
         raise InputError(problem, key=("workload", "sample"))
     own, halves = [], []
-    with using_disk("the halves of the sample"), tempfile.TemporaryDirectory() as folder:
+    with reporting_disk_errors("the halves of the sample"), tempfile.TemporaryDirectory() as folder:
         for repeat in range(_REPEATS):
             iterations, loss = train(Path(str(spec.sample)), seed + repeat)
             own.append(loss)

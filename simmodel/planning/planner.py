@@ -22,14 +22,14 @@ from ..spec.studies import Study, Variations, load_study
 from ..spec.study_results import (
     NO_PRICES,
     Constraint,
-    Lever,
     Plan,
     Row,
     Scaling,
-    is_unjudged,
+    UpgradeEffect,
+    is_unevaluated,
     show_cost,
 )
-from ..spec.units import counted, show_seconds
+from ..spec.units import format_count, show_seconds
 from .points import notes_of
 from .search import RUNNERS_UP, Choice, Search
 from .search_space import WORKERS, climb, own_search
@@ -43,7 +43,7 @@ from .study_runner import (
     shared_notes,
     study_folder,
 )
-from .sweep import idle_keys
+from .sweep import ignored_keys
 from .targets import require_something_to_learn_from
 
 _WORTH_SAYING = 0.02
@@ -109,7 +109,7 @@ def binding(search: Search, chosen: Choice | None) -> list[Constraint]:
 
 def _named(row: Row) -> str:
     """In words, and then the settings that those do not tell."""
-    words = f"{counted(row.workers, 'worker')} on {counted(row.nodes, 'node')}"
+    words = f"{format_count(row.workers, 'worker')} on {format_count(row.nodes, 'node')}"
     words += f" under {row.strategy}" if row.strategy else ""
     told = ("strategy.workers", "strategy.model", "strategy.scheme")
     others = replace(row, settings={k: v for k, v in row.settings.items() if k not in told}).label
@@ -140,7 +140,7 @@ def _nothing_feasible(search: Search, closest: Choice | None) -> str:
 
 
 def answer(
-    search: Search, chosen: Choice | None, knee: Row | None, sensitivity: Sequence[Lever]
+    search: Search, chosen: Choice | None, knee: Row | None, sensitivity: Sequence[UpgradeEffect]
 ) -> str:
     if chosen is None or not (chosen.done and search.feasible(chosen)):
         sentences = [_nothing_feasible(search, chosen)]
@@ -150,14 +150,16 @@ def answer(
         among = f"Of {len(search.choices):,} choices it is the {least}{_limits(search)}."
         sentences += [among] * (len(search.choices) > 1)
     if unsettled := len(search.contenders()):
-        slow = f"{counted(unsettled, 'choice')} under models A and D, too slow to simulate,"
+        slow = f"{format_count(unsettled, 'choice')} under models A and D, too slow to simulate,"
         sentences.append(f"But {slow} might be better; --thorough settles that.")
-    if unjudged := sum(is_unjudged(judged(search, choice)) for choice in search.choices):
-        left_out = f"Left out as invalid or without prices: {counted(unjudged, 'choice')}."
+    if unjudged := sum(is_unevaluated(judged(search, choice)) for choice in search.choices):
+        left_out = f"Left out as invalid or without prices: {format_count(unjudged, 'choice')}."
         sentences += [left_out] * (chosen is not None)
     if knee:
         gain = "twice as many are under 1.41 times as fast"
-        sentences.append(f"Beyond {counted(knee.workers, 'worker')}, more stop paying: {gain}.")
+        sentences.append(
+            f"Beyond {format_count(knee.workers, 'worker')}, more stop paying: {gain}."
+        )
     if sensitivity and (lever := sensitivity[0]).saving >= _WORTH_SAYING:
         sentences.append(f"{lever.change.capitalize()} would save most: {lever.saving:.0%}.")
     return " ".join(sentences)
@@ -225,7 +227,7 @@ def _notes(study: Study, search: Search, doubts: int, searched: bool) -> Iterato
     if not search.priced and search.frontier():
         yield "Without a price for every choice, the frontier weighs time against nodes × time."
     if not searched:
-        yield from idle_keys(study, rows)
+        yield from ignored_keys(study, rows)
     yield from shared_notes([choice.notes for choice in search.choices if choice.done])
 
 

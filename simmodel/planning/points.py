@@ -177,7 +177,7 @@ class Judge:
         except MemoryError:
             raise _RefusedError(too_large_here(point)) from None
         except SimmodelError as error:
-            cause = self.study.placed(error) if isinstance(error, InputError) else error
+            cause = self.study.locate_error(error) if isinstance(error, InputError) else error
             too_large = isinstance(error, TooLargeError) or getattr(error, "key", ()) == _TIME_LIMIT
             row = Row(settings=point.settings, status="invalid", reason=str(cause))
             raise _RefusedError(replace(row, status="too_large") if too_large else row) from None
@@ -233,7 +233,7 @@ class Judge:
             return None
         problem = f"{found.words}, so costs cannot be compared; give one, or 0 for what is free"
         error = InputError(problem, where=loaded.origins.of(found.key), key=found.key)
-        return str(self.study.placed(error))
+        return str(self.study.locate_error(error))
 
     def simulate(self, point: Point) -> Entry:
         try:

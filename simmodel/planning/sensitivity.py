@@ -21,7 +21,7 @@ from ..spec.errors import SimmodelError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result, Source
 from ..spec.scenario import Scenario
-from ..spec.study_results import Lever, LeverName, Row, Scaling, ScalingPoint
+from ..spec.study_results import Row, Scaling, ScalingPoint, UpgradeEffect, UpgradeName
 from .points import (
     Judge,
     described,
@@ -42,7 +42,7 @@ def _wider(job: Job) -> Cluster:
     return changed(UPGRADES["bandwidth"](job), calibration=changed(costs, within_node=within))
 
 
-def levers(job: Job) -> Iterator[tuple[LeverName, str, Scenario]]:
+def levers(job: Job) -> Iterator[tuple[UpgradeName, str, Scenario]]:
     """Of the parts that its nodes have."""
     scenario, cluster, groups = job.scenario, job.scenario.cluster, job.scenario.cluster.nodes
 
@@ -109,7 +109,7 @@ class _Outcome:
 @dataclass(frozen=True)
 class Surroundings:
     result: Result | None
-    sensitivity: list[Lever]
+    sensitivity: list[UpgradeEffect]
     scaling: Scaling
     strong_rows: list[Row]
     notes: list[str]
@@ -161,9 +161,9 @@ def _series(outcomes: Sequence[_Outcome], grows: bool) -> Iterator[ScalingPoint]
 
 
 def _notes(
-    sensitivity: Sequence[Lever], scaling: Scaling, left_out: Sequence[int]
+    sensitivity: Sequence[UpgradeEffect], scaling: Scaling, left_out: Sequence[int]
 ) -> Iterator[str]:
-    shown: list[Lever | ScalingPoint] = [*sensitivity, *scaling.strong, *scaling.weak]
+    shown: list[UpgradeEffect | ScalingPoint] = [*sensitivity, *scaling.strong, *scaling.weak]
     if any(each.source == "estimated" for each in shown):
         yield (
             "What-ifs marked as estimated would be slow to simulate. They are closed forms, which "
@@ -210,7 +210,7 @@ def surroundings(
             outcomes[key] = outcome
 
     sensitivity = [
-        Lever(name, change, time, round(1 - time / seconds, 6) + 0.0, found.source)
+        UpgradeEffect(name, change, time, round(1 - time / seconds, 6) + 0.0, found.source)
         for name, change, _ in better
         if (found := outcomes.get(("lever", name))) and (time := found.seconds([own]))
     ]

@@ -19,7 +19,7 @@ from ..program.executor import Progress
 from ..spec.errors import InputError
 from ..spec.files import read_bytes, read_text
 from ..spec.host import local_cores
-from ..spec.outputs import OutputFolder, owning
+from ..spec.outputs import OutputFolder, lock_output
 from ..spec.results import (
     BEST_FILE,
     BEST_FOLDER,
@@ -64,7 +64,7 @@ def study_folder(
     if out is not None and (path := Path(out)).suffix in (".csv", ".json") and not path.is_dir():
         problem = f"this names a folder; for one file, use --{path.suffix[1:]} > {path}"
         raise InputError(problem, where="--out")
-    with owning(out) as folder:
+    with lock_output(out) as folder:
         yield _claimed(folder, kind, study, force) if folder else StudyFolder()
 
 

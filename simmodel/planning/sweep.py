@@ -30,7 +30,7 @@ class SweepInterrupt(KeyboardInterrupt):
         self.finished, self.points = finished, points
 
 
-def idle_keys(study: Study, rows: Sequence[Row]) -> Iterator[str]:
+def ignored_keys(study: Study, rows: Sequence[Row]) -> Iterator[str]:
     """Of the varied keys, those whose values never changed a time or a cost."""
     for key in study.vary:
         groups = defaultdict[str, list[object]](list)
@@ -62,7 +62,7 @@ class SweepRunner:
             varied=list(self._study.vary),
             rows=rows,
             resumed=self._resumed,
-            notes=[*idle_keys(self._study, rows), *notes],
+            notes=[*ignored_keys(self._study, rows), *notes],
             provenance=provenance(None),
         )
 

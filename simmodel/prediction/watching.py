@@ -13,7 +13,7 @@ from ..program.executor import Progress
 from ..program.metrics import Tally
 from ..results.traces import Watched
 from ..spec.arrays import Array, Ints
-from ..tracing.recorder import Watch, log_of
+from ..tracing.recorder import Recorder, build_log
 
 # Spans for each unit of an iteration's effort, and the least and most that are kept.
 _OF_PROGRAMS = (0.25, 100_000, 1_000_000)
@@ -40,11 +40,11 @@ class Watcher:
         simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
         of_programs, of_schedules = most_spans(job.strategy.effort())
         simulation.keep_log(of_schedules)
-        watch = Watch(of_programs, measured=False, open_play=simulation.opened)
+        watch = Recorder(of_programs, measured=False, open_play=simulation.opened)
         programs = job.programs(range(job.processes), iterations)
         watched = [watch.program(worker, program) for worker, program in enumerate(programs)]
         tally = simulation.run(watched, iterations, progress)
         self.seen = Watched(
-            job, tally, [watch], log_of([watch], simulation.log(), partial(_holds, job.machine))
+            job, tally, [watch], build_log([watch], simulation.log(), partial(_holds, job.machine))
         )
         return tally

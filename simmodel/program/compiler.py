@@ -23,12 +23,19 @@ from ..spec.arrays import Array, Ints
 from ..spec.errors import InputError
 from . import operations as op
 from . import server
-from .collectives.algorithms import Buffer
-from .collectives.selection import collective_steps
+from .collectives import Buffer, collective_steps
 from .kernels import Kernel
 from .operations import Program
-from .schedule import Computation, Exchange, Groups, LibraryCall, PerRank, Schedule, standing_for
-from .schedule import Step as Round
+from .schedule import (
+    Computation,
+    Exchange,
+    Groups,
+    LibraryCall,
+    PerRank,
+    Round,
+    Schedule,
+    standing_for,
+)
 from .script import (
     NETWORK,
     OTHER_PHASE,

@@ -159,7 +159,7 @@ def fitted_seconds(exchange: Exchange | None) -> float:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
+class Round:
     """One round. An exchange and a computation in the same round overlap."""
 
     groups: Groups
@@ -172,7 +172,7 @@ class Step:
 class Schedule:
     """Rounds in order. Each worker goes at its own pace, and skips those that it has no part in."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Round, ...]
     iterations: int | None = None
     """Play the rounds this many times, and mark an iteration after each."""
     seed: int = 0

@@ -10,7 +10,7 @@ import numpy as np
 from ..compiled.hashing import mix
 from ..compiled.jit import kernel
 from ..data.scratch import SpillFile
-from .collectives.algorithms import Buffer
+from .collectives import Buffer
 from .operations import Way
 
 _MIN_SPINS_PER_SECOND = 5e7

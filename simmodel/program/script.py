@@ -21,7 +21,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ..spec.arrays import Array, Floats, Ints
-from .collectives.selection import Call
+from .collectives import Call
 from .kernels import BUFFER_COPY, Kernel
 from .operations import Way
 from .schedule import Groups, LibraryCall

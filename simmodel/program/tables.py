@@ -16,11 +16,11 @@ import numpy as np
 
 from ..spec.arrays import Array, Ints
 from . import rows
-from .collectives.algorithms import Moves, binomial_broadcast
+from .collectives import Moves, binomial_broadcast
 from .kernels import Codec, Kernel, Work
 from .operations import Play, Program
 from .rows import COUNT, DECODE, ENCODE, Encoding, add_rows
-from .schedule import NOBODY, Computation, Encoded, Exchange, Groups, PerRank, Schedule, Step
+from .schedule import NOBODY, Computation, Encoded, Exchange, Groups, PerRank, Round, Schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,13 +110,15 @@ class Layout:
                 )
                 exchanges.append(Exchange(to, source, size, held, coming, encoded=encoded))
         if self.workers == 1:
-            return Schedule(tuple(Step(groups, None, each) for each in computations))
+            return Schedule(tuple(Round(groups, None, each) for each in computations))
         if self.slices > 1:
             overlapped = zip([None, *exchanges], [*computations, None], strict=True)
-            return Schedule(tuple(Step(groups, *both) for both in overlapped))
+            return Schedule(tuple(Round(groups, *both) for both in overlapped))
         turns = zip(computations, exchanges, strict=True)
         return Schedule(
-            tuple(s for each, move in turns for s in (Step(groups, None, each), Step(groups, move)))
+            tuple(
+                s for each, move in turns for s in (Round(groups, None, each), Round(groups, move))
+            )
         )
 
     def hop(self, turn: int) -> Schedule:
@@ -125,7 +127,7 @@ class Layout:
         parts = [partial(self._held, 0, turn + n) for n in (0, 1)]
         size = PerRank(self._by_ring_place(self.partition_bytes), -turn)
         exchange = Exchange(PerRank(ranks, 1), PerRank(ranks, -1), size, parts[0], parts[1])
-        return Schedule((Step(Groups(self.ring[None, :]), exchange),))
+        return Schedule((Round(Groups(self.ring[None, :]), exchange),))
 
     def _held(self, number: int, turn: int, place: int) -> int:
         return number * self.workers + int(self.ring[(place - turn) % self.workers])
@@ -213,7 +215,7 @@ class Need:
                 relayed = replace(
                     exchange, sent=part, received=part, pack=kernel, unpack=kernel, encoded=encoded
                 )
-                steps.append(Step(groups, relayed))
+                steps.append(Round(groups, relayed))
         return Schedule(tuple(steps))
 
     def push_of(self, size_bytes: Ints) -> Schedule:
@@ -222,7 +224,7 @@ class Need:
 
     def _pairwise(
         self, wire_bytes: Array, dense_bytes: Array, pack: str, unpack: str, silent: Ints
-    ) -> list[Step]:
+    ) -> list[Round]:
         """Each worker serves itself, then the worker one ahead, then two ahead, and so on."""
         ranks = receivers = senders = np.arange(self.layout.workers)[None, :]
         if len(silent):
@@ -237,7 +239,7 @@ class Need:
             size = PerRank(wire_bytes if distance else dense_bytes, distance)
             encoded = self.layout.encoded(PerRank(dense_bytes, distance)) if distance else None
             exchange = Exchange(to, source, size, to.at, source.at, *kernels, encoded)
-            steps.append(Step(groups, exchange))
+            steps.append(Round(groups, exchange))
         return steps
 
 

@@ -2,19 +2,176 @@
 
 Every strategy that trains a model runs this loop on each of its processes. The strategy supplies
 the iterations and a `WorkerState`.
+
+Save checkpoints during a real run, and carry its metrics across a restart.
+
+Each process writes a file of its own. Rank 0 then commits the checkpoint by replacing the manifest,
+which also holds the metrics so far, so that a resumed run reports on all of its iterations.
 """
 
 from __future__ import annotations
 
 import itertools
+import pickle
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from ..spec.arrays import Array
-from ..spec.checkpoints import Part
-from .checkpoints import Checkpointer
-from .operations import Enter, Evaluate, Program
+from ..spec.checkpoints import (
+    CheckpointPart,
+    Manifest,
+    SavedMetrics,
+    open_part,
+    part_file,
+    remove_parts,
+    write_manifest,
+    write_part,
+)
+from .metrics import COUNTERS, PhaseTally, Tally, WorkerTally
+from .operations import (
+    Enter,
+    Evaluate,
+    Payload,
+    PhaseName,
+    Program,
+    Tallied,
+    Transfer,
+    ask,
+    receive,
+    send,
+)
+
+_CARRIED_PHASES: tuple[PhaseName, ...] = ("evaluate", "checkpoint")
+"""Loading is left out, because each restart loads again."""
+_WRITTEN_TAG, _COMMITTED_TAG = 1001, 1002
+
+
+def _account_of(tally: Tally) -> SavedMetrics:
+    """Return the metrics in the form that a manifest stores."""
+    phases = {name: tally.phases[name] for name in _CARRIED_PHASES}
+    phases["evaluate"] += PhaseTally(tally.evaluate_seconds)
+    return SavedMetrics(
+        tally.seconds,
+        tally.iteration_ends,
+        tally.curve,
+        {
+            number: {name: getattr(worker, name) for name in COUNTERS}
+            | {"lock_wait_seconds": tally.lock_wait_seconds.get(number, 0.0)}
+            for number, worker in tally.workers.items()
+        },
+        {
+            name: dict(zip(COUNTERS, each.counts.tolist(), strict=True), seconds=each.seconds)
+            for name, each in phases.items()
+        },
+    )
+
+
+def resumed_tally(earlier: SavedMetrics, later: Tally) -> Tally:
+    """Return the metrics of a whole run, from those stored at a checkpoint and those since."""
+    workers, waits = {}, defaultdict(float, later.lock_wait_seconds)
+    for number, worker in later.workers.items():
+        before = earlier.workers.get(number, {})
+        sums = {name: getattr(worker, name) + before.get(name, 0) for name in COUNTERS}
+        workers[number] = replace(worker, seconds=earlier.seconds + worker.seconds, **sums)
+        waits[number] += before.get("lock_wait_seconds", 0.0)
+    phases = later.phases.copy()
+    for name in _CARRIED_PHASES:
+        spent = earlier.phases.get(name, {})
+        counts = np.array([spent.get(counter, 0.0) for counter in COUNTERS])
+        phases[name] += PhaseTally(spent.get("seconds", 0.0), counts)
+    points = [p | {"seconds": earlier.seconds + (p["seconds"] or 0.0)} for p in later.curve]
+    ends = [earlier.seconds + end for end in later.iteration_ends]
+    return replace(
+        later,
+        workers=workers,
+        seconds=earlier.seconds + later.seconds,
+        iteration_ends=[*earlier.iteration_ends, *ends],
+        curve=[*earlier.curve, *points],
+        lock_wait_seconds=waits,
+        phases=phases,
+    )
+
+
+def _counters_of(tally: Tally) -> Tally:
+    """Return what rank 0 needs of another process's metrics, without the lists that grow."""
+    workers = {
+        number: WorkerTally(**{name: getattr(worker, name) for name in COUNTERS})
+        for number, worker in tally.workers.items()
+    }
+    return Tally(workers, lock_wait_seconds=tally.lock_wait_seconds, phases=tally.phases)
+
+
+@dataclass(frozen=True)
+class Checkpointing:
+    """Where a run saves its checkpoints, and the one that it starts from."""
+
+    folder: Path
+    start: Manifest
+    """Its iteration is 0 unless the run is resumed."""
+    stamp: str
+    processes: int
+
+
+class Checkpointer:
+    """One process's part in saving checkpoints, and its access to the one that it resumes."""
+
+    def __init__(self, checkpointing: Checkpointing, process: int) -> None:
+        self._plan, self._process = checkpointing, process
+        self.start = checkpointing.start.iteration
+        self.due = self._next(self.start, None)
+        """The iteration after which the next checkpoint is saved. All processes agree on it."""
+
+    def _next(self, iteration: int, seconds_each: float | None) -> int:
+        """With an interval in seconds, the first checkpoint follows one iteration, to time it."""
+        if isinstance(every := self._plan.start.every, int):
+            return iteration + every - iteration % every
+        return iteration + (int(np.clip(every / seconds_each, 1, 2**40)) if seconds_each else 1)
+
+    def saved(self) -> AbstractContextManager[CheckpointPart]:
+        """Open this process's file of the checkpoint that the run resumes."""
+        path = part_file(self._plan.folder, self._process, self.start)
+        return open_part(path, self._plan.start.stamp)
+
+    def save(self, arrays: Iterable[tuple[str, Array]]) -> Program[None]:
+        """Save the checkpoint that is due. All processes call this together."""
+        plan = self._plan
+        path = part_file(plan.folder, self._process, self.due)
+        yield Transfer("write", 0, partial(write_part, path, plan.stamp, arrays))
+        self.due = yield from self._report() if self._process else self._commit()
+        remove_parts(plan.folder, self._process, keep=path)
+
+    def _report(self) -> Program[int]:
+        """Tell rank 0 that the file is written. Of workers that share metrics, one sends them."""
+        tally: Tally = yield Tallied()
+        payload = Payload()
+        if self._process == min(tally.workers):
+            payload = Payload.of(np.frombuffer(pickle.dumps(_counters_of(tally)), np.uint8))
+        return (yield from ask(0, _WRITTEN_TAG, _COMMITTED_TAG, (), payload)).header[0]
+
+    def _commit(self) -> Program[int]:
+        """On rank 0, write the manifest once all files are written, and announce the next due."""
+        plan, shares = self._plan, []
+        for other in range(1, plan.processes):
+            if (array := (yield from receive(other, _WRITTEN_TAG)).payload.array) is not None:
+                shares.append(pickle.loads(array.tobytes()))
+        tally: Tally = yield Tallied()
+        for share in shares:
+            tally.absorb(share)
+        account = _account_of(resumed_tally(plan.start.account, tally))
+        write_manifest(
+            plan.folder, replace(plan.start, iteration=self.due, stamp=plan.stamp, account=account)
+        )
+        due = self._next(self.due, tally.seconds / (self.due - self.start))
+        for other in range(1, plan.processes):
+            yield from send(other, _COMMITTED_TAG, header=(due,))
+        return due
 
 
 class WorkerState(Protocol):
@@ -29,7 +186,7 @@ class WorkerState(Protocol):
     def arrays(self) -> Iterable[tuple[str, Array]]:
         """Yield the named arrays of this process's checkpoint. Each is written before the next."""
 
-    def restore(self, saved: Part) -> Program[None]:
+    def restore(self, saved: CheckpointPart) -> Program[None]:
         """Load the state from a checkpoint, in place of a fresh start."""
 
 

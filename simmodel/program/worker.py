@@ -15,8 +15,7 @@ from ..spec.arrays import Array, Ints
 from ..spec.collectives import Collective
 from ..spec.errors import RunError
 from ..spec.seeds import generator
-from .collectives.algorithms import Buffer
-from .collectives.selection import Call, collective_steps
+from .collectives import Buffer, Call, collective_steps
 from .kernels import BURN
 from .operations import Compute, Mark, Operation, Play, Program
 from .schedule import Groups, Schedule

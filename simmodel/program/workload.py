@@ -17,8 +17,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from ..compiled.atomics import fetch_add, give_way, nanoseconds
-from ..compiled.block import Block, table, whole
+from ..compiled.atomics import fetch_add, nanoseconds, yield_cpu
+from ..compiled.block import Block, array_field, int_field
 from ..compiled.jit import inlined
 from ..spec.arrays import Array, Floats, Ints
 from .kernels import Kernel
@@ -32,14 +32,14 @@ _SPINS = 200
 class Guard(Block):
     """One thread's. Its locks are indexed by slot, and its counts by the thread's own visits."""
 
-    mode = whole()
-    start = whole()
+    mode = int_field()
+    start = int_field()
     """Threads start at different visits and wrap round, so that they do not move as a convoy."""
-    tickets = table(np.int32)
-    serving = table(np.int32)
-    acquisitions = table(np.int64)
-    contended = table(np.int64)
-    waited_nanoseconds = table(np.int64)
+    tickets = array_field(np.int32)
+    serving = array_field(np.int32)
+    acquisitions = array_field(np.int64)
+    contended = array_field(np.int64)
+    waited_nanoseconds = array_field(np.int64)
 
 
 @inlined
@@ -52,7 +52,7 @@ def lock(guard: Guard, slot: int, visit: int) -> None:
         while fetch_add(guard.serving, slot, 0) != ticket:
             spins += 1
             if spins > _SPINS:
-                give_way()
+                yield_cpu()
         guard.contended[visit] += 1
         guard.waited_nanoseconds[visit] += nanoseconds() - asked
 

@@ -21,8 +21,7 @@ from ..spec.results import Result, Source
 from .bottleneck import largest_part
 from .failures import Setbacks, setbacks
 from .metrics import Figures, mean_of
-from .notes import idle_settings, memory_shortfall, training_warning
-from .uncertainty import interval_of, message_notes
+from .notes import idle_settings, interval_of, memory_shortfall, message_notes, training_warning
 
 _HOTTEST_LOCKS = 20
 

@@ -19,25 +19,25 @@ from ..job import Job, JobTask
 from ..program.metrics import Tally
 from ..program.operations import Program
 from ..spec.arrays import Array, Floats
-from ..spec.results import CAUSE_WORDS, Cause, CriticalPath, PathPart, Result
+from ..spec.results import CAUSE_LABELS, Cause, CriticalPath, PathPart, Result
 from ..spec.units import show_seconds
 from ..tracing.chrome import traced_seconds, write_trace
-from ..tracing.critical_path import critical_spans, places_of
+from ..tracing.critical_path import critical_spans, longest_places
 from ..tracing.log import (
     COMPUTE,
     COPY,
     DISK,
-    ENDS,
     HANDLE,
     LOCK,
+    MESSAGE_ENDS,
     NONE,
     SAME_MOMENT,
     SLEEP,
     WAIT,
     Log,
 )
-from ..tracing.recorder import Watch, log_of
-from ..tracing.summaries import timeline_of, traffic_of
+from ..tracing.recorder import Recorder, build_log
+from ..tracing.summaries import build_timeline, build_traffic
 from .metrics import Figures, from_tally
 
 _WORTH_NAMING, _STANDS_OUT, _UNEVEN = 0.03, 0.25, 0.15
@@ -91,7 +91,7 @@ def critical_path(
     total = float(path["end"][-1])
     ranked = sorted(causes.items(), key=lambda item: -item[1])
     parts = [PathPart(cause, part) for cause, part in ranked if part > 1e-9 * total]
-    places, most, kind = places_of(log, path, lock_namer(job), job.workers)
+    places, most, kind = longest_places(log, path, lock_namer(job), job.workers)
     summary = _summary(total, parts, iterations, whole)
     uneven = _unevenness(log, path, job.workers)
     # Among equals, the path stays with whichever worker is slower by a hair.
@@ -111,7 +111,7 @@ def _knows_the_network(job: Job) -> bool:
 
 def _divided(machine: Machine, log: Log, messages: Array, seconds: Floats) -> dict[Cause, float]:
     """What each would take with its route to itself, and then whatever more it took."""
-    sources, targets = (machine.node_of[log.worker_of[messages[end]]] for end in ENDS)
+    sources, targets = (machine.node_of[log.worker_of[messages[end]]] for end in MESSAGE_ENDS)
     apart, sizes = sources != targets, messages["size_bytes"]
     latency = np.full(len(sizes), machine.port_latency_seconds)
     bandwidth = np.full(len(sizes), machine.port_bandwidth)
@@ -129,7 +129,7 @@ def _divided(machine: Machine, log: Log, messages: Array, seconds: Floats) -> di
 
 def _summary(total: float, parts: list[PathPart], iterations: int, whole: bool) -> str:
     named = [part for part in parts if part.seconds >= _WORTH_NAMING * total]
-    *first, last = (f"{part.seconds / total:.0%} {CAUSE_WORDS[part.cause]}" for part in named)
+    *first, last = (f"{part.seconds / total:.0%} {CAUSE_LABELS[part.cause]}" for part in named)
     listed = f"{', '.join(first)} and {last}" if first else last
     start = f"{iterations:,} iterations" if iterations else show_seconds(total)
     scope = "" if whole else f" of the first {'iteration' if iterations == 1 else start}"
@@ -158,7 +158,7 @@ class Watched:
 
     job: Job
     tally: Tally
-    watches: Sequence[Watch]
+    watches: Sequence[Recorder]
     log: Log
 
 
@@ -167,9 +167,9 @@ class WatchedTask(JobTask):
 
     def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
         share = max(_REAL_SPANS_A_PROCESS, _REAL_SPANS * len(workers) // self.workers)
-        watch = Watch(share, measured=True)
+        watch = Recorder(share, measured=True)
 
-        def with_watch(program: Program[Any]) -> Program[tuple[Any, Watch]]:
+        def with_watch(program: Program[Any]) -> Program[tuple[Any, Recorder]]:
             return (yield from program), watch
 
         return [
@@ -189,19 +189,19 @@ def seen_in(tally: Tally, job: Job) -> Watched:
         worker.returned, watch = worker.returned
         watches[id(watch)] = watch
     each = list(watches.values())
-    return Watched(job, tally, each, log_of(each))
+    return Watched(job, tally, each, build_log(each))
 
 
 def explained(result: Result, seen: Watched, trace: str | Path | None) -> Result:
     """With its critical path, timeline and traffic. `trace` is a file to write."""
     job, tally, log = seen.job, seen.tally, seen.log.in_training()
     ends = [*tally.iteration_ends[:-1], tally.seconds]
-    if seen.log.is_cut:
+    if seen.log.is_truncated:
         ends = [end for end in ends if end <= log.seconds * (1 + SAME_MOMENT)]
     until, notes = ends[-1] if ends else log.seconds, []
     if trace is not None:
         _write(Path(trace), result, seen)
-        if (seconds := traced_seconds(seen.log)) < seen.log.seconds or seen.log.is_cut:
+        if (seconds := traced_seconds(seen.log)) < seen.log.seconds or seen.log.is_truncated:
             notes.append(f"The trace holds the first {show_seconds(seconds)}; more would not open.")
     if result.source == "measured":
         notes.append("This run was watched, which adds some microseconds to each operation.")
@@ -215,8 +215,8 @@ def explained(result: Result, seen: Watched, trace: str | Path | None) -> Result
     return replace(
         result,
         critical_path=critical_path(job, from_tally(job, tally), log, path, len(ends), whole),
-        timeline=timeline_of(log, path, ends, until),
-        traffic=traffic_of(seen.watches, job.processes, stands_for),
+        timeline=build_timeline(log, path, ends, until),
+        traffic=build_traffic(seen.watches, job.processes, stands_for),
         notes=[*result.notes, *notes],
     )
 

@@ -20,9 +20,9 @@ LibraryName = Literal["mpi", "nccl"]
 Evidence = Literal["log", "name", "flag", "assumed"]
 TOLERANCE = 0.05
 """A log's row counts as reproduced if the prediction's relative error is at most this."""
-MOST_UNCERTAINTY = 1.0
+MAX_UNCERTAINTY = 1.0
 """A measurement above this is too noisy. On an idle virtual machine, most are 0.2 to 0.7."""
-DISK = "the disk"
+DISK_LABEL = "the disk"
 _MAX_LISTED = 3
 
 
@@ -140,22 +140,22 @@ class LogFits(Section):
     """The other rows of the latest logs. For information only."""
 
 
-def device_figure(kind: str, kernel: str) -> str:
+def device_label(kind: str, kernel: str) -> str:
     """Return the name by which messages refer to a device kernel's measurement."""
     return f"{kernel} on {kind}"
 
 
-def channel_figure(between_nodes: bool) -> str:
+def channel_label(between_nodes: bool) -> str:
     """Return the name by which messages refer to a channel's measurement."""
     return "messages between nodes" if between_nodes else "messages within a node"
 
 
-def noise_in_words(figures: Mapping[str, float]) -> str:
+def describe_noise(figures: Mapping[str, float]) -> str:
     """List the noisiest measurements and their uncertainties, for a message."""
     worst = sorted(figures, key=lambda name: -figures[name])[:_MAX_LISTED]
     named = ", ".join(f"{name} ±{figures[name]:.0%}" for name in worst)
     more = f" and {len(figures) - len(worst)} more" if len(figures) > len(worst) else ""
-    return f"{named}{more}, where the limit is ±{MOST_UNCERTAINTY:.0%}"
+    return f"{named}{more}, where the limit is ±{MAX_UNCERTAINTY:.0%}"
 
 
 class KernelPoint(Section):
@@ -311,15 +311,15 @@ class Calibration(Section):
     testbed: Testbed | None = None
     """Set if the nodes are the emulated hosts of a test bed."""
 
-    def noisy_figures(self) -> dict[str, float]:
+    def noisy_measurements(self) -> dict[str, float]:
         """Return the uncertainty of each measurement that is too noisy, by name."""
         figures: dict[str, KernelCurve | Channel | DiskCosts | None] = {
             **self.kernels,
-            channel_figure(False): self.within_node,
-            channel_figure(True): self.between_nodes,
-            DISK: self.disk,
+            channel_label(False): self.within_node,
+            channel_label(True): self.between_nodes,
+            DISK_LABEL: self.disk,
         }
         for kind, device in self.devices.items():
-            figures |= {device_figure(kind, name): each for name, each in device.kernels.items()}
+            figures |= {device_label(kind, name): each for name, each in device.kernels.items()}
         shares = {name: figure.uncertainty for name, figure in figures.items() if figure}
-        return {name: share for name, share in shares.items() if share > MOST_UNCERTAINTY}
+        return {name: share for name, share in shares.items() if share > MAX_UNCERTAINTY}

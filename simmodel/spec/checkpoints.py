@@ -18,15 +18,15 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, Va
 
 from .arrays import Array
 from .errors import InputError, RunError, dotted
-from .files import read_json, replacing, sync_folder, write_text
+from .files import atomic_write, read_json, sync_folder, write_text
 
 CHECKPOINT_VERSION = 1
 CHECKPOINT_FOLDER, MANIFEST_FILE = "checkpoint", "checkpoint.json"
-START_ANEW = "to start anew, use --force without --resume"
+RESTART_HINT = "to start anew, use --force without --resume"
 
 
 @dataclass(frozen=True)
-class Account:
+class SavedMetrics:
     """The metrics of a run up to a checkpoint. Times count from the start of training."""
 
     seconds: float = 0.0
@@ -48,7 +48,7 @@ class Manifest:
     iteration: NonNegativeInt = 0
     stamp: str = ""
     """Identifies the run that wrote the checkpoint. Each array file carries it too."""
-    account: Account = Account()
+    account: SavedMetrics = SavedMetrics()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -73,7 +73,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         problem = f"the checkpoint is damaged ({dotted(first['loc'])}: {first['msg'].lower()})"
     except InputError as error:
         problem = f"the checkpoint is damaged ({error.problem})"
-    raise InputError(f"{problem}; {START_ANEW}", where=str(path))
+    raise InputError(f"{problem}; {RESTART_HINT}", where=str(path))
 
 
 def part_file(folder: Path, process: int, iteration: int) -> Path:
@@ -83,7 +83,7 @@ def part_file(folder: Path, process: int, iteration: int) -> Path:
 
 def write_part(path: Path, stamp: str, arrays: Iterable[tuple[str, Array]]) -> int:
     """Write one process's arrays, uncompressed and one at a time. Return the file's size."""
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         with zipfile.ZipFile(stream, "w") as archive:
             archive.comment = stamp.encode()
             for name, array in arrays:
@@ -95,7 +95,7 @@ def write_part(path: Path, stamp: str, arrays: Iterable[tuple[str, Array]]) -> i
 
 
 @dataclass(frozen=True)
-class Part:
+class CheckpointPart:
     """One process's saved arrays, which are read on demand."""
 
     path: Path
@@ -110,7 +110,7 @@ class Part:
             array: Array = np.lib.format.read_array(member, allow_pickle=False)
         if like is not None and _describe(array) != _describe(like):
             problem = f"{name} is {_describe(array)}, but this run has {_describe(like)}"
-            raise RunError(f"{self.path}: {problem}; {START_ANEW}")
+            raise RunError(f"{self.path}: {problem}; {RESTART_HINT}")
         return array
 
 
@@ -126,18 +126,18 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         problem = "a checkpoint on a host's own disk resumes only with the same ranks on that host"
         raise RunError(f"there is no file {path}; {problem}") from None
     except Exception as error:  # zipfile and NumPy each have errors of their own
-        raise RunError(f"{path}: the checkpoint is damaged ({error}); {START_ANEW}") from None
+        raise RunError(f"{path}: the checkpoint is damaged ({error}); {RESTART_HINT}") from None
 
 
 @contextmanager
-def opened_part(path: Path, stamp: str) -> Iterator[Part]:
+def open_part(path: Path, stamp: str) -> Iterator[CheckpointPart]:
     """Open one process's array file, and check that it has the manifest's `stamp`."""
     with _reporting_damage(path):
         archive = zipfile.ZipFile(path)
     with archive:
         if archive.comment != stamp.encode():
-            raise RunError(f"{path} and its manifest come from different runs; {START_ANEW}")
-        yield Part(path, archive)
+            raise RunError(f"{path} and its manifest come from different runs; {RESTART_HINT}")
+        yield CheckpointPart(path, archive)
 
 
 def remove_parts(folder: Path, process: int | None = None, keep: Path | None = None) -> None:

@@ -18,7 +18,7 @@ ALGORITHMS: dict[Collective, tuple[str, ...]] = {
     "alltoall": ("pairwise", "bruck"),
     "barrier": ("bruck", "tree", "recursive-doubling", "two-level"),
 }
-OTHER_NAMES = {
+ALGORITHM_ALIASES = {
     "binomial": "tree",
     "binomial-tree": "tree",
     "pipeline": "chain",

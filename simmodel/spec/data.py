@@ -14,7 +14,7 @@ MAX_MODES = 16
 Id = Annotated[Count, Field(lt=2**31)]
 
 
-PLAIN_LAW = {"skew": 1.0, "offset": 0.0, "burstiness": 1.0, "length_spread": 0.0}
+PURE_ZIPF = {"skew": 1.0, "offset": 0.0, "burstiness": 1.0, "length_spread": 0.0}
 """Pure Zipf's law, with independent tokens and documents of equal length. No real corpus fits."""
 
 
@@ -40,9 +40,9 @@ class CorpusShape(Section):
     """The standard deviation of the document lengths, divided by their mean."""
 
     @classmethod
-    def plain(cls, **keys: float) -> Self:
+    def pure_zipf(cls, **keys: float) -> Self:
         """Return a shape for data that is not text. Omitted keys follow pure Zipf's law."""
-        return cls.model_validate(PLAIN_LAW | keys)
+        return cls.model_validate(PURE_ZIPF | keys)
 
 
 class MatrixShape(Section):

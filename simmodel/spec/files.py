@@ -233,7 +233,7 @@ def check_writable_folder(folder: Path, output: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a stream that replaces `path` atomically on success. A symbolic link is followed."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
@@ -267,5 +267,5 @@ def sync_folder(folder: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Replace a file atomically with UTF-8 text."""
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(text.encode())

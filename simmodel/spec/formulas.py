@@ -19,10 +19,10 @@ from .units import parse_bytes, parse_rate, parse_seconds, refuse_thousands_poin
 
 Dimension = tuple[float, float]
 """The exponents of bytes and of seconds."""
-PLAIN, SIZE, TIME, RATE = (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, -1.0)
+DIMENSIONLESS, SIZE, TIME, RATE = (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, -1.0)
 
 _MAX_LENGTH = 400
-_DIMENSION_NAMES = {PLAIN: "a plain number", SIZE: "a size", TIME: "a time", RATE: "a rate"}
+_DIMENSION_NAMES = {DIMENSIONLESS: "a plain number", SIZE: "a size", TIME: "a time", RATE: "a rate"}
 _LITERAL = re.compile(
     r"(?<![\w.])((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)"
     r"(?:\s*(?!and\b|or\b)([^\W\d_]+(?:/s(?:ec)?\b)?))?"
@@ -51,7 +51,7 @@ class Quantity:
     """A value in bytes and seconds: a number, or an array with one number per worker."""
 
     value: Any
-    dimension: Dimension = PLAIN
+    dimension: Dimension = DIMENSIONLESS
     is_condition: bool = False
     """Whether it is the result of a comparison, which is 1 where that holds and 0 elsewhere."""
 
@@ -181,7 +181,7 @@ class Formula:
         return parts[0].dimension
 
     def _dimensionless(self, part: Quantity, function: str) -> Any:
-        if part.dimension != PLAIN:
+        if part.dimension != DIMENSIONLESS:
             raise ValueError(f"in '{self.text}', {function} needs a plain number, not {part.words}")
         return part.value
 
@@ -218,7 +218,7 @@ def parse_formula(text: str) -> Formula:
     return Formula(text, tree, literals)
 
 
-def with_names(text: str, replacements: Mapping[str, str]) -> str:
+def replace_names(text: str, replacements: Mapping[str, str]) -> str:
     """Return a formula's text with names replaced. Units with the same spelling are left alone."""
 
     def replaced(word: re.Match[str]) -> str:

@@ -44,7 +44,7 @@ def launch() -> Launch | None:
     return None
 
 
-def speaks() -> bool:
+def is_root_rank() -> bool:
     """Return whether this process prints and saves: it is rank 0, or there is no launcher."""
     place = launch()
     return place is None or place.rank == 0
@@ -149,7 +149,7 @@ def processor_name() -> str:
 
 
 @dataclass(frozen=True)
-class Seat:
+class HostResources:
     """The host that a process runs on, and the cores and memory that it may use there."""
 
     host: str
@@ -158,9 +158,11 @@ class Seat:
     memory_bytes: int
 
 
-def own_seat() -> Seat:
+def own_resources() -> HostResources:
     """Return the host and the resources of this process."""
-    return Seat(platform.node(), processor_name(), frozenset(usable_cores()), usable_memory())
+    return HostResources(
+        platform.node(), processor_name(), frozenset(usable_cores()), usable_memory()
+    )
 
 
 def local_cluster() -> dict[str, Any]:

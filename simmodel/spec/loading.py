@@ -17,7 +17,7 @@ from .scenario import Scenario
 from .section import Section
 from .strategy import StrategySpec
 from .workloads import FILE_KEYS, WORKLOAD_SECTIONS
-from .yaml_files import Document, Origins, checked, read_document
+from .yaml_files import Document, Origins, read_document, validate_document
 
 Source = str | Path | Mapping[str, Any] | Cluster
 Overrides = Mapping[str, Any]
@@ -65,7 +65,7 @@ def load_scenario(
     _override(document, overrides or {}, folder)
     _lowercase_kind(document)
     try:
-        return LoadedScenario(name, checked(Scenario, document), document.origins)
+        return LoadedScenario(name, validate_document(Scenario, document), document.origins)
     except InputError as error:
         error.problem = _with_hint(error, document.value.get("workload"))
         raise
@@ -92,7 +92,7 @@ def load_cluster(source: Source, overrides: Overrides | None = None) -> tuple[Cl
     document = Document.given({"cluster": source}, "--cluster")
     _inline_cluster(document, Path())
     _override(document, overrides or {}, Path())
-    return checked(_ClusterOnly, document).cluster, document.origins
+    return validate_document(_ClusterOnly, document).cluster, document.origins
 
 
 def _override(document: Document, overrides: Overrides, folder: Path) -> None:

@@ -148,7 +148,7 @@ class Network(Section):
             raise KeyProblem("links", "a graph needs links, such as {between: [node0, s1]}")
         return self
 
-    def idle_keys(self) -> list[str]:
+    def ignored_keys(self) -> list[str]:
         """Return the keys that are set, but that this kind of network ignores."""
         return [
             key

@@ -32,7 +32,7 @@ from typing import BinaryIO, TypeAlias, TypeVar
 
 from .errors import InputError, RunError, SimmodelError
 from .files import check_writable, check_writable_folder, sync_folder
-from .host import speaks
+from .host import is_root_rank
 
 Content: TypeAlias = str | Callable[[BinaryIO], object] | None
 """A file's text, or a function that writes it. None removes the file."""
@@ -202,7 +202,7 @@ def check_new(path: str | Path | None, force: bool, flag: str = "--out") -> None
 
     Under a launcher only rank 0 checks, because only rank 0 saves.
     """
-    if path is not None and speaks():
+    if path is not None and is_root_rank():
         _require_new(Path(path), force, flag)
 
 
@@ -228,7 +228,7 @@ class OutputFolder:
 
 
 @contextmanager
-def locked(folder: str | Path) -> Iterator[OutputFolder]:
+def lock_folder(folder: str | Path) -> Iterator[OutputFolder]:
     """Lock an output folder, or fail at once if another command holds it.
 
     The operating system releases the lock however this process ends. An interrupted save is
@@ -280,19 +280,19 @@ def _lock(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def owning(out: str | Path | None) -> Iterator[OutputFolder | None]:
+def lock_output(out: str | Path | None) -> Iterator[OutputFolder | None]:
     """Lock a command's `--out` folder while it runs. Yield None without one, or on other ranks."""
-    if out is None or not speaks():
+    if out is None or not is_root_rank():
         yield None
     else:
-        with locked(out) as folder:
+        with lock_folder(out) as folder:
             yield folder
 
 
 def read_together(path: Path, read: Callable[[], T]) -> T:
     """Call `read` for `path` and its companion files, and retry if they were replaced meanwhile."""
     if os.path.lexists(path.parent / WORK_FOLDER) and not os.path.exists(path):
-        with suppress(SimmodelError), locked(path.parent):
+        with suppress(SimmodelError), lock_folder(path.parent):
             pass  # this completes a save that was killed
     while True:
         before, value = _identity(path), read()
@@ -308,7 +308,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 @contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
+def lock_cache_folder(folder: Path) -> Iterator[None]:
     """Wait for an exclusive lock on a cache folder, which all commands share."""
     with ExitStack() as stack:
         with suppress(OSError):  # the code that writes there reports the problem

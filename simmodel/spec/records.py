@@ -37,7 +37,7 @@ def read_fields(path: Path) -> dict[str, Any]:
     return fields
 
 
-def record_of(kind: type[R], version: int, fields: dict[str, Any], path: Path) -> R:
+def parse_record(kind: type[R], version: int, fields: dict[str, Any], path: Path) -> R:
     """Check the version and the fields of a saved record, and return it as a `kind`."""
     name = kind.__name__.lower()
     if (found := fields.get("version")) != version:

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from .archives import read_arrays, write_arrays
+from .arrays import read_arrays, write_arrays
 from .errors import InputError
-from .outputs import Content, OutputFolder, locked, read_together
-from .records import adapter, read_fields, record_of
+from .outputs import Content, OutputFolder, lock_folder, read_together
+from .records import adapter, parse_record, read_fields
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ Cause = Literal[
 ]  # fmt: skip
 """A simulation splits a real run's `messages` into `latency`, `bandwidth` and `contention`."""
 
-CAUSE_WORDS: dict[Cause, str] = {
+CAUSE_LABELS: dict[Cause, str] = {
     "compute": "computing",
     "latency": "latency",
     "bandwidth": "moving bytes",
@@ -48,7 +48,7 @@ CAUSE_WORDS: dict[Cause, str] = {
     "serving": "computing in servers",
 }
 
-LETTERS = {
+TIMELINE_LETTERS = {
     "c": "compute",
     "w": "wait",
     "h": "handle messages",
@@ -387,7 +387,7 @@ class Result:
             >>> simmodel.load_result("estimate").name
             'lda'
         """
-        with locked(folder) as owned:
+        with lock_folder(folder) as owned:
             save_record(owned, self.files(), force)
 
 
@@ -448,4 +448,4 @@ def load_result(folder: str | Path) -> Result:
             fields["model"] = {n: each for n, each in read_arrays(model).items() if n != "version"}
         return fields
 
-    return record_of(Result, RESULT_VERSION, read_together(path, read), path)
+    return parse_record(Result, RESULT_VERSION, read_together(path, read), path)

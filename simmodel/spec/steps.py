@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_serializer, model_validator
 
-from .collectives import ALGORITHMS, COLLECTIVES, OTHER_NAMES, Collective
+from .collectives import ALGORITHM_ALIASES, ALGORITHMS, COLLECTIVES, Collective
 from .errors import suggestion
 from .formulas import FUNCTIONS, or_formula, parse_formula
 from .section import KeyProblem, Name, Section
@@ -241,7 +241,7 @@ class StepSpec(Section):
                 value[key] = True
         if isinstance(name := value.get("algorithm"), str):
             name = name.lower().replace("_", "-").replace(" ", "-")
-            value["algorithm"] = OTHER_NAMES.get(name, name)
+            value["algorithm"] = ALGORITHM_ALIASES.get(name, name)
         return value
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ from .section import FORMAT_VERSION, Section, Version
 from .study_results import Objective
 from .units import Positive, Seconds
 from .workloads import FILE_KEYS
-from .yaml_files import Document, Origins, checked, parse_value, read_document, to_yaml
+from .yaml_files import Document, Origins, parse_value, read_document, to_yaml, validate_document
 
 T = TypeVar("T")
 Variations = Mapping[str, Any]
@@ -214,9 +214,9 @@ class Study:
                 changes = {key: value for key, value in changes.items() if key not in replaced}
             return replace(load_scenario(self.scenario, changes, self.cluster), name=self.name)
         except InputError as error:
-            raise self.placed(error) from None
+            raise self.locate_error(error) from None
 
-    def placed(self, error: InputError) -> InputError:
+    def locate_error(self, error: InputError) -> InputError:
         """Point a loader's error, which blames `--set` or `--cluster`, at its real source."""
         written = {"scenario": ("scenario", *error.key), "--cluster": error.key or ("cluster",)}
         if error.where in written and (place := self.origins.of(written[error.where])):
@@ -256,7 +256,7 @@ def _read_study(source: Source) -> Study:
     document = read_document(path) if path else Document.given(source, "study")
     if "workload" in document.value or not {"scenario", "vary"} & document.value.keys():
         return Study(_to_builtin(source))
-    written, at = checked(StudyFile, document), document.origins.of
+    written, at = validate_document(StudyFile, document), document.origins.of
     folder = path.parent if path else Path()
     scenario = _absolute_scenario(written.scenario, folder)
     try:
@@ -284,7 +284,7 @@ def _override_goal(written: Goal, flags: Mapping[str, object]) -> Goal:
     for key, value in flags.items():
         if value is not None:
             try:
-                given = checked(Goal, Document.given({key: value}, f"--{key}"))
+                given = validate_document(Goal, Document.given({key: value}, f"--{key}"))
             except InputError as error:
                 raise InputError(error.problem, where=f"--{key}") from None
             changes[key] = vars(given)[key]

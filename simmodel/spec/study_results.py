@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
-from .outputs import Content, locked, read_together
-from .records import adapter, read_fields, record_of, to_csv
+from .outputs import Content, lock_folder, read_together
+from .records import adapter, parse_record, read_fields, to_csv
 from .results import (
     BEST_FILE,
     BEST_FOLDER,
@@ -33,7 +33,7 @@ NO_PRICES = "Its nodes have no prices."
 
 Status = Literal["ok", "invalid", "too_large", "pruned"]
 Objective = Literal["seconds", "cost"]
-LeverName = Literal["bandwidth", "latency", "cores", "speed", "disk", "accelerator"]
+UpgradeName = Literal["bandwidth", "latency", "cores", "speed", "disk", "accelerator"]
 Constraint = Literal["deadline", "budget", "memory", "target", "validity"]
 
 
@@ -46,7 +46,7 @@ def setting_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def brief_keys(keys: Sequence[str]) -> list[str]:
+def short_keys(keys: Sequence[str]) -> list[str]:
     """Shorten each dotted key to its last part, unless that would be ambiguous."""
     words = [key.rpartition(".")[2] for key in keys]
     return [word if words.count(word) == 1 else key for word, key in zip(words, keys, strict=True)]
@@ -103,16 +103,16 @@ class Row:
         return ", ".join(f"{key}={setting_text(value)}" for key, value in self.settings.items())
 
 
-def is_unjudged(row: Row) -> bool:
+def is_unevaluated(row: Row) -> bool:
     """Return whether a plan could not evaluate a row because of a problem in the input."""
     return row.status == "invalid" or row.reason == NO_PRICES
 
 
 @dataclass(frozen=True)
-class Lever:
+class UpgradeEffect:
     """The time that one hardware upgrade would save, at unchanged prices."""
 
-    name: LeverName
+    name: UpgradeName
     change: str
     """The upgrade in words, such as "twice the bandwidth"."""
     total_seconds: float
@@ -212,7 +212,7 @@ class _Rows:
             >>> simmodel.load_rows("sweep")
             <Sweep ring-shift: 1 rows>
         """
-        with locked(folder) as owned:
+        with lock_folder(folder) as owned:
             save_record(owned, self.files(), force)
 
 
@@ -258,7 +258,7 @@ class Plan(_Rows):
     """The choice that comes closest to the goal, if none is feasible."""
     binds: list[Constraint]
     """The constraints that `closest` misses, or that rule out a better choice than `best`."""
-    sensitivity: list[Lever]
+    sensitivity: list[UpgradeEffect]
     """Hardware upgrades for `best`, or else for `closest`, with the largest saving first."""
     scaling: Scaling
     result: Annotated[Result | None, Field(exclude=True)] = None
@@ -284,8 +284,8 @@ def load_rows(folder: str | Path) -> Sweep | Plan:
 def _read_rows(path: Path) -> Sweep | Plan:
     fields = read_fields(path)
     if fields.get("kind") != "plan":
-        return record_of(Sweep, RESULT_VERSION, fields, path)
+        return parse_record(Sweep, RESULT_VERSION, fields, path)
     chosen = fields.get("best") or fields.get("closest")
     if chosen and (best := path.parent / BEST_FILE).exists():
         fields["result"] = load_result(best)
-    return record_of(Plan, RESULT_VERSION, fields, path)
+    return parse_record(Plan, RESULT_VERSION, fields, path)

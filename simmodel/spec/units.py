@@ -213,6 +213,6 @@ Iterations = Annotated[int, Field(ge=1, le=10**7), BeforeValidator(parse_count)]
 """Bounded, because a result lists the time of every iteration."""
 
 
-def counted(count: int | None, thing: str) -> str:
+def format_count(count: int | None, thing: str) -> str:
     """Return a count with its noun, such as `1 node` or `1,024 nodes`."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .outputs import Content, locked
-from .records import read_fields, record_of
+from .outputs import Content, lock_folder
+from .records import parse_record, read_fields
 from .results import RESULT_FILE, RESULT_VERSION, Provenance, record_file, save_record
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Validation:
         Example:
             >>> simmodel.validate("lda").save("checked")  # doctest: +SKIP
         """
-        with locked(folder) as owned:
+        with lock_folder(folder) as owned:
             save_record(owned, self.files(), force)
 
 
@@ -130,4 +130,4 @@ def load_validation(folder: str | Path) -> Validation:
         True
     """
     path = record_file(folder)
-    return record_of(Validation, RESULT_VERSION, read_fields(path), path)
+    return parse_record(Validation, RESULT_VERSION, read_fields(path), path)

@@ -323,7 +323,7 @@ def to_yaml(value: object) -> str:
     return stream.getvalue()
 
 
-def checked(schema: type[S], document: Document) -> S:
+def validate_document(schema: type[S], document: Document) -> S:
     """Validate a document, and raise its first problem as an `InputError` with file and line."""
     try:
         return schema.model_validate(document.value)

@@ -12,8 +12,7 @@ from ..program.tables import LocalTable, Need
 from ..program.workload import Stateful
 from ..spec.arrays import Array, Floats, Ints
 from .offloading import DeviceScripts, DeviceWorker
-from .setting import Setting
-from .totals import Totals
+from .setting import Setting, Totals
 
 
 @dataclass(frozen=True)

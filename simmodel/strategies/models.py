@@ -12,11 +12,11 @@ from ..spec.scenario import Scenario
 from ..spec.strategy import StrategySpec
 from ..spec.workloads import TrainingSpec
 from .base import Family, require_cpu
-from .locking.strategy import LockingStrategy
-from .parameter_server.strategy import ParameterServerStrategy
+from .locking import LockingStrategy
+from .parameter_server import ParameterServerStrategy
 from .plugin import PluginStrategy
-from .rotation.strategy import RotationStrategy
-from .synchronous.strategy import SynchronousStrategy
+from .rotation import RotationStrategy
+from .synchronous import SynchronousStrategy
 from .table import TableStrategy, dependency_of, with_threads
 
 MODELS: dict[str, type[TableStrategy[Any]]] = {

@@ -17,7 +17,7 @@ from ..plugins.calls import called, refusal
 from ..plugins.strategy import Replica, Replicas
 from ..plugins.strategy import Strategy as Plugin
 from ..program import rows as row_kernels
-from ..program.collectives.selection import Call
+from ..program.collectives import Call
 from ..program.compiler import CompiledScript
 from ..program.kernels import BUFFER_ADD
 from ..program.operations import Program
@@ -26,15 +26,14 @@ from ..program.script import Collective, Compute, Label, SendRecv, Step
 from ..program.workload import Cut, Numerics, Quality, Shard
 from ..protocols import Kind
 from ..spec.arrays import Array, Floats, Ints
-from ..spec.checkpoints import Part
+from ..spec.checkpoints import CheckpointPart
 from ..spec.strategy import StrategySpec, SyncSettings
 from ..spec.workloads import TrainingSpec
 from .base import Memory, SimulationSize
-from .setting import OPERATION_EFFORT, Holdings, Setting
+from .setting import OPERATION_EFFORT, Holdings, Setting, Totals
 from .table import TableStrategy
 from .table_state import TableState
 from .thread_costs import update_formula
-from .totals import Totals
 
 _MAX_STEPS = 100_000
 
@@ -63,7 +62,7 @@ class _ReplicaState(TableState):
         for name, array in self.replica.buffers.items() if self.replica else ():
             yield f"buffer.{name}", array
 
-    def restore(self, saved: Part) -> Program[None]:
+    def restore(self, saved: CheckpointPart) -> Program[None]:
         yield from super().restore(saved)
         for name, array in self.replica.buffers.items() if self.replica else ():
             array[:] = saved.read(f"buffer.{name}", array)

@@ -1,7 +1,13 @@
-"""What every strategy is given, and what it gives."""
+"""What every strategy is given, and what it gives.
+
+The predicted sizes of sparse rows, which shrink as training converges.
+
+The totals over a model's rows, such as LDA's topic counts, of which each worker has a copy.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,21 +15,69 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..program.checkpoints import Checkpointing
-from ..program.collectives.selection import Call, collective_steps
+from ..program.collectives import Buffer, Call, collective_steps
 from ..program.kernels import Work
 from ..program.offload import Offloading
-from ..program.operations import Program
+from ..program.operations import Play, Program
 from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
 from ..program.tables import GlobalTable, Layout, Need
-from ..program.training import Evaluation
-from ..program.workload import Numerics, Shard, Sizes, Stateful
+from ..program.training import Checkpointing, Evaluation
+from ..program.workload import Fill, Numerics, Shard, Sizes, Stateful
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.seeds import generator
 from ..spec.strategy import StrategySpec
 from .threads import Team, ThreadLocks
-from .wire import Wire
+
+_GROWTH = 1.15
+
+
+def epoch_of(iteration: int) -> int:
+    """Sizes change ever more slowly, so iterations within a few percent share one prediction."""
+    return round(_GROWTH ** round(np.log(iteration) / np.log(_GROWTH))) if iteration else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Wire:
+    """With real data, or dense rows, the epoch is None, and the layout's own sizes serve."""
+
+    sizes: Sizes
+    layout: Layout
+    predicts: bool
+
+    @functools.cached_property
+    def _fill(self) -> Callable[[int, float], Fill]:
+        if self.sizes.fill is None:
+            raise TypeError("this workload's rows are never sparse")
+        return functools.lru_cache(maxsize=2 * len(self.sizes.demand))(self.sizes.fill)
+
+    def epoch(self, iteration: int) -> int | None:
+        return epoch_of(iteration) if self.predicts else None
+
+    def epochs(self, iterations: int) -> int:
+        """About how many a run of this length has."""
+        return (
+            min(iterations, 1 + round(np.log(iterations) / np.log(_GROWTH))) if self.predicts else 1
+        )
+
+    def partition_bytes(self, epoch: int | None) -> Ints | None:
+        if epoch is None:
+            return None
+        # A partition is on the move during the iteration, and so half way to the next state.
+        entries = self._fill(0, epoch + 0.5).model
+        return self.layout.encoding.size_bytes(self.layout.partition_rows, entries)
+
+    def need_bytes(self, need: Need, piece: int, epoch: int | None) -> tuple[Ints, Ints]:
+        """Of the rows as fetched, and of their changes."""
+        if epoch is None:
+            return need.size_bytes, need.size_bytes
+        fill, layout = self._fill(piece, epoch), self.layout
+        fetched, changed = (
+            layout.of_slice(each, need.slice) for each in (fill.fetched, fill.changed)
+        )
+        size = layout.encoding.size_bytes
+        return size(need.row_counts, fetched), size(need.row_counts, changed)
+
 
 OPERATION_EFFORT = 100
 """What a message or a play costs the simulator in Python, in messages of a schedule."""
@@ -176,3 +230,26 @@ class Model(Protocol):
 
     def effort(self) -> float:
         """To simulate one iteration, in messages of a schedule."""
+
+
+class Totals:
+    """One worker's copy. It lacks the changes that others have made since the last exchange."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._real = setting.numerics is not None
+        self.values = setting.numerics.initial_totals() if setting.numerics else np.zeros(0, int)
+        self._base = self.values.copy()
+
+    def store(self, values: Array) -> None:
+        self.values[:] = self._base[:] = values
+
+    def changes(self) -> Array:
+        return np.asarray(self.values - self._base)
+
+    def allreduce(self) -> Program[None]:
+        """Add up all workers' changes. This also acts as a barrier."""
+        changes = Buffer(self.changes()) if self._real else None
+        yield Play(self._setting.totals_allreduce, changes)
+        if changes:
+            self.store(self._base + changes.array)

@@ -13,7 +13,7 @@ import numpy as np
 from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
-from ..data.cache import forget
+from ..data.reading import clear_read_cache
 from ..program.operations import Program
 from ..program.training import Evaluation
 from ..program.workload import Averaging, Cut, Numerics, Quality, Sizes, Trained, Workload
@@ -25,18 +25,10 @@ from ..spec.section import Section
 from ..spec.strategy import StrategySpec
 from ..spec.units import show_bytes
 from ..spec.workloads import TrainingSpec
-from .base import (
-    PLACEMENT_KEYS,
-    Details,
-    HeavyRow,
-    Memory,
-    Primitives,
-    SimulationSize,
-    Strategy,
-)
+from .base import PLACEMENT_KEYS, Details, HeavyRow, Memory, Primitives, SimulationSize, Strategy
+from .costs import Span, spans
 from .device_memory import device_shortfall, require_device
-from .offload_costs import offloaded_form
-from .row_costs import Span, spans
+from .offloading import offloaded_form
 from .setting import Model, Setting
 from .thread_costs import TeamCosts
 from .threads import ThreadLocks, model_among_threads
@@ -354,7 +346,7 @@ class TableStrategy(Strategy, Generic[S]):
     def release_data(self) -> None:
         if self.setting.numerics and not self.setting.evaluation:
             self.setting.numerics.release()
-        forget()
+        clear_read_cache()
 
     def trained(self, returned: Sequence[Any]) -> Trained | None:
         if (numerics := self.setting.numerics) is None:

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..program.checkpoints import Checkpointer
 from ..program.operations import Mark, Program
 from ..program.server import Client, run_with_server
 from ..program.tables import GlobalTable
-from ..program.training import train
+from ..program.training import Checkpointer, train
 from ..program.workload import OPTIONAL, Revised, Stateful
 from ..spec.arrays import Array
-from ..spec.checkpoints import Part
+from ..spec.checkpoints import CheckpointPart
 from ..spec.errors import RunError
-from .setting import Holdings, Setting
-from .totals import Totals
+from .setting import Holdings, Setting, Totals
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ class TableState:
         if self.shard:
             yield from ((f"shard.{name}", array) for name, array in self.shard.save().items())
 
-    def restore(self, saved: Part) -> Program[None]:
+    def restore(self, saved: CheckpointPart) -> Program[None]:
         yield from ()  # reading the process's own file takes no operation
         numerics = self.setting.numerics
         for number, rows in self._partitions.items():

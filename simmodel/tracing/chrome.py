@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..spec.arrays import Array
-from ..spec.files import replacing
+from ..spec.files import atomic_write
 from .critical_path import critical_spans
 from .log import LOCK, NONE, WAIT, Log
 
@@ -45,7 +45,7 @@ def write_trace(
     until = traced_seconds(log)
     other_data = json.dumps({"version": TRACE_VERSION, **about, "traced_seconds": until})
     events = _Events(log, lock_name).all(workers, until)
-    with replacing(path) as file, ExitStack() as stack:
+    with atomic_write(path) as file, ExitStack() as stack:
         stream: Any = file
         if path.suffix == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", 1, file))

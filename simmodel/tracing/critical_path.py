@@ -11,7 +11,7 @@ import numpy as np
 
 from ..spec.arrays import Array
 from ..spec.results import PathPlace
-from .log import ENDS, HANDLE, LOCK, NONE, SAME_MOMENT, SPAN, WAIT, Log
+from .log import HANDLE, LOCK, MESSAGE_ENDS, NONE, SAME_MOMENT, SPAN, WAIT, Log
 
 _MAX_PLACES = 8
 _MIN_SHARE_TO_NAME = 0.2
@@ -68,7 +68,7 @@ def _group_keys(log: Log, path: Array) -> Array:
     kinds, first, second = path["kind"], log.worker_of[path["track"]], path["detail"].copy()
     in_flight = (kinds == WAIT) & (second != NONE)
     messages = log.messages[second[in_flight]]
-    first[in_flight], second[in_flight] = (log.worker_of[messages[end]] for end in ENDS)
+    first[in_flight], second[in_flight] = (log.worker_of[messages[end]] for end in MESSAGE_ENDS)
     first[kinds == LOCK], second[kinds == HANDLE] = 0, 0
     second[(kinds == LOCK) & (second < 0)] = NONE
     return np.asarray(np.c_[kinds, first, second])
@@ -87,7 +87,7 @@ def _describe(
     return f"{role} {worker} {doing}", f"{{}} {role}s {doing}"
 
 
-def places_of(
+def longest_places(
     log: Log, path: Array, lock_name: Callable[[int], str], workers: int
 ) -> tuple[list[PathPlace], PathPlace, int]:
     """Return the longest places on a path, the longest single one, and that one's kind of span.

@@ -41,7 +41,7 @@ If `times` is 0, the row only signals that a spawned program has ended, or that 
 reached a barrier.
 """
 
-ENDS = ("source", "destination")
+MESSAGE_ENDS = ("source", "destination")
 
 SAME_MOMENT = 1e-12
 """The relative difference below which two times count as equal."""
@@ -70,7 +70,7 @@ class Log:
     """When each phase began, except the first, which is training."""
     seconds: float
     """The time up to which the log is complete."""
-    is_cut: bool
+    is_truncated: bool
     """Whether the run continued after `seconds`."""
 
     @cached_property
@@ -108,7 +108,7 @@ class Log:
             shifted(self.messages, "launched", "arrived"),
             [],
             float(np.interp(self.seconds, moments, trained)),
-            self.is_cut,
+            self.is_truncated,
         )
 
 
@@ -118,7 +118,7 @@ def has_duration(spans: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Played:
+class KernelLog:
     """The part of a log that the simulator's compiled kernel records for the schedules it plays."""
 
     names: list[str]

@@ -30,8 +30,8 @@ from .log import (
     SLEEP,
     SPAN,
     WAIT,
+    KernelLog,
     Log,
-    Played,
     Track,
     has_duration,
 )
@@ -54,7 +54,7 @@ def _expanded(worker: int, play: op.Play, track: int) -> op.Program[None]:
     return expand(play.schedule, worker, play.cargo, play.label)
 
 
-class Watch:
+class Recorder:
     """Records the programs of one process, in flat tables and with track numbers of its own.
 
     `open_play` returns a worker's operations in a `Play`, or None if the driver logs them itself.
@@ -205,19 +205,19 @@ class Watch:
 
 
 _HANDLERS: dict[type, Callable[..., None]] = {
-    op.Send: Watch._on_send,
-    op.Receive: Watch._on_receive,
-    op.Wait: Watch._on_wait,
+    op.Send: Recorder._on_send,
+    op.Receive: Recorder._on_receive,
+    op.Wait: Recorder._on_wait,
     **dict.fromkeys(
         (op.Compute, op.Acquire, op.Transfer, op.Sleep, LibraryCall, op.Enter, op.Evaluate),
-        Watch._on_blocking,
+        Recorder._on_blocking,
     ),
 }
 
 
-def log_of(
-    recorders: Sequence[Watch],
-    played: Played | None = None,
+def build_log(
+    recorders: Sequence[Recorder],
+    played: KernelLog | None = None,
     is_rendezvous: _Rendezvous = lambda sources, destinations: True,
 ) -> Log:
     """Merge the records of every process, and of the simulator's kernel, into one log.
@@ -279,7 +279,7 @@ def log_of(
     )
 
 
-def _number_tracks(recorders: Sequence[Watch]) -> tuple[list[Track], list[Ints]]:
+def _number_tracks(recorders: Sequence[Recorder]) -> tuple[list[Track], list[Ints]]:
     """Return all tracks, and for each recorder the numbers of its tracks among them."""
     mains = sum(track.parent == NONE for recorder in recorders for track in recorder.tracks)
     tracks, numbers = [Track(worker) for worker in range(mains)], []
@@ -339,7 +339,7 @@ def _signals(tracks: Sequence[int], moments: Sequence[float]) -> Array:
     return signals
 
 
-def _join_signals(recorders: Sequence[Watch], numbers: Sequence[Ints], count: int) -> Array:
+def _join_signals(recorders: Sequence[Recorder], numbers: Sequence[Ints], count: int) -> Array:
     ends = [0.0] * count
     for recorder, own in zip(recorders, numbers, strict=True):
         for track, seconds in recorder.ends.items():
@@ -347,7 +347,7 @@ def _join_signals(recorders: Sequence[Watch], numbers: Sequence[Ints], count: in
     return _signals(range(count), ends)
 
 
-def _barrier_signals(recorders: Sequence[Watch], numbers: Sequence[Ints]) -> Array:
+def _barrier_signals(recorders: Sequence[Recorder], numbers: Sequence[Ints]) -> Array:
     latest: list[tuple[float, int]] = []
     for recorder, own in zip(recorders, numbers, strict=True):
         for track, moments in recorder.arrivals.items():

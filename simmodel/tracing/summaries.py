@@ -9,19 +9,21 @@ import numpy as np
 
 from ..program.schedule import NOBODY, Schedule
 from ..spec.arrays import Array, Floats, Ints
-from ..spec.results import LETTERS, Timeline, Traffic
+from ..spec.results import TIMELINE_LETTERS, Timeline, Traffic
 from .log import SLEEP, Log
-from .recorder import Watch
+from .recorder import Recorder
 
 _MAX_TIMELINE_ROWS, _SLICES = 48, 600
 _MAX_ITERATIONS, _SLICES_PER_STEP = 4, 12
-_CODES = np.frombuffer("".join(LETTERS).encode(), np.uint8)
+_CODES = np.frombuffer("".join(TIMELINE_LETTERS).encode(), np.uint8)
 """The letter of each kind of span. Sleeping is drawn as idle time."""
 
 _MAX_TRAFFIC_ROWS = 64
 
 
-def timeline_of(log: Log, path: Array, iteration_ends: Sequence[float], until: float) -> Timeline:
+def build_timeline(
+    log: Log, path: Array, iteration_ends: Sequence[float], until: float
+) -> Timeline:
     """Draw the first iterations as a row of letters per worker, with capitals on the critical path.
 
     It covers as many iterations as leave their steps wide enough to see, and at least one.
@@ -113,7 +115,7 @@ class _TrafficMatrix:
                 self.add(sources.ravel(), destinations.ravel(), sent.ravel())
 
 
-def traffic_of(recorders: Sequence[Watch], workers: int, times: float = 1.0) -> Traffic:
+def build_traffic(recorders: Sequence[Recorder], workers: int, times: float = 1.0) -> Traffic:
     """Return the bytes sent between workers in training. `times` scales up a shortened run."""
     matrix = _TrafficMatrix(workers)
     for recorder in recorders:

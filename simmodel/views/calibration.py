@@ -17,10 +17,10 @@ from ..spec.calibration import (
     LogFits,
     LoggedBenchmark,
     UnreproducedRows,
-    noise_in_words,
+    describe_noise,
 )
 from ..spec.cluster import Cluster
-from ..spec.units import counted, show_bytes, show_rate, show_seconds
+from ..spec.units import format_count, show_bytes, show_rate, show_seconds
 from ..spec.validation import Case, Validation
 from .console import facts_table, literal, make_table, print_blocks
 
@@ -73,7 +73,7 @@ def _validation_facts(validation: Validation) -> Iterator[tuple[str, str]]:
         yield "95% intervals", f"{inside} of {len(bounded)} contain the measured time"
     if ranking.pairs:
         correct = ranking.pairs - len(ranking.wrong)
-        pairs = counted(ranking.pairs, "pair")
+        pairs = format_count(ranking.pairs, "pair")
         yield "ranking", f"correct for {correct} of {pairs} of cases whose times differ by over 10%"
     for faster, slower in ranking.wrong:
         yield "misranked", f"{faster} was faster than {slower}, but was predicted to be slower"
@@ -159,8 +159,8 @@ def show_calibration(cluster: Cluster, saved: str) -> None:
     if not calibration.disk:
         notes.append("The disk's timings were too noisy, so predictions assume a typical disk.")
     warning = []
-    if noisy := calibration.noisy_figures():
-        problem = f"Some figures are too noisy to trust: {noise_in_words(noisy)}."
+    if noisy := calibration.noisy_measurements():
+        problem = f"Some figures are too noisy to trust: {describe_noise(noisy)}."
         warning.append(literal(f"{problem} Calibrate again when the machine is idle.", "bold red"))
     print_blocks(
         [*warning, kernels, facts_table(_calibration_facts(calibration)), _saved_line(saved)], notes
@@ -205,9 +205,9 @@ def _missed_text(missed: UnreproducedRows) -> str:
     location, *others = missed.lines
     if len(location) >= _MAX_LOCATION_LENGTH:
         location = location[:_MAX_LOCATION_LENGTH].rpartition(",")[0] + ",…"
-    text = f"{missed.benchmark}: {counted(missed.rows, 'row')} at {location}"
+    text = f"{missed.benchmark}: {format_count(missed.rows, 'row')} at {location}"
     if others:
-        text += f" and in {counted(len(others), 'more file')}"
+        text += f" and in {format_count(len(others), 'more file')}"
     if missed.worst_ratio is not None:
         sizes = dict.fromkeys(show_bytes(size or 0) for size in (missed.smallest, missed.largest))
         text += f"; {' to '.join(sizes)}, off by up to {missed.worst_ratio - 1:+.0%}"

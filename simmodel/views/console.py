@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..program.executor import Progress
-from ..spec.host import speaks
+from ..spec.host import is_root_rank
 
 _BAR_DELAY_SECONDS, _LOG_INTERVAL_SECONDS = 1.0, 10.0
 
@@ -90,7 +90,7 @@ def progress_bar() -> Iterator[Progress]:
                 while not done.wait(0.5):  # rarely, because drawing slows a timed run
                     bar.refresh()
 
-    thread = threading.Thread(target=draw if speaks() else None, daemon=True)
+    thread = threading.Thread(target=draw if is_root_rank() else None, daemon=True)
     thread.start()
     try:
         yield lambda activity, share: bar.update(

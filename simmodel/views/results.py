@@ -14,9 +14,9 @@ from rich.table import Table
 from ..api.batch import RESULTS_FOLDER, Batch
 from ..spec.bundled import Bundled
 from ..spec.cluster import Cluster
-from ..spec.results import CAUSE_WORDS, CriticalPath, Phase, Result
+from ..spec.results import CAUSE_LABELS, CriticalPath, Phase, Result
 from ..spec.study_results import show_cost
-from ..spec.units import counted, show_bytes, show_seconds
+from ..spec.units import format_count, show_bytes, show_seconds
 from .console import facts_table, literal, make_table, print_blocks
 
 _MAX_WORKER_ROWS, _MAX_CURVE_ROWS, _MAX_HOT_ROWS, _MAX_FLOWS, _MAX_TOPICS = 8, 8, 3, 20, 50
@@ -29,15 +29,15 @@ def headline(result: Result) -> str:
     strategy = result.scenario["strategy"]
     model = "" if result.dependency is None else f" under model {strategy['model']}"
     model = f" under scheme {strategy['scheme']}" if kind in ("nmf", "ntf") else model
-    where = f"on {counted(len(set(result.placement)), 'node')}"
+    where = f"on {format_count(len(set(result.placement)), 'node')}"
     if executor := result.provenance.executor:
         where = f"as {'MPI ranks' if executor == 'mpi' else executor}"
     if kind == "traffic":
-        return f"{result.name}: {counted(len(result.flows), 'flow')}"
+        return f"{result.name}: {format_count(len(result.flows), 'flow')}"
     threads = len(result.workers[0].threads)
     where = f"of {threads} threads {where}" if threads > 1 else where
     where = where if strategy["device"] == "cpu" else f"with {strategy['device']} {where}"
-    return f"{result.name}: {kind}{model}, {counted(len(result.workers), 'worker')} {where}"
+    return f"{result.name}: {kind}{model}, {format_count(len(result.workers), 'worker')} {where}"
 
 
 def _phase_text(phase: Phase) -> str:
@@ -157,7 +157,7 @@ def _critical_path_tables(path: CriticalPath) -> Iterator[Table]:
     def spent(seconds: float) -> tuple[str, str]:
         return show_seconds(seconds), f"{seconds / path.seconds:.0%}"
 
-    parts = ((CAUSE_WORDS[part.cause], *spent(part.seconds)) for part in path.parts)
+    parts = ((CAUSE_LABELS[part.cause], *spent(part.seconds)) for part in path.parts)
     yield make_table(("critical path", "time", "share"), parts)
     places = ((p.what, f"{p.count:,}", *spent(p.seconds)) for p in path.places[:_MAX_HOT_ROWS])
     yield make_table(("longest parts of the path", "count", "time", "share"), places)
@@ -229,7 +229,7 @@ def show_result(result: Result) -> None:
 def show_import(cluster: Cluster, nodes: int, saved: str) -> None:
     """Print what `import-cluster` saved, and what it had to assume."""
     line = f"{cluster.description}. "
-    line += f"Saved {saved}: {counted(nodes, 'node')} on a {cluster.network.kind}."
+    line += f"Saved {saved}: {format_count(nodes, 'node')} on a {cluster.network.kind}."
     print_blocks([literal(line)], cluster.assumptions)
 
 
@@ -268,6 +268,6 @@ def show_batch(batch: Batch) -> None:
         ("2.", f"Submit the job: {shlex.join(['sbatch', batch.script])}"),
         ("3.", f"When it has finished, copy {folder / RESULTS_FOLDER} back."),
     ]
-    title = f"{counted(len(batch.cases), 'case')} on {counted(batch.nodes, 'node')}"
+    title = f"{format_count(len(batch.cases), 'case')} on {format_count(batch.nodes, 'node')}"
     cases = make_table(("case", "ranks", "nodes", "estimated time"), rows)
     print_blocks([literal(title, "bold"), cases, facts_table(steps)], batch.notes)

@@ -16,9 +16,9 @@ from ..spec.study_results import (
     Row,
     ScalingPoint,
     Sweep,
-    brief_keys,
-    is_unjudged,
+    is_unevaluated,
     setting_text,
+    short_keys,
     show_cost,
 )
 from ..spec.units import show_bytes, show_seconds
@@ -62,9 +62,9 @@ def _rows_table(
         for row, each in zip(rows, metrics, strict=True)
     ]
     if not marks:
-        return make_table([*brief_keys(keys), *names], cells, left=len(keys))
+        return make_table([*short_keys(keys), *names], cells, left=len(keys))
     marked = ([mark, *each] for mark, each in zip(marks, cells, strict=True))
-    return make_table([title, *brief_keys(keys), *names], marked, left=1 + len(keys))
+    return make_table([title, *short_keys(keys), *names], marked, left=1 + len(keys))
 
 
 def _reason_tables(rows: Sequence[Row]) -> Iterator[Table]:
@@ -166,7 +166,9 @@ def _details(plan: Plan) -> Iterator[RenderableType]:
         yield make_table(("what if", "time", "time saved"), rows)
     if len(plan.scaling.strong) > 1:
         yield _scaling_table(plan)
-    yield from _reason_tables([row for row in plan.rows if is_unjudged(row) or not plan.frontier])
+    yield from _reason_tables(
+        [row for row in plan.rows if is_unevaluated(row) or not plan.frontier]
+    )
 
 
 def show_plan(plan: Plan) -> None:

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiled.block import Block, real, table
+from ..compiled.block import Block, array_field, float_field
 from ..compiled.jit import inlined
 from ..compiled.vectors import LANES, keep_above, load, multiply_add, prefetch, spread, store, total
 from ..data.corpus import Corpus
@@ -52,15 +52,15 @@ _PAIRS_AHEAD = 4
 class Pairs(Block):
     """Tables of topics are flat, with rows padded to whole vectors."""
 
-    beta = real()
-    beta_sum = real()
-    alphas = table(np.float32)
+    beta = float_field()
+    beta_sum = float_field()
+    alphas = array_field(np.float32)
     """Zero in the padding, which keeps γ zero there."""
-    count = table(np.float32)
-    gamma = table(np.float32)
-    doc_topic = table(np.float32)
-    totals = table(np.float32)
-    weights = table(np.float32)
+    count = array_field(np.float32)
+    gamma = array_field(np.float32)
+    doc_topic = array_field(np.float32)
+    totals = array_field(np.float32)
+    weights = array_field(np.float32)
 
 
 @inlined
@@ -228,7 +228,9 @@ def _input(topics: int, working_set: int, many_rows: bool) -> CvbSpec:
     """Short documents seldom have a word twice, so there are about as many pairs as tokens."""
     tokens = min(max(working_set // (4 * topics + 8), 8 * _LENGTH), _MOST_TOKENS)
     words = tokens // 4 if many_rows else min(2000, tokens // 32)
-    shape = CorpusShape.plain(documents=tokens // _LENGTH, vocabulary=words, tokens=tokens, skew=0)
+    shape = CorpusShape.pure_zipf(
+        documents=tokens // _LENGTH, vocabulary=words, tokens=tokens, skew=0
+    )
     return CvbSpec(kind="cvb", topics=topics, shape=shape)
 
 

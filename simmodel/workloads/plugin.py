@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.corpus import Corpus
-from ..data.sparse_rows import grouped
+from ..data.sparse_rows import group_by_key
 from ..plugins.calls import called, refusal
 from ..plugins.workload import Batch, Data, Expected, Model, Workload
 from ..program import rows as row_kernels
@@ -111,7 +111,7 @@ def _sizes(plugin: Workload, known: Expected, use: Use, cut: Cut, exact: bool) -
 
 class _Numerics(PartedNumerics):
     def __init__(self, plugin: Workload, data: Data, start: Model, cut: Cut, seed: int) -> None:
-        starts, self._by_owner = grouped(data.owner, len(start.own))
+        starts, self._by_owner = group_by_key(data.owner, len(start.own))
         corpus = Corpus(len(start.shared), starts, data.row[self._by_owner].astype(np.int32))
         super().__init__(CutCorpus(corpus, cut))
         self._plugin, self._entries, self._start, self._seed = plugin, data, start, seed
@@ -132,7 +132,7 @@ class _Numerics(PartedNumerics):
     def _part(self, first: int, last: int) -> Part:
         cut, plugin, seed = self._data, self._plugin, self._seed
         visits, tokens = cut.visits(first, last), cut.tokens(first, last)
-        order = grouped(cut.position_of[cut.corpus.words[tokens]], len(cut.words))[1]
+        order = group_by_key(cut.position_of[cut.corpus.words[tokens]], len(cut.words))[1]
         entries = self._by_owner[tokens][order]
         owner, value = self._entries.owner[entries] - first, self._entries.value[entries]
         starts = np.append(0, np.cumsum(visits.amounts))
@@ -207,7 +207,7 @@ class Adapted:
     def sizes(self, cut: Cut) -> Sizes:
         if (known := self._expected) is None:
             return self.numerics(cut).sizes
-        shape = CorpusShape.plain(
+        shape = CorpusShape.pure_zipf(
             documents=known.owners, vocabulary=known.rows, tokens=known.entries, skew=known.skew
         )
         use = expected_use(shape, known.entries, cut, self._seed)

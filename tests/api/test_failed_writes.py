@@ -17,7 +17,7 @@ from scenes import cluster, lda, steps
 import simmodel
 from simmodel.planning import planner
 from simmodel.spec.checkpoints import read_manifest
-from simmodel.spec.outputs import LOCK_FILE, locked
+from simmodel.spec.outputs import LOCK_FILE, lock_folder
 
 CHANGING = ("mkdir", "link", "symlink", "rename", "replace", "unlink", "rmdir", "fsync", "write")
 SAVED = ("result.json", "model.npz", "study.yaml", "rows.csv", "best/result.json")
@@ -106,7 +106,7 @@ def assert_whole(folder, old, new):
     """Also after the next command has taken the folder, and then with plain files alone."""
     seen = seen_in(folder)
     assert seen in (old, new)
-    with locked(folder):
+    with lock_folder(folder):
         assert seen_in(folder) == seen
         assert [path.name for path in folder.glob(".simmodel*")] == [LOCK_FILE]
         assert not any(path.is_symlink() for path in folder.rglob("*"))
@@ -179,7 +179,7 @@ def test_a_kill_at_each_write_leaves_the_old_result_or_the_new_one(case, has_lin
         for folder in copies:
             assert seen_in(folder) in (old, new) or "result.json" not in seen_in(folder)
             (simmodel.load_result if "model.npz" in new else simmodel.load_rows)(folder)
-            with locked(folder):
+            with lock_folder(folder):
                 pass
     is_new = [assert_whole(folder, old, new) == new for folder in copies]
     assert (is_new[0], is_new[-1], is_new) == (False, True, sorted(is_new))

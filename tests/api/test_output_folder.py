@@ -17,7 +17,7 @@ import simmodel
 from simmodel import InputError, RunError
 from simmodel.spec import results
 from simmodel.spec.checkpoints import read_manifest
-from simmodel.spec.outputs import locked
+from simmodel.spec.outputs import lock_folder
 
 TESTS = Path(__file__).parents[1]
 SMALL, STUDY = (TESTS / "cases" / "saving" / name for name in ("small.yaml", "study.yaml"))
@@ -152,7 +152,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_not_even_force_takes_a_folder_that_is_in_use(name, tmp_path):
-    with locked(tmp_path), pytest.raises(InputError, match="in use by another command"):
+    with lock_folder(tmp_path), pytest.raises(InputError, match="in use by another command"):
         WRITERS[name](tmp_path, force=True)
     assert contents(tmp_path) == {}
 
@@ -169,7 +169,7 @@ def test_the_folder_is_held_during_the_work(name, tmp_path):
 
 
 def test_under_a_launcher_all_ranks_end_when_the_folder_is_in_use(tmp_path):
-    with locked(tmp_path):
+    with lock_folder(tmp_path):
         done = command("run", SMALL, "--out", tmp_path, launcher=[BIN / "mpiexec", "-n", 2])
     assert (done.returncode, done.stderr.count("in use by another command")) == (2, 1)
 
@@ -181,7 +181,7 @@ def test_a_file_system_with_no_locks_has_one_owner_too(number, tmp_path, monkeyp
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(fcntl, "flock", refuse)
-    with locked(tmp_path), pytest.raises(InputError, match="in use by another command"):
+    with lock_folder(tmp_path), pytest.raises(InputError, match="in use by another command"):
         WRITERS["save"](tmp_path)
     WRITERS["save"](tmp_path)
     assert names_in(tmp_path) == ["result.json"]

@@ -6,7 +6,7 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel.calibration import placement as seating
-from simmodel.spec.host import Launch, Seat
+from simmodel.spec.host import HostResources, Launch
 from simmodel.spec.loading import load_cluster
 
 
@@ -65,7 +65,9 @@ def test_the_hosts_of_a_test_bed_share_its_cores():
 def launched(monkeypatch):
     """Two ranks on each of two hosts, each bound to a core of its own."""
     taken = [
-        Seat(host, "", frozenset({core}), 2**30) for host in ("n3.site", "n1") for core in (0, 1)
+        HostResources(host, "", frozenset({core}), 2**30)
+        for host in ("n3.site", "n1")
+        for core in (0, 1)
     ]
     monkeypatch.setattr(seating, "launch", lambda: Launch(0, 4))
     monkeypatch.setattr(seating, "seats", lambda: taken)

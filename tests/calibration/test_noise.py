@@ -86,7 +86,7 @@ def test_a_busy_spell_is_measured_again_and_leaves_no_trace(machine):
 def test_a_cold_first_round_in_every_attempt_is_no_reason_to_refuse(machine, monkeypatch):
     monkeypatch.setitem(globals(), "BUSY", (2.5, *[1] * 8))
     driver = machine(attempts=3)
-    assert simmodel.calibrate().calibration.noisy_figures() == {}
+    assert simmodel.calibrate().calibration.noisy_measurements() == {}
     assert len(driver.runs) > 1
 
 

@@ -5,7 +5,7 @@ from scenes import steps
 
 import simmodel
 from simmodel import InputError
-from simmodel.spec.hostlists import count_hosts, expand_hosts
+from simmodel.spec.cluster import count_hosts, expand_hosts
 
 MILLION = ",".join(f"{letter}[1-100000]" for letter in "abcdefghij")
 RATE = {"bandwidth": "1 GB/s"}

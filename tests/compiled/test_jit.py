@@ -8,7 +8,7 @@ import sys
 import numba
 import pytest
 
-from simmodel.compiled.jit import kernel, lean
+from simmodel.compiled.jit import kernel, nonallocating_kernel
 
 CALLEE = """
 from simmodel.compiled.jit import subroutine
@@ -111,4 +111,4 @@ def test_a_kernel_works_without_a_cache_folder():
 
 def test_a_lean_kernel_has_no_reference_counting_and_so_cannot_allocate():
     with pytest.raises(numba.NumbaError, match="NRT required"):
-        compiled_from_text(lean)(3)
+        compiled_from_text(nonallocating_kernel)(3)

@@ -99,7 +99,7 @@ def test_entries_in_any_order_give_one_corpus(read, monkeypatch, first, end):
 def test_holding_out_parts_each_document_in_two(monkeypatch):
     monkeypatch.setattr("simmodel.data.corpus.BATCH_TOKENS", 16)
     corpus = Corpus(50, np.array([0, 0, 16, 20, 20, 50, 50]), np.arange(50, dtype=np.int32))
-    parts = corpus.holding_out(13, np.random.default_rng(0))
+    parts = corpus.split_holdout(13, np.random.default_rng(0))
     assert [part.tokens for part in parts] == [37, 13]
     assert sorted(np.concatenate([part.words for part in parts])) == list(range(50))
     for part in parts:

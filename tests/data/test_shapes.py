@@ -31,7 +31,7 @@ def test_ranges_cover_all_documents_and_miss_their_share_by_one_at_most(lengths,
 
 
 def test_a_generated_corpus_has_its_shape_and_the_distinct_words_expected_of_it():
-    shape = CorpusShape.plain(documents=2000, vocabulary=50_000, tokens=300_000, skew=1.1)
+    shape = CorpusShape.pure_zipf(documents=2000, vocabulary=50_000, tokens=300_000, skew=1.1)
     corpus = generate_corpus(shape, np.random.default_rng(0))
     assert (corpus.documents, len(corpus.words)) == (2000, 300_000)
     frequencies = np.bincount(corpus.words)

@@ -16,7 +16,7 @@ from simmodel.data.corpus import read_corpus
 from simmodel.data.shapes import fitted_law
 from simmodel.data.synthetic import ByDocuments, ByWords, word_shares
 from simmodel.program.workload import Cut
-from simmodel.spec.data import PLAIN_LAW, CorpusShape
+from simmodel.spec.data import PURE_ZIPF, CorpusShape
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.workload import Lda
@@ -108,7 +108,7 @@ def test_no_worker_needs_rows_that_are_not_there(sizes, workers, pieces, transpo
 
 def test_a_document_or_a_word_is_never_split():
     draws = np.random.default_rng(0)
-    ten = CorpusShape.plain(documents=10, vocabulary=10, tokens=100)
+    ten = CorpusShape.pure_zipf(documents=10, vocabulary=10, tokens=100)
     assert sorted(ByDocuments(ten).shares(4, draws)) == pytest.approx([0.2, 0.2, 0.3, 0.3])
     assert np.count_nonzero(ByDocuments(ten).shares(64, draws)) == 10
     assert ByWords(ten).shares(8, draws).max() >= 1 / sum(1 / rank for rank in range(1, 11)) - 1e-9
@@ -120,7 +120,7 @@ def test_very_many_workers_get_no_table_of_workers_by_workers():
 
 def test_model_d_falls_out_of_step_on_a_shape_as_on_a_corpus_that_has_it():
     scenario = lda(
-        "D", 16, cluster(16, bandwidth="1 Gbit/s"), shape=LIKE_KOS | PLAIN_LAW, topics=64
+        "D", 16, cluster(16, bandwidth="1 Gbit/s"), shape=LIKE_KOS | PURE_ZIPF, topics=64
     )
     drawn, counted = (simmodel.simulate(scenario, numerics=real).seconds for real in (False, True))
     assert drawn == pytest.approx(counted, rel=0.15)

@@ -7,10 +7,10 @@ from scenes import Script, cluster, drive, lda, steps
 import simmodel
 from simmodel import DeadlockError, RunError
 from simmodel.program import operations as op
-from simmodel.program.collectives.selection import Call, collective_steps
+from simmodel.program.collectives import Call, collective_steps
 from simmodel.program.kernels import BURN
 from simmodel.program.schedule import Groups, Schedule
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 
 
 def test_three_workers_on_two_cores_take_one_and_a_half_times_as_long():
@@ -53,7 +53,7 @@ def test_lock_waits_under_model_a_when_three_workers_want_one_word():
     on = cluster(3, link_latency="0.1 s", bandwidth="1e6 GB/s") | {
         "calibration": {"kernels": {"lda.gibbs": curve}}
     }
-    shape = {"documents": 3, "vocabulary": 1, "tokens": 30} | PLAIN_LAW
+    shape = {"documents": 3, "vocabulary": 1, "tokens": 30} | PURE_ZIPF
     result = simmodel.simulate(lda("A", 3, on, shape=shape, iterations=1))
     assert sorted(w.lock_wait_seconds for w in result.workers) == pytest.approx(
         [0, 0.8, 2.2], abs=1e-3

@@ -10,7 +10,7 @@ from scenes import lda, machine, steps
 import simmodel
 from simmodel.engine.driver import Simulation
 from simmodel.program import operations as op
-from simmodel.program.collectives.selection import Call, collective_steps
+from simmodel.program.collectives import Call, collective_steps
 from simmodel.program.schedule import Groups, Schedule
 from simmodel.spec.collectives import ALGORITHMS
 

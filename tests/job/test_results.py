@@ -8,7 +8,7 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel import InputError, RunError
-from simmodel.spec.files import replacing
+from simmodel.spec.files import atomic_write
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -124,7 +124,7 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     (path := tmp_path / "result.json").write_text("old")
 
     def fill_the_disk():
-        with replacing(path) as stream:
+        with atomic_write(path) as stream:
             stream.write(b"half")
             raise OSError(28, "No space left on device")
 

@@ -6,8 +6,8 @@ import simmodel
 from simmodel import InputError
 from simmodel.execution.memory_check import cores_a_rank, require_room_on, seating_notes
 from simmodel.job import resolve
-from simmodel.program.ranks import warming_turns
-from simmodel.spec.host import Seat, usable_memory
+from simmodel.program.executor import warming_turns
+from simmodel.spec.host import HostResources, usable_memory
 from simmodel.spec.loading import load_scenario
 
 
@@ -17,7 +17,7 @@ def job(scenario):
 
 def seats(hosts, cores=range(4), memory=10**10):
     """A letter for each rank. Hosts in capitals have another processor."""
-    return [Seat(host, str(host.isupper()), frozenset(cores), memory) for host in hosts]
+    return [HostResources(host, str(host.isupper()), frozenset(cores), memory) for host in hosts]
 
 
 @pytest.mark.parametrize(

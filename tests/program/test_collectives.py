@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scenes import Script, cluster, drive, steps
 
 import simmodel
-from simmodel.program.collectives.selection import automatic
+from simmodel.program.collectives import automatic
 from simmodel.spec.collectives import ALGORITHMS
 
 PAIRS = [(name, algorithm) for name, known in ALGORITHMS.items() for algorithm in ("auto", *known)]

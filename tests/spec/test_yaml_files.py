@@ -10,7 +10,7 @@ from scenes import BIN
 
 from simmodel import InputError
 from simmodel.cluster.nodes import Nodes
-from simmodel.spec.hostlists import expand_hosts
+from simmodel.spec.cluster import expand_hosts
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.studies import load_study
 from simmodel.spec.yaml_files import parse_yaml

@@ -10,7 +10,7 @@ from scenes import cluster, lda, steps, traffic
 
 import simmodel
 from simmodel.prediction import watching
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 
 
 def explain(scenario, **given):
@@ -109,7 +109,7 @@ def _nmf(**strategy):
     return {"cluster": cluster(3), "workload": workload, "strategy": {"workers": 3} | strategy}
 
 
-_FEW_WORDS = {"shape": {"documents": 40, "vocabulary": 30, "tokens": 2000} | PLAIN_LAW}
+_FEW_WORDS = {"shape": {"documents": 40, "vocabulary": 30, "tokens": 2000} | PURE_ZIPF}
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_many_workers_give_a_bounded_record_that_keeps_the_slow_one():
 
 def test_a_heavy_partition_is_blamed_and_not_the_network():
     """The commonest word has a sixth of the tokens, and so outweighs any other of 32 partitions."""
-    shape = {"documents": 1e5, "vocabulary": 300, "tokens": 1e8} | PLAIN_LAW
+    shape = {"documents": 1e5, "vocabulary": 300, "tokens": 1e8} | PURE_ZIPF
     result = explain(lda("B", 32, cluster(32, bandwidth="10 GB/s"), shape=shape))
     assert parts(result)["compute"] > 0.95 * result.seconds
     assert result.critical_path.places[0].what == "32 workers in lda.gibbs"

@@ -4,7 +4,7 @@ from scenes import write_uci
 
 import simmodel
 from simmodel.program.workload import Cut
-from simmodel.spec.data import PLAIN_LAW
+from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.errors import InputError
 from simmodel.spec.workloads import CvbSpec
 from simmodel.workloads.cvb import Cvb
@@ -71,13 +71,13 @@ def test_the_quality_in_mid_run_is_that_of_a_run_that_ends_there(corpus):
 
 
 def test_it_is_no_worse_than_gibbs_sampling_in_a_fifth_of_the_iterations():
-    keys = {"shape": SHAPE | PLAIN_LAW, "topics": 16, "alpha": 0.2, "holdout": 0.1}
+    keys = {"shape": SHAPE | PURE_ZIPF, "topics": 16, "alpha": 0.2, "holdout": 0.1}
     cvb = simmodel.run(scenario(**keys, iterations=40)).quality
     gibbs = simmodel.run(scenario(kind="lda", **keys, iterations=200)).quality
     assert cvb["perplexity"] <= gibbs["perplexity"]
 
 
-@pytest.mark.parametrize("more", [{}, PLAIN_LAW, {"skew": 0.5, "burstiness": 2}])
+@pytest.mark.parametrize("more", [{}, PURE_ZIPF, {"skew": 0.5, "burstiness": 2}])
 def test_the_pairs_expected_of_a_shape_are_those_of_a_corpus_that_has_it(more):
     workload = Cvb(CvbSpec(kind="cvb", shape=SHAPE | more, topics=4, holdout=0.2), 0)
     expected, counted = workload.sizes(Cut(3, 3)), workload.numerics(Cut(3, 3)).sizes

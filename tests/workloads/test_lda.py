@@ -139,7 +139,7 @@ def test_three_tokens_beside_other_workers_counts_follow_their_joint_law(
 def test_each_sampler_keeps_its_counts_and_learns_as_fast_as_the_plain_one(
     method, topics, tmp_path, monkeypatch
 ):
-    shape = CorpusShape.plain(documents=150, vocabulary=300, tokens=20_000, burstiness=1.5)
+    shape = CorpusShape.pure_zipf(documents=150, vocabulary=300, tokens=20_000, burstiness=1.5)
     corpus, counts = generate_corpus(shape, np.random.default_rng(0)), np.zeros((150, 300), int)
     np.add.at(counts, (corpus.document_of_tokens(), corpus.words), 1)
     path, qualities = write_uci(tmp_path / "made.txt", counts), []

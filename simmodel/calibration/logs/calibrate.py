@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...cluster.nodes import Nodes
 from ...cluster.placement import shares_one_machine
-from ...spec.calibration import MOST_UNCERTAINTY, Calibration, LogFits, LoggedBenchmark
+from ...spec.calibration import MAX_UNCERTAINTY, Calibration, LogFits, LoggedBenchmark
 from ...spec.cluster import MAX_NODES, Cluster
 from ...spec.collectives import COLLECTIVES
 from ...spec.errors import InputError
@@ -147,7 +147,7 @@ def _fit_cluster(cluster: Cluster, runs: Sequence[PlacedRun]) -> Cluster:
         fit.fit_within_node(within)
     elif rings := [r for r in usable if r.run.measures == "shift" and r.ranks_per_node > 1]:
         fit.widen_within_node(max(peak_rate(each.rows) for each in rings))
-    if between and between.uncertainty >= MOST_UNCERTAINTY:
+    if between and between.uncertainty >= MAX_UNCERTAINTY:
         fit.notes.append("The logs disagree by more than twofold. Are they all of one machine?")
     sizes = [row.size_bytes for r in usable if r.run.library != "tcp" for row in r.rows]
     if (smallest := min(sizes, default=0)) > _SMALL_MESSAGE_BYTES:

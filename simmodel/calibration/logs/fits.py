@@ -19,7 +19,7 @@ from ...cluster.fabric import Fabric
 from ...cluster.nodes import Nodes
 from ...cost.library import along, collective_seconds, link_bytes
 from ...spec.calibration import (
-    MOST_UNCERTAINTY,
+    MAX_UNCERTAINTY,
     TOLERANCE,
     Channel,
     CollectiveFit,
@@ -97,7 +97,7 @@ def _format_share(share: float) -> str:
 
 def _uncertainty(deviations: Iterable[float]) -> float:
     """Return the 95th percentile. A stalled repeat counts as twice as slow, however long."""
-    return float(np.percentile(np.minimum(list(deviations) or [0.0], MOST_UNCERTAINTY), 95))
+    return float(np.percentile(np.minimum(list(deviations) or [0.0], MAX_UNCERTAINTY), 95))
 
 
 def format_seconds(seconds: float) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 
-from ...spec.hostlists import MAX_NAME_LENGTH
+from ...spec.cluster import MAX_NAME_LENGTH
 from ...spec.network import Network, WithinNode
 from ...spec.units import parse_count, write_rate, write_seconds
 from ..topologies import MAX_LISTED_CABLES

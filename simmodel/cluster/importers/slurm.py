@@ -15,9 +15,8 @@ from typing import Any
 
 from ...spec.accelerators import Accelerator
 from ...spec.bundled import bundled_files
-from ...spec.cluster import MAX_NODES
+from ...spec.cluster import MAX_NODES, count_hosts, expand_hosts
 from ...spec.errors import InputError, Key
-from ...spec.hostlists import count_hosts, expand_hosts
 from ...spec.units import parse_count
 from ...spec.yaml_files import Origins, parse_yaml
 from .records import Record, parse_pairs, read_source

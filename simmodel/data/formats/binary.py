@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...spec.archives import open_numpy_file
-from ...spec.arrays import Array, Floats
+from ...spec.arrays import Array, Floats, open_numpy_file
 from ..sparse import Entries
 from .contents import (
     Cells,

@@ -301,8 +301,8 @@ def _require_whole_rows(
             problem += (
                 f" separated by {SEPARATORS[separator]}" if separator != ":" else ", as in 7:1"
             )
-            is_cut = above + 1 >= text.line_count and len(cells) < len(titles)
-            raise fault(f"{problem}; the file may be cut short" if is_cut else problem, above)
+            is_truncated = above + 1 >= text.line_count and len(cells) < len(titles)
+            raise fault(f"{problem}; the file may be cut short" if is_truncated else problem, above)
 
 
 def _uncomment_header(text: Text) -> Text:

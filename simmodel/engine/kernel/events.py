@@ -6,7 +6,6 @@ import numpy as np
 
 from ...cluster.routes import route
 from ...compiled.jit import inlined, int64, kernel
-from .event_queue import next_seconds, schedule, take_next
 from .fairness import join, leave, rebalance
 from .players import NEW, arrive, launch, make_ready, play, start_work
 from .state import (
@@ -20,6 +19,9 @@ from .state import (
     free_activity,
     has_room,
     new_activity,
+    next_seconds,
+    schedule,
+    take_next,
 )
 
 # Why `advance` came back.

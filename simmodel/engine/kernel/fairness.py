@@ -12,8 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...compiled.jit import inlined, int64, subroutine
-from .event_queue import schedule
-from .state import FLOWING, NONE, State, free_entry
+from .state import FLOWING, NONE, State, free_entry, schedule
 
 _ROUNDING = 1e-12
 

@@ -19,13 +19,12 @@ from ...cost.machine import RESUME_SHARE, Machine
 from ...program.kernels import Kernel
 from ...program.metrics import Tally
 from ...program.operations import SCHEDULE_TAG, Operation, Receive, Send
-from ...program.schedule import Groups, PerRank, Schedule, Step, fitted_seconds
+from ...program.schedule import Groups, PerRank, Round, Schedule, fitted_seconds
 from ...spec.arrays import Array, Floats
-from ...tracing.log import COMPUTE, HANDLE, MESSAGE, SPAN, WAIT, Played
+from ...tracing.log import COMPUTE, HANDLE, MESSAGE, SPAN, WAIT, KernelLog
 from . import events
-from .event_queue import enlarged
 from .players import COMPUTED, PACKED, PREPARED, RECEIVED, UNPACKED, WAITING
-from .state import ACTIVITY, ENTRY, FLOWING, FREE, LINK, NONE, WORKER, State
+from .state import ACTIVITY, ENTRY, FLOWING, FREE, LINK, NONE, WORKER, State, enlarged
 
 _NOBODY = Groups(np.zeros((0, 1), int))
 
@@ -80,14 +79,14 @@ class Packer:
         """The range of rows that the schedule has in the table of steps."""
         if schedule not in self._schedules:
             first = self._steps.size
-            for step in schedule.steps or [Step(_NOBODY)]:
+            for step in schedule.steps or [Round(_NOBODY)]:
                 self._steps.add(self._step(step))
             for table in self._tables:
                 table.flush()
             self._schedules[schedule] = first, self._steps.size
         return self._schedules[schedule]
 
-    def _step(self, step: Step) -> tuple[float, ...]:
+    def _step(self, step: Round) -> tuple[float, ...]:
         moved, coded, computed, jitter = (NONE,) * 5, (NONE,) * 4, (NONE,) * 3, 0.0
         fitted = fitted_seconds(step.exchange)
         if exchange := step.exchange:
@@ -142,7 +141,7 @@ def start_log(state: State, most_spans: int) -> None:
     state.noted_until = np.inf
 
 
-def played_log(state: State, schedules: Mapping[int, Schedule]) -> Played:
+def played_log(state: State, schedules: Mapping[int, Schedule]) -> KernelLog:
     """The kernel notes a stage and a step, which become a kind and a name."""
     names = {"send": 0, "receive": 1}
     name_of = np.zeros((len(state.steps), UNPACKED + 1), int)
@@ -166,7 +165,7 @@ def played_log(state: State, schedules: Mapping[int, Schedule]) -> Played:
     busy = spans["kind"] != WAITING
     spans["detail"][busy] = name_of[spans["detail"][busy], spans["kind"][busy]]
     spans["kind"] = kind_of[spans["kind"]]
-    return Played(list(names), spans, state.messages[: state.message_count], state.noted_until)
+    return KernelLog(list(names), spans, state.messages[: state.message_count], state.noted_until)
 
 
 _FIRST_ROWS = 64
@@ -326,7 +325,7 @@ class CompiledFlows:
         player = self._player(worker, stream)
         self._state.workers["track"][player] = track
 
-    def log(self) -> Played:
+    def log(self) -> KernelLog:
         return played_log(self._state, self._schedules)
 
     def link_bytes(self) -> Floats:

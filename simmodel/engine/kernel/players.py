@@ -10,7 +10,6 @@ from typing import Any
 from ...cluster.routes import route
 from ...compiled.hashing import uniform
 from ...compiled.jit import inlined, int64, subroutine
-from .event_queue import schedule, schedule_latency
 from .fairness import join
 from .state import (
     ARRIVED,
@@ -23,6 +22,8 @@ from .state import (
     add_hop,
     free_activity,
     new_activity,
+    schedule,
+    schedule_latency,
 )
 
 

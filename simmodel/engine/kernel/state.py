@@ -1,12 +1,22 @@
-"""The kernel's tables, and the lists that hand out their rows."""
+"""The kernel's tables, and the lists that hand out their rows.
+
+Each activity's next event, in a tournament tree whose root is the earliest time.
+
+Activity i is leaf n + i, and node k holds the earlier of nodes 2k and 2k + 1. Unlike in a heap, the
+path of an update is known beforehand, so the processor has no load to wait for.
+
+Messages mostly have one latency, and so end it in the order in which they began. Those wait in a
+plain queue beside the tree.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ...cluster.routes import Router
-from ...compiled.block import Block, nested, real, record, table, whole
+from ...compiled.block import Block, array_field, block_field, float_field, int_field, record_dtype
 from ...compiled.jit import inlined
+from ...spec.arrays import Floats
 from ...tracing.log import MESSAGE, SPAN
 
 NONE = -1
@@ -16,7 +26,7 @@ FOR_PYTHON, FOR_MESSAGE, FOR_PLAYER = range(3)
 # How far it has come.
 HELD, DELAYED, FLOWING, ARRIVED, FREE = range(5)
 
-ACTIVITY = record(
+ACTIVITY = record_dtype(
     remaining="f8",
     amount="f8",
     rate="f8",
@@ -38,15 +48,15 @@ ACTIVITY = record(
 )
 """A message or a stretch of processor time: a delay, and then an amount that flows over links."""
 
-ENTRY = record(link="i4", activity="i4", next_hop="i4", before="i4", after="i4")
+ENTRY = record_dtype(link="i4", activity="i4", next_hop="i4", before="i4", after="i4")
 """One link of one route. It is on its activity's list and, while that flows, on its link's."""
 
-LINK = record(
+LINK = record_dtype(
     capacity="f8", load="f8", level="f8", latency="f8", carried="f8", first_entry="i4", dirty="?"
 )
 """`level` is the rate to which a full link holds its flows; it is infinite on one with room."""
 
-WORKER = record(
+WORKER = record_dtype(
     slowdown="f8",
     busy="f8",
     long_stretch="f8",
@@ -86,10 +96,12 @@ WORKER = record(
 """A worker as the player of one stream. Row s × W + w is stream s of the worker whose `number` is
 w, and exchanges messages with the rows of the same stream."""
 
-PER_RANK = record(start="i8", row_stride="i4", columns="i4", shift="i4")
-RATES = record(per_call="f8", per_unit="f8", per_row="f8", crowding="f8")
-MESSAGE_RANGE = record(size="f8", overhead="f8", efficiency="f8", processor="f8", per_byte="f8")
-STEP = record(
+PER_RANK = record_dtype(start="i8", row_stride="i4", columns="i4", shift="i4")
+RATES = record_dtype(per_call="f8", per_unit="f8", per_row="f8", crowding="f8")
+MESSAGE_RANGE = record_dtype(
+    size="f8", overhead="f8", efficiency="f8", processor="f8", per_byte="f8"
+)
+STEP = record_dtype(
     seats="i8",
     jitter="f8",
     fitted="f8",
@@ -111,64 +123,64 @@ worker's rank, and then where each worker's group is listed."""
 
 
 class State(Block):
-    clock = real()
-    router = nested(Router)
-    links = table(LINK)
-    workers = table(WORKER)
-    worker_count = whole()
+    clock = float_field()
+    router = block_field(Router)
+    links = array_field(LINK)
+    workers = array_field(WORKER)
+    worker_count = int_field()
 
-    activities = table(ACTIVITY)
-    free_activity = whole()
-    spare_activities = whole()
-    entries = table(ENTRY)
-    free_entry = whole()
-    spare_entries = whole()
-    agenda = table(np.float64)
-    last_due = whole()
-    first_queued = whole()
-    last_queued = whole()
-    queued_seconds = real()
+    activities = array_field(ACTIVITY)
+    free_activity = int_field()
+    spare_activities = int_field()
+    entries = array_field(ENTRY)
+    free_entry = int_field()
+    spare_entries = int_field()
+    agenda = array_field(np.float64)
+    last_due = int_field()
+    first_queued = int_field()
+    last_queued = int_field()
+    queued_seconds = float_field()
 
-    dirty = table(np.int32)
-    dirty_first = whole()
-    dirty_count = whole()
-    changed = table(np.int32)
-    changed_count = whole()
-    offers = table(np.float64)
-    ready = table(np.int32)
-    ready_first = whole()
-    ready_count = whole()
-    ended = table(np.int64)
-    ended_count = whole()
+    dirty = array_field(np.int32)
+    dirty_first = int_field()
+    dirty_count = int_field()
+    changed = array_field(np.int32)
+    changed_count = int_field()
+    offers = array_field(np.float64)
+    ready = array_field(np.int32)
+    ready_first = int_field()
+    ready_count = int_field()
+    ended = array_field(np.int64)
+    ended_count = int_field()
 
-    steps = table(STEP)
-    per_rank = table(PER_RANK)
-    numbers = table(np.float64)
-    seats = table(np.int32)
-    rates = table(RATES)
-    iteration_ends = table(np.float64)
-    draws = table(np.int64)
+    steps = array_field(STEP)
+    per_rank = array_field(PER_RANK)
+    numbers = array_field(np.float64)
+    seats = array_field(np.int32)
+    rates = array_field(RATES)
+    iteration_ends = array_field(np.float64)
+    draws = array_field(np.int64)
 
-    within_node = table(MESSAGE_RANGE)
-    between_nodes = table(MESSAGE_RANGE)
-    eager_within = real()
-    eager_between = real()
-    stream_within = whole()
-    stream_between = whole()
-    port_latency = real()
-    own_message = real()
-    handoff = real()
-    resume = real()
-    resume_share = real()
-    jitter = real()
-    jitter_seed = whole()
+    within_node = array_field(MESSAGE_RANGE)
+    between_nodes = array_field(MESSAGE_RANGE)
+    eager_within = float_field()
+    eager_between = float_field()
+    stream_within = int_field()
+    stream_between = int_field()
+    port_latency = float_field()
+    own_message = float_field()
+    handoff = float_field()
+    resume = float_field()
+    resume_share = float_field()
+    jitter = float_field()
+    jitter_seed = int_field()
 
     # The log of schedules. It has all that begins before `noted_until`, which is 0 if none is kept.
-    noted_until = real()
-    spans = table(SPAN)
-    span_count = whole()
-    messages = table(MESSAGE)
-    message_count = whole()
+    noted_until = float_field()
+    spans = array_field(SPAN)
+    span_count = int_field()
+    messages = array_field(MESSAGE)
+    message_count = int_field()
 
 
 @inlined
@@ -212,3 +224,64 @@ def free_entry(state: State, place: int) -> None:
     state.entries[place]["next_hop"] = state.free_entry
     state.free_entry = place
     state.spare_entries += 1
+
+
+@inlined
+def schedule(state: State, index: int, seconds: float) -> None:
+    """An activity with no event is scheduled for infinity."""
+    agenda, node = state.agenda, len(state.activities) + index
+    while node and agenda[node] != seconds:
+        agenda[node], other = seconds, agenda[node ^ 1]
+        seconds = seconds if seconds < other else other
+        node >>= 1
+
+
+@inlined
+def schedule_latency(state: State, index: int, seconds: float) -> None:
+    if state.first_queued == NONE:
+        state.first_queued, state.queued_seconds = index, seconds
+    elif seconds >= state.activities[state.last_queued]["since"]:
+        state.activities[state.last_queued]["next_queued"] = index
+    else:
+        schedule(state, index, seconds)
+        return
+    state.last_queued = index
+    state.activities[index]["since"], state.activities[index]["next_queued"] = seconds, NONE
+
+
+@inlined
+def next_seconds(state: State) -> float:
+    return float(min(state.agenda[1], state.queued_seconds))
+
+
+@inlined
+def take_next(state: State) -> int:
+    """The activity whose event is first. The caller schedules it anew."""
+    if state.agenda[1] < state.queued_seconds:
+        return _earliest_leaf(state)
+    index = state.first_queued
+    state.first_queued = following = state.activities[index]["next_queued"]
+    state.queued_seconds = np.inf if following == NONE else state.activities[following]["since"]
+    return index
+
+
+@inlined
+def _earliest_leaf(state: State) -> int:
+    """Where many events share a moment, the leaf after the last one is usually due too."""
+    agenda, leaves = state.agenda, len(state.activities)
+    node = leaves + ((state.last_due + 1) & (leaves - 1))
+    if agenda[node] != agenda[1]:
+        node = 1
+        while node < leaves:
+            node = 2 * node + (agenda[2 * node + 1] < agenda[2 * node])
+    state.last_due = node - leaves
+    return node - leaves
+
+
+def enlarged(agenda: Floats, activities: int) -> Floats:
+    """For a larger power of two of activities."""
+    levels = [np.full(activities, np.inf)]
+    levels[0][: len(agenda) // 2] = agenda[len(agenda) // 2 :]
+    while len(levels[0]) > 1:
+        levels.insert(0, levels[0].reshape(-1, 2).min(axis=1))
+    return np.concatenate([[np.inf], *levels])

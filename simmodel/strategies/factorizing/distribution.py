@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.partition import Holding
-from ...data.scratch import using_disk
+from ...data.partition import Assignment
+from ...data.scratch import reporting_disk_errors
 from ...program.kernels import BUFFER_COPY
 from ...program.operations import Payload, Program, receive, send
 from ...program.script import Callback, Compute, Label, Repeat, Script, SendRecv
@@ -53,10 +53,10 @@ def load_script(split: RowSplit) -> Script:
         yield from split.gram(mode)
 
 
-def _scatter_data(plan: Plan, holding: Holding, holder: int) -> Script:
+def _scatter_data(plan: Plan, holding: Assignment, holder: int) -> Script:
     def pack(worker: Worker) -> Array:
         assert worker.deal is not None
-        return worker.deal.parcel(holding, holder, plan.problem.dtype).reshape(-1).view(np.uint8)
+        return worker.deal.data_for(holding, holder, plan.problem.dtype).reshape(-1).view(np.uint8)
 
     def unpack(worker: Worker, array: Array) -> None:
         worker.shard.receive(holding, array)
@@ -72,11 +72,11 @@ def _scatter_data(plan: Plan, holding: Holding, holder: int) -> Script:
         )
 
 
-def _request_rows(plan: Plan, holding: Holding, mode: int, round_: int) -> Script:
+def _request_rows(plan: Plan, holding: Assignment, mode: int, round_: int) -> Script:
     teams = holding.teams[mode]
 
     def pack(worker: Worker) -> Array:
-        return worker.shard.wanted.pop((holding, mode, teams.seat(worker.number, round_)))
+        return worker.shard.wanted.pop((holding, mode, teams.slot(worker.number, round_)))
 
     def unpack(worker: Worker, array: Array) -> None:
         worker.asked[holding, mode, round_] = array
@@ -113,7 +113,7 @@ def collect(worker: Worker, folder: Path) -> Program[None]:
     height = max(1, _PIECE_BYTES // (problem.rank * plan.itemsize))
     height = min(height, -(-(plan.blocking.block_rows or 2 * height) // 2))
     if not worker.number:
-        with using_disk("the trained factors"):
+        with reporting_disk_errors("the trained factors"):
             folder.mkdir(mode=0o700, exist_ok=True)
     for mode, size in enumerate(problem.dimensions):
         spans = (slice(first, min(first + height, size)) for first in range(0, size, height))
@@ -122,7 +122,10 @@ def collect(worker: Worker, folder: Path) -> Program[None]:
                 for array in _own(worker, mode, span):
                     yield from send(0, _TAG, Payload.of(array))
             continue
-        with using_disk("the trained factors"), factor_file(folder, mode).open("wb") as stream:
+        with (
+            reporting_disk_errors("the trained factors"),
+            factor_file(folder, mode).open("wb") as stream,
+        ):
             header = {"descr": problem.dtype.str, "fortran_order": False}
             np.lib.format.write_array_header_1_0(stream, header | {"shape": (size, problem.rank)})
             for span in spans:

@@ -106,7 +106,7 @@ class RowSplit:
         """Return the part of a worker's inputs that holds the rows of a round's owner."""
         holding = self.plan.layout.holdings[mode]
         edges = worker.shard.edges(holding, other)
-        seat = holding.teams[other].seat(worker.number, round_)
+        seat = holding.teams[other].slot(worker.number, round_)
         return worker.inputs[other][edges[seat] : edges[seat + 1]]
 
     def _own_input(self, mode: int, other: int, columns: slice, worker: Worker) -> None:
@@ -151,7 +151,7 @@ class RowSplit:
 
         def of_chunk(number: int) -> Script:
             def take(worker: Worker) -> None:
-                worker.shard.take_chunk(mode, teams.seat(worker.number, round_), number)
+                worker.shard.take_chunk(mode, teams.slot(worker.number, round_), number)
 
             some = part_sizes(entries, chunks, number)
             yield store_step(plan, "read", some * plan.record_bytes, take)

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data.partition import Counts, Holding, Teams, even_cuts, record_type
+from ...data.partition import Assignment, AssignmentCounts, Teams, even_cuts, record_type
 from ...data.sparse import compressed_bytes
 from ...program.factors import Problem
 from ...spec.arrays import Array, Ints
@@ -28,11 +28,11 @@ class Layout:
 
     owners: tuple[Ints, ...] | None
     """The workers that own each mode's rows. If None, each has all rows of some columns."""
-    holdings: tuple[Holding, ...]
+    holdings: tuple[Assignment, ...]
     """For each mode, the copy of the data that its product uses. Modes may share one."""
 
     @property
-    def distinct(self) -> list[Holding]:
+    def distinct(self) -> list[Assignment]:
         return list(dict.fromkeys(self.holdings))
 
 
@@ -47,10 +47,10 @@ def by_factor(workers: int) -> Layout:
     """
     left, right = halves = np.arange(workers).reshape(2, -1)
 
-    def holding(supporters: Ints, leaders: Ints, step: int, mode: int) -> Holding:
+    def holding(supporters: Ints, leaders: Ints, step: int, mode: int) -> Assignment:
         across = Teams(supporters[None, :], leaders[None, :], workers)
         teams = (across, _teams(supporters[:, None], workers))[::step]
-        return Holding(teams, operator.itemgetter(mode))
+        return Assignment(teams, operator.itemgetter(mode))
 
     return Layout(tuple(halves), (holding(right, left, 1, 1), holding(left, right, -1, 0)))
 
@@ -58,7 +58,7 @@ def by_factor(workers: int) -> Layout:
 def by_rank(workers: int) -> Layout:
     """Return scheme 2, in which each worker has all the data and some columns of each factor."""
     alone = _teams(np.arange(workers)[:, None], workers)
-    return Layout(None, (Holding((alone, alone), None),) * 2)
+    return Layout(None, (Assignment((alone, alone), None),) * 2)
 
 
 def by_rows(dimensions: Sequence[int], workers: int) -> Layout:
@@ -70,10 +70,10 @@ def by_rows(dimensions: Sequence[int], workers: int) -> Layout:
     everyone, modes = np.arange(workers), range(len(dimensions))
     alone, together = _teams(everyone[:, None], workers), _teams(everyone[None, :], workers)
 
-    def holding(mode: int) -> Holding:
+    def holding(mode: int) -> Assignment:
         anchor = max((other for other in modes if other != mode), key=dimensions.__getitem__)
         teams = tuple(alone if other == anchor else together for other in modes)
-        return Holding(teams, operator.itemgetter(anchor))
+        return Assignment(teams, operator.itemgetter(anchor))
 
     holdings = tuple(map(holding, modes)) if workers > 1 else (holding(0),) * len(modes)
     return Layout((everyone,) * len(modes), holdings)
@@ -83,7 +83,7 @@ def on_grid(height: int, width: int) -> Layout:
     """Return the grid of MPI-FAUN (Kannan, Ballard and Park, 2018): one block per worker."""
     workers = height * width
     grid = np.arange(workers).reshape(height, width)
-    holding = Holding(
+    holding = Assignment(
         (_teams(grid, workers), _teams(grid.T, workers)),
         lambda owners: owners[0] // width * width + owners[1] % width,
     )
@@ -119,7 +119,7 @@ class Plan:
     layout: Layout
     rows: Ints
     """How many rows of each factor each worker has, as modes × workers."""
-    counts: Mapping[Holding, Counts]
+    counts: Mapping[Assignment, AssignmentCounts]
     threads: int
     on_disk: bool
     on_device: bool
@@ -162,7 +162,7 @@ class Plan:
         """Return the teams that exchange rows of `other` for the product of `mode`."""
         return self.layout.holdings[mode].teams[other]
 
-    def of(self, mode: int) -> Counts:
+    def of(self, mode: int) -> AssignmentCounts:
         """Return the sizes of the data from which the product of `mode` is computed."""
         return self.counts[self.layout.holdings[mode]]
 

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...program.checkpoints import Checkpointer, Checkpointing
 from ...program.compiler import CompiledScript
 from ...program.operations import Enter, Program
-from ...program.training import Evaluation, train
+from ...program.training import Checkpointer, Checkpointing, Evaluation, train
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.checkpoints import Part
+from ...spec.checkpoints import CheckpointPart
 from .distribution import collect, load_script
 from .error import error_script
 from .iteration import RankSplit, RowSplit
@@ -79,7 +78,7 @@ class _FactorState:
         for name, mode, rows, buffer in self._pieces():
             yield name, self.worker.store.block(mode, rows, buffer)
 
-    def restore(self, saved: Part) -> Program[None]:
+    def restore(self, saved: CheckpointPart) -> Program[None]:
         def read_factors() -> None:
             for name, mode, rows, buffer in self._pieces():
                 block = self.worker.store.room_for(mode, rows, buffer)

@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from ...data.partition import Deal, ExpectedDeal
+from ...data.partition import DataPartition, ExpectedPartition
 from ...protocols import FactorWorkload
 from ...spec.errors import InputError
 from ...spec.strategy import SchemeSettings
 from ...spec.workloads import FactorizationSpec
-from . import places
+from . import device
 from .memory import fit_to_memory
 from .plan import Layout, Plan, by_factor, by_rank, by_rows, on_grid
 
@@ -119,7 +119,7 @@ def make_plan(
     settings: SchemeSettings,
     resources: Resources,
     has_data: bool,
-) -> tuple[Plan, ExpectedDeal, FactorWorkload]:
+) -> tuple[Plan, ExpectedPartition, FactorWorkload]:
     """Partition the data, and cut it into blocks that fit the resources.
 
     A dense matrix that cannot stay whole becomes its non-zeros, so the workload is returned too.
@@ -130,9 +130,9 @@ def make_plan(
     workload.check_start()
     layout = scheme.layout(settings, problem.dimensions, workers)
     if spec.shape and not has_data:
-        deal = ExpectedDeal(problem.dimensions, workload.nonzeros, layout.owners, workers)
+        deal = ExpectedPartition(problem.dimensions, workload.nonzeros, layout.owners, workers)
     else:
-        deal = Deal(workload.data, layout.owners, workers, settings.balance)
+        deal = DataPartition(workload.data, layout.owners, workers, settings.balance)
     needed_only = settings.encoding != "dense" and not problem.dense
     needed_only &= workers > 1 and not scheme.splits_rank
     plan = Plan(
@@ -150,11 +150,11 @@ def make_plan(
     if (device_bytes := resources.device_bytes) is None:
         fitted: Plan | None = plan
     else:
-        fitted = places.fitted(plan, device_bytes)
+        fitted = device.fitted(plan, device_bytes)
     if problem.dense and (plan.on_disk or fitted is None):
         return make_plan(workload.as_entries(), spec, settings, resources, has_data)
     if fitted is None:
-        raise places.too_small(plan, device_bytes or 0)
+        raise device.too_small(plan, device_bytes or 0)
     if resources.memory_bytes < np.inf:
         fitted = fit_to_memory(fitted, resources.memory_bytes)
     return fitted, deal, workload

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...program import factors
-from ...program.collectives.selection import Call
+from ...program.collectives import Call
 from ...program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ...program.operations import Way
 from ...program.schedule import NOBODY, LibraryCall
@@ -212,7 +212,7 @@ class Engine:
         teams, others = plan.teams(mode, mode), problem.others(mode)
 
         def multiply(worker: Worker) -> None:
-            tile = worker.shard.tiles[mode, teams.seat(worker.number, round_)]
+            tile = worker.shard.tiles[mode, teams.slot(worker.number, round_)]
             worker.arithmetic.multiply(
                 tile, [worker.inputs[other] for other in others], out(worker)
             )

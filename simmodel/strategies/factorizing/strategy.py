@@ -12,8 +12,8 @@ from ...cluster.site import site_of
 from ...cost.closed_form import ClosedForm
 from ...cost.machine import Machine
 from ...cost.scripts import estimate_script
-from ...data.cache import forget
-from ...data.partition import Deal, ExpectedDeal
+from ...data.partition import DataPartition, ExpectedPartition
+from ...data.reading import clear_read_cache
 from ...data.scratch import require_scratch_folder
 from ...program.device import find_backend, find_device
 from ...program.operations import Program
@@ -28,10 +28,9 @@ from ...spec.units import show_bytes
 from ..base import Family, Memory, Primitives, SimulationSize, Strategy, same_bytes
 from ..device_memory import device_shortfall, require_device
 from . import memory as footprint
-from .device_engine import DeviceEngine
+from .device import DeviceEngine, Places
 from .distribution import factor_file, load_script
 from .error import error_script
-from .places import Places
 from .plan import Plan, best_grid
 from .programs import Programs, Stopping
 from .schemes import SCHEMES, Resources, check_scheme, make_plan, schemes_for
@@ -87,7 +86,7 @@ class FactorizationStrategy(Strategy):
         return float(min(has, self.spec.device_memory or np.inf))
 
     @cached_property
-    def _planned(self) -> tuple[Plan, ExpectedDeal, FactorWorkload]:
+    def _planned(self) -> tuple[Plan, ExpectedPartition, FactorWorkload]:
         device_bytes = self._device_limit() if self._on_device else None
         resources = Resources(self.site.workers, self.threads, self._memory_limit(), device_bytes)
         spec, has_data = self.workload_spec, self.mode.has_data
@@ -131,7 +130,7 @@ class FactorizationStrategy(Strategy):
 
     def _worker(self, number: int) -> Worker | None:
         plan, deal, workload = self._planned
-        if not (self.mode.has_data and isinstance(deal, Deal)):
+        if not (self.mode.has_data and isinstance(deal, DataPartition)):
             return None
         worker = Worker(plan, number, arithmetic := workload.arithmetic(self.threads), deal)
         if self._on_device:
@@ -256,10 +255,10 @@ class FactorizationStrategy(Strategy):
         self._workload.warm_up(in_blocks, find_device(spec.device) if self._on_device else None)
         if in_blocks:
             warm_up(self._workload.problem.dtype)
-        forget()
+        clear_read_cache()
 
     def release_data(self) -> None:
-        forget()
+        clear_read_cache()
 
     def trained(self, returned: Sequence[Any]) -> Trained | None:
         """Factors that may not fit in memory stay mapped to their files."""

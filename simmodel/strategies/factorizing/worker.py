@@ -12,11 +12,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ...compiled.jit import lean
+from ...compiled.jit import nonallocating_kernel
 from ...compiled.vectors import LANES, aligned_zeros
-from ...data.partition import Deal, Holding, record_type
+from ...data.partition import Assignment, DataPartition, record_type
 from ...data.scratch import SpillFile
-from ...data.sparse import Compressed, Dense, Loose, Tile, Transposed, by_seat, compressed
+from ...data.sparse import (
+    Compressed,
+    Dense,
+    Tile,
+    Transposed,
+    Uncompressed,
+    compress_records,
+    split_records,
+)
 from ...program.factors import SCRATCH_BYTES, Arithmetic, DeviceSteps
 from ...spec.arrays import Array, Floats, Ints
 from .memory import workspace_items
@@ -26,7 +34,7 @@ PRODUCT = -1
 _WIDE = 32
 
 
-@lean
+@nonallocating_kernel
 def _copy_narrow(source: Floats, target: Floats) -> None:
     for row in range(len(source)):
         for column in range(source.shape[1]):
@@ -159,9 +167,9 @@ class Shard:
     def __init__(self, plan: Plan, worker: int, store: MemoryStore | DiskStore) -> None:
         self._plan, self._worker, self._store = plan, worker, store
         self.tiles: dict[tuple[int, int], Tile] = {}
-        self.wanted: dict[tuple[Holding, int, int], Ints] = {}
+        self.wanted: dict[tuple[Assignment, int, int], Ints] = {}
         """By holding, mode and owner: which of that owner's rows the entries here touch."""
-        self._parcels: dict[Holding, Array] = {}
+        self._parcels: dict[Assignment, Array] = {}
         self._unwritten: dict[tuple[int, int], Array] = {}
         self._kept: dict[tuple[int, int], int] = {}
         self._rereads: list[tuple[int, Array]] = []
@@ -169,11 +177,11 @@ class Shard:
         entries = plan.blocking.chunk_entries
         self._room = np.empty(entries, self._record) if entries and plan.on_disk else None
 
-    def edges(self, holding: Holding, mode: int) -> Ints:
+    def edges(self, holding: Assignment, mode: int) -> Ints:
         """Return where each owner's rows begin, in this worker's numbering."""
         return np.append(0, np.cumsum(self._plan.counts[holding].rows[mode][self._worker]))
 
-    def receive(self, holding: Holding, parcel: Array) -> None:
+    def receive(self, holding: Assignment, parcel: Array) -> None:
         self._parcels[holding] = parcel.reshape(-1).view(np.uint8)
 
     def arrange(self) -> None:
@@ -191,14 +199,14 @@ class Shard:
             for mode in modes:
                 self._arrange_sparse(mode, records, self.edges(holding, mode))
 
-    def _arrange_dense(self, holding: Holding, modes: list[int], cells: Array) -> None:
+    def _arrange_dense(self, holding: Assignment, modes: list[int], cells: Array) -> None:
         edges = [self.edges(holding, mode) for mode in (0, 1)]
         block = cells.reshape(edges[0][-1], edges[1][-1])
         for mode in modes:
             for seat, (first, last) in enumerate(itertools.pairwise(edges[mode])):
                 self.tiles[mode, seat] = Dense((block.T if mode else block)[first:last], block)
 
-    def _number_needed(self, holding: Holding, mode: int, positions: Ints) -> None:
+    def _number_needed(self, holding: Assignment, mode: int, positions: Ints) -> None:
         """Renumber the rows, leaving out those of other owners that no entry here touches."""
         teams, rows = holding.teams[mode], self._plan.rows[mode]
         owners = teams.owners_for(self._worker)
@@ -219,11 +227,11 @@ class Shard:
             assert isinstance(matrix, Compressed)
             self.tiles[mode, 0] = Transposed(matrix)
             return
-        for seat, seated in enumerate(by_seat(records, mode, edges)):
+        for seat, seated in enumerate(split_records(records, mode, edges)):
             if self._plan.blocking.chunk_entries:
                 self._unwritten[mode, seat] = seated
             elif rows := int(edges[seat + 1] - edges[seat]):
-                self.tiles[mode, seat] = compressed(seated, mode, rows)
+                self.tiles[mode, seat] = compress_records(seated, mode, rows)
 
     def put_away(self) -> None:
         """Write the tiles to the store."""
@@ -243,7 +251,7 @@ class Shard:
         entries = self._plan.of(mode).entries[mode][self._worker, seat]
         span = part_slice(entries, self._plan.chunks(mode), number)
         records = self._store.chunk(self._kept[mode, seat], span, self._room)
-        self.tiles[mode, seat] = Loose(records, mode)
+        self.tiles[mode, seat] = Uncompressed(records, mode)
 
 
 class Worker:
@@ -254,7 +262,9 @@ class Worker:
     on_drawn: Callable[[], None] | None = None
     """Called once the factors are initialized, which it may overwrite from a checkpoint."""
 
-    def __init__(self, plan: Plan, number: int, arithmetic: Arithmetic, deal: Deal) -> None:
+    def __init__(
+        self, plan: Plan, number: int, arithmetic: Arithmetic, deal: DataPartition
+    ) -> None:
         problem = plan.problem
         self.plan, self.number, self.arithmetic = plan, number, arithmetic
         self.store = (DiskStore if plan.on_disk else MemoryStore)(plan, number)
@@ -264,7 +274,7 @@ class Worker:
         self.ids = [deal.ids(mode, number) for mode in problem.modes]
         self.rows: list[int] = plan.rows[:, number].tolist()
         self.columns = plan.own_columns(number)
-        self.asked: dict[tuple[Holding, int, int], Ints] = {}
+        self.asked: dict[tuple[Assignment, int, int], Ints] = {}
         """By holding, mode and round: which of this worker's rows that round's holder touches."""
         self.grams = np.zeros((len(problem.modes), problem.rank, problem.rank), problem.dtype)
         self.inner = 0.0

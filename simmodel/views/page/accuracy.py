@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...spec.results import Result
-from ...spec.units import counted, show_seconds
+from ...spec.units import format_count, show_seconds
 from ...spec.validation import Validation
 from . import charts
 from .charts import TimeUnit, bytes_cell, hover_text, seconds_cell, share_cell
@@ -115,9 +115,8 @@ def validation_section(title: str, validation: Validation) -> Section:
             "cases", "All cases", "Noise is how much repeated runs differ.", [Table(headings, rows)]
         ),
     ]
-    subtitle = (
-        f"A validation of {counted(len(cases), 'case')}. {provenance_text(validation.provenance)}"
-    )
+    count = format_count(len(cases), "case")
+    subtitle = f"A validation of {count}. {provenance_text(validation.provenance)}"
     return Section(title, subtitle, answer, [*_tiles(validation)], panels, validation.notes)
 
 

@@ -15,7 +15,7 @@ from typing import TypeAlias
 from ...spec.errors import InputError
 from ...spec.files import write_text
 from ...spec.outputs import check_new
-from ...spec.records import read_fields, record_of
+from ...spec.records import parse_record, read_fields
 from ...spec.results import RESULT_FILE, RESULT_VERSION, Result
 from ...spec.study_results import Plan, Sweep, load_rows
 from ...spec.validation import Validation
@@ -101,8 +101,8 @@ def _read_record(path: Path) -> Record:
     if fields.get("kind") in ("sweep", "plan"):
         return load_rows(path)
     if "cases" in fields:
-        return record_of(Validation, RESULT_VERSION, fields, path)
-    return record_of(Result, RESULT_VERSION, fields, path)
+        return parse_record(Validation, RESULT_VERSION, fields, path)
+    return parse_record(Result, RESULT_VERSION, fields, path)
 
 
 def _named_records(sources: Sequence[Saved]) -> Iterator[tuple[str, Record]]:

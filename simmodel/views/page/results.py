@@ -7,9 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ...spec.results import CAUSE_WORDS, LETTERS, Cause, CriticalPath, Provenance, Result, Timeline
+from ...spec.results import (
+    CAUSE_LABELS,
+    TIMELINE_LETTERS,
+    Cause,
+    CriticalPath,
+    Provenance,
+    Result,
+    Timeline,
+)
 from ...spec.study_results import show_cost
-from ...spec.units import counted, show_bytes, show_seconds
+from ...spec.units import format_count, show_bytes, show_seconds
 from ...spec.yaml_files import to_yaml
 from ..results import headline, summary
 from . import charts, network
@@ -52,7 +60,7 @@ _TIME_PHRASES = {
 def provenance_text(provenance: Provenance) -> str:
     """Return when and where a record was made, and with which calibration."""
     hosts = provenance.hosts
-    where = hosts[0] if len(hosts) == 1 else counted(len(hosts), "host")
+    where = hosts[0] if len(hosts) == 1 else format_count(len(hosts), "host")
     calibration = provenance.calibration
     costs = "" if calibration in (None, "none") else f" Calibration: {calibration}."
     return f"{provenance.date[:10]}, on {where}.{costs}"
@@ -92,7 +100,7 @@ def _tiles(result: Result) -> Iterator[Tile]:
     pace = f"{count:,} × {show_seconds(result.seconds / count)}" if count > 1 else ""
     yield Tile("time", show_seconds(result.seconds), pace)
     if result.cost is not None:
-        yield Tile("cost", show_cost(result.cost), counted(len(set(result.placement)), "node"))
+        yield Tile("cost", show_cost(result.cost), format_count(len(set(result.placement)), "node"))
     computing = sum(worker.compute_seconds for worker in result.workers)
     if computing and result.seconds:
         share = computing / len(result.workers) / result.seconds
@@ -130,7 +138,7 @@ def _panels(result: Result) -> Iterator[Panel]:
 
 def _path_panel(path: CriticalPath) -> Panel:
     chart = charts.ranked_bars(
-        [CAUSE_WORDS[part.cause] for part in path.parts],
+        [CAUSE_LABELS[part.cause] for part in path.parts],
         [part.seconds for part in path.parts],
         [f"{show_seconds(p.seconds)} · {p.seconds / path.seconds:.0%}" for p in path.parts],
         [_CAUSE_COLOURS[part.cause] for part in path.parts],
@@ -142,15 +150,15 @@ def _path_panel(path: CriticalPath) -> Panel:
     ]
     caption = (
         "The critical path is the chain of dependent steps that sets the total time. It passes "
-        f"through {counted(path.workers, 'worker')} and {counted(path.messages, 'message')} in "
-        f"{show_seconds(path.seconds)}."
+        f"through {format_count(path.workers, 'worker')} and "
+        f"{format_count(path.messages, 'message')} in {show_seconds(path.seconds)}."
     )
     table = Table(("longest parts of the path", "count", "time", "share"), places)
     return Panel("path", "Why it takes this long", caption, [chart, table])
 
 
 def _timeline_panel(result: Result, timeline: Timeline) -> Panel:
-    unit, letters = TimeUnit.fitting([timeline.seconds]), "".join(LETTERS)
+    unit, letters = TimeUnit.fitting([timeline.seconds]), "".join(TIMELINE_LETTERS)
     length = timeline.seconds / unit.seconds
     step, rows = length / len(timeline.rows[0]), len(timeline.rows)
     cells = {
@@ -172,7 +180,7 @@ def _timeline_panel(result: Result, timeline: Timeline) -> Panel:
     used = set("".join(timeline.rows).lower())
     keys = [
         charts.line(name, [None], [None], colour, mode="markers", marker=_square(colour))
-        for (letter, name), colour in zip(LETTERS.items(), _LETTER_COLOURS, strict=True)
+        for (letter, name), colour in zip(TIMELINE_LETTERS.items(), _LETTER_COLOURS, strict=True)
         if letter in used
     ]
     first_server = len(result.workers)

@@ -11,17 +11,17 @@ from statistics import fmean
 
 from ...spec.results import Result
 from ...spec.study_results import (
-    Lever,
     Plan,
     Row,
     Scaling,
     ScalingPoint,
     Sweep,
-    brief_keys,
+    UpgradeEffect,
     setting_text,
+    short_keys,
     show_cost,
 )
-from ...spec.units import counted, show_seconds
+from ...spec.units import format_count, show_seconds
 from . import charts
 from .accuracy import paired_panels
 from .charts import TimeUnit, bytes_cell, cost_cell, count_cell, hover_text, seconds_cell
@@ -46,7 +46,7 @@ def row_label(row: Row, without: str | None = None) -> str:
     return ", ".join(
         f"{word}={setting_text(value)}".removeprefix("=")
         for word, (key, value) in zip(
-            brief_keys([*row.settings]), row.settings.items(), strict=True
+            short_keys([*row.settings]), row.settings.items(), strict=True
         )
         if key != without
     )
@@ -217,7 +217,7 @@ def _rows_table(rows: Sequence[Row], keys: Sequence[str]) -> Table:
     columns: list[tuple[str, Sequence[Number | str]]] = [
         *(
             (word or "result", [setting(row.settings.get(key)) for row in shown])
-            for word, key in zip(brief_keys(keys), keys, strict=True)
+            for word, key in zip(short_keys(keys), keys, strict=True)
         ),
         ("nodes", [count_cell(row.nodes) for row in shown]),
         ("time", [seconds_cell(row.total_seconds) for row in shown]),
@@ -274,7 +274,7 @@ def _without_costs(rows: Sequence[Row]) -> list[Row]:
 def _choice_count(rows: Sequence[Row]) -> str:
     counts = Counter(row.status.replace("_", " ") for row in rows if row.status != "ok")
     details = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    return counted(len(rows), "choice") + (f" ({details})" if counts else "")
+    return format_count(len(rows), "choice") + (f" ({details})" if counts else "")
 
 
 def _sweep_answer(rows: Sequence[Row], key: str | None) -> list[str]:
@@ -291,7 +291,7 @@ def _sweep_answer(rows: Sequence[Row], key: str | None) -> list[str]:
     )
     answer = leaders + winners if key and key.startswith("workload.") else winners + leaders
     if missing := len(rows) - len(candidates):
-        answer.append(f"This ignores {counted(missing, 'choice')} that missed the target.")
+        answer.append(f"This ignores {format_count(missing, 'choice')} that missed the target.")
     return answer
 
 
@@ -335,9 +335,9 @@ def _plan_tiles(plan: Plan) -> Iterator[Tile]:
     if row.cost is not None:
         budget = plan.budget and f"the budget is {show_cost(plan.budget)}"
         yield Tile("cost", show_cost(row.cost), budget or "")
-    yield Tile("nodes", f"{row.nodes or 0:,}", counted(row.workers or 0, "worker"))
+    yield Tile("nodes", f"{row.nodes or 0:,}", format_count(row.workers or 0, "worker"))
     if row.strategy:
-        yield Tile("strategy", row.strategy, counted(row.iterations or 1, "iteration"))
+        yield Tile("strategy", row.strategy, format_count(row.iterations or 1, "iteration"))
 
 
 def _plan_frontier_panel(plan: Plan, rows: Sequence[Row]) -> Iterator[Panel]:
@@ -370,12 +370,12 @@ def _plan_panels(plan: Plan) -> Iterator[Panel]:
     yield _rows_panel(plan.rows, plan.varied, folded=True)
 
 
-def _time(what_if: Lever | ScalingPoint) -> str:
+def _time(what_if: UpgradeEffect | ScalingPoint) -> str:
     seconds = show_seconds(what_if.total_seconds)
     return f"estimated {seconds}" if what_if.source == "estimated" else seconds
 
 
-def _what_if_panel(levers: Sequence[Lever]) -> Panel:
+def _what_if_panel(levers: Sequence[UpgradeEffect]) -> Panel:
     chart = charts.ranked_bars(
         [lever.change for lever in levers],
         [lever.saving for lever in levers],
@@ -414,7 +414,7 @@ def _scaling_panel(scaling: Scaling) -> Iterator[Panel]:
             "yaxis": charts.auto_axis("speed-up", speedups),
         }
         chart = Chart([*traces, charts.reference_line("perfect", counts, ideal)], layout, 360)
-        caption = f"Work done per second, relative to {counted(fewest, 'worker')}."
+        caption = f"Work done per second, relative to {format_count(fewest, 'worker')}."
         if any(trace["x"][0] > fewest for trace in traces):
             caption += " If the job does not fit on so few, its line starts on the perfect one."
         yield Panel("scaling", "Scaling", caption, [chart], narrow=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data.partition import record_type
-from ...data.sparse import Compressed, Dense, Loose, Tile, compressed
+from ...data.sparse import Compressed, Dense, Tile, Uncompressed, compress_records
 from ...program.device import Argument, Defines, Device, DeviceBuffer, Matrix, SparseMatrix
 from ...program.factors import Problem
 from ...spec.arrays import Array, Floats, Ints
@@ -50,7 +50,7 @@ class DeviceKernels:
         self.reserve(scratch.stop, np.zeros((1, modes - 1), int), len(records))
         self.upload(np.ones(scratch.stop, self._problem.dtype), 0)
         self.clear(rows * rank, rows * rank)
-        for tile in (compressed(records, 0, 4), Loose(records, 0)):
+        for tile in (compress_records(records, 0, 4), Uncompressed(records, 0)):
             self.hold(tile)
             self.multiply(tile, 0, [4] * (modes - 1), 4, rank, rows * rank)
         self.gram(0, rows, square, scratch)
@@ -76,7 +76,7 @@ class DeviceKernels:
             arrays = tile.starts.astype(np.int32), tile.others.T, tile.values
             starts, others, values = map(device.holding, arrays)
             self._held[id(tile)] = SparseMatrix(starts, others, values, len(tile.values), True)
-        elif isinstance(tile, Loose):
+        elif isinstance(tile, Uncompressed):
             at = tile.records["at"]
             arrays = at[:, tile.mode], np.delete(at, tile.mode, axis=1).T, tile.records["value"]
             for buffer, array in zip(self._chunk, arrays, strict=True):
@@ -114,7 +114,7 @@ class DeviceKernels:
             first = (cells.ctypes.data - tile.whole.ctypes.data) // self._itemsize
             strides = (stride // self._itemsize for stride in cells.strides)
             self._dense(Matrix(held, first, rows, heights[0], *strides), right, result)
-        elif isinstance(tile, Loose):
+        elif isinstance(tile, Uncompressed):
             rows_, others, values = self._chunk
             self._sparse(
                 SparseMatrix(rows_, others, values, len(tile.records), False), mode, right, result
@@ -206,7 +206,7 @@ class TwinKernels:
         if isinstance(tile, Dense) and id(tile.whole) not in self._held:
             self._held.add(id(tile.whole))
             return tile.whole.nbytes
-        return tile.records.nbytes if isinstance(tile, Loose) else 0
+        return tile.records.nbytes if isinstance(tile, Uncompressed) else 0
 
     def clear(self, place: int, items: int) -> None:
         self._space[place : place + items] = 0

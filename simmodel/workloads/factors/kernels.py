@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...compiled.hashing import hashed
-from ...compiled.jit import inlined, int64, kernel, lean, summing
+from ...compiled.jit import fastmath_subroutine, inlined, int64, kernel, nonallocating_kernel
 from ...compiled.vectors import (
     LANES,
     keep_above,
@@ -30,7 +30,7 @@ from ...compiled.vectors import (
     store,
 )
 from ...data.partition import balance_ranges, even_cuts
-from ...data.sparse import Compressed, Dense, Loose, Tile
+from ...data.sparse import Compressed, Dense, Tile, Uncompressed
 from ...program.factors import SCRATCH_BYTES, Problem, threads_for
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import RunError
@@ -43,7 +43,7 @@ _NEAR_ITEMS = 2**18
 """Inputs that are larger lie beyond the nearest caches, and are asked for ahead."""
 
 
-@lean
+@nonallocating_kernel
 def plain_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
     """For any width and precision; the twin of `narrow_rows` and `wide_rows`."""
     for row in range(len(out)):
@@ -68,13 +68,13 @@ def _add_entry(total: Floats, value: Any, inputs: Inputs, at: Ints, skipped: int
         total[column] += term
 
 
-@lean
+@nonallocating_kernel
 def add_loose(at: Ints, values: Floats, mode: int, inputs: Inputs, out: Floats) -> None:
     for entry in range(len(values)):
         _add_entry(out[at[entry, mode]], values[entry], inputs, at[entry], mode)
 
 
-@lean
+@nonallocating_kernel
 def by_columns(starts: Ints, others: Ints, values: Floats, rows: Floats, out: Floats) -> None:
     out[:] = 0
     for row in range(len(rows)):
@@ -101,7 +101,7 @@ def _look_ahead(inputs: Inputs, others: Ints, entry: int, first: int, last: int)
             prefetch(inputs[mode], int64(at[mode]) * inputs[0].shape[1] + column)
 
 
-@lean
+@nonallocating_kernel
 def narrow_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
     """For float32 rows of 16 or fewer."""
     width = out.shape[1]
@@ -120,7 +120,7 @@ def narrow_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out:
                 out[row, column] = lane_of(total, column)
 
 
-@lean
+@nonallocating_kernel
 def wide_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
     """For float32 rows of more than 16. The sums of up to 64 columns stay in registers.
 
@@ -177,7 +177,7 @@ def draw_rows(seed: int, mode: int, ids: Ints, first: int, rank: int, out: Float
             out[row, column] = bits * 2.0**-24
 
 
-@summing
+@fastmath_subroutine
 def _inner(one: Floats, other: Floats) -> float:
     total = 0.0
     for place in range(len(one)):
@@ -340,7 +340,7 @@ class Kernels:
                 rows,
                 tile.cells.size * width,
             )
-        elif isinstance(tile, Loose):
+        elif isinstance(tile, Uncompressed):
             at, values = tile.records["at"], tile.records["value"]
             add_loose(at, values, tile.mode, tuple(inputs), out)
         else:

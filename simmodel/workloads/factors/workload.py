@@ -16,15 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...data.cache import remembered
 from ...data.partition import record_type
-from ...data.reading import Data, DataFile, Purpose, read_data
-from ...data.sparse import Entries, Loose, Tile, Transposed, compressed, entries_of
+from ...data.reading import Data, DataFile, Purpose, read_cached, read_data
+from ...data.sparse import Entries, Tile, Transposed, Uncompressed, compress_records, entries_of
 from ...program.device import Device
 from ...program.factors import DeviceSteps, Problem
 from ...protocols import Kind
-from ...spec.archives import read_arrays
-from ...spec.arrays import Array, Floats, Ints
+from ...spec.arrays import Array, Floats, Ints, read_arrays
 from ...spec.errors import InputError
 from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import FactorizationSpec, NmfSpec
@@ -134,7 +132,7 @@ class Factorization:
     @cached_property
     def _read(self) -> Data:
         purpose = Purpose.MATRIX if self._is_matrix else Purpose.TENSOR
-        return remembered(read_data, DataFile.of(self.spec), purpose, key=("workload", "data"))
+        return read_cached(read_data, DataFile.of(self.spec), purpose, key=("workload", "data"))
 
     @cached_property
     def _given(self) -> Entries | Floats:
@@ -266,7 +264,7 @@ class Factorization:
     def start(self) -> list[Floats] | None:
         if self.spec.start is None:
             return None
-        arrays = remembered(read_arrays, Path(self.spec.start), key=("workload", "start"))
+        arrays = read_cached(read_arrays, Path(self.spec.start), key=("workload", "start"))
         for name, ids in self._labels.items():
             if name in arrays and not np.array_equal(arrays[name], ids):
                 raise InputError(f"its {name} are not those of the data", where=self.spec.start)
@@ -299,8 +297,8 @@ def warm_up(modes: int, rank: int, dtype: np.dtype[np.generic], solver: str, blo
     problem = Problem((1,) * modes, False, rank, dtype, solver)
     kernels = Kernels(problem, Givens(1.0, 1.0, 0.0, 0, 1.0), 1, None)
     records = np.zeros(2, record_type(modes, dtype))
-    tiles: list[Tile] = [matrix := compressed(records, 0, 2)]
-    tiles += [Loose(records, 0), *[Transposed(matrix)] * (modes == 2)] * blocks
+    tiles: list[Tile] = [matrix := compress_records(records, 0, 2)]
+    tiles += [Uncompressed(records, 0), *[Transposed(matrix)] * (modes == 2)] * blocks
     for width in {rank, 1, min(rank, 17)} if blocks else {rank}:
         for tile in tiles:
             ones = np.ones((2, width), dtype)
@@ -316,7 +314,7 @@ def _as_first_saved(spec: NmfSpec) -> NmfSpec:
     """Such a run held a dense table as sparse if it had to guess, and cut its rows accordingly."""
     if not spec.data:
         return spec
-    data = remembered(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))
+    data = read_cached(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))
     has_row_names = any("a dense table, without column 1" in note for note in data.notes)
     if has_row_names or (spec.format == "dense" and data.dimensions[1] <= 6):
         return spec.model_copy(update={"sparse": True})

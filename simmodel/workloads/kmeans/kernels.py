@@ -19,7 +19,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from ...compiled.jit import kernel, summing
+from ...compiled.jit import fastmath_subroutine, kernel
 from ...spec.arrays import Floats, Ints
 
 BLOCK = 8
@@ -117,7 +117,7 @@ TILE = 8
 """Centroids that a sparse point meets at once: each of its columns is then one line of cache."""
 
 
-@summing
+@fastmath_subroutine
 def _square(vector: Floats) -> float:
     total = 0.0
     for place in range(len(vector)):
@@ -139,7 +139,7 @@ def approach_dense(
             meet_one(blocks, block, centroids, squares, start, first, best, labels)
 
 
-@summing
+@fastmath_subroutine
 def _tile_products(
     columns: Ints, values: Floats, low: int, high: int, tile: Floats, products: Floats
 ) -> None:

@@ -69,7 +69,7 @@ class DensePoints:
     def cuts(self, parts: int) -> Ints:
         return even_cuts(len(self.matrix), parts)
 
-    def taken(self, rows: Ints) -> DensePoints:
+    def take_rows(self, rows: Ints) -> DensePoints:
         return DensePoints(self.matrix[rows], self.origin)
 
     def dense(self, rows: Ints) -> Floats:
@@ -106,7 +106,7 @@ class SparsePoints:
         starts = self.matrix.indptr.astype(np.int64)
         return balance_ranges(starts + POINT_NONZEROS * np.arange(len(starts)), parts)
 
-    def taken(self, rows: Ints) -> SparsePoints:
+    def take_rows(self, rows: Ints) -> SparsePoints:
         return SparsePoints(self.matrix[rows])
 
     def dense(self, rows: Ints) -> Floats:
@@ -158,7 +158,7 @@ def spread_rows(points: Points, clusters: int, draws: np.random.Generator) -> Fl
     """
     count = points.matrix.shape[0]
     if count > (most := max(_SAMPLE, _SAMPLE_A_CLUSTER * clusters)):
-        points, count = points.taken(np.sort(draws.choice(count, most, replace=False))), most
+        points, count = points.take_rows(np.sort(draws.choice(count, most, replace=False))), most
     squares, trials = points.squares(), 2 + int(math.log(clusters))
 
     def distances(rows: Ints) -> Floats:

@@ -21,9 +21,8 @@ from typing import Any
 import numpy as np
 
 from ...compiled.jit import kernel
-from ...data.cache import remembered
 from ...data.partition import even_cuts
-from ...data.reading import Data, DataFile, Purpose, read_data
+from ...data.reading import Data, DataFile, Purpose, read_cached, read_data
 from ...data.sparse import Entries, entries_of
 from ...data.synthetic import generate_points
 from ...program import rows as row_kernels
@@ -200,7 +199,9 @@ class KmeansNumerics:
         )
         return KmeansShard(
             [
-                Piece(self.points.taken(np.arange(*cuts[n : n + 2])), self.start, start * (n == 0))
+                Piece(
+                    self.points.take_rows(np.arange(*cuts[n : n + 2])), self.start, start * (n == 0)
+                )
                 for n in range(worker * parts, (worker + 1) * parts)
             ]
         )
@@ -233,7 +234,7 @@ class Kmeans:
 
     @cached_property
     def _read(self) -> Data:
-        return remembered(
+        return read_cached(
             read_data, DataFile.of(self._spec), Purpose.POINTS, key=("workload", "data")
         )
 
@@ -262,7 +263,7 @@ class Kmeans:
         if self._spec.start is None:
             return None
         file, names = Path(self._spec.start), () if self._spec.shape else self._read.column_names
-        start = remembered(read_start, file, names, key=("workload", "start"))
+        start = read_cached(read_start, file, names, key=("workload", "start"))
         if start.shape != (wanted := (self._spec.clusters, self._extent.columns)):
             problem = "holds {} × {} numbers, expected {} × {}".format(*start.shape, *wanted)
             advice = "a row for each cluster, with the columns of the data"
@@ -322,7 +323,7 @@ def _sample_share(spec: KmeansSpec) -> float:
 
     def rows(key: str) -> int:
         file = DataFile.of(spec, getattr(spec, key))
-        return remembered(read_data, file, Purpose.POINTS, key=("workload", key)).dimensions[0]
+        return read_cached(read_data, file, Purpose.POINTS, key=("workload", key)).dimensions[0]
 
     return rows("sample") / (spec.shape.rows if spec.shape else rows("data"))
 

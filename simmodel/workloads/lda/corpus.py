@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from ...compiled.jit import kernel
-from ...data.cache import remembered
 from ...data.corpus import Corpus, read_corpus, read_vocabulary
-from ...data.reading import DataFile
+from ...data.reading import DataFile, read_cached
 from ...data.synthetic import generate_corpus
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
@@ -28,7 +27,7 @@ _TOP_WORDS = 10
 def corpus_of(spec: TopicModelSpec, seed: int) -> Corpus:
     if spec.shape:
         return generate_corpus(spec.shape, generator(seed, "corpus"))
-    corpus = remembered(read_corpus, DataFile.of(spec), key=("workload", "data"))
+    corpus = read_cached(read_corpus, DataFile.of(spec), key=("workload", "data"))
     _vocabulary(spec, corpus.vocabulary)  # a wrong one is refused before the training
     return corpus
 
@@ -38,7 +37,7 @@ def split(spec: TopicModelSpec, corpus: Corpus, seed: int) -> tuple[Corpus, Corp
     count = round(spec.holdout * corpus.tokens)
     if count == corpus.tokens:
         raise InputError("this leaves no token to train on", key=("workload", "holdout"))
-    return corpus.holding_out(count, generator(seed, "holdout"))
+    return corpus.split_holdout(count, generator(seed, "holdout"))
 
 
 def _vocabulary(spec: TopicModelSpec, size: int) -> list[str]:
@@ -46,7 +45,7 @@ def _vocabulary(spec: TopicModelSpec, size: int) -> list[str]:
     if spec.vocabulary is None:
         return []
     key = "workload", "vocabulary"
-    words = remembered(read_vocabulary, Path(spec.vocabulary), key=key)
+    words = read_cached(read_vocabulary, Path(spec.vocabulary), key=key)
     if len(words) != size:
         problem = f"{Path(spec.vocabulary).name} has {len(words):,} words, and the corpus {size:,}"
         raise InputError(problem + "; it must list just those, one a line", key=key)

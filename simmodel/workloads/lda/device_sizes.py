@@ -179,8 +179,8 @@ def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) 
     group = (
         np.arange(len(vocabulary.tail_words)) * _TAIL_GROUPS // max(1, vocabulary.tail_words.size)
     )
-    dealt = vocabulary.dealt.reshape(calls, span).sum(axis=1) / max(
-        1, float(vocabulary.dealt.sum())
+    dealt = vocabulary.tail_counts.reshape(calls, span).sum(axis=1) / max(
+        1, float(vocabulary.tail_counts.sum())
     )
     tail_words, tail_shares = (
         np.outer(dealt, np.bincount(group, each, _TAIL_GROUPS))

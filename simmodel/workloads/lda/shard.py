@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...compiled.jit import inlined, int64, kernel, lean
+from ...compiled.jit import inlined, int64, kernel, nonallocating_kernel
 from ...compiled.vectors import LANES, aligned_zeros
 from ...program.workload import LOCK_A_UNIT, RACING, Guard, lock, unlock
 from ...spec.arrays import Array, Ints
@@ -30,7 +30,7 @@ def _first_topic(seed: int, token: int, topics: int) -> int:
     return int64((nth_bits(seed, token) >> np.uint64(24)) * np.uint64(topics) >> np.uint64(40))
 
 
-@lean
+@nonallocating_kernel
 def count_first_rows(words: Ints, position_of: Ints, seed: int, first: int, rows: Ints) -> None:
     """`rows` starts at position `first`."""
     for token in range(len(words)):
@@ -39,13 +39,13 @@ def count_first_rows(words: Ints, position_of: Ints, seed: int, first: int, rows
             rows[slot, _first_topic(seed, token, rows.shape[1])] += 1
 
 
-@lean
+@nonallocating_kernel
 def count_first_totals(tokens: int, seed: int, totals: Ints) -> None:
     for token in range(tokens):
         totals[_first_topic(seed, token, len(totals))] += 1
 
 
-@lean
+@nonallocating_kernel
 def lay_out(
     tokens: Tokens, starts: Ints, words: Ints, places: Ints, seed: int, topics: int
 ) -> None:
@@ -59,7 +59,7 @@ def lay_out(
                 tokens.doc_topic[document * len(tokens.weights) + topic] += 1
 
 
-@lean
+@nonallocating_kernel
 def count_snapshot(
     topics: Ints, starts: Ints, words: Ints, places: Ints, word_topic: Ints, doc_topic: Ints
 ) -> None:
@@ -180,4 +180,4 @@ def sweep_of(method: int, guarded: bool) -> Callable[..., None]:
     template, sample = _guarded if guarded else _alone, _SAMPLERS[method]
     copy = FunctionType(template.__code__, globals() | {"_sample": sample})
     copy.__qualname__ = f"{template.__name__}_{sample.__name__}"
-    return kernel(copy) if guarded else lean(copy)
+    return kernel(copy) if guarded else nonallocating_kernel(copy)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.jit import inlined, int64, lean, subroutine
+from ...compiled.jit import inlined, int64, nonallocating_kernel, subroutine
 from ...compiled.vectors import (
     LANES,
     Vector,
@@ -136,7 +136,7 @@ def sample_sparsely(
         tokens.topic[token] = topic
 
 
-@lean
+@nonallocating_kernel
 def fill_lists(tokens: Tokens) -> None:
     for token in range(len(tokens.topic)):
         document, topic = int64(tokens.document[token]), int64(tokens.topic[token])

@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 
-from ...compiled.block import Block, real, table, whole
+from ...compiled.block import Block, array_field, float_field, int_field
 from ...compiled.hashing import mix
 from ...compiled.jit import inlined, int64
 from ...compiled.vectors import LANES
@@ -34,37 +34,37 @@ def is_narrow(topics: int, longest_document: float) -> bool:
 class Tokens(Block):
     """In order of their words' positions."""
 
-    method = whole()
-    alpha = real()
-    beta = real()
-    beta_sum = real()
-    seed = whole()
-    drawn = whole()
-    visit_starts = table(np.int64)
-    document = table(np.int32)
-    topic = table(np.uint16)
-    doc_topic = table(np.int16)
+    method = int_field()
+    alpha = float_field()
+    beta = float_field()
+    beta_sum = float_field()
+    seed = int_field()
+    drawn = int_field()
+    visit_starts = array_field(np.int64)
+    document = array_field(np.int32)
+    topic = array_field(np.uint16)
+    doc_topic = array_field(np.int16)
     """Flat, with rows padded to whole vectors. The sparse sampler has lists in its place."""
-    inverse = table(np.float32)
+    inverse = array_field(np.float32)
     """1 / (n_k + Vβ)"""
-    weights = table(np.float32)
+    weights = array_field(np.float32)
     """(n_wk + β) / (n_k + Vβ), for the word in hand."""
-    running = table(np.float32)
+    running = array_field(np.float32)
 
-    levels = table(np.int16)
-    level_sums = table(np.int32)
-    level_groups = table(np.int32)
-    lengths = table(np.int32)
+    levels = array_field(np.int16)
+    level_sums = array_field(np.int32)
+    level_groups = array_field(np.int32)
+    lengths = array_field(np.int32)
 
-    list_starts = table(np.int64)
-    list_lengths = table(np.int32)
-    list_topics = table(np.uint32)
-    list_counts = table(np.int32)
-    gathered = table(np.float32)
-    weight_groups = table(np.float64)
+    list_starts = array_field(np.int64)
+    list_lengths = array_field(np.int32)
+    list_topics = array_field(np.uint32)
+    list_counts = array_field(np.int32)
+    gathered = array_field(np.float32)
+    weight_groups = array_field(np.float64)
 
 
-_WIDE_FIELDS = {**vars(Tokens), "topic": table(np.int32), "doc_topic": table(np.int32)}
+_WIDE_FIELDS = {**vars(Tokens), "topic": array_field(np.int32), "doc_topic": array_field(np.int32)}
 WideTokens = cast(type[Tokens], type("WideTokens", (Block,), _WIDE_FIELDS))
 
 

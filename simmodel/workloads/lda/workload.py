@@ -116,9 +116,9 @@ def _input(
     sampler: Literal["gibbs", "sparse"], topics: int, documents: int, tokens: int, many_rows: bool
 ) -> LdaSpec:
     skew = 0 if sampler == "sparse" else 1
-    shape = CorpusShape.plain(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
+    shape = CorpusShape.pure_zipf(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
     if many_rows:
-        shape = CorpusShape.plain(
+        shape = CorpusShape.pure_zipf(
             documents=documents, vocabulary=tokens // 8, tokens=tokens, skew=0
         )
     alpha = _PRIOR_SHARE * tokens / documents / topics
@@ -161,7 +161,7 @@ def _list_sizes(topics: int) -> tuple[int, ...]:
 
 
 def _contended_input(topics: int, words: int) -> LdaSpec:
-    shape = CorpusShape.plain(
+    shape = CorpusShape.pure_zipf(
         documents=500, vocabulary=words, tokens=int(4e7 / (topics + 300)), skew=0
     )
     return LdaSpec(kind="lda", topics=topics, shape=shape, sampler="gibbs")

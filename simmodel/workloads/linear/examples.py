@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.cache import remembered
-from ...data.reading import DataFile, Purpose, read_data
+from ...data.reading import DataFile, Purpose, read_cached, read_data
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import generate_cells
 from ...program.workload import Trained
@@ -32,7 +31,7 @@ def _generated(shape: SkewedShape, draws: np.random.Generator) -> tuple[SparseRo
 
 
 def _read(spec: LinearSpec) -> tuple[SparseRows, Array, tuple[str, ...]]:
-    data = remembered(read_data, DataFile.of(spec), Purpose.LABELLED, key=("workload", "data"))
+    data = read_cached(read_data, DataFile.of(spec), Purpose.LABELLED, key=("workload", "data"))
     entries, labels = data.entries, np.asarray(data.labels)
     if spec.loss == "lasso" and labels.dtype == object:
         problem = f"lasso fits numbers, and the labels are text ({_shown(np.unique(labels))}); "
@@ -111,7 +110,7 @@ class Examples:
             is_second = labels > 0 if spec.shape else labels == arrays["classes"][1]
             targets = np.where(is_second, 1.0, -1.0)
         features = features.with_ones() if spec.intercept else features
-        training, held_out = ((features.taken(rows), targets[rows]) for rows in (kept, held))
+        training, held_out = ((features.take_rows(rows), targets[rows]) for rows in (kept, held))
         return cls(spec, *training, offset, *held_out, arrays, notes)
 
     @property

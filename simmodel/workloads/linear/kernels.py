@@ -34,9 +34,9 @@ import math
 
 import numpy as np
 
-from ...compiled.block import Block, real, table, whole
+from ...compiled.block import Block, array_field, float_field, int_field
 from ...compiled.hashing import hashed
-from ...compiled.jit import inlined, int64, lean
+from ...compiled.jit import inlined, int64, nonallocating_kernel
 from ...spec.arrays import Floats
 
 HINGE, LOGISTIC, LASSO = range(3)
@@ -47,57 +47,57 @@ _MOMENTUM_DELAY, _FADING, _MOST_GROWTH = 3, 0.8, 30.0
 
 
 class Vectors(Block):
-    loss = whole()
-    is_sgd = whole()
-    decay = real()
-    seed = whole()
-    step_scale = real()
+    loss = int_field()
+    is_sgd = int_field()
+    decay = float_field()
+    seed = int_field()
+    step_scale = float_field()
     """Takes the step from the user's units to the metric's."""
-    anticipation = real()
+    anticipation = float_field()
     """1 if the other parts move their centres as this one does, and else 0."""
-    step = table(np.float64)
-    passes = table(np.int64)
-    streak = table(np.int64)
+    step = array_field(np.float64)
+    passes = array_field(np.int64)
+    streak = array_field(np.int64)
     """The passes that have had momentum."""
-    recent_length = table(np.float64)
-    least_length = table(np.float64)
+    recent_length = array_field(np.float64)
+    least_length = array_field(np.float64)
     """Of a pass's steps, squared. These five are one number each."""
-    run_starts = table(np.int64)
-    run_order = table(np.int64)
+    run_starts = array_field(np.int64)
+    run_order = array_field(np.int64)
 
-    starts = table(np.int64)
-    visit = table(np.int32)
-    value = table(np.float32)
+    starts = array_field(np.int64)
+    visit = array_field(np.int32)
+    value = array_field(np.float32)
 
-    target = table(np.float64)
-    squares = table(np.float64)
-    bound = table(np.float64)
+    target = array_field(np.float64)
+    squares = array_field(np.float64)
+    bound = array_field(np.float64)
     """On a dual variable, or the threshold of a weight."""
-    variable = table(np.float64)
-    logit = table(np.float64)
-    lead = table(np.float64)
+    variable = array_field(np.float64)
+    logit = array_field(np.float64)
+    lead = array_field(np.float64)
     """How far momentum has carried the lasso's weight beyond its `variable`."""
-    previous = table(np.float64)
+    previous = array_field(np.float64)
     """These seven are of each vector, and those below of each visit."""
 
-    inward = table(np.float64)
+    inward = array_field(np.float64)
     """Takes a shared number to its copy."""
-    outward = table(np.float64)
+    outward = array_field(np.float64)
     """Takes a change in the copy to one in the shared number."""
-    copies = table(np.float32)
+    copies = array_field(np.float32)
     """σ"""
-    inertia = table(np.float64)
+    inertia = array_field(np.float64)
     """This part's share of 1 − M⁻¹. It is empty if M is the identity."""
-    centre = table(np.float64)
-    velocity = table(np.float64)
+    centre = array_field(np.float64)
+    velocity = array_field(np.float64)
     """What the `lead` adds to a residual."""
-    penalty = table(np.float64)
-    pull = table(np.float64)
+    penalty = array_field(np.float64)
+    pull = array_field(np.float64)
     """What a step of sgd leaves of a weight, or under the lasso takes from it."""
-    copy = table(np.float64)
-    start = table(np.float64)
+    copy = array_field(np.float64)
+    start = array_field(np.float64)
     """The copy before the pass."""
-    given = table(np.float64)
+    given = array_field(np.float64)
 
 
 @inlined
@@ -262,7 +262,7 @@ def _end(state: Vectors, shared: Floats) -> None:
         given[place] += change
 
 
-@lean
+@nonallocating_kernel
 def sweep(state: Vectors, shared: Floats) -> None:
     """`shared` has a number for each visit."""
     if not len(shared):

@@ -248,7 +248,7 @@ def _sample(examples: Examples) -> Examples:
     taken = np.random.default_rng(0).choice(count, rows, replace=False)
     spec = examples.spec.model_copy(update={"regularization": examples.penalty / count})
     return replace(
-        examples, spec=spec, features=features.taken(taken), targets=examples.targets[taken]
+        examples, spec=spec, features=features.take_rows(taken), targets=examples.targets[taken]
     )
 
 

@@ -100,7 +100,7 @@ def _centred(features: SparseRows, is_intercept: Array) -> SparseRows:
     """Of features as rows. Those that are dense get a mean of 0."""
     count = features.shape[1]
     dense = (np.diff(features.pattern.starts) >= _DENSE_SHARE * count) & ~is_intercept
-    held, rest = features.taken(np.flatnonzero(dense)), features.where(~dense[features.rows])
+    held, rest = features.take_rows(np.flatnonzero(dense)), features.where(~dense[features.rows])
     block = np.zeros(held.shape)
     block[held.rows, held.columns] = held.values
     block -= block[:, :1].copy()  # so that a constant becomes exactly zero
@@ -130,7 +130,7 @@ class LinearNumerics(PartedNumerics):
         parts = balanced_parts(np.append(0, np.cumsum(lengths)), cut)
         self._numbers = numbers[_by_length(lengths, parts)]
         """The row or the feature that each vector is."""
-        vectors = vectors.taken(self._numbers)
+        vectors = vectors.take_rows(self._numbers)
         nonzeros = np.bincount(vectors.columns, minlength=vectors.shape[1])
         self._dense: Ints = np.zeros(0, np.int64)
         if not _by_features(spec):

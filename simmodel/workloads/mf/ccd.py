@@ -15,8 +15,8 @@ import functools
 
 import numpy as np
 
-from ...compiled.block import Block, real, table
-from ...compiled.jit import inlined, int64, lean
+from ...compiled.block import Block, array_field, float_field
+from ...compiled.jit import inlined, int64, nonallocating_kernel
 from ...compiled.vectors import LANES, Vector, load, multiply_add, spread, store, total
 from ...data.sparse_rows import SparseRows
 from ...program.kernels import Kernel
@@ -36,18 +36,18 @@ _LEAST_CURVATURE = 1e-20
 class Coordinates(Block):
     """A row's first token names the row itself, and the others its ratings."""
 
-    penalty = real()
-    bias_penalty = real()
-    starts = table(np.int64)
-    order = table(np.int64)
+    penalty = float_field()
+    bias_penalty = float_field()
+    starts = array_field(np.int64)
+    order = array_field(np.int64)
     """The users by falling length, and then the items."""
-    batch_starts = table(np.int64)
-    visit = table(np.int32)
-    rating = table(np.float32)
-    given = table(np.float32)
-    own = table(np.float32)
+    batch_starts = array_field(np.int64)
+    visit = array_field(np.int32)
+    rating = array_field(np.float32)
+    given = array_field(np.float32)
+    own = array_field(np.float32)
     """The batch's coordinates, a vector for each."""
-    gathered = table(np.float32)
+    gathered = array_field(np.float32)
     """Its ratings' residuals, and then what multiplies each coordinate."""
 
 
@@ -88,7 +88,7 @@ def _cycle(state: Coordinates, width: int, room: int, stride: int, alone: bool) 
         store(own, factor * LANES, old + moved)
 
 
-@lean
+@nonallocating_kernel
 def cycle_rows(state: Coordinates, rows: Floats) -> None:
     """`rows` has one for each visit."""
     own, starts, width = state.own, state.starts, rows.shape[1]

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...compiled.jit import lean
-from ...data.cache import remembered
-from ...data.reading import DataFile, Purpose, read_data
+from ...compiled.jit import nonallocating_kernel
+from ...data.reading import DataFile, Purpose, read_cached, read_data
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import generate_cells
 from ...program.workload import Trained
@@ -27,7 +26,7 @@ _PLANTED_RANK, _PLANTED_SPREAD, _NOISE = 4, 0.6, 0.5
 _FIRST_SPREAD = 0.1
 
 
-@lean
+@nonallocating_kernel
 def _predict(users: Floats, items: Floats, rows: Ints, columns: Ints, into: Floats) -> None:
     rank = users.shape[1] - 1
     for number in range(len(into)):
@@ -73,7 +72,7 @@ class Ratings:
         if spec.shape:
             given = _generated(spec.shape, generator(seed, "ratings"))
         else:
-            data = remembered(
+            data = read_cached(
                 read_data, DataFile.of(spec), Purpose.RATINGS, key=("workload", "data")
             )
             entries, notes = data.entries, data.notes

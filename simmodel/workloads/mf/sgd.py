@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiled.block import Block, real, table, whole
+from ...compiled.block import Block, array_field, float_field, int_field
 from ...compiled.jit import inlined
 from ...compiled.vectors import (
     LANES,
@@ -53,20 +53,20 @@ _LARGE_ERROR = 2.5
 class Descent(Block):
     """A row's penalty is spread over its ratings, so each has the `share` 1 / their number."""
 
-    rank = whole()
-    decay = real()
-    penalty = real()
-    bias_penalty = real()
-    rating = table(np.float32)
-    users = table(np.float32)
+    rank = int_field()
+    decay = float_field()
+    penalty = float_field()
+    bias_penalty = float_field()
+    rating = array_field(np.float32)
+    users = array_field(np.float32)
     """Flat, with rows padded to whole vectors."""
-    user_bias = table(np.float32)
-    user_share = table(np.float32)
-    item_share = table(np.float32)
-    copies = table(np.float32)
-    step = table(np.float32)
+    user_bias = array_field(np.float32)
+    user_share = array_field(np.float32)
+    item_share = array_field(np.float32)
+    copies = array_field(np.float32)
+    step = array_field(np.float32)
     """These three are of each visit."""
-    item = table(np.float32)
+    item = array_field(np.float32)
 
 
 @inlined

@@ -13,7 +13,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ...compiled.jit import lean
+from ...compiled.jit import nonallocating_kernel
 from ...data.corpus import Corpus
 from ...data.partition import balance_ranges, balance_rows
 from ...program.workload import Cut, Demand, Visits
@@ -36,7 +36,7 @@ class Use(TypedDict):
     typical_threads: bool
 
 
-@lean
+@nonallocating_kernel
 def _count_words(words: Ints, counts: Ints) -> None:
     """`np.bincount` would first copy them to 64 bits."""
     for word in words:

@@ -15,10 +15,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ...compiled.block import Block, table
-from ...compiled.jit import int64, lean
+from ...compiled.block import Block, array_field
+from ...compiled.jit import int64, nonallocating_kernel
 from ...compiled.vectors import LANES, aligned_zeros
-from ...data.sparse_rows import grouped
+from ...data.sparse_rows import group_by_key
 from ...program import rows as row_kernels
 from ...program.workload import (
     LOCK_A_UNIT,
@@ -183,14 +183,14 @@ def vector_rows(count: int, width: int) -> Floats:
 class Visiting(Block):
     """A part's tokens, in order of their words' positions."""
 
-    starts = table(np.int64)
+    starts = array_field(np.int64)
     """Of each visit's tokens."""
-    document = table(np.int32)
-    seen = table(np.float32)
+    document = array_field(np.int32)
+    seen = array_field(np.float32)
     """The row in hand, padded with zeros."""
-    change = table(np.float32)
+    change = array_field(np.float32)
     """What the visit leaves to be added to the row."""
-    given = table(np.float32)
+    given = array_field(np.float32)
 
 
 def _visit(*arguments: Any) -> None:
@@ -237,7 +237,7 @@ def _sweep_of(visit: Any) -> Callable[..., None]:
     """Numba cannot cache a closure over a compiled function, so this copies its globals."""
     copy = FunctionType(_sweep.__code__, globals() | {"_visit": visit})
     copy.__qualname__ = f"_sweep_{visit.__name__}"
-    return lean(copy)
+    return nonallocating_kernel(copy)
 
 
 class Sweep:
@@ -245,7 +245,7 @@ class Sweep:
 
     def __init__(self, data: CutCorpus, first: int, last: int, width: int) -> None:
         visits, tokens = data.visits(first, last), data.tokens(first, last)
-        order = grouped(data.position_of[data.corpus.words[tokens]], len(data.words))[1]
+        order = group_by_key(data.position_of[data.corpus.words[tokens]], len(data.words))[1]
         self.order, self.positions = order + tokens.start, visits.positions
         self.given = np.zeros((len(visits.positions), width), np.float32)
         self.visiting = Visiting(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...spec.collectives import COLLECTIVES
-from ...spec.formulas import parse_formula, with_names
+from ...spec.formulas import parse_formula, replace_names
 from ...spec.steps import StepsSpec
 
 Fields = dict[str, Any]
@@ -75,9 +75,9 @@ def grown(spec: StepsSpec, planned: int) -> StepsSpec:
     fields, let = _fields(spec), spec.let or {}
     names = {"workers": f"({planned})", "worker": f"(worker % {planned})"}
     names |= {name: f"{name}_as_planned" for name in let}
-    fields["let"] = let | {names[name]: with_names(str(let[name]), names) for name in let}
+    fields["let"] = let | {names[name]: replace_names(str(let[name]), names) for name in let}
     if "memory" in fields:
-        fields["memory"] = with_names(fields["memory"], names)
+        fields["memory"] = replace_names(fields["memory"], names)
     for part in _PARTS:
         _keep_amounts(fields.get(part, []), names, "")
     return StepsSpec.model_validate(fields)
@@ -93,16 +93,16 @@ def _keep_amounts(steps: list[Fields], names: Mapping[str, str], outer: str) -> 
         if "only" in step:
             factor = ""
         elif isinstance(repeat := step.get("repeat"), str):
-            factor += f" * ({with_names(repeat, names)}) / max(1, {repeat})"
+            factor += f" * ({replace_names(repeat, names)}) / max(1, {repeat})"
 
         def kept(text: object, factor: str = factor) -> str:
-            return f"({with_names(str(text), names)}){factor}"
+            return f"({replace_names(str(text), names)}){factor}"
 
         if "total" in compute:
             compute["each"] = f"({compute.pop('total')}) / workers"
         _scale(compute, kept)
         for key in compute.keys() & {"width", "working_set"}:
-            compute[key] = with_names(str(compute[key]), names)
+            compute[key] = replace_names(str(compute[key]), names)
         step |= {key: kept(step[key]) for key in _SIZES if key in step}
         _keep_amounts(step.get("steps", []), names, factor)
 

@@ -13,8 +13,7 @@ import numpy as np
 from ...cost.kernels import reference_calibration
 from ...cost.machine import Machine
 from ...program import script
-from ...program.collectives.algorithms import segment_count
-from ...program.collectives.selection import Call
+from ...program.collectives import Call, segment_count
 from ...program.kernels import BUFFER_ADD, BUFFER_COPY, BURN, Kernel
 from ...program.operations import PhaseName
 from ...program.schedule import NOBODY, Groups
@@ -24,7 +23,7 @@ from ...program.server import Servers
 from ...protocols import Kind
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, Key, dotted, suggestion
-from ...spec.formulas import PLAIN, SIZE, TIME, Dimension, Quantity, parse_formula
+from ...spec.formulas import DIMENSIONLESS, SIZE, TIME, Dimension, Quantity, parse_formula
 from ...spec.host import require_memory
 from ...spec.seeds import derived_seed
 from ...spec.steps import ComputeTime, Locks, StepSpec, StepsSpec
@@ -87,7 +86,7 @@ class _Scope:
         return np.rint(self.values(written, SIZE)).astype(np.int64)
 
     def integers(self, written: int | str, least: float = -_MAX_VALUE) -> Ints:
-        values = self.values(written, PLAIN, least)
+        values = self.values(written, DIMENSIONLESS, least)
         if len(broken := values[~np.isclose(values, np.rint(values), rtol=1e-12)]):
             hint = "expected a whole number; ceil() and floor() round"
             raise self.error(f"'{written}' comes to {broken[0]:g}, {hint}")
@@ -211,7 +210,7 @@ class Steps:
                 if _is_constant(ends[0], scope) and _is_constant(ends[1], scope) and first > last:
                     raise scope.error(f"the range '{item}' is empty; put the lower number first")
                 chosen |= (first <= scope.workers) & (scope.workers <= last)
-            elif (found := scope.quantity(ends[0], PLAIN)).is_condition:
+            elif (found := scope.quantity(ends[0], DIMENSIONLESS)).is_condition:
                 chosen |= found.value != 0
             else:
                 chosen |= np.isin(scope.workers, self._worker_numbers(ends[0], scope))
@@ -284,8 +283,8 @@ class Steps:
             scope.at("width").count(1 if compute.width is None else compute.width),
             int(scope.at("working_set").sizes(compute.working_set or 0).max()),
         )
-        units = scope.at("units").values(compute.units or 0, PLAIN)
-        rows = scope.at("rows").values(compute.rows or 0, PLAIN)
+        units = scope.at("units").values(compute.units or 0, DIMENSIONLESS)
+        rows = scope.at("rows").values(compute.rows or 0, DIMENSIONLESS)
         known = {*self._machine.calibration.kernels, *reference_calibration().kernels}
         if kernel.name not in known:
             hint = suggestion(kernel.name, sorted(known))

@@ -18,7 +18,7 @@ def test_a_bundled_cluster_is_connected_and_states_its_assumptions(built, name, 
     assert site.nodes.count == count
     assert site.cluster.description
     assert 1 <= len(site.cluster.assumptions) <= 2
-    assert site.network.idle_keys() == site.fabric.notes == []
+    assert site.network.ignored_keys() == site.fabric.notes == []
     first, *others = site.nodes.names
     assert all(site.links(first, other) for other in others)
 

@@ -8,7 +8,7 @@ from scenes import invoke
 
 from simmodel import InputError, import_cluster
 from simmodel.cluster.importers.site import fold_hosts
-from simmodel.spec.hostlists import expand_hosts
+from simmodel.spec.cluster import expand_hosts
 
 RACKS = "SwitchName=a Nodes=n[3-4]\nSwitchName=b Nodes=n[1-2]\nSwitchName=top Switches=a,b\n"
 TORUS = (

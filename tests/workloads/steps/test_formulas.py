@@ -4,7 +4,15 @@ from scenes import cluster, steps
 
 import simmodel
 from simmodel import InputError
-from simmodel.spec.formulas import PLAIN, RATE, SIZE, TIME, Quantity, parse_formula, with_names
+from simmodel.spec.formulas import (
+    DIMENSIONLESS,
+    RATE,
+    SIZE,
+    TIME,
+    Quantity,
+    parse_formula,
+    replace_names,
+)
 
 NAMES = {"workers": Quantity(8.0), "model": Quantity(4e6, SIZE)}
 
@@ -19,12 +27,12 @@ NAMES = {"workers": Quantity(8.0), "model": Quantity(4e6, SIZE)}
         ("model / 2 s", 2e6, RATE),
         ("MAX(Model / Workers, 1 kB)", 5e5, SIZE),
         ("2.000 s * workers", 16, TIME),
-        ("ceil(model / 3 MB) * log2(workers)", 6, PLAIN),
+        ("ceil(model / 3 MB) * log2(workers)", 6, DIMENSIONLESS),
         ("max(1 KiB, model / 1e4, 8 bit)", 1024, SIZE),
-        ("-2^2 + 17 // 3 + 17 % workers + sqrt(floor(9.5))", 5, PLAIN),
+        ("-2^2 + 17 // 3 + 17 % workers + sqrt(floor(9.5))", 5, DIMENSIONLESS),
         ("1 s * (workers == 8) + 2 s * (model < 4 MB)", 1, TIME),
-        ("(2 < workers <= 8) + (2 < workers < 8) + (workers != 8)", 1, PLAIN),
-        ("workers > 8 or workers >= 8 and not model > 5 MB", 1, PLAIN),
+        ("(2 < workers <= 8) + (2 < workers < 8) + (workers != 8)", 1, DIMENSIONLESS),
+        ("workers > 8 or workers >= 8 and not model > 5 MB", 1, DIMENSIONLESS),
     ],
 )
 def test_formulas_carry_their_units(text, value, dimension):
@@ -94,7 +102,7 @@ def test_names_and_steps_in_a_file_may_have_capitals(tmp_path):
 
 def test_a_name_as_it_is_written_wins_over_its_lower_case():
     assert parse_formula("N - n").of({"N": Quantity(5.0), "n": Quantity(2.0)}).value == 3
-    assert with_names("N * K * 1 B", {"N": "x", "n": "y", "k": "z", "b": "w"}) == "x * z * 1 B"
+    assert replace_names("N * K * 1 B", {"N": "x", "n": "y", "k": "z", "b": "w"}) == "x * z * 1 B"
 
 
 def test_a_named_number_with_a_thousands_point_is_refused_at_its_line(tmp_path):

@@ -11,23 +11,28 @@ Recursive doubling and halving, and Rabenseifner's algorithms, which combine the
 
 They need a power of two of ranks. Of any more, the first odd ranks hand their data to the rank
 before them, sit out, and get the result at the end.
+
+From a collective, an algorithm's name and groups of workers, to phases and then to steps.
+
+What `algorithm: auto` means: MPICH's choice by size and count, at its default thresholds.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...data.partition import even_cuts
-from ...spec.arrays import Array, Ints
-from ..kernels import BUFFER_ADD, BUFFER_COPY, Kernel
-from ..schedule import NOBODY, Exchange, PerRank
+from ..data.partition import even_cuts
+from ..spec.arrays import Array, Ints
+from ..spec.collectives import Collective
+from .kernels import BUFFER_ADD, BUFFER_COPY, Kernel
+from .schedule import NOBODY, Exchange, Groups, LibraryCall, PerRank, Round, standing_for
 
 Part = slice | list[slice]
 
@@ -334,3 +339,148 @@ def rabenseifner_allreduce(moves: Moves) -> list[Exchange]:
 def rabenseifner_reduce(moves: Moves) -> list[Exchange]:
     fly = _Butterfly(moves)
     return fly.fold() + fly.halve(moves.cuts(len(fly.active))) + binomial_gather(moves, fly.active)
+
+
+def automatic(collective: Collective, size_bytes: int, workers: int) -> str:
+    """`size_bytes` is each worker's input. See Thakur, Rabenseifner and Gropp (2005)."""
+    within = power_of_two_within(workers)
+    worth_splitting = size_bytes > 2048 and size_bytes // 4 >= within
+    match collective:
+        case "allreduce":
+            return "rabenseifner" if worth_splitting else "recursive-doubling"
+        case "reduce":
+            return "rabenseifner" if worth_splitting else "tree"
+        case "broadcast":
+            if size_bytes < 12288 or workers < 8:
+                return "tree"
+            return "recursive-doubling" if size_bytes < 524288 and workers == within else "ring"
+        case "allgather":
+            if size_bytes * workers < 524288 and workers == within:
+                return "recursive-doubling"
+            return "bruck" if size_bytes * workers < 81920 else "ring"
+        case "reduce_scatter":
+            return "recursive-halving" if size_bytes < 524288 else "pairwise"
+        case "alltoall":
+            return "bruck" if size_bytes <= 256 * workers and workers >= 8 else "pairwise"
+        case "barrier":
+            return "bruck"
+
+
+Pattern = Callable[[Moves], list[Exchange]]
+
+_TREE = (binomial_reduce, binomial_broadcast)
+_PATTERNS: dict[Collective, dict[str, tuple[Pattern, ...]]] = {
+    "allreduce": {
+        "ring": (ring_reduce_scatter, ring_allgather),
+        "tree": _TREE,
+        "chain": (chain_reduce, chain_broadcast),
+        "recursive-doubling": (doubling_allreduce,),
+        "rabenseifner": (rabenseifner_allreduce,),
+    },
+    "broadcast": {
+        "tree": (binomial_broadcast,),
+        "chain": (chain_broadcast,),
+        "ring": (binomial_scatter, ring_allgather),
+        "recursive-doubling": (binomial_scatter, doubling_allgather),
+    },
+    "reduce": {
+        "tree": (binomial_reduce,),
+        "chain": (chain_reduce,),
+        "ring": (ring_reduce_scatter, binomial_gather),
+        "rabenseifner": (rabenseifner_reduce,),
+    },
+    "allgather": {
+        "ring": (ring_allgather,),
+        "recursive-doubling": (doubling_allgather,),
+        "bruck": (bruck_allgather,),
+        "pairwise": (pairwise_allgather,),
+    },
+    "reduce_scatter": {
+        "ring": (ring_reduce_scatter,),
+        "recursive-halving": (halving_reduce_scatter,),
+        "pairwise": (pairwise_reduce_scatter,),
+    },
+    "alltoall": {"pairwise": (pairwise_alltoall,), "bruck": (bruck_alltoall,)},
+    "barrier": {
+        "bruck": (bruck_allgather,),
+        "tree": _TREE,
+        "recursive-doubling": (doubling_allreduce,),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A collective on each worker's `count` items. Rank 0 of each group is the root."""
+
+    collective: Collective
+    count: int
+    item_bytes: int = 1
+    algorithm: str = "auto"
+    segment_bytes: int | None = None
+
+    @property
+    def is_left_open(self) -> bool:
+        return self.algorithm in ("auto", "native")
+
+    def algorithm_for(self, workers: int) -> str:
+        if not self.is_left_open:
+            return self.algorithm
+        return automatic(self.collective, self.count * self.item_bytes, workers)
+
+    def buffer_count(self, workers: int) -> int:
+        return self.count * workers if self.collective == "allgather" else self.count
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One pattern, played by all the groups at once."""
+
+    pattern: Pattern
+    moves: Moves
+    groups: Groups
+    level: int = 0
+    """Phases of one level on different groups run side by side."""
+    call: LibraryCall | None = None
+    """What it stands for, when the choice of algorithm was left to the library."""
+
+    def steps(self) -> list[Round]:
+        exchanges = self.pattern(self.moves)
+        share = self.call.part(len(exchanges)) if self.call else None
+        return [Round(self.groups, standing_for(share, exchange)) for exchange in exchanges]
+
+
+def phases(call: Call, groups: Groups, node_of: Ints) -> Iterator[Phase]:
+    if call.algorithm == "two-level":
+        yield from _two_level(call, groups, node_of)
+    elif groups.size > 1:
+        count = call.buffer_count(groups.size)
+        moves = Moves(groups.size, count, call.item_bytes, call.segment_bytes)
+        patterns = _PATTERNS[call.collective][call.algorithm_for(groups.size)]
+        share = LibraryCall(call.collective, count * call.item_bytes, groups).part(len(patterns))
+        for pattern in patterns:
+            yield Phase(pattern, moves, groups, call=share if call.is_left_open else None)
+
+
+def collective_steps(call: Call, groups: Groups, node_of: Ints) -> tuple[Round, ...]:
+    return tuple(step for phase in phases(call, groups, node_of) for step in phase.steps())
+
+
+def _two_level(call: Call, groups: Groups, node_of: Ints) -> Iterator[Phase]:
+    """A tree within each node, and the automatic choice among the nodes' first workers."""
+    neighbours: list[Ints] = []
+    leaders: list[Ints] = []
+    for members in groups.members:
+        by_node = np.argsort(node_of[members], kind="stable")
+        starts = np.flatnonzero(np.diff(node_of[members][by_node], prepend=-1))
+        neighbours += np.split(members[by_node], starts[1:])
+        leaders.append(members[np.sort(by_node[starts])])
+    levels = [(replace(call, algorithm="auto"), leaders)]
+    if call.collective != "broadcast":
+        levels.insert(0, (replace(call, collective="reduce", algorithm="tree"), neighbours))
+    if call.collective != "reduce":
+        levels.append((replace(call, collective="broadcast", algorithm="tree"), neighbours))
+    for level, (part, members_of_level) in enumerate(levels):
+        for alike in Groups.by_size(members_of_level):
+            for phase in phases(part, alike, node_of):
+                yield replace(phase, level=level, call=None)

@@ -1,49 +1,89 @@
-"""Model C as a strategy, with its closed form and its lower bound."""
+"""Model C: compute on a copy, then merge everyone's changes, in stages if memory is short.
+
+Model C as a strategy, with its closed form and its lower bound.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 
-from ...cost.closed_form import ClosedForm
-from ...cost.hockney import brief_seconds
-from ...cost.lower_bound import least_message
-from ...cost.machine import Machine
-from ...cost.paths import in_step
-from ...cost.rounds import RoundSeconds, Routes, add_round, sampled_rounds
-from ...program import rows
-from ...program.collectives.algorithms import Moves, binomial_broadcast
-from ...program.schedule import NOBODY
-from ...program.tables import Need
-from ...program.workload import Cut
-from ...spec.arrays import Array, Floats, Ints
-from ...spec.errors import InputError
-from ...spec.results import Term
-from ...spec.strategy import (
-    SynchronousSettings,
-)
-from ...spec.units import show_bytes
-from ..bounds import (
-    WireBytes,
-    coding_seconds,
-    least_on_copies,
-)
-from ..row_costs import (
+from ..cost.closed_form import ClosedForm
+from ..cost.hockney import brief_seconds
+from ..cost.lower_bound import least_message
+from ..cost.machine import Machine
+from ..cost.paths import in_step
+from ..cost.rounds import RoundSeconds, Routes, add_round, sampled_rounds
+from ..program import rows
+from ..program.collectives import Moves, binomial_broadcast
+from ..program.operations import Program
+from ..program.schedule import NOBODY, Schedule
+from ..program.tables import Need
+from ..program.workload import Cut
+from ..spec.arrays import Array, Floats, Ints
+from ..spec.errors import InputError
+from ..spec.results import Term
+from ..spec.strategy import SynchronousSettings
+from ..spec.units import show_bytes
+from .copies import memory_with_copies, rounds_of
+from .costs import (
     FETCHING,
     HANDLING,
     MERGING,
     Span,
+    WireBytes,
     add_compute_round,
     add_totals,
+    coding_seconds,
     count_bytes,
     handling_seconds,
+    least_on_copies,
     of_pairs,
 )
-from ..setting import Setting
-from ..table import TableStrategy, estimate_by_spans
-from ..thread_costs import update_formula
-from .program import Synchronous
+from .offloading import DeviceScripts
+from .setting import OPERATION_EFFORT, Holdings, Setting, Totals
+from .table import TableStrategy, estimate_by_spans
+from .table_state import TableState
+from .thread_costs import update_formula
+
+
+class Synchronous:
+    def __init__(self, setting: Setting) -> None:
+        self.setting, self._device = setting, DeviceScripts.of(setting)
+        self._schedules = cache(self._fetch_and_push)
+
+    def _fetch_and_push(self, round_number: int, epoch: int | None) -> tuple[Schedule, Schedule]:
+        need, piece = self.setting.needs[round_number], round_number // self.setting.layout.slices
+        fetched, changed = self.setting.wire.need_bytes(need, piece, epoch)
+        return need.fetch_of(fetched), need.push_of(changed)
+
+    def program(self, worker: int, iterations: int) -> Program[Holdings]:
+        setting = self.setting
+        table, totals = setting.table(worker), Totals(setting)
+        rounds, shard = rounds_of(setting, worker, totals, self._device)
+        for need in setting.needs:
+            table.expect(need)
+
+        def iteration(number: int) -> Program[None]:
+            for index, turn in enumerate(rounds):
+                fetch, push = self._schedules(index, setting.wire.epoch(number))
+                yield from table.sync_local_with_global(fetch, turn.local)
+                yield from turn.compute()
+                yield from table.sync_global_with_local(push, turn.local)
+                if setting.sizes.totals and turn.need.slice == setting.layout.slices - 1:
+                    yield from totals.allreduce()
+
+        return TableState(setting, worker, table, totals, shard).train(iteration, iterations)
+
+    def memory_bytes(self) -> Floats:
+        return memory_with_copies(self.setting)
+
+    def effort(self) -> float:
+        workers = self.setting.workers
+        return 4 * workers * len(self.setting.needs) * (workers + OPERATION_EFFORT)
+
 
 _MAX_STAGES = 4096
 _USABLE = 0.75

@@ -1,1 +1,0 @@
-"""Collective algorithms, as schedules."""

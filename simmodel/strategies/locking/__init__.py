@@ -1,1 +1,0 @@
-"""Model A: lock a row, compute on it, and unlock it."""

@@ -1,1 +1,0 @@
-"""Model D: workers fetch rows from servers and return changes, each at its own pace."""

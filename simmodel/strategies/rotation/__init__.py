@@ -1,1 +1,0 @@
-"""Model B: partitions rotate round a ring, so that each has one holder at a time."""

@@ -1,1 +1,0 @@
-"""Model C: compute on a copy of the rows, and then merge all workers' changes."""
