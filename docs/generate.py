@@ -137,7 +137,8 @@ def key_reference():
         rows = [key_row(key) for key in keys_of(section)]
         common = [row for row in rows if section in workloads and row in shared]
         yield f"## {heading(section)}"
-        yield " ".join([f"At {', '.join(paths)}.", *(section.__doc__ or "").split()])
+        summary = (section.__doc__ or "").partition("\n\n")[0]
+        yield " ".join([f"At {', '.join(paths)}.", *summary.split()])
         yield table(KEY_COLUMNS, [row for row in rows if row not in common])
         if common:
             names = ", ".join(name for name, *_ in common)

@@ -1,4 +1,4 @@
-"""A closed form's terms, for one iteration. docs/cost-model.md derives them."""
+"""A closed form's terms, for one iteration. docs/explanation/cost-model.md derives them."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ _ALIKE = 2.0
 _MEDIAN_TO_95 = 2.9
 """Of the magnitude of a normal error."""
 _UNCHECKED_ERROR = 0.15
-"""Of one doubling, where no job could be held out: the mean of those in docs/accuracy.md."""
+"""Of one doubling, where no job could be held out: the mean of those in docs/explanation/accuracy.md."""
 
 
 def _span(fit: CollectiveFit) -> str:

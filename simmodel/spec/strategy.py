@@ -215,7 +215,7 @@ class StrategySpec(
     PlacementSettings,
     _Choice,
 ):
-    """All the keys of `strategy`. Those of plugins are kept beside the built-in ones."""
+    """How the workers share the work and the model. A plugin may add keys of its own."""
 
     _plugin: StrategyPluginSpec | None = None
     _plugin_keys: tuple[tuple[str, Any], ...] = ()

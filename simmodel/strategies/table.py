@@ -272,9 +272,9 @@ class TableStrategy(Strategy, Generic[S]):
 
     def notes(self) -> list[str]:
         spec, has_data = self.workload_spec, self.mode.has_data
-        notes = [*self._notes, *self.setting.sizes.notes]
+        notes = [*self._notes, *self._own_notes(), *self.setting.sizes.notes]
         notes += self.device_plan.notes() if self.device_plan else []
-        notes += [*spec.notes(has_data), *self._thread_notes(), *self._own_notes()]
+        notes += [*spec.notes(has_data), *self._thread_notes()]
         if "encoding" in self.keys and self.spec.encoding != self.setting.layout.encoding_name:
             where = "above 65,536 topics" if self._encoding != "dense" else "under model A"
             notes.append(f"strategy.encoding has no effect {where}.")

@@ -61,7 +61,7 @@ def _grown_sizes(shape: Section, sides: tuple[str, ...], factor: float) -> dict[
 
     sizes = {key: value for key, value in vars(shape).items() if value is not None}
     if "dimensions" in sides:
-        sizes["dimensions"] = tuple(map(grown, sizes["dimensions"]))
+        sizes["dimensions"], sides = tuple(map(grown, sizes["dimensions"])), ()
     elif len(sides) == 2 and "nonzeros" not in sizes:  # each worker keeps its number of cells
         columns = grown(sizes["columns"], math.sqrt(factor))
         rows = grown(sizes["rows"], factor * sizes["columns"] / columns)

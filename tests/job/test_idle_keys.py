@@ -118,7 +118,9 @@ def _without(scenario, note):
             del group["accelerator"][found[1]]
     elif note.startswith("wait has"):
         scenario["workload"]["steps"].remove("wait")
-    elif found := re.match(r"With one thread a worker, strategy.model \S+ is (\w)", note):
+    elif found := re.match(
+        r"With one thread per worker, strategy.model \S+ is the same as (\w)", note
+    ):
         scenario["strategy"]["model"] = found[1]
     else:
         *path, key = re.match(r"([\w.]+) has no effect", note)[1].split(".")

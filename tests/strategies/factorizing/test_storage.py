@@ -35,7 +35,7 @@ def test_factors_of_four_times_the_limit_are_trained_within_it(tmp_path):
 def test_saving_mapped_factors_does_not_load_them(tmp_path):
     script = """
 import sys, numpy as np, pathlib, resource
-from simmodel.spec.archives import write_arrays
+from simmodel.spec.arrays import write_arrays
 folder = pathlib.Path(sys.argv[1])
 mapped = np.load(folder / "big.npy", mmap_mode="r")
 before = resource.getrusage(0).ru_maxrss
