@@ -73,7 +73,7 @@ def verdicts(validations, summaries):
     ]
     inside = sum(bool(case.within_interval) for case in cases)
     words = f"Of {pairs} pairs of strategies that differ by over 10%, {pairs - len(wrong)} were "
-    words += "ordered rightly" + (". The others:" if wrong else ".")
+    words += "ordered correctly" + (". The others:" if wrong else ".")
     words += "\n" * bool(wrong) + "".join(f"\n- {each}" for each in wrong)
     words += f"\n\nThe prediction's interval held the time in {inside} of {len(cases)} cases."
     return table(("", "cases", "median error", "worst", "noise"), summaries) + "\n\n" + words

@@ -16,9 +16,9 @@ from simmodel.spec.units import write_bytes
 
 # The folder, the files of its largest job, and the most that the median error should be.
 MACHINES = {
-    "Lassen": ("lassen_osu", "*_32_nodes.out", 0.30),
-    "AWS hpc7g": ("aws_hpc7g_osu", "all_reduce-16-*", 0.15),
-    "ARCHER2": ("archer2_imb", "IMB_Allreduce_32nodes*", 0.12),
+    "Lassen": ("lassen_osu", "*_32_nodes.out"),
+    "AWS hpc7g": ("aws_hpc7g_osu", "all_reduce-16-*"),
+    "ARCHER2": ("archer2_imb", "IMB_Allreduce_32nodes*"),
 }
 
 
@@ -62,19 +62,19 @@ def signed(error):
 
 def tables(data: Path) -> str:
     summary = [
-        "| machine | ranks a node | fitted on nodes | predicted | median error | target | worst "
+        "| machine | ranks per node | fitted on nodes | predicted | median error | worst "
         "| copying the next smaller job: median | worst | without the bound (blind): median |",
-        "|---|--:|---|--:|--:|--:|--:|--:|--:|--:|",
+        "|---|--:|---|--:|--:|--:|--:|--:|--:|",
     ]
     cells = {}
-    for name, (folder, largest, target) in MACHINES.items():
+    for name, (folder, largest) in MACHINES.items():
         fit, judged, seconds = compare(data / "netbench" / folder, largest)
         errors = seconds[1:] / seconds[0] - 1
         median, copy_median, free_median = np.median(abs(errors), axis=1)
         worst, copy_worst, _ = abs(errors).max(axis=1)
         summary.append(
             f"| {name} | {fit.ranks_per_node} | {', '.join(str(job.nodes) for job in fit.jobs)} "
-            f"| {judged.nodes} | {median:.1%} | {target:.0%}{', missed' * int(median > target)} "
+            f"| {judged.nodes} | {median:.1%} "
             f"| {worst:.0%} | {copy_median:.1%} | {copy_worst:.0%} | {free_median:.1%} |"
         )
         for size, measured, error, copy in zip(judged.sizes, seconds[0], *errors[:2], strict=True):

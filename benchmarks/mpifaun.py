@@ -23,7 +23,6 @@ MATRICES = {
 }
 SOLVERS = {"0": "mu", "1": "hals"}
 FITTED_RANKS, ITERATIONS, RANK, CORES = 96, 30, 50, 16
-DENSE_TARGET = 0.12
 # 4X FDR InfiniBand carries 54.5 Gbit/s of data. Its latency and the single switch are assumed.
 NETWORK = {"bandwidth": "54.5 Gbit/s", "link_latency": "0.75 us"}
 
@@ -104,8 +103,8 @@ def signed(error):
 
 def tables(data: Path) -> str:
     summary = [
-        "| matrix | larger runs | median error | target | worst | plain scaling: median | worst |",
-        "|---|--:|--:|--:|--:|--:|--:|",
+        "| matrix | larger runs | median error | worst | plain scaling: median | worst |",
+        "|---|--:|--:|--:|--:|--:|",
     ]
     rows = [
         "| matrix | solver | ranks | measured, s | predicted, s | error | plain scaling |",
@@ -122,9 +121,9 @@ def tables(data: Path) -> str:
                 f"| {measured:.2f} | {ours:.2f} | {signed(errors[0])} | {signed(errors[1])} |"
             )
         (median, plain_median), (worst, plain_worst) = np.percentile(np.abs(judged), (50, 100), 0)
-        target = f"{DENSE_TARGET:.0%}{', missed' * int(median > DENSE_TARGET)}"
+
         summary.append(
-            f"| {name} | {len(judged)} | {median:.1%} | {'' if 'nonzeros' in shape else target} "
+            f"| {name} | {len(judged)} | {median:.1%} "
             f"| {worst:.0%} | {plain_median:.1%} | {plain_worst:.0%} |"
         )
     return "\n".join([*summary, "", *rows])

@@ -1,1 +1,1 @@
-"""Sweeps, the search for the best choice, and what better hardware would buy."""
+"""Sweeps and plans: studies that simulate many variants of one scenario."""

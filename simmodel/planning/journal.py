@@ -1,4 +1,4 @@
-"""The points that a study has finished, a line each, so that a later run need not repeat them."""
+"""The journal of a study's finished points, one JSON line each, from which a later run resumes."""
 
 from __future__ import annotations
 
@@ -24,29 +24,29 @@ JOURNAL_FILE, JOURNAL_VERSION = "finished.jsonl", 1
 
 
 @dataclass(frozen=True)
-class Needed:
-    """What numerics found of a target."""
+class IterationsNeeded:
+    """The iterations that a point needs to reach its quality target."""
 
     iterations: int
     shortfall: float
-    """The share by which the quality still misses the target after the most iterations allowed."""
+    """The fraction by which the quality still misses the target at the iteration limit."""
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """Of a point: its row, or the iterations that it needs. One with no key is not kept."""
+    """A point's row, or the iterations that it needs. An entry without a key is not journalled."""
 
     version: int = JOURNAL_VERSION
     key: str = ""
     row: Row | None = None
     notes: tuple[str, ...] = ()
-    needed: Needed | None = None
+    needed: IterationsNeeded | None = None
 
 
 @functools.cache
 def _product_digest() -> str:
-    """Of the source and the bundled calibration: predictions change between version numbers too."""
+    """Hash the source and the bundled calibration, which may change within a version number."""
     digest = hashlib.sha256(bundled_files("cluster")["reference"].read_bytes())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
@@ -54,7 +54,7 @@ def _product_digest() -> str:
 
 
 def fingerprint(scenario: Scenario, *more: object, ignoring: tuple[str, ...] = ()) -> str:
-    """Changes with the scenario, with the files that it names, and with simmodel itself."""
+    """Return a key that changes with the scenario, its files, and simmodel itself."""
     stamps = []
     for key in FILE_KEYS:
         if (name := getattr(scenario.workload, key, None)) and os.path.exists(name):
@@ -66,7 +66,7 @@ def fingerprint(scenario: Scenario, *more: object, ignoring: tuple[str, ...] = (
 
 
 def is_journal(path: Path) -> bool:
-    """Whether a file starts as a journal does, even one that a kill has left empty."""
+    """Return whether a file starts like a journal. A killed run may have left it empty."""
     start = b'{"version":'
     with suppress(OSError), path.open("rb") as stream:
         return start.startswith(stream.readline(len(start)).rstrip(b"\n"))
@@ -74,36 +74,36 @@ def is_journal(path: Path) -> bool:
 
 
 class Journal:
-    """With no folder it keeps nothing."""
+    """Reads and appends to a folder's journal. Without a folder, it stores nothing."""
 
     def __init__(self, folder: Path | None) -> None:
         self._path = folder and folder / JOURNAL_FILE
-        self._torn = False
+        self._ends_mid_line = False
         self.earlier = {entry.key: entry for entry in self._read()}
-        self._kept = set(self.earlier)
+        self._keys = set(self.earlier)
 
     def _read(self) -> Iterator[Entry]:
-        """A kill may have cut the last line short. Such a line's point is done again."""
+        """Yield the valid entries. A killed run may have cut its last line short."""
         if self._path is None or not os.path.exists(self._path):
             return
         try:
             content = self._path.read_bytes()
         except OSError as error:
             raise InputError(f"cannot read {self._path}: {error.strerror}") from None
-        self._torn = not content.endswith(b"\n") and bool(content)
+        self._ends_mid_line = not content.endswith(b"\n") and bool(content)
         for line in content.splitlines():
             with suppress(ValidationError):
                 entry = adapter(Entry).validate_json(line)
                 if entry.version == JOURNAL_VERSION and (entry.row or entry.needed):
                     yield entry
 
-    def keep(self, entry: Entry) -> None:
-        if self._path is None or not entry.key or entry.key in self._kept:
+    def append(self, entry: Entry) -> None:
+        if self._path is None or not entry.key or entry.key in self._keys:
             return
         try:
             with self._path.open("ab") as stream:
-                stream.write(b"\n" * self._torn + adapter(Entry).dump_json(entry) + b"\n")
+                stream.write(b"\n" * self._ends_mid_line + adapter(Entry).dump_json(entry) + b"\n")
         except OSError as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None
-        self._kept.add(entry.key)
-        self._torn = False
+        self._keys.add(entry.key)
+        self._ends_mid_line = False

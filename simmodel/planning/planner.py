@@ -1,7 +1,4 @@
-"""`plan`: the best choice under a deadline, a budget and memory, and what surrounds it.
-
-A plan's verdict: why a choice was ruled out, what binds, and the answer in words.
-"""
+"""`plan`: find the best choice within a deadline, a budget and memory, and explain the answer."""
 
 from __future__ import annotations
 
@@ -24,52 +21,49 @@ from ..spec.study_results import (
     Constraint,
     Plan,
     Row,
-    Scaling,
     UpgradeEffect,
     is_unevaluated,
     show_cost,
 )
 from ..spec.units import format_count, show_seconds
-from .points import notes_of
-from .search import RUNNERS_UP, Choice, Search
-from .search_space import WORKERS, climb, own_search
-from .sensitivity import Surroundings, surroundings
-from .study_runner import (
-    check_jobs,
-    may_have_targets,
-    open_desk,
-    require_some_valid,
-    sample_scenario,
-    shared_notes,
-    study_folder,
-)
+from .points import Choice, notes_of
+from .search import RUNNERS_UP, Search
+from .search_space import WORKERS, default_search_space, search_and_refine
+from .sensitivity import WhatIfs, predict_what_ifs
+from .study_runner import open_study, require_some_valid, sample_scenario, shared_notes
 from .sweep import ignored_keys
-from .targets import require_something_to_learn_from
+from .targets import require_data_for_target
 
-_WORTH_SAYING = 0.02
+_MIN_REPORTED_SAVING = 0.02
+_ALLOWANCE_SECONDS, _MAX_WHAT_IF_SECONDS = 15.0, 2.0
+"""Core-seconds to spend after the best choice is found, and on each what-if."""
+_SIZING_KEY = re.compile(r"strategy\.workers|cluster\.nodes\.\d+\.count")
+
+
+def _limits(search: Search) -> dict[Constraint, str]:
+    limits: dict[Constraint, str] = {}
+    if deadline := search.goal.deadline:
+        limits["deadline"] = f"the deadline of {show_seconds(deadline)}"
+    if budget := search.goal.budget:
+        limits["budget"] = f"the budget of {show_cost(budget)}"
+    return limits
 
 
 def _misses(search: Search, choice: Choice) -> list[str]:
-    goal, excess = search.goal, search.excess(choice)
-    words = {
-        "deadline": f"the deadline of {show_seconds(goal.deadline or 0)}",
-        "budget": f"the budget of {show_cost(goal.budget or 0)}",
-    }
+    words = _limits(search)
     return [
         f"{ratio - 1:.1%} over {words[limit]}"
         if ratio < 3
         else f"{ratio:,.{int(ratio < 10)}f} times {words[limit]}"
-        for limit, ratio in excess.items()
+        for limit, ratio in search.excess(choice).items()
         if limit in words
     ]
 
 
-def judged(search: Search, choice: Choice, unsettled: bool = False) -> Row:
-    """With whether it is feasible, and if it is not or was never simulated, why."""
+def _final_row(search: Search, choice: Choice, unsettled: bool = False) -> Row:
+    """Return the choice's row with its feasibility, and the reason if it was ruled out."""
     row = choice.row
-    if row.status in ("invalid", "too_large"):
-        return replace(row, feasible=False)
-    if choice.shortfall:
+    if row.status in ("invalid", "too_large") or choice.shortfall:
         return replace(row, feasible=False)
     if row.price_per_hour is None and (search.goal.budget or search.goal.minimize == "cost"):
         return replace(row, feasible=False, reason=NO_PRICES)
@@ -81,15 +75,14 @@ def judged(search: Search, choice: Choice, unsettled: bool = False) -> Row:
     if unsettled:
         return replace(row, reason="It was too slow to simulate, and might be the best.")
     if search.goal.minimize == "cost":
-        return replace(
-            row, reason=f"It costs at least {show_cost(choice.cost)}, more than the best."
-        )
+        least = show_cost(choice.cost)
+        return replace(row, reason=f"It costs at least {least}, more than the best.")
     least = show_seconds(choice.seconds)
     return replace(row, reason=f"It takes at least {least}, longer than the best.")
 
 
-def binding(search: Search, chosen: Choice | None) -> list[Constraint]:
-    """The limits that the closest choice misses, or that a better one than the best does."""
+def _binding_limits(search: Search, chosen: Choice | None) -> list[Constraint]:
+    """Return the limits that the closest choice misses, or that rule out a better choice."""
     if chosen is None or not chosen.done:
         return ["memory" if chosen else "validity"]
     if not search.feasible(chosen):
@@ -107,67 +100,56 @@ def binding(search: Search, chosen: Choice | None) -> list[Constraint]:
     return sorted(set(limits))
 
 
-def _named(row: Row) -> str:
-    """In words, and then the settings that those do not tell."""
+def _describe(row: Row) -> str:
+    """Describe a choice by its size and strategy, followed by any other varied settings."""
     words = f"{format_count(row.workers, 'worker')} on {format_count(row.nodes, 'node')}"
     words += f" under {row.strategy}" if row.strategy else ""
-    told = ("strategy.workers", "strategy.model", "strategy.scheme")
-    others = replace(row, settings={k: v for k, v in row.settings.items() if k not in told}).label
+    shown = ("strategy.workers", "strategy.model", "strategy.scheme")
+    others = replace(row, settings={k: v for k, v in row.settings.items() if k not in shown}).label
     return f"{words}, with {others:.200}" if others else words
 
 
-def _figures(row: Row) -> str:
-    words = show_seconds(row.total_seconds or 0.0)
-    words += f" for {row.iterations:,} iterations to the target" if row.target_reached else ""
-    return words if row.cost is None else f"{words}, at a cost of {show_cost(row.cost)}"
-
-
-def _limits(search: Search) -> str:
-    goal = search.goal
-    limits = [f"the deadline of {show_seconds(goal.deadline)}"] if goal.deadline else []
-    limits += [f"the budget of {show_cost(goal.budget)}"] if goal.budget else []
-    return f" that meets {' and '.join(limits)}" if limits else ""
+def _describe_outcome(row: Row) -> str:
+    words = f"It takes {show_seconds(row.total_seconds or 0.0)}"
+    if row.target_reached:
+        words += f" to reach the target in {format_count(row.iterations, 'iteration')}"
+    return f"{words}." if row.cost is None else f"{words} and costs {show_cost(row.cost)}."
 
 
 def _nothing_feasible(search: Search, closest: Choice | None) -> str:
     if closest is None:
-        return f"No choice is valid. The first: {search.choices[0].row.reason}"
-    row = judged(search, closest)
+        return f"No choice is valid. The first one fails with: {search.choices[0].row.reason}"
+    row = _final_row(search, closest)
     if not closest.done:
-        named = _named(row) if row.workers else row.label
+        named = _describe(row) if row.workers else row.label
         return f"Every valid choice is too large. The closest is {named}. {row.reason}"
-    return f"No choice is feasible. The closest is {_named(row)}: {_figures(row)}. {row.reason}"
+    outcome = _describe_outcome(row)
+    return f"No choice is feasible. The closest is {_describe(row)}. {outcome} {row.reason}"
 
 
-def answer(
+def _answer(
     search: Search, chosen: Choice | None, knee: Row | None, sensitivity: Sequence[UpgradeEffect]
-) -> str:
+) -> Iterator[str]:
+    """Yield the sentences of the plan's answer."""
     if chosen is None or not (chosen.done and search.feasible(chosen)):
-        sentences = [_nothing_feasible(search, chosen)]
+        yield _nothing_feasible(search, chosen)
     else:
-        sentences = [f"Use {_named(chosen.row)}: {_figures(chosen.row)}."]
-        least = "cheapest" if search.goal.minimize == "cost" else "fastest"
-        among = f"Of {len(search.choices):,} choices it is the {least}{_limits(search)}."
-        sentences += [among] * (len(search.choices) > 1)
+        yield f"Use {_describe(chosen.row)}. {_describe_outcome(chosen.row)}"
+        if len(search.choices) > 1:
+            best = "cheapest" if search.goal.minimize == "cost" else "fastest"
+            if limits := _limits(search):
+                best += f" that meets {' and '.join(limits.values())}"
+            yield f"Of the {len(search.choices):,} choices, it is the {best}."
     if unsettled := len(search.contenders()):
-        slow = f"{format_count(unsettled, 'choice')} under models A and D, too slow to simulate,"
-        sentences.append(f"But {slow} might be better; --thorough settles that.")
-    if unjudged := sum(is_unevaluated(judged(search, choice)) for choice in search.choices):
-        left_out = f"Left out as invalid or without prices: {format_count(unjudged, 'choice')}."
-        sentences += [left_out] * (chosen is not None)
+        yield f"{format_count(unsettled, 'choice')} under models A and D might be better, but"
+        yield "would be slow to simulate. Add --thorough to find out."
+    if chosen and (skipped := sum(is_unevaluated(_final_row(search, c)) for c in search.choices)):
+        yield f"The plan skips {format_count(skipped, 'choice')} with invalid values or no prices."
     if knee:
-        gain = "twice as many are under 1.41 times as fast"
-        sentences.append(
-            f"Beyond {format_count(knee.workers, 'worker')}, more stop paying: {gain}."
-        )
-    if sensitivity and (lever := sensitivity[0]).saving >= _WORTH_SAYING:
-        sentences.append(f"{lever.change.capitalize()} would save most: {lever.saving:.0%}.")
-    return " ".join(sentences)
-
-
-_ALLOWANCE_SECONDS, _LONGEST_WHAT_IF_SECONDS = 15.0, 2.0
-"""Of one core, beyond what finding the best takes."""
-_SIZING_KEY = re.compile(r"strategy\.workers|cluster\.nodes\.\d+\.count")
+        workers = format_count(knee.workers, "worker")
+        yield f"Beyond {workers}, doubling the workers would cut the time by less than 30%."
+    if sensitivity and (top := sensitivity[0]).saving >= _MIN_REPORTED_SAVING:
+        yield f"The best upgrade is {top.change}, which would save {top.saving:.0%} of the time."
 
 
 def _require_prices(study: Study, priced: bool) -> None:
@@ -188,14 +170,14 @@ def _may_have_prices(study: Study, scenario: Scenario) -> bool:
 
 
 def _chosen(search: Search) -> Choice | None:
-    """The best or the closest. Where nothing fits, the one that lacks least."""
+    """Return the best or closest choice. If none fits in memory, return the one nearest to it."""
     too_large = [choice for choice in search.choices if choice.row.status == "too_large"]
     nearest = min(too_large, key=lambda c: (c.overflow, c.row.peak_memory_bytes or 0), default=None)
     return next(iter(search.ranked()), nearest)
 
 
 def _family(search: Search, chosen: Choice | None) -> list[Choice]:
-    """The choices that differ from it in their size alone."""
+    """Return the choices that differ from the chosen one only in their size."""
 
     def rest(choice: Choice) -> list[object]:
         return [v for key, v in choice.row.settings.items() if not _SIZING_KEY.fullmatch(key)]
@@ -205,34 +187,34 @@ def _family(search: Search, chosen: Choice | None) -> list[Choice]:
 
 
 def _knee(rows: Sequence[Row]) -> Row | None:
-    """Where workers × time² is least, unless that is the largest size."""
+    """Return the row with the least workers × time², unless it is the largest size."""
     done = [row for row in rows if row.status == "ok"]
     knee = min(done, key=lambda r: (r.workers or 0) * (r.total_seconds or 0) ** 2, default=None)
     return knee if knee and any((row.workers or 0) > (knee.workers or 0) for row in rows) else None
 
 
-def _notes(study: Study, search: Search, doubts: int, searched: bool) -> Iterator[str]:
+def _notes(study: Study, search: Search, undecided: int, searched: bool) -> Iterator[str]:
     rows = [choice.row for choice in search.choices]
-    if doubts:
+    if undecided:
         yield (
-            f"{doubts:,} pruned choices cannot be the best, but might belong among the runners-up, "
-            "at the knee or on the frontier. --thorough simulates them."
+            f"{undecided:,} choices were not simulated. None can be the best, but they might change "
+            "the runners-up, the knee or the time-cost frontier. --thorough simulates them."
         )
     models = {row.strategy for row in rows if (row.strategy or "").startswith("model")}
     if len(models) > 1 and not any(choice.point.needed for choice in search.choices):
         yield (
-            "All choices run the same iterations, though models C and D need more for the same "
-            "quality. workload.target compares them at one quality."
+            "All choices run the same number of iterations, but models C and D need more for equal "
+            "quality. Set workload.target to compare them at equal quality."
         )
     if not search.priced and search.frontier():
-        yield "Without a price for every choice, the frontier weighs time against nodes × time."
+        yield "Not every choice has a price, so nodes × time is used in place of cost."
     if not searched:
         yield from ignored_keys(study, rows)
     yield from shared_notes([choice.notes for choice in search.choices if choice.done])
 
 
 def _idle_cores(study: Study, result: Result | None) -> Iterator[str]:
-    """Whole nodes are paid for, and the search leaves threads as they are."""
+    """Point out idle cores: whole nodes are paid for, and the search does not vary threads."""
     keys = ("strategy.threads", "strategy.workers_per_node")
     if result is None or any(key in study.vary for key in keys):
         return
@@ -259,72 +241,74 @@ def plan(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Plan:
-    """The choice of least "seconds" or "cost" that fits, within a deadline ("2 h") and a budget.
+    """Find the fastest or cheapest choice that fits in memory and meets a deadline and a budget.
 
-    `scenario`, `vary`, `out` and `jobs` are as for `sweep`. With nothing to vary, it searches
-    numbers of workers and strategies. Among given values, the best is what a sweep would find.
-    The runners-up, the frontier and the what-ifs share a limited effort, unless it is `thorough`.
+    `minimize` is "seconds" (the default) or "cost", and `deadline` is a time such as "2 h". Without
+    `vary`, the plan searches numbers of workers and strategies. With it, the best choice is the one
+    that a full sweep would find. The runners-up, the time-cost frontier and the what-ifs get a
+    limited simulation time, unless `thorough` is set. The other arguments are those of `sweep`.
+
+    Example:
+        >>> plan = simmodel.plan("allreduce", {"strategy.workers": [2, 4]}, deadline="1 h", jobs=1)
+        >>> plan.answer
+        'Use 2 workers on ... it is the fastest that meets the deadline of ...'
     """
     goal = {"minimize": minimize, "deadline": deadline, "budget": budget}
-    asked = study = load_study(scenario, vary, overrides, cluster, **goal)
+    requested = study = load_study(scenario, vary, overrides, cluster, **goal)
     if searches := not study.vary:
         with (loaded := study.load({})).origins.locating():
-            study = replace(study, vary=own_search(loaded.scenario, study.overrides))
+            study = replace(study, vary=default_search_space(loaded.scenario, study.overrides))
     if sample := sample_scenario(study):
         _require_prices(study, _may_have_prices(study, sample))
-        require_something_to_learn_from(sample)
-    goal_given = asked.goal.model_copy(update={"minimize": asked.goal.minimize or "seconds"})
-    with_targets, asked = may_have_targets(study, sample), replace(asked, goal=goal_given)
+        require_data_for_target(sample)
+    goal_given = requested.goal.model_copy(
+        update={"minimize": requested.goal.minimize or "seconds"}
+    )
+    requested = replace(requested, goal=goal_given)
 
-    check_jobs(jobs)
-    with (
-        study_folder(out, "plan", asked, force) as folder,
-        open_desk(study, folder, jobs, progress) as desk,
-    ):
-        search = Search(desk, asked.goal)
-        search.add(desk.points(study.points(), with_targets))
+    with open_study("plan", study, requested, sample, out, force, jobs, progress) as runner:
+        search = Search(runner, requested.goal)
+        search.add(study.points())
         valid = any(choice.row.status != "invalid" for choice in search.choices)
         _require_prices(study, search.priced or not valid)
         if searches:
-            climb(desk, search, study.vary, with_targets, thorough)
+            search_and_refine(search, study.vary, thorough)
         else:
             search.find_best(lambda choice: True, math.inf)
         require_some_valid(study, [choice.row for choice in search.choices])
-        doubts = search.complete(
-            _family(search, _chosen(search)), math.inf if thorough else _ALLOWANCE_SECONDS
-        )
+        allowance = math.inf if thorough else _ALLOWANCE_SECONDS
+        undecided = search.complete(_family(search, _chosen(search)), allowance)
         chosen = _chosen(search)
-        around = Surroundings(None, [], Scaling(), [], [])
+        what_ifs = WhatIfs()
         if chosen and chosen.done:
-            longest = math.inf if thorough else _LONGEST_WHAT_IF_SECONDS
-            around = surroundings(desk, desk.judge.loaded(chosen.point), chosen.row, longest)
-            if around.result:
-                told = replace(around.result, notes=list(notes_of(around.result, chosen.point)))
-                around = replace(around, result=told)
+            timeout = math.inf if thorough else _MAX_WHAT_IF_SECONDS
+            what_ifs = predict_what_ifs(
+                runner, runner.evaluator.loaded(chosen.point), chosen.row, timeout
+            )
+            if what_ifs.result:
+                shown = replace(
+                    what_ifs.result, notes=list(notes_of(what_ifs.result, chosen.point))
+                )
+                what_ifs = replace(what_ifs, result=shown)
 
-        notes = [
-            *_idle_cores(study, around.result),
-            *around.notes,
-            *_notes(study, search, doubts, searches),
-        ]
-        return folder.save(_record(study, search, around, notes, desk.resumed))
+        notes = [*_idle_cores(study, what_ifs.result), *what_ifs.notes]
+        notes += _notes(study, search, undecided, searches)
+        return runner.folder.save(_build_plan(study, search, what_ifs, notes, runner.resumed))
 
 
-def _record(
-    study: Study,
-    search: Search,
-    around: Surroundings,
-    notes: list[str],
-    resumed: int,
+def _build_plan(
+    study: Study, search: Search, what_ifs: WhatIfs, notes: list[str], resumed: int
 ) -> Plan:
     unsettled = set(search.contenders())
-    rows = {choice: judged(search, choice, choice in unsettled) for choice in search.choices}
+    rows = {choice: _final_row(search, choice, choice in unsettled) for choice in search.choices}
     chosen = _chosen(search)
     sizes = [rows[choice] for choice in _family(search, chosen)]
     feasible = [rows[choice] for choice in search.ranked() if search.feasible(choice)]
     if chosen and len({row.workers for row in sizes}) < 2:
         own = chosen.row.settings
-        sizes = [replace(row, settings=own | {WORKERS: row.workers}) for row in around.strong_rows]
+        sizes = [
+            replace(row, settings=own | {WORKERS: row.workers}) for row in what_ifs.strong_rows
+        ]
     knee = _knee(sizes)
     return Plan(
         name=study.name,
@@ -332,8 +316,8 @@ def _record(
         rows=list(rows.values()),
         resumed=resumed,
         notes=notes,
-        provenance=around.result.provenance if around.result else provenance(None),
-        answer=answer(search, chosen, knee, around.sensitivity),
+        provenance=what_ifs.result.provenance if what_ifs.result else provenance(None),
+        answer=" ".join(_answer(search, chosen, knee, what_ifs.sensitivity)),
         minimize=search.goal.minimize or "seconds",
         deadline_seconds=search.goal.deadline,
         budget=search.goal.budget,
@@ -342,8 +326,8 @@ def _record(
         frontier=[rows[choice] for choice in search.frontier()],
         knee=knee,
         closest=rows[chosen] if chosen and not feasible else None,
-        binds=binding(search, chosen),
-        sensitivity=around.sensitivity,
-        scaling=around.scaling,
-        result=around.result,
+        binds=_binding_limits(search, chosen),
+        sensitivity=what_ifs.sensitivity,
+        scaling=what_ifs.scaling,
+        result=what_ifs.result,
     )

@@ -1,10 +1,8 @@
-"""One point of a study: whether it is valid and fits, its bounds, and its simulated row.
-
-What a job takes at the least, and what it takes this machine to simulate it.
-"""
+"""Evaluate one point of a study: check that it is valid and fits, bound it, and simulate it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,13 +21,15 @@ from ..spec.results import Result
 from ..spec.seeds import derived_seed
 from ..spec.studies import Study
 from ..spec.study_results import Row
-from .journal import Entry, Needed, fingerprint
-from .targets import iterations_needed, learning_key, learns, with_iterations
+from .journal import Entry, IterationsNeeded, fingerprint
+from .targets import can_train_to_target, convergence_key, iterations_needed, with_iterations
 
 _ROUNDING = 1e-6
 _TRIAL_ITERATIONS, _TRIAL_ERROR = 4, 0.05
-"""An extrapolated simulation plays at least so many, and may be so far below a whole one."""
-_SETTING_UP_SECONDS = 0.02
+"""The fewest iterations that an extrapolated simulation runs, and how far it may underestimate."""
+_SETUP_SECONDS = 0.02
+_TIME_LIMIT = ("simulation", "time_limit")
+_NO_NUMERICS_NOTE = "Without --numerics"
 
 
 def _extrapolates(job: Job) -> bool:
@@ -39,7 +39,7 @@ def _extrapolates(job: Job) -> bool:
 
 
 def least_seconds(job: Job) -> float:
-    """Never above the `total_seconds` that `simulate` gives. Failures only add to those."""
+    """Return a lower bound on the simulated `total_seconds`. Failures can only add to it."""
     scenario, bounds = job.scenario, [job.lower_bound()]
     for number in range(1, scenario.replications):
         seed = derived_seed(scenario.seed, "replication", number)
@@ -47,57 +47,80 @@ def least_seconds(job: Job) -> float:
     return float(np.mean(bounds)) * (1 - (_TRIAL_ERROR if _extrapolates(job) else _ROUNDING))
 
 
-def simulating_seconds(job: Job) -> float:
-    """By a count of its messages and not by a clock, so that a plan is the same every time."""
+def simulation_seconds(job: Job) -> float:
+    """Estimate how long a simulation takes, from message counts, so that plans are repeatable."""
     played = job.iterations
     if _extrapolates(job):
         played = max(_TRIAL_ITERATIONS, int(EFFORT_A_SECOND / 4 / job.strategy.effort()))
-    return expected_seconds(job, played) + _SETTING_UP_SECONDS * job.scenario.replications
-
-
-_TIME_LIMIT = ("simulation", "time_limit")
-_LEFT_TO_NUMERICS = "Without --numerics"
+    return expected_seconds(job, played) + _SETUP_SECONDS * job.scenario.replications
 
 
 @dataclass(frozen=True)
 class Point:
+    """One combination of the varied values, and how to simulate it."""
+
     settings: dict[str, Any]
-    needed: Needed | None = None
-    refusal: Row | None = None
-    """Where numerics for its target could not run."""
-    patience_seconds: float = np.inf
-    """A simulation that turns out to be longer is given up, and the row stays `pruned`."""
+    needed: IterationsNeeded | None = None
+    rejection: Row | None = None
+    """The row to report if training to its target failed."""
+    timeout_seconds: float = np.inf
+    """A simulation that takes longer is abandoned, and the row stays `pruned`."""
     what_ifs: bool = True
     """Whether to find its bottleneck. A plan does so for its answer alone."""
 
 
-@dataclass(frozen=True)
-class Bounded:
-    """Its row is `pruned`, with lower bounds, if it is valid and fits."""
+@dataclass(eq=False)
+class Choice:
+    """A point in a plan's search. Until it is simulated, its seconds and cost are lower bounds."""
 
+    point: Point
     row: Row
     effort_seconds: float = 0.0
-    """To simulate it."""
+    """The expected time to simulate it."""
     overflow: float = np.inf
-    """The memory that it needs over what it has, where it does not fit."""
+    """The memory needed divided by the memory available, if it does not fit."""
     unpriced: str | None = None
-    """Why it has no cost, where the cluster's prices are given only in part."""
+    """Why it has no cost, if only some of the cluster's parts have prices."""
     is_slow: bool = False
     """Whether its messages are simulated one by one in Python, which may take minutes."""
+    notes: tuple[str, ...] = ()
+    timed_out: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return (self.row.total_seconds if self.done else self.row.least_seconds) or 0.0
+
+    @property
+    def cost(self) -> float:
+        price = self.row.price_per_hour
+        return math.inf if price is None else price * self.seconds / 3600
+
+    @property
+    def done(self) -> bool:
+        return self.row.status == "ok"
+
+    @property
+    def shortfall(self) -> float:
+        return self.point.needed.shortfall if self.point.needed else 0.0
+
+    @property
+    def tier(self) -> int:
+        """The effort's order of magnitude. Quick simulations go first, to rule out long ones."""
+        return max(0, math.ceil(math.log10(self.effort_seconds)))
 
 
-class _RefusedError(Exception):
+class _RejectedError(Exception):
     def __init__(self, row: Row, overflow: float = np.inf) -> None:
         self.row, self.overflow = row, overflow
 
 
-def too_large_here(point: Point) -> Row:
-    reason = "This machine ran out of memory in simulating it."
+def out_of_memory_row(point: Point) -> Row:
+    reason = "This machine ran out of memory while simulating it."
     return Row(settings=point.settings, status="too_large", reason=reason)
 
 
-def described(job: Job, settings: dict[str, Any]) -> Row:
-    """All that is known of it before a simulation."""
+def unsimulated_row(job: Job, settings: dict[str, Any]) -> Row:
+    """Return a row with everything that is known before the job is simulated."""
     return Row(
         settings=settings,
         status="pruned",
@@ -121,16 +144,16 @@ def _overflow(job: Job) -> float:
     return float(ratio) if ratio > 1 else np.inf
 
 
-def simulated_within(
+def simulate_with_timeout(
     loaded: LoadedScenario, seconds: float, what_ifs: bool = False
 ) -> Result | None:
-    """A job whose pace never steadies takes far longer to simulate than was foreseen."""
+    """Simulate, or return None after `seconds`. A job that never steadies can take very long."""
     scenario = loaded.scenario
     if seconds >= scenario.simulation.time_limit:
         return simulate_loaded(loaded, what_ifs=what_ifs)
-    hurried = {"simulation": scenario.simulation.model_copy(update={"time_limit": seconds})}
+    update = {"simulation": scenario.simulation.model_copy(update={"time_limit": seconds})}
     try:
-        limited = replace(loaded, scenario=scenario.model_copy(update=hurried))
+        limited = replace(loaded, scenario=scenario.model_copy(update=update))
         return simulate_loaded(limited, what_ifs=what_ifs)
     except InputError as error:
         if error.key != _TIME_LIMIT:
@@ -158,8 +181,8 @@ def with_result(row: Row, result: Result) -> Row:
 
 
 @dataclass(frozen=True)
-class Judge:
-    """What each process of a study needs. Its methods are the tasks."""
+class PointEvaluator:
+    """The tasks that a study's processes run on its points."""
 
     study: Study
     earlier: Mapping[str, Entry]
@@ -169,90 +192,92 @@ class Judge:
         return with_iterations(loaded, point.needed.iterations) if point.needed else loaded
 
     @contextmanager
-    def _refusing(self, point: Point) -> Iterator[None]:
-        if point.refusal:
-            raise _RefusedError(replace(point.refusal, settings=point.settings))
+    def _rejecting(self, point: Point) -> Iterator[None]:
+        if point.rejection:
+            raise _RejectedError(replace(point.rejection, settings=point.settings))
         try:
             yield
         except MemoryError:
-            raise _RefusedError(too_large_here(point)) from None
+            raise _RejectedError(out_of_memory_row(point)) from None
         except SimmodelError as error:
             cause = self.study.locate_error(error) if isinstance(error, InputError) else error
             too_large = isinstance(error, TooLargeError) or getattr(error, "key", ()) == _TIME_LIMIT
             row = Row(settings=point.settings, status="invalid", reason=str(cause))
-            raise _RefusedError(replace(row, status="too_large") if too_large else row) from None
+            raise _RejectedError(replace(row, status="too_large") if too_large else row) from None
 
-    def _fitting(self, point: Point, loaded: LoadedScenario) -> tuple[Job, Row]:
+    def _resolve_and_check(self, point: Point, loaded: LoadedScenario) -> tuple[Job, Row]:
         with loaded.origins.locating():
             job = resolve(loaded.scenario)
-            row = described(job, point.settings)
+            row = unsimulated_row(job, point.settings)
             if reason := shortfall_of(job):
-                raise _RefusedError(replace(row, status="too_large", reason=reason), _overflow(job))
+                raise _RejectedError(
+                    replace(row, status="too_large", reason=reason), _overflow(job)
+                )
         if needed := point.needed:
             away = f"{needed.shortfall:.{2 if needed.shortfall < 0.1 else 0}%}"
-            missed = f"After {row.iterations:,} iterations its quality is {away} off the target."
+            missed = f"After {row.iterations:,} iterations its quality misses the target by {away}."
             reached = not needed.shortfall
             row = replace(row, target_reached=reached, reason=None if reached else missed)
         return job, row
 
-    def learning_key(self, point: Point) -> str | None:
-        """Points with one key need the same iterations. None where no numerics are to run."""
+    def convergence_key(self, point: Point) -> str | None:
+        """Return a key shared by points that need equal iterations, or None without a target."""
         try:
-            with self._refusing(point):
+            with self._rejecting(point):
                 loaded = self.loaded(point)
-                if not learns(loaded.scenario):
+                if not can_train_to_target(loaded.scenario):
                     return None
-                return learning_key(self._fitting(point, loaded)[0])
-        except _RefusedError:
+                return convergence_key(self._resolve_and_check(point, loaded)[0])
+        except _RejectedError:
             return None
 
-    def learn(self, task: tuple[str, Point]) -> Entry:
+    def train(self, task: tuple[str, Point]) -> Entry:
         key, point = task
         try:
-            with self._refusing(point):
+            with self._rejecting(point):
                 return Entry(key=key, needed=iterations_needed(self.loaded(point)))
-        except _RefusedError as refused:
-            return Entry(row=refused.row)
+        except _RejectedError as rejected:
+            return Entry(row=rejected.row)
 
-    def bound(self, point: Point) -> Bounded:
+    def bound(self, point: Point) -> Choice:
         try:
-            with self._refusing(point):
+            with self._rejecting(point):
                 loaded = self.loaded(point)
-                job, row = self._fitting(point, loaded)
+                job, row = self._resolve_and_check(point, loaded)
                 with loaded.origins.locating():
-                    least, effort = least_seconds(job), simulating_seconds(job)
-        except _RefusedError as refused:
-            return Bounded(refused.row, overflow=refused.overflow)
+                    least, effort = least_seconds(job), simulation_seconds(job)
+        except _RejectedError as rejected:
+            return Choice(point, rejected.row, overflow=rejected.overflow)
         cost = None if row.price_per_hour is None else row.price_per_hour * least / 3600
         row = replace(row, least_seconds=least, least_cost=cost)
         is_slow = job.strategy.depends_on_timing  # so its messages follow no schedule
-        return Bounded(row, effort, unpriced=self._unpriced(job, loaded), is_slow=is_slow)
+        return Choice(point, row, effort, unpriced=self._unpriced(job, loaded), is_slow=is_slow)
 
     def _unpriced(self, job: Job, loaded: LoadedScenario) -> str | None:
         if (found := bill_of(job).unpriced()) is None:
             return None
-        problem = f"{found.words}, so costs cannot be compared; give one, or 0 for what is free"
+        problem = f"{found.words}, so costs cannot be compared; set a price, or 0 if it is free"
         error = InputError(problem, where=loaded.origins.of(found.key), key=found.key)
         return str(self.study.locate_error(error))
 
     def simulate(self, point: Point) -> Entry:
         try:
-            with self._refusing(point):
+            with self._rejecting(point):
                 loaded = self.loaded(point)
                 key = fingerprint(loaded.scenario, point.needed)
                 if (entry := self.earlier.get(key)) and entry.row:
                     return replace(entry, row=replace(entry.row, settings=point.settings))
-                row = self._fitting(point, loaded)[1]
-                result = simulated_within(loaded, point.patience_seconds, point.what_ifs)
+                row = self._resolve_and_check(point, loaded)[1]
+                result = simulate_with_timeout(loaded, point.timeout_seconds, point.what_ifs)
                 if result is None:
                     return Entry(row=row)
-        except _RefusedError as refused:
-            return Entry(row=refused.row)
+        except _RejectedError as rejected:
+            return Entry(row=rejected.row)
         return Entry(key=key, row=with_result(row, result), notes=notes_of(result, point))
 
 
 def notes_of(result: Result, point: Point) -> tuple[str, ...]:
     if point.needed is None:
         return tuple(result.notes)
-    kept = (note for note in result.notes if not note.startswith(_LEFT_TO_NUMERICS))
+    kept = (note for note in result.notes if not note.startswith(_NO_NUMERICS_NOTE))
     return (*point.needed.notes, *kept)

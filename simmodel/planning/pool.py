@@ -1,4 +1,4 @@
-"""Processes that share out tasks, and that end when this one does."""
+"""A process pool that shares this machine's memory among tasks, and exits with its parent."""
 
 from __future__ import annotations
 
@@ -21,28 +21,28 @@ C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ORPHAN_SECONDS = 0.25
+_PARENT_POLL_SECONDS = 0.25
 
 
-def _end_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
-        threading.Event().wait(_ORPHAN_SECONDS)
+        threading.Event().wait(_PARENT_POLL_SECONDS)
     os._exit(1)
 
 
 def _serve(context: object, pipe: Connection, parent: int) -> None:
-    # Ctrl-C reaches all, and is the parent's to handle. Its handlers are not this process's.
+    # Ctrl-C reaches every process, but only the parent handles it, so drop inherited handlers.
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     inherited_bytes = resident_bytes()
     with suppress(EOFError, OSError):
         while True:
-            function, item, sharers = pipe.recv()
+            function, item, concurrency = pipe.recv()
             reply: tuple[object, BaseException | None]
             try:
-                with sharing_memory(MemoryShare(sharers, inherited_bytes)):
+                with sharing_memory(MemoryShare(concurrency, inherited_bytes)):
                     reply = function(context, item), None
             except (Exception, NeedsAllMemory) as error:
                 reply = None, error
@@ -50,11 +50,11 @@ def _serve(context: object, pipe: Connection, parent: int) -> None:
 
 
 class Pool(Generic[C]):
-    """Each task is a function of the context and an item. With one process, all run in this one.
+    """Runs `function(context, item)` for many items. With a size of 1, they run in this process.
 
-    It stops a task that is under way when it is left, and it outlives a process that the system
-    kills, because each process has a pipe of its own. In `concurrent.futures`, loky and Pebble the
-    processes share a locked queue, so one that is killed can break or block all the others.
+    Leaving the `with` block stops running tasks. The pool survives a killed process, because each
+    has its own pipe. In `concurrent.futures`, loky and Pebble, the processes share a locked queue,
+    so one that is killed can break or block all the others.
     """
 
     def __init__(self, context: C, size: int, warm_up: Callable[[], object]) -> None:
@@ -66,28 +66,28 @@ class Pool(Generic[C]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._end_all()
+        self._stop_all()
 
-    def _end_all(self) -> None:
+    def _stop_all(self) -> None:
         for process in self._processes.values():
             process.kill()  # all at once, since a large one takes a while to go
         for pipe in list(self._processes):
-            self._end(pipe)
+            self._stop(pipe)
 
-    def _end(self, pipe: Connection) -> None:
+    def _stop(self, pipe: Connection) -> None:
         process = self._processes.pop(pipe)
         process.kill()
         process.join()
         pipe.close()
 
     def _start(self) -> Connection:
-        """A fork has the kernels loaded already, and needs no guard in the user's script."""
+        """Start a process. A fork inherits the loaded kernels, and needs no `__main__` guard."""
         if not self._processes:
             self._warm_up()
-        starting: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        ours, theirs = starting.Pipe()
+        factory: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        ours, theirs = factory.Pipe()
         arguments = self._context, theirs, os.getpid()
-        process = starting.Process(target=_serve, args=arguments, daemon=True)
+        process = factory.Process(target=_serve, args=arguments, daemon=True)
         with warnings.catch_warnings():
             # The only other thread draws the progress bar, whose locks a child never takes.
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -103,38 +103,40 @@ class Pool(Generic[C]):
         items: Sequence[T],
         if_killed: Callable[[T], R] | None = None,
     ) -> Iterator[tuple[int, R]]:
-        """Gives each item's number and result, as they end.
+        """Yield each item's index and result, in order of completion.
 
-        Items that need more than their share of the memory come last, and go one at a time.
+        Items that need more than their share of the memory run last, one at a time.
         """
         if self._size == 1 or (len(items) == 1 and not self._processes):
             yield from enumerate(function(self._context, item) for item in items)
             return
-        sharers = min(self._size, len(items))
-        large = yield from self._share_out(function, items, range(len(items)), sharers, if_killed)
+        concurrency = min(self._size, len(items))
+        large = yield from self._distribute(
+            function, items, range(len(items)), concurrency, if_killed
+        )
         for number in large:
-            self._end_all()  # an idle process keeps much of what it had
-            yield from self._share_out(function, items, [number], 1, if_killed)
+            self._stop_all()  # an idle process keeps much of what it had
+            yield from self._distribute(function, items, [number], 1, if_killed)
         if large:
-            self._end_all()
+            self._stop_all()
 
-    def _share_out(
+    def _distribute(
         self,
         function: Callable[[C, T], R],
         items: Sequence[T],
         numbers: Sequence[int],
-        sharers: int,
+        concurrency: int,
         if_killed: Callable[[T], R] | None,
     ) -> Generator[tuple[int, R], None, list[int]]:
-        """Returns the numbers of the items that were too large for their share of the memory."""
+        """Yield results, and return the indices of items that exceeded their share of memory."""
         waiting, idle, large = list(numbers)[::-1], list(self._processes), []
         busy: dict[Connection, int] = {}
         while waiting or busy:
-            while waiting and len(busy) < sharers:
+            while waiting and len(busy) < concurrency:
                 pipe = idle.pop() if idle else self._start()
                 busy[pipe] = number = waiting.pop()
                 with suppress(OSError):  # a process that has died is found out below
-                    pipe.send((function, items[number], sharers))
+                    pipe.send((function, items[number], concurrency))
             ready = wait(list(busy))
             for pipe in [pipe for pipe in busy if pipe in ready]:
                 number = busy.pop(pipe)
@@ -142,7 +144,7 @@ class Pool(Generic[C]):
                     result, error = pipe.recv()
                     idle.append(pipe)
                 except (EOFError, OSError):
-                    self._end(pipe)
+                    self._stop(pipe)
                     if if_killed is None:
                         problem = "a process was killed, perhaps for lack of memory; try --jobs 1"
                         raise RunError(problem) from None

@@ -1,4 +1,4 @@
-"""A scenario on other numbers of workers, with the same data or with the same for each."""
+"""Resize a scenario to other numbers of workers, for strong and weak scaling."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from ..spec.scenario import Scenario
 from ..workloads.catalogue import kind_of
 
 
-def on_workers(scenario: Scenario, workers: int | None) -> Scenario:
+def with_workers(scenario: Scenario, workers: int | None) -> Scenario:
     changes = {"workers": workers, "grid": None}
     return scenario.model_copy(update={"strategy": scenario.strategy.model_copy(update=changes)})
 
 
-def most_workers(scenario: Scenario) -> int:
-    return site_of(on_workers(scenario, None), servers_of(scenario)).workers
+def max_workers(scenario: Scenario) -> int:
+    return site_of(with_workers(scenario, None), servers_of(scenario)).workers
 
 
 def doublings(most: int, also: int) -> list[int]:
     return sorted({2**power for power in range(most.bit_length())} | {also, most})
 
 
-class Growth:
-    """Scales a scenario that has so many workers. Where the result is not valid, it is None."""
+class Scaler:
+    """Scales a scenario that has `workers` workers. Its methods return None for invalid results."""
 
     def __init__(self, scenario: Scenario, workers: int) -> None:
         self._scenario, self._workers = scenario, workers
@@ -34,11 +34,11 @@ class Growth:
         self._scaling = scaling(scenario.workload, workers) if scaling else None
 
     def strong(self, workers: int) -> Scenario | None:
-        """Return the scenario in which these workers share the same work in all."""
+        """Return the scenario in which these workers share the same total work."""
         if workers == self._workers:
             return self._scenario
         if self._scaling is None:
-            return on_workers(self._scenario, workers)
+            return with_workers(self._scenario, workers)
         return self._scaled(self._scaling.strong, workers)
 
     def weak(self, workers: int) -> Scenario | None:
@@ -54,4 +54,4 @@ class Growth:
             return None
         if workload is self._scenario.workload and workers == self._workers:
             return self._scenario
-        return on_workers(self._scenario.model_copy(update={"workload": workload}), workers)
+        return with_workers(self._scenario.model_copy(update={"workload": workload}), workers)

@@ -1,6 +1,6 @@
-"""Branch and bound: a choice is simulated only while its lower bounds leave it a chance.
+"""Branch and bound: a choice is simulated only if its lower bounds do not rule it out.
 
-Simulations go in waves whose make-up depends on no clock and on no number of cores, so that a plan
+Simulations run in waves that depend neither on a clock nor on the number of cores, so that a plan
 is the same every time.
 """
 
@@ -9,89 +9,58 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from ..cost.hockney import spread
 from ..spec.errors import InputError
 from ..spec.studies import Goal
-from ..spec.study_results import Constraint, Row
-from .points import Bounded, Judge, Point, too_large_here
-from .study_runner import Desk
+from ..spec.study_results import Constraint
+from .points import Choice, PointEvaluator, out_of_memory_row
+from .study_runner import StudyRunner
 
 RUNNERS_UP = 3
-_FIRST_WAVE, _LARGEST_WAVE = 2, 128
-_PATIENCE, _GRACE_SECONDS = 2, 1.0
-"""Under an allowance, a simulation may take so many times its foreseen effort, and so much more."""
+_FIRST_WAVE, _MAX_WAVE = 2, 128
+_TIMEOUT_FACTOR, _GRACE_SECONDS = 2, 1.0
+"""With a time allowance, a simulation may take this multiple of its expected time, plus grace."""
 
 Score: TypeAlias = tuple[float, float, float, float]
 
 
-@dataclass(eq=False)
-class Choice:
-    """Until it is simulated, its seconds and cost are the lower bounds."""
-
-    point: Point
-    row: Row
-    effort_seconds: float
-    overflow: float
-    is_slow: bool = False
-    notes: tuple[str, ...] = ()
-    given_up: bool = False
-    """Its simulation began, and would have been too long for the allowance."""
-
-    @property
-    def seconds(self) -> float:
-        return (self.row.total_seconds if self.done else self.row.least_seconds) or 0.0
-
-    @property
-    def cost(self) -> float:
-        price = self.row.price_per_hour
-        return math.inf if price is None else price * self.seconds / 3600
-
-    @property
-    def done(self) -> bool:
-        return self.row.status == "ok"
-
-    @property
-    def shortfall(self) -> float:
-        return self.point.needed.shortfall if self.point.needed else 0.0
-
-    @property
-    def tier(self) -> int:
-        """Quick simulations go first, since what they find may rule out the long ones."""
-        return max(0, math.ceil(math.log10(self.effort_seconds)))
-
-
 class Search:
-    def __init__(self, desk: Desk, goal: Goal) -> None:
-        self._desk, self.goal = desk, goal
+    def __init__(self, runner: StudyRunner, goal: Goal) -> None:
+        self.runner, self.goal = runner, goal
         self.choices: list[Choice] = []
         self.priced = False
-        """Whether choices are weighed by cost. Where only time is asked for, all need a price."""
+        """Whether choices are compared by cost. If the goal is time, that needs all prices."""
 
-    def add(self, points: Sequence[Point]) -> None:
-        """A goal that involves cost refuses a cluster whose prices are given only in part."""
-        bounds = dict(self._desk.each("bounded", Judge.bound, points, _killed))
-        for number, point in enumerate(points):
-            each = bounds[number]
-            self.choices.append(
-                Choice(point, each.row, each.effort_seconds, each.overflow, each.is_slow)
+    def add(self, settings: Sequence[dict[str, Any]]) -> None:
+        """Add choices with their bounds. A goal that involves cost refuses incomplete prices."""
+        points = self.runner.points(settings)
+        found = dict(
+            self.runner.map(
+                "computed bounds for",
+                PointEvaluator.bound,
+                points,
+                lambda p: Choice(p, out_of_memory_row(p)),
             )
+        )
+        added = [found[number] for number in range(len(points))]
+        self.choices += added
         known = [c.row.price_per_hour is not None for c in self.choices if c.row.nodes]
         if self.goal.minimize != "cost" and not self.goal.budget:
             self.priced = bool(known) and all(known)
             return
         self.priced = any(known)
-        if unpriced := [bounds[n] for n in range(len(points)) if bounds[n].unpriced]:
+        if unpriced := [choice for choice in added if choice.unpriced]:
             raise InputError(str(max(unpriced, key=lambda each: each.row.nodes or 0).unpriced))
 
     def spending(self, choice: Choice) -> float:
-        """Without prices, nodes × time stands for cost."""
+        """Return the cost, or nodes × time if there are no prices."""
         return choice.cost if self.priced else (choice.row.nodes or 0) * choice.seconds
 
     def excess(self, choice: Choice) -> dict[Constraint, float]:
-        """For each limit that it misses, its own figure over the limit."""
+        """Return the ratio of the choice's value to the limit, for each limit that it exceeds."""
         ratios: dict[Constraint, float] = {"target": 1 + choice.shortfall}
         if self.goal.deadline:
             ratios["deadline"] = choice.seconds / self.goal.deadline
@@ -103,12 +72,13 @@ class Search:
         return not self.excess(choice) and (self.goal.minimize != "cost" or choice.cost < math.inf)
 
     def score(self, choice: Choice) -> Score:
-        """Lower is better, and it rises with seconds and cost, so bounds on those bound it.
+        """Return a sort key: feasible choices come first, and then the nearest misses.
 
-        Whatever is feasible comes before all that is not, and of that the closest comes first.
+        The key rises with seconds and cost, so lower bounds on those also bound the key.
         """
-        measures = choice.seconds, self.spending(choice)
-        first, second = measures[:: -1 if self.goal.minimize == "cost" else 1]
+        first, second = choice.seconds, self.spending(choice)
+        if self.goal.minimize == "cost":
+            first, second = second, first
         over = [ratio for limit, ratio in self.excess(choice).items() if limit != "target"]
         worst = max(over, default=1.0) if first < math.inf else math.inf
         return choice.shortfall, worst, _rounded(first), _rounded(second)
@@ -127,73 +97,71 @@ class Search:
                 cheapest = measures(choice)[1]
         return kept
 
-    def _open(self) -> list[Choice]:
+    def _unsimulated(self) -> list[Choice]:
         return [choice for choice in self.choices if choice.row.status == "pruned"]
 
-    def _simulate(self, wave: Sequence[Choice], purpose: str, patience: float) -> None:
+    def _simulate(self, wave: Sequence[Choice], purpose: str, timeout_factor: float) -> None:
         done = sum(choice.done for choice in self.choices)
-        activity = f"{purpose} after {done:,} simulations,"
-        points = [
-            replace(
-                each.point,
-                patience_seconds=patience * each.effort_seconds + _GRACE_SECONDS,
-                what_ifs=False,
-            )
-            for each in wave
-        ]
-        for number, row, notes in self._desk.simulated(points, activity):
+        activity = f"{purpose} ({done:,} simulated so far):"
+        points = []
+        for choice in wave:
+            timeout = timeout_factor * choice.effort_seconds + _GRACE_SECONDS
+            points.append(replace(choice.point, timeout_seconds=timeout, what_ifs=False))
+        for number, row, notes in self.runner.simulated(points, activity):
             choice = wave[number]
             bounds = choice.row.least_seconds, choice.row.least_cost
             choice.row = replace(row, least_seconds=bounds[0], least_cost=bounds[1])
-            choice.notes, choice.given_up = notes, row.status == "pruned"
+            choice.notes, choice.timed_out = notes, row.status == "pruned"
 
-    def _in_waves(
+    def _simulate_in_waves(
         self,
         purpose: str,
-        hopeful: Callable[[], list[Choice]],
-        picked: Callable[[list[Choice], int], list[Choice]],
+        candidates: Callable[[], list[Choice]],
+        pick: Callable[[list[Choice], int], list[Choice]],
         allowance_seconds: float = math.inf,
     ) -> float:
-        """Gives the effort that it spent."""
+        """Simulate candidates until none is left or affordable, and return the effort spent."""
         size, tier, spent = _FIRST_WAVE, 0, 0.0
-        patience = _PATIENCE if allowance_seconds < math.inf else math.inf
+        timeout_factor = _TIMEOUT_FACTOR if allowance_seconds < math.inf else math.inf
 
         def affordable(choice: Choice) -> bool:
-            too_long = choice.given_up and patience < math.inf
+            too_long = choice.timed_out and timeout_factor < math.inf
             return not too_long and spent + choice.effort_seconds <= allowance_seconds
 
-        while left := list(filter(affordable, hopeful())):
+        while left := list(filter(affordable, candidates())):
             if (lowest := min(choice.tier for choice in left)) != tier:
                 size, tier = _FIRST_WAVE, lowest
             wave = []
-            for choice in filter(affordable, picked([c for c in left if c.tier == tier], size)):
+            for choice in filter(affordable, pick([c for c in left if c.tier == tier], size)):
                 wave.append(choice)
                 spent += choice.effort_seconds
-            self._simulate(wave, purpose, patience)
-            size = min(2 * size, _LARGEST_WAVE)
+            self._simulate(wave, purpose, timeout_factor)
+            size = min(2 * size, _MAX_WAVE)
         return spent
 
     def _most_promising(self, choices: list[Choice], count: int) -> list[Choice]:
         return sorted(choices, key=self.score)[:count]
 
     def _may_rank(self, place: int) -> list[Choice]:
-        ranked, left = self.ranked(), self._open()
+        ranked, left = self.ranked(), self._unsimulated()
         if len(ranked) <= place:
             return left
-        bar = self.score(ranked[place])
-        return [choice for choice in left if self.score(choice) <= bar]
+        threshold = self.score(ranked[place])
+        return [choice for choice in left if self.score(choice) <= threshold]
 
     def contenders(self) -> list[Choice]:
-        """Those not simulated whose bounds do not rule out that they are the best."""
+        """Return the choices that were not simulated and might still be the best."""
         return self._may_rank(0)
 
     def find_best(self, among: Callable[[Choice], bool], allowance_seconds: float) -> float:
-        """Or the closest. Gives the effort that it spent."""
+        """Find the best choice, or the closest if none is feasible. Return the effort spent."""
 
-        def hopeful() -> list[Choice]:
+        def candidates() -> list[Choice]:
             return list(filter(among, self.contenders()))
 
-        return self._in_waves("seeking the best", hopeful, self._most_promising, allowance_seconds)
+        return self._simulate_in_waves(
+            "finding the best", candidates, self._most_promising, allowance_seconds
+        )
 
     def _may_be_runners_up(self) -> list[Choice]:
         return [choice for choice in self._may_rank(RUNNERS_UP) if self.feasible(choice)]
@@ -202,52 +170,53 @@ class Search:
         known = self.frontier()
         times = [choice.seconds for choice in known]
 
-        def is_beaten(choice: Choice) -> bool:
+        def is_dominated(choice: Choice) -> bool:
             faster = bisect.bisect_right(times, choice.seconds)
             cheapest = self.spending(known[faster - 1]) if faster else math.inf
             return cheapest <= self.spending(choice)
 
-        return [each for each in self._open() if not (each.shortfall or is_beaten(each))]
+        return [each for each in self._unsimulated() if not (each.shortfall or is_dominated(each))]
 
     def _along_the_frontier(self, choices: list[Choice], count: int) -> list[Choice]:
-        """Evenly, so that an allowance that runs out leaves a coarser frontier, not a shorter."""
+        """Pick evenly, so that running out of time leaves a coarser frontier, not a shorter one."""
         front = self.frontier(choices)
         return [front[number] for number in spread(len(front), count).tolist()]
 
     def complete(self, family: Sequence[Choice], allowance_seconds: float) -> int:
-        """Finds the runners-up, the family's knee and the frontier, as far as the allowance goes.
+        """Find the runners-up, the knee of `family` and the frontier, within the allowance.
 
-        Gives how many choices that leaves in doubt.
+        Return the number of choices that remain undecided.
         """
 
         def may_be_the_knee() -> list[Choice]:
-            bar = min((strain(each) for each in family if each.done), default=math.inf)
-            return [each for each in family if each.row.status == "pruned" and strain(each) < bar]
+            threshold = min((_knee_score(each) for each in family if each.done), default=math.inf)
+            return [
+                each
+                for each in family
+                if each.row.status == "pruned" and _knee_score(each) < threshold
+            ]
 
-        def least_strained(choices: list[Choice], count: int) -> list[Choice]:
-            return sorted(choices, key=strain)[:count]
+        def nearest_the_knee(choices: list[Choice], count: int) -> list[Choice]:
+            return sorted(choices, key=_knee_score)[:count]
 
-        aims = (
+        stages = (
             ("ranking the runners-up", self._may_be_runners_up, self._most_promising),
-            ("seeking the knee", may_be_the_knee, least_strained),
-            ("tracing the frontier", self._may_be_on_the_frontier, self._along_the_frontier),
+            ("finding where scaling levels off", may_be_the_knee, nearest_the_knee),
+            ("comparing time with cost", self._may_be_on_the_frontier, self._along_the_frontier),
         )
-        for number, aim in enumerate(aims):
-            allowance_seconds -= self._in_waves(*aim, allowance_seconds / (len(aims) - number))
-        doubts = {choice for _, hopeful, _ in aims for choice in hopeful()}
-        return len(doubts.difference(self.contenders()))
+        for number, stage in enumerate(stages):
+            allowance_seconds -= self._simulate_in_waves(
+                *stage, allowance_seconds / (len(stages) - number)
+            )
+        undecided = {choice for _, candidates, _ in stages for choice in candidates()}
+        return len(undecided.difference(self.contenders()))
 
 
-def strain(choice: Choice) -> float:
-    """Workers × time². It is least at the knee: from there, twice the workers are under √2 times
-    as fast."""
+def _knee_score(choice: Choice) -> float:
+    """Return workers × time². Past its minimum, the knee, doubling the workers gains under √2."""
     return (choice.row.workers or 0) * choice.seconds**2
 
 
 def _rounded(value: float) -> float:
-    """So that figures which differ by rounding alone are a tie."""
+    """Round, so that values which differ only by floating-point error tie."""
     return float(f"{value:.11g}")
-
-
-def _killed(point: Point) -> Bounded:
-    return Bounded(too_large_here(point))

@@ -1,4 +1,4 @@
-"""What a plan searches when nothing is varied: numbers of workers, and strategies."""
+"""The default search of a plan that varies nothing: numbers of workers, and strategies."""
 
 from __future__ import annotations
 
@@ -13,32 +13,32 @@ from ..job import search_space_of
 from ..spec.scenario import Scenario
 from ..spec.studies import combinations
 from ..workloads.catalogue import kind_of
-from .scaling import most_workers
-from .search import Choice, Search
-from .study_runner import Desk
+from .points import Choice
+from .scaling import max_workers
+from .search import Search
 
 WORKERS, _MODEL = "strategy.workers", "strategy.model"
 _EVERY_COUNT_UP_TO, _EVERY_COUNT_WITH_A_TARGET = 32, 4
-_STEPS_A_DOUBLING, _FINER_COUNTS = 4, 8
+_STEPS_PER_DOUBLING, _FINER_COUNTS = 4, 8
 _ALLOWANCE_SECONDS = 8.0
-"""Of one core, for models A and D. Their messages go through Python, and many take minutes."""
+"""Core-seconds for models A and D, whose messages are simulated in Python and may take minutes."""
 
 
 def _counts(most: int, trains: bool) -> list[int]:
-    """Each count of a target costs a training run, so there are fewer."""
+    """Return the worker counts to try. With a target there are fewer, since each costs a run."""
     every, steps = (
-        (_EVERY_COUNT_WITH_A_TARGET, 1) if trains else (_EVERY_COUNT_UP_TO, _STEPS_A_DOUBLING)
+        (_EVERY_COUNT_WITH_A_TARGET, 1) if trains else (_EVERY_COUNT_UP_TO, _STEPS_PER_DOUBLING)
     )
     powers = np.round(2 ** np.arange(0, np.log2(most), 1 / steps)).astype(int).tolist()
     return sorted({*range(1, min(most, every) + 1), *powers, most})
 
 
-def own_search(scenario: Scenario, fixed: Collection[str]) -> dict[str, list[Any]]:
-    """A key that the user has set for this plan stays as it is."""
+def default_search_space(scenario: Scenario, fixed: Collection[str]) -> dict[str, list[Any]]:
+    """Return the values to try for each key, except the keys that the user has fixed."""
     workload = scenario.workload
     vary: dict[str, list[Any]] = {}
     if not kind_of(workload).names_nodes:
-        vary[WORKERS] = _counts(most_workers(scenario), bool(getattr(workload, "target", None)))
+        vary[WORKERS] = _counts(max_workers(scenario), bool(getattr(workload, "target", None)))
     vary |= search_space_of(scenario)
     if "strategy.preset" in fixed:
         vary.pop(_MODEL, None)
@@ -46,17 +46,15 @@ def own_search(scenario: Scenario, fixed: Collection[str]) -> dict[str, list[Any
 
 
 def _finer_counts(tried: Collection[int], best: int) -> list[int]:
-    """Some that lie between the best and its nearest neighbours."""
+    """Return untried worker counts between the best and its nearest neighbours."""
     low = max((count for count in tried if count < best), default=best)
     high = min((count for count in tried if count > best), default=best)
     between = [count for count in range(low + 1, high) if count != best]
     return [between[number] for number in spread(len(between), _FINER_COUNTS).tolist()]
 
 
-def climb(
-    desk: Desk, search: Search, vary: dict[str, list[Any]], with_targets: bool, thorough: bool
-) -> None:
-    """Finds the best, and adds counts until none is left between the best and its neighbours."""
+def search_and_refine(search: Search, vary: dict[str, list[Any]], thorough: bool) -> None:
+    """Find the best choice, adding worker counts until none is left between it and a neighbour."""
 
     def is_slow(choice: Choice) -> bool:
         return choice.tier > 0 and choice.is_slow and _MODEL in vary
@@ -72,6 +70,6 @@ def climb(
         if not (counts := _finer_counts(tried, best[WORKERS])):
             break
         tried.update(counts)
-        keys = {key: [value] for key, value in best.items()} if with_targets else vary
-        search.add(desk.points(combinations(keys | {WORKERS: counts}), with_targets))
+        keys = {key: [value] for key, value in best.items()} if search.runner.has_targets else vary
+        search.add(combinations(keys | {WORKERS: counts}))
     search.choices.sort(key=lambda choice: choice.row.settings.get(WORKERS, 0))

@@ -1,16 +1,14 @@
-"""What-ifs around one choice: better hardware, and other numbers of workers.
+"""What-ifs for one choice: better hardware, and other numbers of workers.
 
-A what-if that would be slow to simulate is estimated, but only where the estimate has been checked
-against simulations next to it. One that fails the check is never shown.
-
-A scenario with one part of its hardware twice as good.
+A what-if that would be slow to simulate is estimated instead. An estimate is shown only if the
+same formula agrees with the nearest simulations.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..api.predict import simulate_loaded
 from ..job import Job, resolve
@@ -23,33 +21,37 @@ from ..spec.results import Result, Source
 from ..spec.scenario import Scenario
 from ..spec.study_results import Row, Scaling, ScalingPoint, UpgradeEffect, UpgradeName
 from .points import (
-    Judge,
-    described,
+    PointEvaluator,
     least_seconds,
     shortfall_of,
-    simulated_within,
-    simulating_seconds,
+    simulate_with_timeout,
+    simulation_seconds,
+    unsimulated_row,
     with_result,
 )
-from .scaling import Growth, doublings, most_workers
-from .study_runner import Desk
+from .scaling import Scaler, doublings, max_workers
+from .study_runner import StudyRunner
+
+_MAX_ESTIMATE_ERROR = 0.15
+"""The largest relative error at which an estimate still agrees with a simulation."""
+_CHECKED_POINTS = 2
 
 
-def _wider(job: Job) -> Cluster:
-    """A measured channel within a node is all copying, which goes twice as fast too."""
+def _with_twice_the_bandwidth(job: Job) -> Cluster:
+    """Double the bandwidth, including the copy rate of a calibrated channel within a node."""
     costs = job.machine.calibration
     within = ranges_scaled(costs.within_node, 2, "processor_rate")
     return changed(UPGRADES["bandwidth"](job), calibration=changed(costs, within_node=within))
 
 
-def levers(job: Job) -> Iterator[tuple[UpgradeName, str, Scenario]]:
-    """Of the parts that its nodes have."""
+def _upgrades(job: Job) -> Iterator[tuple[UpgradeName, str, Scenario]]:
+    """Yield a name, a description and a scenario for each part that could be twice as good."""
     scenario, cluster, groups = job.scenario, job.scenario.cluster, job.scenario.cluster.nodes
 
     def on(better: Cluster) -> Scenario:
         return changed(scenario, cluster=better, strategy=job.strategy.spec)
 
-    yield "bandwidth", "twice the bandwidth", on(_wider(job))
+    yield "bandwidth", "twice the bandwidth", on(_with_twice_the_bandwidth(job))
     yield "latency", "half the latency", on(UPGRADES["latency"](job))
     wider = on(changed(cluster, nodes=tuple(scaled(group, 2, "cores") for group in groups)))
     if "threads" in job.strategy.keys and not job.uses_accelerators:
@@ -65,21 +67,16 @@ def levers(job: Job) -> Iterator[tuple[UpgradeName, str, Scenario]]:
         yield "accelerator", "accelerators twice as fast", on(UPGRADES["accelerator"](job))
 
 
-_AGREEMENT = 0.15
-"""An estimate agrees with a simulation that it misses by at most this share."""
-_CHECKED_POINTS = 2
-
-
 @dataclass(frozen=True)
 class _WhatIf:
     loaded: LoadedScenario
-    longest_seconds: float
+    timeout_seconds: float
     """A simulation that would take longer is left out."""
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Its row has a time only if it was simulated."""
+    """A what-if's estimate and lower bound. Its row has a time only if it was simulated."""
 
     row: Row
     estimate_seconds: float
@@ -88,17 +85,17 @@ class _Outcome:
     @property
     def agrees(self) -> bool:
         simulated = self.row.total_seconds or 0.0
-        return abs(self.estimate_seconds - simulated) <= _AGREEMENT * simulated
+        return abs(self.estimate_seconds - simulated) <= _MAX_ESTIMATE_ERROR * simulated
 
     def seconds(self, checks: Sequence[_Outcome]) -> float | None:
-        """Simulated, or else estimated and scaled to the first of these simulated outcomes."""
+        """Return the simulated time, or the estimate scaled to the first check if all agree."""
         if self.row.total_seconds:
             return self.row.total_seconds
         if not checks or not all(each.agrees for each in checks):
             return None
         scale = (checks[0].row.total_seconds or 0.0) / checks[0].estimate_seconds
         seconds = scale * self.estimate_seconds
-        is_possible = seconds >= (1 - _AGREEMENT) * self.least_seconds
+        is_possible = seconds >= (1 - _MAX_ESTIMATE_ERROR) * self.least_seconds
         return max(seconds, self.least_seconds) if is_possible else None
 
     @property
@@ -107,12 +104,14 @@ class _Outcome:
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    result: Result | None
-    sensitivity: list[UpgradeEffect]
-    scaling: Scaling
-    strong_rows: list[Row]
-    notes: list[str]
+class WhatIfs:
+    """The chosen scenario's full result, and its what-ifs. All are empty if nothing was chosen."""
+
+    result: Result | None = None
+    sensitivity: list[UpgradeEffect] = field(default_factory=list)
+    scaling: Scaling = field(default_factory=Scaling)
+    strong_rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def _estimated_seconds(job: Job) -> float:
@@ -126,35 +125,35 @@ def _predicted(what_if: _WhatIf) -> _Outcome | None:
     job = resolve(what_if.loaded.scenario)
     if shortfall_of(job):
         return None
-    row = described(job, {})
-    quick = simulating_seconds(job) <= what_if.longest_seconds
-    if quick and (result := simulated_within(what_if.loaded, what_if.longest_seconds)):
+    row = unsimulated_row(job, {})
+    quick = simulation_seconds(job) <= what_if.timeout_seconds
+    if quick and (result := simulate_with_timeout(what_if.loaded, what_if.timeout_seconds)):
         row = with_result(row, result)
         return _Outcome(row, _estimated_seconds(job)) if row.total_seconds else None
     return _Outcome(row, _estimated_seconds(job), least_seconds(job))
 
 
-def _task(judge: Judge, item: _WhatIf | LoadedScenario) -> _Outcome | Result | None:
-    """None for what is not valid, or does not fit."""
+def _task(_: PointEvaluator, item: _WhatIf | LoadedScenario) -> _Outcome | Result | None:
+    """Predict a what-if, or explain the choice itself. Return None if invalid or too large."""
     try:
-        return (
-            _predicted(item) if isinstance(item, _WhatIf) else simulate_loaded(item, explain=True)
-        )
+        if isinstance(item, _WhatIf):
+            return _predicted(item)
+        return simulate_loaded(item, explain=True)
     except (SimmodelError, MemoryError):
         return None
 
 
 def _series(outcomes: Sequence[_Outcome], grows: bool) -> Iterator[ScalingPoint]:
-    """An estimated point is checked at the simulated ones that are nearest in size."""
+    """Yield a scaling curve. Estimates are checked against the simulations nearest in size."""
     simulated, first = [each for each in outcomes if each.row.total_seconds], None
     for outcome in outcomes:
         row, workers = outcome.row, outcome.row.workers or 1
         nearest = sorted(simulated, key=lambda o: abs(math.log((o.row.workers or 1) / workers)))
         if not (row.nodes and (seconds := outcome.seconds(nearest[:_CHECKED_POINTS]))):
             continue
-        pace = (workers if grows else 1) / seconds
-        first = first or (pace, workers)
-        speedup = pace / first[0]
+        throughput = (workers if grows else 1) / seconds
+        first = first or (throughput, workers)
+        speedup = throughput / first[0]
         cost = None if row.price_per_hour is None else row.price_per_hour * seconds / 3600
         efficiency = speedup * first[1] / workers
         yield ScalingPoint(workers, row.nodes, seconds, cost, speedup, efficiency, outcome.source)
@@ -166,45 +165,45 @@ def _notes(
     shown: list[UpgradeEffect | ScalingPoint] = [*sensitivity, *scaling.strong, *scaling.weak]
     if any(each.source == "estimated" for each in shown):
         yield (
-            "What-ifs marked as estimated would be slow to simulate. They are closed forms, which "
-            f"are within {_AGREEMENT:.0%} of the nearest simulations and scaled to them; "
-            "--thorough simulates them."
+            "Times marked as estimated would be slow to simulate. They come from a formula that is "
+            f"within {_MAX_ESTIMATE_ERROR:.0%} of the nearest simulations, and are scaled to match "
+            "those. --thorough simulates them."
         )
     if left_out:
         yield (
             f"Scaling leaves out {' and '.join(f'{count:,}' for count in left_out)} workers, which "
-            "would be slow to simulate, and where no simulation confirms the closed form; "
+            "would be slow to simulate and cannot be estimated reliably. "
             "--thorough simulates them."
         )
 
 
-def surroundings(
-    desk: Desk, loaded: LoadedScenario, row: Row, longest_seconds: float
-) -> Surroundings:
-    """Of a choice that has been simulated, and gave this row."""
+def predict_what_ifs(
+    runner: StudyRunner, loaded: LoadedScenario, row: Row, timeout_seconds: float
+) -> WhatIfs:
+    """Predict the hardware upgrades and the scaling of a choice that was simulated as `row`."""
     job, seconds = resolve(loaded.scenario), row.total_seconds or 0.0
     own = _Outcome(row, _estimated_seconds(job))
 
-    def what_if(scenario: Scenario, longest: float = longest_seconds) -> _WhatIf:
-        return _WhatIf(replace(loaded, scenario=scenario), longest)
+    def what_if(scenario: Scenario, timeout: float = timeout_seconds) -> _WhatIf:
+        return _WhatIf(replace(loaded, scenario=scenario), timeout)
 
-    # Where the estimate is off, the levers are simulated: each takes about what the choice did.
-    better = list(levers(job)) if seconds else []
+    # If the estimate is off, simulate the upgrades: each takes about as long as the choice did.
+    better = list(_upgrades(job)) if seconds else []
     items: dict[tuple[str, object], _WhatIf | LoadedScenario] = {("own", None): loaded}
     for name, _, upgraded in better:
-        items["lever", name] = what_if(upgraded, longest_seconds if own.agrees else math.inf)
+        items["upgrade", name] = what_if(upgraded, timeout_seconds if own.agrees else math.inf)
     outcomes: dict[tuple[str, object], _Outcome] = {}
     counts = []
     if "workers" in job.strategy.keys and row.workers:
-        counts = doublings(most_workers(loaded.scenario), row.workers)
-        growth = Growth(loaded.scenario, row.workers)
-        for kind, resized in (("strong", growth.strong), ("weak", growth.weak)):
+        counts = doublings(max_workers(loaded.scenario), row.workers)
+        scaler = Scaler(loaded.scenario, row.workers)
+        for kind, resized in (("strong", scaler.strong), ("weak", scaler.weak)):
             for count in counts:
                 if (scenario := resized(count)) is loaded.scenario:
                     outcomes[kind, count] = own
                 elif scenario:
                     items[kind, count] = what_if(scenario)
-    ended = dict(desk.each("what-ifs,", _task, [*items.values()], lambda item: None))
+    ended = dict(runner.map("predicted what-if", _task, [*items.values()], lambda item: None))
     for number, key in enumerate(items):
         if isinstance(outcome := ended[number], _Outcome):
             outcomes[key] = outcome
@@ -212,7 +211,7 @@ def surroundings(
     sensitivity = [
         UpgradeEffect(name, change, time, round(1 - time / seconds, 6) + 0.0, found.source)
         for name, change, _ in better
-        if (found := outcomes.get(("lever", name))) and (time := found.seconds([own]))
+        if (found := outcomes.get(("upgrade", name))) and (time := found.seconds([own]))
     ]
     strong, weak = (
         [outcomes[kind, count] for count in counts if (kind, count) in outcomes]
@@ -226,10 +225,10 @@ def surroundings(
     }
     notes = list(_notes(sensitivity, scaling, sorted(left_out) if seconds else []))
     if weak and getattr(loaded.scenario.workload, "data", None):
-        notes.append("Weak scaling grows a shape that was fitted to the data.")
-    return Surroundings(
+        notes.append("Weak scaling uses a synthetic shape that was fitted to the data.")
+    return WhatIfs(
         ended[0] if isinstance(ended[0], Result) else None,
-        sorted(sensitivity, key=lambda lever: -lever.saving),
+        sorted(sensitivity, key=lambda effect: -effect.saving),
         scaling,
         [each.row for each in strong if each.row.total_seconds],
         notes,

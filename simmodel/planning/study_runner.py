@@ -1,7 +1,4 @@
-"""What a sweep and a plan both work with: a study's processes, its journal and its folder.
-
-The output folder of a sweep or a plan: whether it may be resumed, and what is saved in it.
-"""
+"""What sweeps and plans share: the processes that run a study, and its resumable output folder."""
 
 from __future__ import annotations
 
@@ -32,43 +29,36 @@ from ..spec.scenario import Scenario
 from ..spec.studies import Study
 from ..spec.study_results import Plan, Row, Sweep, load_rows, setting_text
 from .journal import JOURNAL_FILE, Entry, Journal, is_journal
-from .points import Judge, Point, too_large_here
+from .points import Point, PointEvaluator, out_of_memory_row
 from .pool import Pool
 
 Saved = TypeVar("Saved", Sweep, Plan)
 Kind: TypeAlias = Literal["sweep", "plan"]
+T = TypeVar("T")
+R = TypeVar("R")
 
 STUDY_FILE = "study.yaml"
+_PROBED_POINTS, _MAX_NOTES = 50, 16
+_NUMBER = re.compile(r"\d[\d.,]*( ?([kMGT]?B|[mun]?s|min|h)\b)?")
 
 
 @dataclass(frozen=True)
 class StudyFolder:
-    """With no `out`, it saves nothing."""
+    """A study's locked output folder. Without `out`, it saves nothing."""
 
     out: OutputFolder | None = None
     replaces: bool = False
     """Whether the files that were there at the start are to be replaced."""
     study_text: str | None = None
-    """A study.yaml that waits for its own result, because the folder has another study's."""
+    """A study.yaml to write together with the result, because the folder holds another study's."""
 
     def save(self, record: Saved) -> Saved:
         also = {} if self.study_text is None else {STUDY_FILE: self.study_text}
         return saved(record, self.out, self.replaces, also)
 
 
-@contextmanager
-def study_folder(
-    out: str | Path | None, kind: Kind, study: Study, force: bool
-) -> Iterator[StudyFolder]:
-    """Own the folder. What this very study saved there is resumed, and all else needs `force`."""
-    if out is not None and (path := Path(out)).suffix in (".csv", ".json") and not path.is_dir():
-        problem = f"this names a folder; for one file, use --{path.suffix[1:]} > {path}"
-        raise InputError(problem, where="--out")
-    with lock_output(out) as folder:
-        yield _claimed(folder, kind, study, force) if folder else StudyFolder()
-
-
-def _claimed(out: OutputFolder, kind: Kind, study: Study, force: bool) -> StudyFolder:
+def _claim_folder(out: OutputFolder, kind: Kind, study: Study, force: bool) -> StudyFolder:
+    """Check that the folder may be used. This study's files are resumed; others need `force`."""
     path, text = out.path / STUDY_FILE, study.to_yaml()
     is_source = path.is_file() and study.file is not None and path.samefile(study.file)
     is_same = is_source or (path.is_file() and read_text(path) == text)
@@ -91,7 +81,7 @@ def _claimed(out: OutputFolder, kind: Kind, study: Study, force: bool) -> StudyF
 
 
 def _saved_by(out: OutputFolder, kind: Kind, study: Study) -> set[str]:
-    """The files that an earlier run of this study left, as opposed to a user's of those names."""
+    """Return the files that an earlier run of this study wrote, as opposed to a user's own."""
     own = {JOURNAL_FILE} if is_journal(out.path / JOURNAL_FILE) else set()
     with suppress(InputError):
         earlier = load_rows(out.path)
@@ -105,7 +95,7 @@ def _saved_by(out: OutputFolder, kind: Kind, study: Study) -> set[str]:
 
 
 def _covers(study: Study, earlier: Sweep | Plan) -> bool:
-    """Whether the study has the saved points and goal, which flags change without its file."""
+    """Return whether the study has the saved points and goal, which flags may have changed."""
     if isinstance(earlier, Plan):
         goal = study.goal.minimize, study.goal.deadline, study.goal.budget
         if goal != (earlier.minimize, earlier.deadline_seconds, earlier.budget):
@@ -116,22 +106,15 @@ def _covers(study: Study, earlier: Sweep | Plan) -> bool:
     return all(setting_text(row.settings) in points for row in earlier.rows)
 
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-_PROBED_POINTS, _MOST_NOTES = 50, 16
-_NUMBER = re.compile(r"\d[\d.,]*( ?([kMGT]?B|[mun]?s|min|h)\b)?")
-
-
 @functools.cache
 def _load_kernels() -> None:
-    """Once, and not in every process, where the first use would compile them side by side."""
+    """Load the kernels before forking, so that the processes do not all compile them at once."""
     cluster = {"nodes": [{"count": 2}], "network": {"bandwidth": "1 GB/s"}}
     simulate({"cluster": cluster, "workload": {"kind": "steps", "steps": [{"shift": "1 B"}]}})
 
 
 def sample_scenario(study: Study) -> Scenario | None:
-    """Of the first point that loads. A fault that no value of a varied key can mend is raised."""
+    """Return the scenario of the first point that loads. Raise an error that all points share."""
     points, errors = study.points(), []
     for settings in points[:: -(-len(points) // _PROBED_POINTS)]:
         try:
@@ -147,99 +130,112 @@ def sample_scenario(study: Study) -> Scenario | None:
 
 
 def require_some_valid(study: Study, rows: Sequence[Row]) -> None:
-    """A reason that all points share, whatever their values, is the scenario's own fault."""
+    """Raise if all points are invalid for the same reason, which must lie in the scenario."""
     reasons = {row.reason if row.status == "invalid" else None for row in rows}
     if len(reasons) == 1 and (len(rows) > 1 or not study.vary) and (reason := reasons.pop()):
         raise InputError(reason)
 
 
 @dataclass
-class Desk:
-    judge: Judge
-    pool: Pool[Judge]
+class StudyRunner:
+    """Runs a study's tasks in a pool, journals their results and reports progress."""
+
+    evaluator: PointEvaluator
+    pool: Pool[PointEvaluator]
     journal: Journal
     progress: Progress
+    folder: StudyFolder
+    has_targets: bool
+    """Whether any point may have a quality target."""
     resumed: int = 0
 
-    def each(
+    def map(
         self,
         activity: str,
-        task: Callable[[Judge, T], R],
+        task: Callable[[PointEvaluator, T], R],
         items: Sequence[T],
         if_killed: Callable[[T], R] | None = None,
     ) -> Iterator[tuple[int, R]]:
-        """With its progress told."""
         self.progress(f"{activity} 0 of {len(items):,}", 0.0)
         for done, result in enumerate(self.pool.map(task, items, if_killed), start=1):
             yield result
             self.progress(f"{activity} {done:,} of {len(items):,}", done / len(items))
 
-    def points(self, settings: Sequence[dict[str, Any]], with_targets: bool) -> list[Point]:
-        """Numerics run once for all the points that must need the same iterations."""
+    def points(self, settings: Sequence[dict[str, Any]]) -> list[Point]:
+        """Build points, training once for each group that needs equal iterations to its target."""
         points = [Point(each) for each in settings]
-        if not with_targets:
+        if not self.has_targets:
             return points
-        keys = dict(self.each("checked", Judge.learning_key, points))
+        keys = dict(self.map("checked", PointEvaluator.convergence_key, points))
         first = {key: points[n] for n, key in sorted(keys.items(), reverse=True) if key}
         found = {key: self.journal.earlier[key] for key in first if key in self.journal.earlier}
         tasks = [task for task in first.items() if task[0] not in found]
-        for number, entry in self.each("trained", Judge.learn, tasks, lambda t: _killed(t[1])):
-            self.journal.keep(entry)
+        for number, entry in self.map(
+            "trained", PointEvaluator.train, tasks, lambda t: _killed(t[1])
+        ):
+            self.journal.append(entry)
             found[tasks[number][0]] = entry
         entries = (found.get(keys[number] or "", Entry()) for number in range(len(points)))
         return [
-            replace(point, needed=entry.needed, refusal=entry.row)
+            replace(point, needed=entry.needed, rejection=entry.row)
             for point, entry in zip(points, entries, strict=True)
         ]
 
     def simulated(
         self, points: Sequence[Point], activity: str = "simulated"
     ) -> Iterator[tuple[int, Row, tuple[str, ...]]]:
-        """Each point's number, row and notes. The journal has it by then."""
-        for number, entry in self.each(activity, Judge.simulate, points, _killed):
+        """Yield each point's index, row and notes, once they are in the journal."""
+        for number, entry in self.map(activity, PointEvaluator.simulate, points, _killed):
             assert entry.row
             self.resumed += entry.key in self.journal.earlier
-            self.journal.keep(entry)
+            self.journal.append(entry)
             yield number, entry.row, entry.notes
 
 
 def _killed(point: Point) -> Entry:
-    return Entry(row=too_large_here(point))
-
-
-def may_have_targets(study: Study, sample: Scenario | None) -> bool:
-    brings_one = any(key in ("option", "workload") or "target" in key for key in study.vary)
-    return brings_one or sample is None or bool(getattr(sample.workload, "target", None))
-
-
-def check_jobs(jobs: int | None) -> None:
-    if jobs is not None and (type(jobs) is not int or jobs < 1):
-        raise InputError(f"found {jobs!r}, expected 1 or more", where="--jobs")
+    return Entry(row=out_of_memory_row(point))
 
 
 @contextmanager
-def open_desk(
-    study: Study, folder: StudyFolder, jobs: int | None, progress: Progress
-) -> Iterator[Desk]:
-    journal = Journal(folder.out.path if folder.out else None)
-    judge = Judge(study, journal.earlier)
-    with Pool(judge, jobs or local_cores(), _load_kernels) as pool:
-        yield Desk(judge, pool, journal, progress)
+def open_study(
+    kind: Kind,
+    study: Study,
+    requested: Study,
+    sample: Scenario | None,
+    out: str | Path | None,
+    force: bool,
+    jobs: int | None,
+    progress: Progress,
+) -> Iterator[StudyRunner]:
+    """Lock the output folder and start a runner. The folder records the study as `requested`."""
+    if jobs is not None and (type(jobs) is not int or jobs < 1):
+        raise InputError(f"found {jobs!r}, expected 1 or more", where="--jobs")
+    if out is not None and (path := Path(out)).suffix in (".csv", ".json") and not path.is_dir():
+        problem = f"this names a folder; for one file, use --{path.suffix[1:]} > {path}"
+        raise InputError(problem, where="--out")
+    varies_it = any(key in ("option", "workload") or "target" in key for key in study.vary)
+    has_targets = varies_it or sample is None or bool(getattr(sample.workload, "target", None))
+    with lock_output(out) as locked:
+        folder = _claim_folder(locked, kind, requested, force) if locked else StudyFolder()
+        journal = Journal(locked.path if locked else None)
+        evaluator = PointEvaluator(study, journal.earlier)
+        with Pool(evaluator, jobs or local_cores(), _load_kernels) as pool:
+            yield StudyRunner(evaluator, pool, journal, progress, folder, has_targets)
 
 
 def shared_notes(notes: Sequence[tuple[str, ...]]) -> list[str]:
-    """Of the simulated points, the commonest first. Those that differ in numbers alone are one."""
+    """Summarize the points' notes, most common first, merging those that differ only in numbers."""
     alike: dict[str, list[str]] = {}
     for each in notes:
         for pattern, note in {_NUMBER.sub("#", note): note for note in each}.items():
             alike.setdefault(pattern, []).append(note)
     groups, shown = sorted(alike.values(), key=len, reverse=True), []
-    for group in groups[:_MOST_NOTES]:
+    for group in groups[:_MAX_NOTES]:
         where = f"In {len(group):,} of {len(notes):,} rows"
         if len(set(group)) > 1:
-            shown.append(f"{where}, such as: {group[-1]}")
+            shown.append(f"{where}, with varying numbers: {group[-1]}")
         else:
             shown.append(group[0] if len(group) == len(notes) else f"{where}: {group[0]}")
-    if (rarer := len(groups) - _MOST_NOTES) > 0:
-        shown.append(f"{rarer:,} rarer notes are left out; `simulate` shows those of a row.")
+    if (rarer := len(groups) - _MAX_NOTES) > 0:
+        shown.append(f"{rarer:,} rarer notes are left out. Simulate a row to see all of its notes.")
     return shown

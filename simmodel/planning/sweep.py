@@ -1,4 +1,4 @@
-"""`sweep`: every combination of some values, simulated."""
+"""`sweep`: simulate every combination of some values."""
 
 from __future__ import annotations
 
@@ -11,19 +11,11 @@ from ..results.record import provenance
 from ..spec.loading import Overrides, Source
 from ..spec.studies import Study, Variations, load_study
 from ..spec.study_results import Row, Sweep, setting_text
-from .study_runner import (
-    check_jobs,
-    may_have_targets,
-    open_desk,
-    require_some_valid,
-    sample_scenario,
-    shared_notes,
-    study_folder,
-)
+from .study_runner import open_study, require_some_valid, sample_scenario, shared_notes
 
 
 class SweepInterrupt(KeyboardInterrupt):
-    """Ctrl-C in a sweep. `finished` has the rows that it had by then."""
+    """Raised on Ctrl-C in a sweep. `finished` holds the rows that were complete."""
 
     def __init__(self, finished: Sweep, points: int) -> None:
         super().__init__()
@@ -31,7 +23,7 @@ class SweepInterrupt(KeyboardInterrupt):
 
 
 def ignored_keys(study: Study, rows: Sequence[Row]) -> Iterator[str]:
-    """Of the varied keys, those whose values never changed a time or a cost."""
+    """Yield a note for each varied key that had no effect on time or cost."""
     for key in study.vary:
         groups = defaultdict[str, list[object]](list)
         for row in rows:
@@ -41,12 +33,14 @@ def ignored_keys(study: Study, rows: Sequence[Row]) -> Iterator[str]:
         compared = [set(group) for group in groups.values() if len(group) > 1]
         complete = all(row.status != "pruned" for row in rows)
         if compared and complete and max(map(len, compared)) == 1:
-            hint = " It is what is available; strategy.workers says how many are used."
-            yield f"{key} changed no time and no cost." + hint * key.endswith(".count")
+            note = f"Varying {key} had no effect on time or cost."
+            if key.endswith(".count"):
+                note += " It sets the nodes available; strategy.workers says how many are used."
+            yield note
 
 
 class SweepRunner:
-    """Runs a sweep, and can give its finished rows at any moment, even to another thread."""
+    """Runs a sweep. `so_far` returns the finished rows at any moment, even to another thread."""
 
     def __init__(self, study: Study) -> None:
         self._study, self.points = study, study.points()
@@ -69,21 +63,16 @@ class SweepRunner:
     def run(
         self, out: str | Path | None, force: bool, jobs: int | None, progress: Progress
     ) -> Sweep:
-        study = self._study
-        with_targets = may_have_targets(study, sample_scenario(study))
-        check_jobs(jobs)
-        with study_folder(out, "sweep", study, force) as folder:
+        study, sample = self._study, sample_scenario(self._study)
+        with open_study("sweep", study, study, sample, out, force, jobs, progress) as runner:
             try:
-                with open_desk(study, folder, jobs, progress) as desk:
-                    for number, row, notes in desk.simulated(
-                        desk.points(self.points, with_targets)
-                    ):
-                        self._done[number], self._resumed = (row, notes), desk.resumed
+                for number, row, notes in runner.simulated(runner.points(self.points)):
+                    self._done[number], self._resumed = (row, notes), runner.resumed
             except KeyboardInterrupt:
                 raise SweepInterrupt(self.so_far(), len(self.points)) from None
             result = self.so_far()
             require_some_valid(study, result.rows)
-            return folder.save(result)
+            return runner.folder.save(result)
 
 
 def sweep(
@@ -97,11 +86,17 @@ def sweep(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Sweep:
-    """Simulate every combination of the values in `vary`, in `jobs` processes.
+    """Simulate every combination of the values in `vary`, and return one row for each.
 
-    `scenario` may also be a study. `vary` maps dotted keys to lists, or to text such as "2..64x2".
-    The folder `out` gets each row as it ends, and the same call resumes from there.
+    `scenario` is a scenario or a study. `vary` maps dotted keys to lists, or to ranges such as
+    "2..64x2". `jobs` is the number of processes, by default one per core. Each finished row is
+    saved in the folder `out`, and repeating the call resumes from there. The other arguments are
+    those of `simulate`.
+
+    Example:
+        >>> rows = simmodel.sweep("ring-shift", {"strategy.workers": "1..2"}, jobs=1).rows
+        >>> [(row.workers, row.status) for row in rows]
+        [(1, 'ok'), (2, 'ok')]
     """
-    return SweepRunner(load_study(scenario, vary, overrides, cluster)).run(
-        out, force, jobs, progress
-    )
+    study = load_study(scenario, vary, overrides, cluster)
+    return SweepRunner(study).run(out, force, jobs, progress)

@@ -118,15 +118,15 @@ def assert_whole(folder, old, new):
 @pytest.fixture
 def case(request, tmp_path, monkeypatch):
     """A folder with the old result, the command to try, and the two results."""
-    found, surroundings = {}, planner.surroundings
+    found, predict_what_ifs = {}, planner.predict_what_ifs
 
     def once(desk, loaded, row, longest_seconds):
         """A plan's what-ifs write nothing, and take most of its time."""
         if row.workers not in found:
-            found[row.workers] = surroundings(desk, loaded, row, longest_seconds)
+            found[row.workers] = predict_what_ifs(desk, loaded, row, longest_seconds)
         return found[row.workers]
 
-    monkeypatch.setattr(planner, "surroundings", once)
+    monkeypatch.setattr(planner, "predict_what_ifs", once)
     first, second = COMMANDS[request.param]
     first(original := tmp_path / "original")
     second(replaced := shutil.copytree(original, tmp_path / "replaced"))

@@ -11,7 +11,7 @@ import simmodel
 from simmodel import InputError
 from simmodel.data.corpus import read_corpus
 from simmodel.data.reading import DataFile
-from simmodel.planning.scaling import Growth
+from simmodel.planning.scaling import Scaler
 from simmodel.spec.data import DataKeys
 from simmodel.spec.loading import load_scenario
 
@@ -259,5 +259,5 @@ def test_a_faulty_row_is_never_left_out_in_silence(file, seed):
 def test_weak_scaling_grows_the_table_as_the_job_reads_it(file):
     workload = {"kind": "mf", "rank": 2, "data": str(file("1,1,5\n1,2,3\n2,1,4\n"))}
     scenario = load_scenario({"workload": workload | {"format": "triplets"}}).scenario
-    grown = Growth(scenario, 1).weak(2).workload
+    grown = Scaler(scenario, 1).weak(2).workload
     assert (grown.shape.dimensions, grown.shape.nonzeros, grown.format) == ((4, 2), 6, None)

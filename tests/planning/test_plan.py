@@ -10,11 +10,9 @@ from random_studies import factorizations, steps_jobs, trainings
 from scenes import cluster, invoke, lda, steps
 
 import simmodel
-from simmodel.planning import planner, points
-from simmodel.planning import search_space as ladder
+from simmodel.planning import planner, points, search_space
 from simmodel.planning.journal import Journal
-from simmodel.planning.sensitivity import Surroundings
-from simmodel.spec.study_results import Scaling
+from simmodel.planning.sensitivity import WhatIfs
 from simmodel.spec.yaml_files import to_yaml
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -32,9 +30,7 @@ def seconds(workers, total=16):
     return total / workers + 0.1 * (workers - 1)
 
 
-no_what_ifs = mock.patch.object(
-    planner, "surroundings", mock.Mock(return_value=Surroundings(None, [], Scaling(), [], []))
-)
+no_what_ifs = mock.patch.object(planner, "predict_what_ifs", mock.Mock(return_value=WhatIfs()))
 """They take most of a small plan's time."""
 
 
@@ -88,7 +84,7 @@ def test_the_cheapest_choice_that_meets_a_deadline():
     assert (plan.best.workers, plan.best.cost) == (6, pytest.approx(6 * seconds(6)))
     assert [row.workers for row in plan.runners_up] == [7, 8, 9]
     assert plan.binds == ["deadline"]
-    assert plan.answer.startswith("Use 6 workers on 6 nodes: 3.17 s, at a cost of 19.00.")
+    assert plan.answer.startswith("Use 6 workers on 6 nodes. It takes 3.17 s and costs 19.00.")
     assert [row.workers for row in plan.frontier] == list(range(13, 0, -1))
     assert plan.knee.workers == min(range(1, 17), key=lambda n: n * seconds(n) ** 2) == 7
     assert [row.status for row in plan.rows[13:]] == ["pruned"] * 3
@@ -122,13 +118,13 @@ def test_its_own_search_tries_the_strategies_but_not_a_key_that_is_set():
 
 @no_what_ifs
 def test_its_own_search_says_what_it_left_unsettled(monkeypatch):
-    monkeypatch.setattr(ladder, "_ALLOWANCE_SECONDS", 0.0)
+    monkeypatch.setattr(search_space, "_ALLOWANCE_SECONDS", 0.0)
     monkeypatch.setattr(planner, "_ALLOWANCE_SECONDS", 0.0)
     monkeypatch.setattr(points, "least_seconds", lambda job: 1e-9)
-    monkeypatch.setattr(points, "simulating_seconds", lambda job: 5.0)
+    monkeypatch.setattr(points, "simulation_seconds", lambda job: 5.0)
     plan = simmodel.plan(lda("B", 2, cluster(2)), overrides={WORKERS: 2}, jobs=1)
     assert [row.strategy for row in plan.rows if row.status == "pruned"] == ["model D", "model A"]
-    assert "But 2 choices under models A and D, too slow to simulate" in plan.answer
+    assert "2 choices under models A and D might be better, but would be slow" in plan.answer
 
 
 @no_what_ifs
@@ -208,7 +204,7 @@ def test_strong_scaling_keeps_the_data_and_weak_scaling_each_workers_share():
 
 
 def test_a_what_if_that_would_be_slow_is_estimated_and_says_so(monkeypatch):
-    monkeypatch.setattr(planner, "_LONGEST_WHAT_IF_SECONDS", 0.0)
+    monkeypatch.setattr(planner, "_MAX_WHAT_IF_SECONDS", 0.0)
     lever = simmodel.plan(job(), {WORKERS: [4]}, jobs=1).sensitivity[0]
     assert (lever.name, lever.source) == ("speed", "estimated")
     assert lever.total_seconds == pytest.approx(2.3)

@@ -9,7 +9,7 @@ from scenes import cluster, steps
 import simmodel
 from simmodel.job import resolve
 from simmodel.planning import planner, sensitivity
-from simmodel.planning.scaling import Growth, on_workers
+from simmodel.planning.scaling import Scaler, with_workers
 from simmodel.spec.loading import load_scenario
 
 WORKERS = "strategy.workers"
@@ -25,7 +25,7 @@ def planned(monkeypatch, error, slow=lambda workers: workers > 4, at=2):
     """With a closed form that is wrong by this factor, and simulations that may be slow."""
     true = sensitivity._estimated_seconds
     monkeypatch.setattr(sensitivity, "_estimated_seconds", lambda j: error(j) * true(j))
-    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * slow(job.processes))
+    monkeypatch.setattr(sensitivity, "simulation_seconds", lambda job: 1e3 * slow(job.processes))
     listed = {"compute": {"total": "16 s"}}, {"allgather": "1 MB", "algorithm": "ring"}
     return simmodel.plan(steps(cluster(16), *listed), {WORKERS: [at]}, jobs=1)
 
@@ -63,8 +63,8 @@ def test_levers_are_simulated_where_the_estimate_disagrees(monkeypatch):
 
 
 def test_a_curve_with_slices_has_no_jump_where_its_simulations_end(monkeypatch):
-    monkeypatch.setattr(planner, "_LONGEST_WHAT_IF_SECONDS", 1.0)
-    monkeypatch.setattr(sensitivity, "simulating_seconds", lambda job: 1e3 * (job.processes > 32))
+    monkeypatch.setattr(planner, "_MAX_WHAT_IF_SECONDS", 1.0)
+    monkeypatch.setattr(sensitivity, "simulation_seconds", lambda job: 1e3 * (job.processes > 32))
     fewer = {"cluster.nodes.0.count": 128}
     plan = simmodel.plan(CASES / "slices.yaml", {WORKERS: [16]}, overrides=fewer, jobs=1)
     for point in plan.scaling.strong[-2:]:
@@ -98,14 +98,14 @@ WORKLOADS = {
 def test_weak_scaling_never_leaves_a_worker_less_to_do(name):
     strategy = {} if WORKLOADS[name]["kind"] in ("nmf", "ntf") else {"model": "C"}
     fields = {"cluster": FAST, "workload": WORKLOADS[name], "strategy": strategy}
-    growth = Growth(on_workers(load_scenario(fields).scenario, 8), 8)
-    times = np.array([computing(growth.weak(workers)) for workers in (1, 8, 32)])
+    scaler = Scaler(with_workers(load_scenario(fields).scenario, 8), 8)
+    times = np.array([computing(scaler.weak(workers)) for workers in (1, 8, 32)])
     assert (times[1:] > 0.9 * times[:-1]).all()
 
 
 def test_nmf_grows_both_factors_and_is_never_more_than_fully_efficient():
     fields = {"cluster": FAST, "workload": WORKLOADS["sparse nmf"] | {"iterations": 1}}
-    shape = Growth(load_scenario(fields).scenario, 8).weak(16).workload.shape
+    shape = Scaler(load_scenario(fields).scenario, 8).weak(16).workload.shape
     assert (shape.rows, shape.columns, shape.nonzeros) == (2e5, 4e6, 2e7)
     weak = simmodel.plan(fields, {WORKERS: [8]}, jobs=1).scaling.weak
     assert [point.workers for point in weak] == [1, 2, 4, 8, 16, 32]
@@ -114,14 +114,14 @@ def test_nmf_grows_both_factors_and_is_never_more_than_fully_efficient():
 
 def test_a_size_that_cannot_shrink_so_far_is_left_out():
     full = {"kind": "nmf", "rank": 2, "shape": {"rows": 80, "columns": 80, "nonzeros": 3200}}
-    growth = Growth(load_scenario({"cluster": FAST, "workload": full}).scenario, 8)
-    assert [growth.weak(workers) is None for workers in (2, 4)] == [True, False]
+    scaler = Scaler(load_scenario({"cluster": FAST, "workload": full}).scenario, 8)
+    assert [scaler.weak(workers) is None for workers in (2, 4)] == [True, False]
 
 
 def test_a_dense_file_grows_as_a_dense_shape(tmp_path):
     np.save(tmp_path / "points.npy", np.tril(np.ones((40, 3))))
     points = {"kind": "kmeans", "data": str(tmp_path / "points.npy"), "clusters": 2}
-    shape = Growth(load_scenario({"workload": points}).scenario, 1).weak(2).workload.shape
+    shape = Scaler(load_scenario({"workload": points}).scenario, 1).weak(2).workload.shape
     assert (shape.rows, shape.columns, shape.nonzeros) == (80, 3, None)
 
 

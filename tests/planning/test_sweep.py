@@ -68,8 +68,8 @@ def test_options_and_whole_clusters_are_values():
 
 def test_a_key_that_changes_nothing_gets_a_note():
     notes = simmodel.sweep(job(), {WORKERS: [2, 4], "cluster.nodes.0.cores": [1, 2]}).notes
-    assert [note for note in notes if "changed no" in note] == [
-        "cluster.nodes.0.cores changed no time and no cost."
+    assert [note for note in notes if "had no effect" in note] == [
+        "Varying cluster.nodes.0.cores had no effect on time or cost."
     ]
 
 

@@ -6,7 +6,7 @@ from scenes import cluster, write_uci
 
 import simmodel
 from simmodel.planning import extrapolation as curves
-from simmodel.planning.extrapolation import grown
+from simmodel.planning.extrapolation import extrapolate_curve
 from simmodel.spec.workloads import LdaSpec
 
 MODEL = "strategy.model"
@@ -45,7 +45,7 @@ def test_a_choice_that_misses_the_target_is_not_feasible(planted):
     given = scenario(data=str(planted[0]), iterations=2)
     plan = simmodel.plan(given, {MODEL: ["C", "B"]}, jobs=1)
     assert (plan.best, plan.binds, plan.closest.strategy) == (None, ["target"], "model B")
-    assert "After 2 iterations its quality is" in plan.answer
+    assert "After 2 iterations its quality misses the target by" in plan.answer
 
 
 def test_a_sample_predicts_the_whole_and_the_notes_say_how(planted):
@@ -63,7 +63,7 @@ def test_the_curve_falls_by_a_damped_gain_and_comes_later(planted):
     tokens = 4 * simmodel.shape(planted[1]).tokens
     shape = {"documents": 400, "vocabulary": 150, "tokens": tokens}
     spec = LdaSpec(kind="lda", topics=8, shape=shape, sample=str(planted[1]))
-    law = grown(spec, "perplexity", 0, train)
+    law = extrapolate_curve(spec, "perplexity", 0, train)
     assert law.loss[0] == pytest.approx(4 - 0.5 * (0.8 + 0.8**2))
     assert law.iterations[0] == pytest.approx(1 + 2 * 0.6)
 
