@@ -91,7 +91,8 @@ def extrapolate_curve(
     filled = np.flatnonzero(np.diff(sample.starts))
     if len(filled) < _MIN_DOCUMENTS or sample.tokens > whole.tokens:
         problem = f"it has {len(filled):,} documents and {sample.tokens:,} tokens; a sample needs "
-        problem += f"at least {_MIN_DOCUMENTS} documents, and at most {whole.tokens:,} tokens"
+        problem += f"at least {_MIN_DOCUMENTS} documents, and at most the full data's "
+        problem += f"{whole.tokens:,} tokens"
         raise InputError(problem, key=("workload", "sample"))
     own, halves = [], []
     with reporting_disk_errors("the halves of the sample"), tempfile.TemporaryDirectory() as folder:
@@ -164,7 +165,7 @@ def _losses(scenario: Scenario, measure: str, length: int, path: Path, seed: int
 
 @dataclass(frozen=True)
 class _SerialRun:
-    """One worker's extrapolated curve, the iterations that it needs, and its curve on the sample."""
+    """One worker's extrapolated curve, the iterations that it needs, and its sample curve."""
 
     fit: ExtrapolatedCurve
     iterations: tuple[float, float, float]

@@ -170,7 +170,7 @@ def _may_have_prices(study: Study, scenario: Scenario) -> bool:
 
 
 def _chosen(search: Search) -> Choice | None:
-    """Return the best or closest choice. If none fits in memory, return the one nearest to it."""
+    """Return the best or closest choice, or if none fits in memory, the one that nearly does."""
     too_large = [choice for choice in search.choices if choice.row.status == "too_large"]
     nearest = min(too_large, key=lambda c: (c.overflow, c.row.peak_memory_bytes or 0), default=None)
     return next(iter(search.ranked()), nearest)
@@ -197,7 +197,7 @@ def _notes(study: Study, search: Search, undecided: int, searched: bool) -> Iter
     rows = [choice.row for choice in search.choices]
     if undecided:
         yield (
-            f"{undecided:,} choices were not simulated. None can be the best, but they might change "
+            f"{undecided:,} choices were not simulated. None is the best, but they might change "
             "the runners-up, the knee or the time-cost frontier. --thorough simulates them."
         )
     models = {row.strategy for row in rows if (row.strategy or "").startswith("model")}

@@ -70,7 +70,7 @@ def test_the_curve_falls_by_a_damped_gain_and_comes_later(planted):
 
 def test_a_sample_larger_than_the_whole_or_missing_is_bad_input(planted):
     whole, part = map(str, planted)
-    for sample, message in ((whole, "at most the whole's"), ("none.txt", "workload.sample: there")):
+    for sample, message in ((whole, "at most the full"), ("none.txt", "workload.sample: there")):
         with pytest.raises(simmodel.InputError, match=message):
             simmodel.plan(scenario(data=part, sample=sample), {MODEL: ["B", "C"]}, jobs=1)
 
