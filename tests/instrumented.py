@@ -37,7 +37,7 @@ def marks(scenario):
 def row_holds(scenario):
     """(position, start, end) of every real update of a row, in a run on threads."""
     job, holds = resolve(load_scenario(scenario).scenario, Mode.REAL), []
-    numerics = job.strategy.setting.numerics
+    numerics = job.strategy.setup.numerics
     make = numerics.shard
 
     def shard(worker):

@@ -1,4 +1,4 @@
-"""Compute on a local copy of the rows that a piece of the data needs, as models C and D do."""
+"""What models C and D share: each worker computes on a local copy of the rows that it needs."""
 
 from __future__ import annotations
 
@@ -7,12 +7,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..cost.closed_form import ClosedForm
+from ..cost.hockney import long_seconds
+from ..cost.lower_bound import least_through_ports
+from ..cost.machine import Machine
+from ..program.kernels import ELAPSED
 from ..program.operations import Compute, Program
+from ..program.rows import ADD, GATHER, STORE, SUBTRACT
 from ..program.tables import LocalTable, Need
 from ..program.workload import Stateful
 from ..spec.arrays import Array, Floats, Ints
+from .costs import WireBytes, epoch_spans, least_core_seconds, least_kernel_seconds, likely_workers
 from .offloading import DeviceScripts, DeviceWorker
-from .setting import Setting, Totals
+from .setting import Setting
+from .table_state import Totals
+
+HANDLING_FORMULA = "s L (pack + unpack)"
+FETCH_KERNELS, MERGE_KERNELS = (GATHER, STORE), (SUBTRACT, ADD)
+"""The kernels that take rows out of a table and put them into another, in each direction."""
+_Exchanges = Callable[[Machine, Need, Ints, Ints, WireBytes, WireBytes], Floats]
+"""Bounds the messages of some workers in a round. It takes the workers, the homes, and the bytes of
+the fetch and of the push as clients × homes."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +39,17 @@ class Round:
     compute: Callable[[], Program[None]]
 
 
-def rounds_of(
-    setting: Setting, worker: int, totals: Totals, scripts: DeviceScripts | None
+def build_rounds(
+    setup: Setting, worker: int, totals: Totals, scripts: DeviceScripts | None
 ) -> tuple[list[Round], Stateful | None]:
     """Load a worker's data, and return the rounds of its iterations together with its shard."""
-    shard = setting.shard(worker)
+    shard = setup.shard(worker)
     device = DeviceWorker(scripts, worker, totals) if scripts else None
 
     def round_of(number: int, need: Need) -> Round:
-        local = LocalTable(need, worker) if setting.numerics else None
+        local = LocalTable(need, worker) if setup.numerics else None
         piece = number // need.layout.slices
-        work = setting.work(piece, need.layout.workers)
+        work = setup.work(piece, need.layout.workers)
         at = worker % len(work.amount), need.slice
 
         def update() -> None:
@@ -57,15 +72,84 @@ def rounds_of(
 
         return Round(need, local, compute)
 
-    rounds = [round_of(number, need) for number, need in enumerate(setting.needs)]
+    rounds = [round_of(number, need) for number, need in enumerate(setup.needs)]
     return rounds, device.shard if device else shard
 
 
-def memory_with_copies(setting: Setting) -> Floats:
+def memory_with_copies(setup: Setting) -> Floats:
     """Return each process's peak bytes, with rows as fetched and as changed, and one message."""
-    copies = np.max([need.size_bytes.sum(axis=1) for need in setting.needs], axis=0)
-    message = max(need.size_bytes.max() for need in setting.needs) * (setting.workers > 1)
-    workers = setting.resident_bytes + 2 * copies + message
-    if not setting.servers:
+    copies = np.max([need.size_bytes.sum(axis=1) for need in setup.needs], axis=0)
+    message = max(need.size_bytes.max() for need in setup.needs) * (setup.workers > 1)
+    workers = setup.resident_bytes + 2 * copies + message
+    if not setup.servers:
         return np.asarray(workers)
-    return np.append(workers, setting.layout.partition_bytes[0] + setting.workers * message)
+    return np.append(workers, setup.layout.partition_bytes[0] + setup.workers * message)
+
+
+def add_compute_round(form: ClosedForm, setup: Setting, number: int) -> Floats:
+    """Add one round's computing to a closed form, and return each process's seconds in it."""
+    piece, stage = divmod(number, setup.layout.slices)
+    work = setup.work(piece, setup.layout.workers)
+    amount, visits = (
+        np.resize(m[:, stage], form.machine.workers) for m in (work.amount, work.rows)
+    )
+    seconds = long_seconds(form.machine, work.kernel, amount, visits)
+    seconds[setup.workers :] = 0
+    form.follow(form.work(seconds, work.kernel != ELAPSED, [form.machine.jitter]))
+    return seconds
+
+
+def look_up_pairs(matrix: Array, clients: Ints, homes: Ints) -> Array:
+    """Look up pairs in a table of clients × homes, in which one row may stand for all."""
+    return np.asarray(matrix[clients % len(matrix), homes])
+
+
+def count_bytes(form: ClosedForm, setup: Setting, fetched: Floats, changed: Floats) -> None:
+    """Add a round's traffic, from tables of clients × homes. A process's own rows are not sent."""
+    workers, homes = setup.workers, np.arange(fetched.shape[1])
+    for sizes, of_clients, of_homes in (
+        (fetched, form.bytes_received, form.bytes_sent),
+        (changed, form.bytes_sent, form.bytes_received),
+    ):
+        own = 0 if setup.servers else look_up_pairs(sizes, homes, homes)
+        of_clients[:workers] += sizes.sum(axis=1) - own
+        of_homes[-len(homes) :] += sizes.mean(axis=0) * workers - own
+
+
+def _port_bytes(here: Array, homes: Ints, fetched: Array, changed: Array) -> Floats:
+    """Return the bytes that leave and enter a node. `here` marks the processes on it."""
+    client, home = here[: len(fetched)], here[homes]
+    as_client, as_home = np.ix_(client, ~home), np.ix_(~client, home)
+    leaving = changed[as_client].sum() + fetched[as_home].sum()
+    return np.array([leaving, fetched[as_client].sum() + changed[as_home].sum()], float)
+
+
+def lower_bound_on_copies(
+    machine: Machine, setup: Setting, iterations: int, exchanges: _Exchanges, broadcasts: bool
+) -> float:
+    """Return the lower bound of a whole run. With `broadcasts`, some rows go down a tree."""
+    kernels = least_kernel_seconds(machine, setup, setup.layout.workers)
+    homes = np.arange(setup.layout.workers) + setup.workers * bool(setup.servers)
+    workers, shape = likely_workers(kernels), (setup.workers, len(homes))
+    nodes = np.unique(machine.node_of[[0, homes[0]]]).tolist()
+    own, crossing = iterations * kernels[workers], np.zeros((len(nodes), 2))
+    slices, start = setup.layout.slices, setup.wire.epoch(0)
+    firsts = [
+        [np.broadcast_to(each, shape) for each in setup.wire.need_bytes(need, n // slices, start)]
+        for n, need in enumerate(setup.needs)
+    ]
+    for epoch, count in epoch_spans(setup, iterations):
+        for number, need in enumerate(setup.needs):
+            sizes = setup.wire.need_bytes(need, number // slices, epoch)
+            fetched, changed = (np.broadcast_to(each, shape) for each in sizes)
+            wires = WireBytes(firsts[number][0], fetched), WireBytes(firsts[number][1], changed)
+            own += count * exchanges(machine, need, workers, homes, *wires)
+            if broadcasts and len(need.broadcast_homes):
+                fetched = fetched * ~np.isin(homes, need.broadcast_homes)
+            for place, node in enumerate(nodes):
+                here = machine.node_of == node
+                crossing[place] += count * _port_bytes(here, homes, fetched, changed)
+    ports = (
+        least_through_ports(machine, n, each.max()) for n, each in zip(nodes, crossing, strict=True)
+    )
+    return float(max(*own, *ports, iterations * least_core_seconds(machine, setup, kernels)))

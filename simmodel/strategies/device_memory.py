@@ -15,7 +15,7 @@ from .base import Strategy
 _LIMIT_KEY = ("strategy", "device_memory")
 
 
-def _lacking(what: str, needed: float, has: float) -> str:
+def _describe_shortfall(what: str, needed: float, has: float) -> str:
     sizes = f"needs {show_bytes(needed)} and has {show_bytes(has)}"
     return f"{what} {sizes}, {show_bytes(needed - has)} too little"
 
@@ -23,7 +23,9 @@ def _lacking(what: str, needed: float, has: float) -> str:
 def _over_limit(spec: StrategySpec, peak_bytes: Floats) -> str | None:
     if spec.device_memory is None or peak_bytes.max() <= spec.device_memory:
         return None
-    return _lacking("under device_memory, a worker", float(peak_bytes.max()), spec.device_memory)
+    return _describe_shortfall(
+        "under device_memory, a worker", float(peak_bytes.max()), spec.device_memory
+    )
 
 
 def require_device(spec: StrategySpec, peak_bytes: Floats) -> None:
@@ -35,7 +37,7 @@ def require_device(spec: StrategySpec, peak_bytes: Floats) -> None:
     needed = peak_bytes.max() if launch() else np.bincount(turns, peak_bytes).max()
     if needed > found[0].memory_bytes:
         raise InputError(
-            _lacking(found[0].name, float(needed), found[0].memory_bytes),
+            _describe_shortfall(found[0].name, float(needed), found[0].memory_bytes),
             key=("strategy", "device"),
         )
 
@@ -52,4 +54,4 @@ def device_shortfall(strategy: Strategy, peak_bytes: Floats) -> str | None:
     if needed[worst := int((needed - has).argmax())] <= has[worst]:
         return None
     what = f"{devices.model(worst).name} on {site.fabric.nodes.names[site.node_of[worst]]}"
-    return f"It does not fit: {_lacking(what, needed[worst], has[worst])}."
+    return f"It does not fit: {_describe_shortfall(what, needed[worst], has[worst])}."

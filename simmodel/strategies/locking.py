@@ -4,8 +4,6 @@ Each worker is the lock server for one partition of the rows. It sends a row to 
 gets its lock, and that worker returns the changed row when it unlocks. Each worker visits its rows
 in its own random order, which is derived from the seed.
 
-Model A as a strategy, with its closed form and its lower bound.
-
 Workers meet by chance at rows, links and loops, so the closed form uses queueing theory.
 """
 
@@ -13,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -34,18 +32,156 @@ from ..spec.seeds import generator
 from ..spec.strategy import LockingSettings
 from .base import Primitives, SimulationSize
 from .costs import Span, add_totals, likely_workers
-from .setting import OPERATION_EFFORT, Holdings, Setting, Totals
+from .setting import OPERATION_EFFORT, Setting
 from .table import TableStrategy, estimate_by_spans
-from .table_state import TableState
-from .threads import side_by_side
+from .table_state import TableState, Totals, WorkerOutput
+from .threads import runs_in_parallel
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
-_MOST_VISITS, _BATCHED_VISITS = 100_000, 6000
+_MAX_VISITS, _BATCHED_VISITS = 100_000, 6000
 """Beyond the first number of locks per iteration, a simulation batches them into the second."""
 
 _Visit = tuple[int, int, int, float, int]
 """The visit's number, the row's position and server, the work, and the locks that it stands for."""
+
+
+_SAMPLING_MARGIN = 0.98
+"""The lower bound's margin: visits are drawn word by word, but the demand bins rare words."""
+
+
+class LockingStrategy(TableStrategy[LockingSettings]):
+    """Model A: lock a row at its home, compute on it, and unlock it."""
+
+    Settings = LockingSettings
+    has_servers = depends_on_timing = holds_one_row = True
+    brings_all_rows = False
+
+    def _cut(self) -> Cut:
+        singly = self.settings.lock.hold == "token" and self.threads == 1
+        return Cut(self.site.workers, partitions=self.site.workers, singly=singly, a_call="row")
+
+    @cached_property
+    def _locking(self) -> Locking:
+        return Locking(self.setup)
+
+    def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
+        return self._locking.program(worker, iterations)
+
+    def _peak_bytes(self) -> Floats:
+        return self.setup.resident_bytes + self.setup.workers * self.setup.sizes.row_bytes
+
+    def effort(self) -> float:
+        return 5 * OPERATION_EFFORT * (self._locking.simulated_visits + self.setup.workers)
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        return estimate_by_spans(self, machine, _add_locking)
+
+    def lower_bound(self, machine: Machine) -> float:
+        return _lower_bound(machine, self.setup, self.iterations)
+
+    def simulation_size(self) -> SimulationSize:
+        rows, visits = int(self.setup.sizes.edges[-1]), self._locking.simulated_visits
+        counts = {"rows": rows, "visits": visits, "locks": min(rows, visits)}
+        return replace(super().simulation_size(), steps=0, programs=self.site.workers**2, **counts)
+
+    def primitives(self) -> Primitives:
+        return replace(super().primitives(), remote_locks=True, serves_while_computing=False)
+
+    def _own_notes(self) -> Iterator[str]:
+        if self.threads > 1 and self.spec.among_threads in "AB":
+            yield "A worker holds one row at a time, so these threads take turns on it."
+        if self._locking.in_batches:
+            yield "Rows that are seldom contended are locked in batches, to simulate faster."
+
+
+class Locking:
+    """The workers' programs. Calibration also runs them, to time the lock protocol."""
+
+    def __init__(self, setup: Setting) -> None:
+        self.setup = setup
+
+    def program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
+        setup = self.setup
+        table, shard, totals = setup.table(worker), setup.shard(worker), Totals(setup)
+        visits, rows = self._visits(worker), _LockedRows(table)
+        servers = Servers(range(setup.workers), setup.workers, local_locks=True)
+        client, kernel = Client(servers, worker, rows), setup.sizes.kernel
+
+        def iteration(_: int) -> Program[None]:
+            for number, position, server, amount, times in visits:
+                if server == worker:
+                    yield Acquire(position, worker, times)
+                    row = rows.own_row(position)
+                else:
+                    yield from client.request(LOCK, server, position, times=times)
+                    row = None if rows.borrowed.array is None else rows.borrowed.array[None, :]
+                update = None
+                if shard and row is not None:
+                    update = partial(shard.update, 0, number, row, _ONLY_ROW, totals.values)
+                yield Compute(kernel, amount, times, update, brief=True, calls=times)
+                if server == worker:
+                    yield Release(position)
+                else:
+                    yield from client.request(UNLOCK, server, position)
+            yield from totals.allreduce()
+
+        state = TableState(setup, worker, table, totals, shard, client)
+        return state.train(iteration, iterations)
+
+    @property
+    def _locks_per_iteration(self) -> float:
+        return self.setup.workers * float(self.setup.sizes.demand[0].rows.sum(axis=1).mean())
+
+    @property
+    def in_batches(self) -> bool:
+        return not self.setup.every_lock and self._locks_per_iteration > _MAX_VISITS
+
+    def _visits(self, worker: int) -> list[_Visit]:
+        setup, visits = self.setup, self.setup.sizes.visits(worker, 0)
+        positions, amounts = visits.positions, visits.amounts
+        times = amounts.astype(np.int64) if setup.sizes.by_unit else np.ones(len(amounts), int)
+        if not self.in_batches:
+            positions, amounts = np.repeat(positions, times), np.repeat(amounts / times, times)
+            times = np.ones(len(amounts), int)
+        amounts = amounts / setup.spec.thread_count ** runs_in_parallel(
+            setup.spec, setup.sizes, amounts
+        )
+        homes = np.searchsorted(setup.layout.edges, positions, side="right") - 1
+        columns: list[Array] = [positions, homes, amounts, times]
+        if self.in_batches:
+            columns = self._batched(worker, *columns)
+        order = generator(setup.seed, "locks", worker).permutation(len(columns[0]))
+        return list(
+            zip(order.tolist(), *(column[order].tolist() for column in columns), strict=True)
+        )
+
+    def _batched(
+        self, worker: int, positions: Ints, homes: Ints, amounts: Floats, times: Ints
+    ) -> list[Array]:
+        """Keep the heaviest rows single, and group the other rows of each server in batches."""
+        workers = self.setup.workers
+        kept = min(len(amounts), max(16, _BATCHED_VISITS // workers))
+        heavy = np.argpartition(-amounts, kept - 1)[:kept]
+        light = np.delete(np.arange(len(amounts)), heavy)
+        each = max(1, _BATCHED_VISITS // workers**2)
+        batch = homes[light] * each + np.arange(len(light)) % each
+        counts = np.bincount(batch, times[light]).astype(np.int64)
+        used = np.flatnonzero(counts)
+        batches = (
+            np.full(len(used), ~worker),
+            used // each,
+            np.bincount(batch, amounts[light])[used],
+            counts[used],
+        )
+        own = (positions, homes, amounts, times)
+        return [np.append(column[heavy], more) for column, more in zip(own, batches, strict=True)]
+
+    @property
+    def simulated_visits(self) -> float:
+        """The visits that all workers simulate in one iteration. A batch counts as one."""
+        batched = _BATCHED_VISITS + max(_BATCHED_VISITS, self.setup.workers**2)
+        return batched if self.in_batches else self._locks_per_iteration
 
 
 class _LockedRows:
@@ -79,160 +215,61 @@ class _LockedRows:
             self._partition[request.key - self._first] = payload.array
 
 
-class Locking:
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+def _add_locking(form: ClosedForm, span: Span) -> None:
+    """Add the terms of one iteration, including the waits at rows, links and processors."""
+    machine, setup, workers = form.machine, span.setup, span.setup.workers
+    compute, protocol = _compute_seconds(form, setup), _ProtocolCosts(form, setup)
+    working, serving = compute + protocol.on_own_loop, protocol.serving
+    form.compute_seconds += compute * crowding(machine)
+    form.carry(on_loops(machine, np.arange(workers)), working + serving)
+    own_pace = compute + protocol.latency + protocol.transfer + protocol.acquiring
+    slowest = int(own_pace.argmax())
+    held, row_loads = _hold_seconds(setup, float(compute.mean()), protocol.away_seconds)
+    on_links = protocol.messages.waits(workers, workers)
+    # Workers that outnumber their cores lose that share of one, at times when all want one.
+    wanted = machine.neighbours * (working + serving) / machine.cores
+    lost = working * (1 - 1 / crowding(machine))
 
-    def program(self, worker: int, iterations: int) -> Program[Holdings]:
-        setting = self.setting
-        table, shard, totals = setting.table(worker), setting.shard(worker), Totals(setting)
-        visits, rows = self._visits(worker), _LockedRows(table)
-        servers = Servers(range(setting.workers), setting.workers, local_locks=True)
-        client, kernel = Client(servers, worker, rows), setting.sizes.kernel
+    def waits(seconds: float) -> Floats:
+        at_loops = 2 * (working * serving).mean() / seconds + (lost * (wanted / seconds) ** 2).max()
+        at_rows = held @ found_ahead(row_loads / seconds, workers) / 2
+        return np.array([on_links(seconds), at_loops, at_rows])
 
-        def iteration(_: int) -> Program[None]:
-            for number, position, server, amount, times in visits:
-                if server == worker:
-                    yield Acquire(position, worker, times)
-                    row = rows.own_row(position)
-                else:
-                    yield from client.request(LOCK, server, position, times=times)
-                    row = None if rows.borrowed.array is None else rows.borrowed.array[None, :]
-                update = None
-                if shard and row is not None:
-                    update = partial(shard.update, 0, number, row, _ONLY_ROW, totals.values)
-                yield Compute(kernel, amount, times, update, brief=True, calls=times)
-                if server == worker:
-                    yield Release(position)
-                else:
-                    yield from client.request(UNLOCK, server, position)
-            yield from totals.allreduce()
-
-        state = TableState(setting, worker, table, totals, shard, client)
-        return state.train(iteration, iterations)
-
-    @property
-    def _locks_per_iteration(self) -> float:
-        return self.setting.workers * float(self.setting.sizes.demand[0].rows.sum(axis=1).mean())
-
-    @property
-    def in_batches(self) -> bool:
-        return not self.setting.every_lock and self._locks_per_iteration > _MOST_VISITS
-
-    def _visits(self, worker: int) -> list[_Visit]:
-        setting, visits = self.setting, self.setting.sizes.visits(worker, 0)
-        positions, amounts = visits.positions, visits.amounts
-        times = amounts.astype(np.int64) if setting.sizes.by_unit else np.ones(len(amounts), int)
-        if not self.in_batches:
-            positions, amounts = np.repeat(positions, times), np.repeat(amounts / times, times)
-            times = np.ones(len(amounts), int)
-        amounts = amounts / setting.spec.thread_count ** side_by_side(
-            setting.spec, setting.sizes, amounts
-        )
-        homes = np.searchsorted(setting.layout.edges, positions, side="right") - 1
-        columns: list[Array] = [positions, homes, amounts, times]
-        if self.in_batches:
-            columns = self._batched(worker, *columns)
-        order = generator(setting.seed, "locks", worker).permutation(len(columns[0]))
-        return list(
-            zip(order.tolist(), *(column[order].tolist() for column in columns), strict=True)
-        )
-
-    def _batched(
-        self, worker: int, positions: Ints, homes: Ints, amounts: Floats, times: Ints
-    ) -> list[Array]:
-        """Keep the heaviest rows single, and group the other rows of each server in batches."""
-        workers = self.setting.workers
-        kept = min(len(amounts), max(16, _BATCHED_VISITS // workers))
-        heavy = np.argpartition(-amounts, kept - 1)[:kept]
-        light = np.delete(np.arange(len(amounts)), heavy)
-        each = max(1, _BATCHED_VISITS // workers**2)
-        batch = homes[light] * each + np.arange(len(light)) % each
-        counts = np.bincount(batch, times[light]).astype(np.int64)
-        used = np.flatnonzero(counts)
-        batches = (
-            np.full(len(used), ~worker),
-            used // each,
-            np.bincount(batch, amounts[light])[used],
-            counts[used],
-        )
-        own = (positions, homes, amounts, times)
-        return [np.append(column[heavy], more) for column, more in zip(own, batches, strict=True)]
-
-    def memory_bytes(self) -> Floats:
-        return self.setting.resident_bytes + self.setting.workers * self.setting.sizes.row_bytes
-
-    @property
-    def visits_played(self) -> float:
-        """The visits that all workers simulate in one iteration. A batch counts as one."""
-        batched = _BATCHED_VISITS + max(_BATCHED_VISITS, self.setting.workers**2)
-        return batched if self.in_batches else self._locks_per_iteration
-
-    def effort(self) -> float:
-        return 5 * OPERATION_EFFORT * (self.visits_played + self.setting.workers)
+    seconds = steady_seconds(float(own_pace[slowest]), lambda each: float(waits(each).sum()))
+    at_links, at_processors, at_rows = waits(seconds)
+    excess = max(0.0, float(row_loads.max() - seconds))
+    form.lock_wait_seconds += at_rows + excess
+    form.terms += [
+        Term("row protocol", "latency", "3 R α", protocol.latency[slowest]),
+        Term("row protocol", "bandwidth", "2 R r β", protocol.transfer[slowest]),
+        Term("row protocol", "bandwidth", "the other messages on its links", at_links),
+        Term("update", "compute", "W c / P", compute[slowest]),
+        Term("update", "compute", "the others' work on its processor", at_processors),
+        Term("acquiring", "lock", "visits × λ", protocol.acquiring[slowest]),
+        Term("waiting for rows", "lock", "mean value analysis", at_rows),
+        Term("hottest row", "lock", "its holds in a row, beyond the rest", excess),
+    ]
+    add_totals(form, setup)
 
 
-_DRAWN_VISITS = 0.98
-"""A shape's visits are drawn word by word, and its demand sums rare words in bins."""
-
-
-class LockingStrategy(TableStrategy[LockingSettings]):
-    """Model A: lock a row at its home, compute on it, and unlock it."""
-
-    Settings = LockingSettings
-    has_servers = depends_on_timing = holds_one_row = True
-    brings_all_rows = False
-
-    def _cut(self) -> Cut:
-        singly = self.settings.lock.hold == "token" and self.threads == 1
-        return Cut(self.site.workers, partitions=self.site.workers, singly=singly, a_call="row")
-
-    def _build(self, setting: Setting) -> Locking:
-        return Locking(setting)
-
-    def estimate(self, machine: Machine) -> ClosedForm:
-        return estimate_by_spans(self, machine, self._add_terms)
-
-    def _add_terms(self, form: ClosedForm, span: Span) -> None:
-        _add_locking(form, span.setting)
-        add_totals(form, span.setting)
-
-    def lower_bound(self, machine: Machine) -> float:
-        return _least_seconds(machine, self.setting, self.iterations)
-
-    def simulation_size(self) -> SimulationSize:
-        rows, visits = int(self.setting.sizes.edges[-1]), Locking(self.setting).visits_played
-        counts = {"rows": rows, "visits": visits, "locks": min(rows, visits)}
-        return replace(super().simulation_size(), steps=0, programs=self.site.workers**2, **counts)
-
-    def primitives(self) -> Primitives:
-        return replace(super().primitives(), remote_locks=True, serves_while_computing=False)
-
-    def _own_notes(self) -> Iterator[str]:
-        if self.threads > 1 and self.spec.among_threads in "AB":
-            yield "A worker holds one row at a time, so these threads take turns on it."
-        if Locking(self.setting).in_batches:
-            yield "Rows that are seldom contended are locked in batches, to simulate faster."
-
-
-def _computing(form: ClosedForm, setting: Setting) -> Floats:
-    machine, sizes, demand = form.machine, setting.sizes, setting.sizes.demand[0]
+def _compute_seconds(form: ClosedForm, setup: Setting) -> Floats:
+    machine, sizes, demand = form.machine, setup.sizes, setup.sizes.demand[0]
     rates, visits = machine.kernels.rates(sizes.kernel), demand.rows.sum(axis=1)
     amount = demand.amount.sum(axis=1)
-    if (threads := setting.spec.thread_count) > 1:
+    if (threads := setup.spec.thread_count) > 1:
         each = sizes.visits(0, 0).amounts
-        divided = each / threads ** side_by_side(setting.spec, sizes, each)
+        divided = each / threads ** runs_in_parallel(setup.spec, sizes, each)
         amount = amount * divided.sum() / max(each.sum(), 1)
     varying = rates.per_unit * amount + rates.per_row * visits
     seconds = rates.per_call * visits + varying * rates.stretch(machine.busy)
     return np.asarray(seconds * machine.slowdown * (1 + machine.jitter / 2))
 
 
-class _Protocol:
+class _ProtocolCosts:
     """Each worker's seconds in the requests, grants and releases of an iteration, if none waits."""
 
-    def __init__(self, form: ClosedForm, setting: Setting) -> None:
-        machine, sizes, workers = form.machine, setting.sizes, setting.workers
+    def __init__(self, form: ClosedForm, setup: Setting) -> None:
+        machine, sizes, workers = form.machine, setup.sizes, setup.workers
         every, rows = np.arange(workers), sizes.demand[0].rows
         own_visits = rows[every % len(rows), every]
         self.acquiring = own_visits * machine.loop.lock * machine.slowdown
@@ -261,68 +298,35 @@ class _Protocol:
         form.bytes_received += visited * sizes.row_bytes
 
 
-def _holding(
-    setting: Setting, compute_seconds: float, away_seconds: float
+def _hold_seconds(
+    setup: Setting, compute_seconds: float, away_seconds: float
 ) -> tuple[Floats, Floats]:
-    """The seconds for which a worker holds rows, and for which one of them is held by anyone.
+    """Return how long one worker holds rows per iteration, and how long anyone holds each row.
 
-    Each partition's heaviest row stands by itself, and the last entry is for all the other rows.
+    Each partition's heaviest row has its own entry, and the last entry stands for all other rows.
     """
-    sizes, demand = setting.sizes, setting.sizes.demand[0]
+    sizes, demand = setup.sizes, setup.sizes.demand[0]
     amount, heaviest = float(demand.amount.sum(axis=1).mean()), demand.heaviest.mean(axis=0)
     visits = heaviest if sizes.by_unit else -np.expm1(-heaviest)
     hot = compute_seconds * heaviest / max(amount, 1) + visits * away_seconds
     whole = compute_seconds + demand.rows.sum(axis=1).mean() * away_seconds
     rest, other_rows = max(whole - hot.sum(), 0), max(int(sizes.edges[-1]) - len(hot), 1)
-    return np.append(hot, rest), setting.workers * np.append(hot, rest / other_rows)
+    return np.append(hot, rest), setup.workers * np.append(hot, rest / other_rows)
 
 
-def _add_locking(form: ClosedForm, setting: Setting) -> None:
-    machine, workers = form.machine, setting.workers
-    compute, protocol = _computing(form, setting), _Protocol(form, setting)
-    working, serving = compute + protocol.on_own_loop, protocol.serving
-    form.compute_seconds += compute * crowding(machine)
-    form.carry(on_loops(machine, np.arange(workers)), working + serving)
-    own_pace = compute + protocol.latency + protocol.transfer + protocol.acquiring
-    slowest = int(own_pace.argmax())
-    held, row_loads = _holding(setting, float(compute.mean()), protocol.away_seconds)
-    on_links = protocol.messages.waits(workers, workers)
-    # Workers that outnumber their cores lose that share of one, at times when all want one.
-    wanted = machine.neighbours * (working + serving) / machine.cores
-    lost = working * (1 - 1 / crowding(machine))
+def _lower_bound(machine: Machine, setup: Setting, iterations: int) -> float:
+    """Bound a run by the messages and kernels of its slowest worker.
 
-    def waits(seconds: float) -> Floats:
-        on_loops = 2 * (working * serving).mean() / seconds + (lost * (wanted / seconds) ** 2).max()
-        at_rows = held @ found_ahead(row_loads / seconds, workers) / 2
-        return np.array([on_links(seconds), on_loops, at_rows])
-
-    seconds = steady_seconds(float(own_pace[slowest]), lambda each: float(waits(each).sum()))
-    at_links, at_processors, at_rows = waits(seconds)
-    excess = max(0.0, float(row_loads.max() - seconds))
-    form.lock_wait_seconds += at_rows + excess
-    form.terms += [
-        Term("row protocol", "latency", "3 R α", protocol.latency[slowest]),
-        Term("row protocol", "bandwidth", "2 R r β", protocol.transfer[slowest]),
-        Term("row protocol", "bandwidth", "the other messages on its links", at_links),
-        Term("update", "compute", "W c / P", compute[slowest]),
-        Term("update", "compute", "the others' work on its processor", at_processors),
-        Term("acquiring", "lock", "visits × λ", protocol.acquiring[slowest]),
-        Term("waiting for rows", "lock", "mean value analysis", at_rows),
-        Term("hottest row", "lock", "its holds in a row, beyond the rest", excess),
-    ]
-
-
-def _least_seconds(machine: Machine, setting: Setting, iterations: int) -> float:
-    """Of a shape, a partition may get one visit fewer than is expected, and that its heaviest."""
-    sizes, demand, homes = setting.sizes, setting.sizes.demand[0], np.arange(setting.workers)
-    workers = likely_workers(
-        np.resize(demand.amount.sum(axis=1), setting.workers) * machine.slowdown
-    )
+    With generated sizes a partition may get one visit fewer than expected, and that may be its
+    heaviest.
+    """
+    sizes, demand, homes = setup.sizes, setup.sizes.demand[0], np.arange(setup.workers)
+    workers = likely_workers(np.resize(demand.amount.sum(axis=1), setup.workers) * machine.slowdown)
     own, at = workers[:, None], workers % len(demand.rows)
     visits = np.maximum(demand.rows[at] - 1, 0)
     amount = np.maximum(demand.amount[at] - demand.heaviest[at], 0)
-    if side_by_side(setting.spec, sizes, np.array(np.inf)):
-        amount = amount / setting.spec.thread_count
+    if runs_in_parallel(setup.spec, sizes, np.array(np.inf)):
+        amount = amount / setup.spec.thread_count
     asked, row = (least_message(machine, own, homes, size) for size in (0, sizes.row_bytes))
     # In a batch of locks, all but one message pay the latency of an empty one.
     granted = least_message(machine, homes, own, sizes.row_bytes)
@@ -334,4 +338,4 @@ def _least_seconds(machine: Machine, setting: Setting, iterations: int) -> float
     varying = (rates.per_unit * amount + rates.per_row * visits).sum(axis=1)
     computing = rates.per_call * visits.sum(axis=1) + varying * rates.stretch(machine.busy[workers])
     seconds += computing * machine.slowdown[workers]
-    return float(_DRAWN_VISITS * iterations * seconds.max())
+    return float(_SAMPLING_MARGIN * iterations * seconds.max())

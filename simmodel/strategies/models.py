@@ -17,7 +17,7 @@ from .parameter_server import ParameterServerStrategy
 from .plugin import PluginStrategy
 from .rotation import RotationStrategy
 from .synchronous import SynchronousStrategy
-from .table import TableStrategy, dependency_of, with_threads
+from .table import Resolved, TableStrategy, dependency_of, with_threads
 
 MODELS: dict[str, type[TableStrategy[Any]]] = {
     "B": RotationStrategy,
@@ -28,7 +28,7 @@ MODELS: dict[str, type[TableStrategy[Any]]] = {
 """The built-in models, from the most preferred to the least."""
 
 
-def _named(spec: StrategySpec) -> type[TableStrategy[Any]]:
+def _named_strategy(spec: StrategySpec) -> type[TableStrategy[Any]]:
     """Return the strategy that `model` names. `auto` chooses between two that have no servers."""
     return PluginStrategy if spec.plugin else MODELS.get(spec.between_processes, RotationStrategy)
 
@@ -37,7 +37,7 @@ def _resolve(context: Context, kind: Kind) -> TableStrategy[Any]:
     scenario = context.scenario
     spec, notes = scenario.strategy, list[str]()
     workload_spec: Any = scenario.workload
-    site = site_of(scenario, _named(spec).servers(spec))
+    site = site_of(scenario, _named_strategy(spec).servers(spec))
     if kind.plan_device is None:
         require_cpu(scenario)
     if kind.resolve:
@@ -46,14 +46,14 @@ def _resolve(context: Context, kind: Kind) -> TableStrategy[Any]:
     if spec.device != "cpu":
         spec = _on_device(spec, site.processes)
     spec = spec.model_copy(update={"threads": site.threads_of(spec)})
-    spec = _sound(spec, kind, workload_spec, notes)
+    spec = _with_sound_model(spec, kind, workload_spec, notes)
     if spec.between_processes == "auto":
-        spec = _moving_least(spec, kind, workload, site.workers, notes)
-    named = _named(spec)
+        spec = _with_least_traffic(spec, kind, workload, site.workers, notes)
+    named = _named_strategy(spec)
     encoding = spec.encoding if "encoding" in named.Settings.model_fields else "dense"
     is_alone = site.processes == 1 and _keeps_all_rows(spec, kind, workload_spec)
     chosen = RotationStrategy if is_alone else named
-    return chosen(context, site, kind, workload, (workload_spec, spec), notes, encoding)
+    return chosen(context, site, kind, Resolved(workload, workload_spec, spec, encoding, notes))
 
 
 def _on_device(spec: StrategySpec, processes: int) -> StrategySpec:
@@ -61,7 +61,7 @@ def _on_device(spec: StrategySpec, processes: int) -> StrategySpec:
     if spec.plugin:
         problem = f"model {spec.between_processes} is a plugin, and runs on the cpu alone"
         raise InputError(problem, key=("strategy", "device"))
-    if _named(spec).holds_one_row and processes > 1:
+    if _named_strategy(spec).holds_one_row and processes > 1:
         raise InputError(
             "model A holds one row at a time, and the tokens of one row conflict, so a device "
             "would have nothing to do in parallel; choose B, C or D",
@@ -76,7 +76,7 @@ def _keeps_all_rows(spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec)
         return False
     if kind.needs_all_rows(workload_spec) and spec.thread_count == 1:
         return spec.syncs_per_iteration == spec.slices == 1  # a copy would only cost time
-    takes_locks = _named(spec).holds_one_row  # it has nobody to lock rows against
+    takes_locks = _named_strategy(spec).holds_one_row  # it has nobody to lock rows against
     if spec.device != "cpu":  # and the rows can stay on its device
         return takes_locks or (spec.syncs_per_iteration == 1 and spec.memory_limit is None)
     return takes_locks and spec.thread_count > 1
@@ -86,10 +86,10 @@ def _sound_models(spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -
     return [name for name, model in MODELS.items() if not model.unsound(spec, kind, workload_spec)]
 
 
-def _sound(
+def _with_sound_model(
     spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec, notes: list[str]
 ) -> StrategySpec:
-    """Refuse a model that was named and is unsound. The default gives way to a sound one."""
+    """Refuse a model that was named and is unsound. If none was named, choose a sound one."""
     sound = _sound_models(spec, kind, workload_spec)
     is_open = spec.between_processes == "auto" or "model" not in spec.model_fields_set
     if is_open and (reason := kind.needs_all_rows(workload_spec)):
@@ -97,7 +97,7 @@ def _sound(
         model = sound[0] if threads == sound[0] else f"{sound[0]}+{threads}"
         notes.append(f"Model {sound[0]} was chosen: {reason}.")
         spec = spec.model_copy(update={"model": model})
-    uses = {"": (spec.between_processes, _named(spec))}
+    uses = {"": (spec.between_processes, _named_strategy(spec))}
     if spec.thread_count > 1:
         uses[" among threads"] = spec.among_threads, MODELS[spec.among_threads]
     for where, (name, strategy) in uses.items():
@@ -108,20 +108,20 @@ def _sound(
     return spec
 
 
-def _moving_least(
+def _with_least_traffic(
     spec: StrategySpec, kind: Kind, workload: Workload, workers: int, notes: list[str]
 ) -> StrategySpec:
     """Choose B or C. Rotation moves the whole model once, and a sync the needed rows twice."""
     cut = with_threads(Cut(workers, workers, spec.syncs_per_iteration), spec, kind, False)
     density = dependency_of(workload.sizes(cut), workers).density
-    rotating, syncing = "rotating it all", "fetching and returning that"
+    rotating, syncing = "rotating the whole model", "fetching and returning those rows"
     if 2 * density * cut.pieces >= 1:
-        name, cheaper, dearer = "B", rotating, syncing
+        name, cheaper, costlier = "B", rotating, syncing
     else:
-        name, cheaper, dearer = "C", syncing, rotating
+        name, cheaper, costlier = "C", syncing, rotating
     notes.append(
         f"model: auto chose {name}. A worker needs {density:.0%} of the model, "
-        f"so {cheaper} moves less than {dearer}."
+        f"so {cheaper} moves less data than {costlier}."
     )
     return spec.model_copy(update={"model": f"{name}+{spec.among_threads}"})
 
@@ -143,7 +143,7 @@ def _contract_cases(scenario: Scenario, kind: Kind) -> list[dict[str, Any]]:
 
 FAMILY = Family(
     _resolve,
-    servers=lambda scenario: _named(scenario.strategy).servers(scenario.strategy),
+    servers=lambda scenario: _named_strategy(scenario.strategy).servers(scenario.strategy),
     search_space=_search_space,
     contract_cases=_contract_cases,
 )

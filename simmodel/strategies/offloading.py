@@ -1,11 +1,8 @@
-"""Update a shared table's rows on a device, under models B to D.
+"""Updates a shared table's rows on a device, under models B to D, and estimates the time of that.
 
-The copies and launches are scripts, which the workers run and `offload_costs.py` prices.
-
-The estimate of a training job whose kernels run on devices.
-
-The steps of each call are priced in seconds. The strategy's own estimate treats those as its
-computation, and its `update` term is then split into their parts.
+The copies and kernel launches are scripts, which the workers run. The estimate prices the same
+steps in seconds. The strategy's closed form treats those as its computation, and its `update` term
+is then split into their parts.
 """
 
 from __future__ import annotations
@@ -30,24 +27,28 @@ from ..program.rows import STORE
 from ..program.script import Compute, Label, Script, Transfer
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
-from .setting import Setting, Totals
+from .setting import Setting
+from .table_state import Totals
 
 OPERATIONS_PER_CALL = 5
 UPDATE = Label("update", "W c / P, on the device")
 RECOUNT = Label("recount", "a launch, and the worker's own counts")
+_UNITS = Term(UPDATE.part, "compute", UPDATE.formula, 0)
+_SETS = Term("sets", "compute", "sets × the fill or barrier of each", 0)
+_LAUNCHES = Term("launches", "compute", "calls × launch", 0)
+_RECOUNT = Term(RECOUNT.part, "compute", RECOUNT.formula, 0)
+_PACKING = Term("packing", "compute", "2 × rows copied, on the host", 0)
+_COPIES = Term("device copies", "copy", "latency + bytes / link, each way", 0)
+_TERMS = (_UNITS, _SETS, _LAUNCHES, _RECOUNT, _PACKING, _COPIES)
 
 
 @dataclass(eq=False)
 class DeviceScripts:
     """What the devices of the first `workers` workers do for each piece of their data."""
 
-    setting: Setting
+    setup: Setting
     offloading: Offloading
     workers: int
-
-    @classmethod
-    def of(cls, setting: Setting) -> DeviceScripts | None:
-        return cls(setting, setting.offloading, setting.workers) if setting.offloading else None
 
     def begin(self) -> Script:
         size = np.array([self.offloading.sizes.frozen_bytes])
@@ -56,7 +57,7 @@ class DeviceScripts:
     def update(self, piece: int, call: int | slice) -> Script:
         """Yield the steps of a call. For a slice of the calls, sizes have a column for each."""
         sizes = self.offloading.sizes
-        amount, sets = self.setting.work(piece, sizes.span).amount, sizes.sets[piece]
+        amount, sets = self.setup.work(piece, sizes.span).amount, sizes.sets[piece]
         size = self.copied_rows[piece][:, call].astype(np.int64) * sizes.row_bytes
         yield upload(size, lambda own: own.shard.upload())
         for workers in self._by_kernel:
@@ -81,9 +82,9 @@ class DeviceScripts:
     @cached_property
     def copied_rows(self) -> list[Floats]:
         """For each piece, the rows that go to the device and back, as workers × calls."""
-        setting, sizes = self.setting, self.offloading.sizes
-        needed = (setting.work(piece, sizes.span).rows for piece in range(len(sizes.sets)))
-        return [np.rint(rows) * (not setting.stays_on_device) for rows in needed]
+        setup, sizes = self.setup, self.offloading.sizes
+        needed = (setup.work(piece, sizes.span).rows for piece in range(len(sizes.sets)))
+        return [np.rint(rows) * (not setup.stays_on_device) for rows in needed]
 
     @cached_property
     def _by_kernel(self) -> list[Ints]:
@@ -95,11 +96,11 @@ class DeviceScripts:
     @cached_property
     def compiled(self) -> list[list[CompiledScript]]:
         """For each piece, the scripts of its beginning, of each of its calls, and of its end."""
-        setting, pieces = self.setting, []
+        setup, pieces = self.setup, []
         for piece, sets in enumerate(self.offloading.sizes.sets):
             calls = [partial(self.update, piece, call) for call in range(sets.shape[1])]
             scripts = [partial(self.begin), *calls, partial(self.end, piece)]
-            node_of, real = setting.node_of[: self.workers], setting.numerics is not None
+            node_of, real = setup.node_of[: self.workers], setup.numerics is not None
             pieces.append([CompiledScript(script, node_of, real) for script in scripts])
         return pieces
 
@@ -119,7 +120,7 @@ class DeviceWorker:
     """Runs one worker's part of the scripts, and stages the rows of each call on the host."""
 
     def __init__(self, scripts: DeviceScripts, worker: int, totals: Totals) -> None:
-        load, layout = scripts.offloading.shard, scripts.setting.layout
+        load, layout = scripts.offloading.shard, scripts.setup.layout
         self.shard: DeviceShard | None = load(worker) if load else None
         self._worker, self._scripts = worker, scripts
         self._compiled, self._staging = scripts.compiled, layout.row_kernel(STORE)
@@ -134,12 +135,12 @@ class DeviceWorker:
         self, piece: int, call: int, rows: Callable[[], tuple[Array, Ints]]
     ) -> op.Program[None]:
         """Make a call. `rows` returns the array that holds its rows, and their indices in it."""
-        setting, shard, script = self._scripts.setting, self.shard, self._compiled[piece][1 + call]
-        if setting.stays_on_device:
+        setup, shard, script = self._scripts.setup, self.shard, self._compiled[piece][1 + call]
+        if setup.stays_on_device:
             yield from self._run(script)
             return
         copied = self._scripts.copied_rows[piece]
-        size = copied.item(self._worker % len(copied), call) * setting.layout.row_bytes
+        size = copied.item(self._worker % len(copied), call) * setup.layout.row_bytes
         pack = (lambda: shard.pack(*rows())) if shard else None
         unpack = (lambda: shard.unpack(*rows())) if shard else None
         yield op.Compute(self._staging, size, run=pack, brief=True)
@@ -148,15 +149,6 @@ class DeviceWorker:
 
     def end(self, piece: int) -> op.Program[None]:
         return self._run(self._compiled[piece][-1])
-
-
-_UNITS = Term(UPDATE.part, "compute", UPDATE.formula, 0)
-_SETS = Term("sets", "compute", "sets × the fill or barrier of each", 0)
-_LAUNCHES = Term("launches", "compute", "calls × launch", 0)
-_RECOUNT = Term(RECOUNT.part, "compute", RECOUNT.formula, 0)
-_PACKING = Term("packing", "compute", "2 × rows copied, on the host", 0)
-_COPIES = Term("device copies", "copy", "latency + bytes / link, each way", 0)
-_TERMS = (_UNITS, _SETS, _LAUNCHES, _RECOUNT, _PACKING, _COPIES)
 
 
 def _copy_seconds(machine: Machine, worker: int, way: Way, size_bytes: Array) -> Floats:
@@ -172,10 +164,10 @@ def _piece_seconds(
     scripts: DeviceScripts, machine: Machine, piece: int, moved: dict[Way, Floats]
 ) -> dict[Term, Floats]:
     """Return each term's seconds as workers × calls, and add the bytes copied to `moved`."""
-    setting, workers, copied = scripts.setting, range(scripts.workers), scripts.copied_rows[piece]
-    calls, layout = copied.shape[1], setting.layout
+    setup, workers, copied = scripts.setup, range(scripts.workers), scripts.copied_rows[piece]
+    calls, layout = copied.shape[1], setup.layout
     seconds: dict[Term, Floats] = {term: np.zeros((len(workers), calls)) for term in _TERMS}
-    if not setting.stays_on_device:
+    if not setup.stays_on_device:
         kernel, size = layout.row_kernel(rows.STORE), copied * layout.row_bytes
         seconds[_PACKING] += 2 * brief_seconds(machine, np.c_[workers], kernel, size)
     # What a piece does only once is spread over its calls.
@@ -200,17 +192,17 @@ def _piece_seconds(
     return seconds
 
 
-def offloaded_form(
-    setting: Setting,
+def estimate_offloaded(
+    setup: Setting,
     offloading: Offloading,
     machine: Machine,
     form_of: Callable[[Setting], ClosedForm],
 ) -> ClosedForm:
     """Return the estimate that `form_of` makes when the devices do the computing."""
-    workers, devices, pieces = setting.workers, machine.accelerators, setting.sizes.demand
+    workers, devices, pieces = setup.workers, machine.accelerators, setup.sizes.demand
     alike = len(devices.models) == max(len(piece.amount) for piece in pieces) == 1
     alike &= np.ptp(devices.sharers) == np.ptp(machine.slowdown[:workers]) == 0
-    scripts = DeviceScripts(setting, offloading, 1 if alike else workers)
+    scripts = DeviceScripts(setup, offloading, 1 if alike else workers)
     moved: dict[Way, Floats] = {"upload": np.zeros(workers), "download": np.zeros(workers)}
     works, totals = [], {term: np.zeros(workers) for term in _TERMS}
     for piece in range(len(pieces)):
@@ -219,7 +211,7 @@ def offloaded_form(
         works.append(Work(ELAPSED, seconds, np.zeros_like(seconds)))
         for term, each in parts.items():
             totals[term] += each.sum(axis=1)
-    form = form_of(replace(setting, team_work=lambda _, piece, span: works[piece]))
+    form = form_of(replace(setup, custom_work=lambda _, piece, span: works[piece]))
     for way, size_bytes in moved.items():
         form.moved[way][:workers] += size_bytes
     form.compute_seconds[:workers] -= totals[_COPIES]

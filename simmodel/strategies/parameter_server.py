@@ -3,15 +3,13 @@
 Each partition has a server, which runs beside a worker or in a process of its own. The first
 server also holds the totals. A server takes each client's requests in order, so a pull includes the
 client's own earlier changes, and no count in a copy can go below zero.
-
-Model D as a strategy, with its closed form and its lower bound.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -32,143 +30,26 @@ from ..spec.arrays import Floats, Ints
 from ..spec.results import Term
 from ..spec.strategy import ParameterServerSettings, StrategySpec
 from .base import SimulationSize
-from .copies import Round, memory_with_copies, rounds_of
-from .costs import (
-    FETCHING,
-    HANDLING,
-    MERGING,
-    Span,
-    WireBytes,
+from .copies import (
+    FETCH_KERNELS,
+    HANDLING_FORMULA,
+    MERGE_KERNELS,
+    Round,
     add_compute_round,
-    coding_seconds,
+    build_rounds,
     count_bytes,
-    handling_seconds,
-    least_on_copies,
-    of_pairs,
+    look_up_pairs,
+    lower_bound_on_copies,
+    memory_with_copies,
 )
-from .offloading import DeviceScripts
-from .setting import OPERATION_EFFORT, Holdings, Setting, Totals
+from .costs import Span, WireBytes, coding_seconds, handling_seconds
+from .setting import OPERATION_EFFORT, Setting
 from .table import TableStrategy, estimate_by_spans
-from .table_state import TableState
+from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
 _TOTALS = -1
 """The key of a request for the totals. Any other key is a round, and its argument the iteration."""
-
-
-class ParameterServer:
-    def __init__(self, setting: Setting, staleness: int | None) -> None:
-        self.setting, self._device = setting, DeviceScripts.of(setting)
-        first = setting.workers if setting.servers else 0
-        ranks = range(first, first + setting.layout.workers)
-        self.servers = Servers(ranks, setting.workers, staleness)
-        self.wire_bytes = cache(
-            lambda piece, epoch: setting.wire.need_bytes(setting.needs[piece], piece, epoch)
-        )
-        names = (rows.GATHER, rows.STORE, rows.SUBTRACT, rows.ADD)
-        self.kernels = {name: setting.layout.row_kernel(name) for name in names}
-
-    def program(self, worker: int, iterations: int) -> Program[Holdings]:
-        setting, totals, ranks = self.setting, Totals(self.setting), self.servers.ranks
-        table = setting.table(ranks.index(worker)) if worker in ranks else None
-        trains = worker < setting.workers
-        rounds, shard = rounds_of(setting, worker, totals, self._device) if trains else ([], None)
-        store = _SharedRows(self, table, rounds, totals)
-        client = Client(self.servers, worker, store)
-        if table:
-            for need in setting.needs:
-                table.expect(need)
-
-        def exchange(kind: int, piece: int, number: int) -> Program[None]:
-            for server in client.order:
-                yield from client.request(kind, server, piece, number)
-            if setting.sizes.totals:
-                yield from client.request(kind, 0, _TOTALS)
-
-        def iteration(number: int) -> Program[None]:
-            yield from client.wait_for_slowest(number)
-            for piece, turn in enumerate(rounds):
-                yield from exchange(PULL, piece, number)
-                yield from turn.compute()
-                yield from exchange(PUSH, piece, number)
-
-        state = TableState(setting, worker, table, store.server_totals, shard, client)
-        return state.train(iteration if trains else None, iterations, in_step=not trains)
-
-    def memory_bytes(self) -> Floats:
-        return memory_with_copies(self.setting)
-
-    def effort(self) -> float:
-        workers = self.setting.workers
-        return (
-            7
-            * OPERATION_EFFORT
-            * workers
-            * (self.setting.layout.workers + 1)
-            * len(self.setting.needs)
-        )
-
-
-class _SharedRows:
-    """The store of model D: one process's partition as a server, and its copies as a worker."""
-
-    def __init__(
-        self, model: ParameterServer, table: GlobalTable | None, rounds: list[Round], totals: Totals
-    ) -> None:
-        self._model, self._setting, self._table = model, model.setting, table
-        self._rounds, self._worker_totals = rounds, totals
-        self.server_totals = Totals(model.setting)
-
-    def pack(self, request: Request) -> Program[Payload]:
-        setting, pulls = self._setting, request.kind == PULL
-        if request.key == _TOTALS:
-            values = self.server_totals.values.copy if pulls else self._worker_totals.changes
-            return Payload(8 * setting.sizes.totals, values() if setting.numerics else None)
-        need, run = setting.needs[request.key], None
-        if pulls and self._table and setting.numerics:
-            run = partial(self._table.gather, need, request.client)
-        elif not pulls and (local := self._rounds[request.key].local):
-            run = partial(local.changes, request.server)
-        kernel = self._model.kernels[rows.GATHER if pulls else rows.SUBTRACT]
-        dense_bytes = _size_of(request, need.size_bytes)
-        array = yield Compute(kernel, dense_bytes, run=run, brief=True)
-        payload = Payload(dense_bytes) if array is None else Payload.of(array)
-        if codec := self._codec(request):
-            if array is None:
-                epoch = setting.wire.epoch(request.argument)
-                pulled, pushed = self._model.wire_bytes(request.key, epoch)
-                payload = Payload(_size_of(request, pulled if pulls else pushed))
-            yield from encoding(codec, dense_bytes, payload)
-        return payload
-
-    def unpack(self, request: Request, payload: Payload) -> Program[None]:
-        array, pulls = payload.array, request.kind == PULL
-        if request.key == _TOTALS:
-            if array is not None and pulls:
-                self._worker_totals.store(array)
-            elif array is not None:
-                self.server_totals.values += array
-            return
-        need, run = self._setting.needs[request.key], None
-        if array is not None and pulls and (local := self._rounds[request.key].local):
-            run = partial(local.store, request.server, array)
-        elif array is not None and self._table:
-            run = partial(self._table.add, need, request.client, array)
-        dense_bytes = _size_of(request, need.size_bytes)
-        if codec := self._codec(request):
-            yield from decoding(codec, dense_bytes, payload)
-        kernel = self._model.kernels[rows.STORE if pulls else rows.ADD]
-        yield Compute(kernel, dense_bytes, run=run, brief=True)
-
-    def _codec(self, request: Request) -> Codec | None:
-        """Rows that stay within a process are not encoded."""
-        stays = self._model.servers.ranks[request.server] == request.client
-        return None if stays else self._setting.layout.codec
-
-
-def _size_of(request: Request, size_bytes: Ints) -> int:
-    """Look up a request in a table of clients × servers, where one row may stand for all."""
-    return int(size_bytes.item(request.client % len(size_bytes), request.server))
 
 
 class ParameterServerStrategy(TableStrategy[ParameterServerSettings]):
@@ -186,76 +67,176 @@ class ParameterServerStrategy(TableStrategy[ParameterServerSettings]):
         partitions = settings.servers or workers
         return Cut(workers, partitions, settings.syncs_per_iteration, in_step=False)
 
-    def _build(self, setting: Setting) -> ParameterServer:
-        return ParameterServer(setting, self.settings.staleness)
+    @cached_property
+    def _protocol(self) -> _Protocol:
+        return _Protocol(self.setup, self.settings.staleness)
+
+    def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
+        setup, totals, ranks = self.setup, Totals(self.setup), self._protocol.servers.ranks
+        table = setup.table(ranks.index(worker)) if worker in ranks else None
+        trains = worker < setup.workers
+        rounds, shard = (
+            build_rounds(setup, worker, totals, self._device_scripts) if trains else ([], None)
+        )
+        store = _SharedRows(self._protocol, table, rounds, totals)
+        client = Client(self._protocol.servers, worker, store)
+        if table:
+            for need in setup.needs:
+                table.expect(need)
+
+        def exchange(kind: int, piece: int, number: int) -> Program[None]:
+            for server in client.order:
+                yield from client.request(kind, server, piece, number)
+            if setup.sizes.totals:
+                yield from client.request(kind, 0, _TOTALS)
+
+        def iteration(number: int) -> Program[None]:
+            yield from client.wait_for_slowest(number)
+            for piece, turn in enumerate(rounds):
+                yield from exchange(PULL, piece, number)
+                yield from turn.compute()
+                yield from exchange(PUSH, piece, number)
+
+        state = TableState(setup, worker, table, store.server_totals, shard, client)
+        return state.train(iteration if trains else None, iterations, in_step=not trains)
+
+    def _peak_bytes(self) -> Floats:
+        return memory_with_copies(self.setup)
+
+    def effort(self) -> float:
+        setup = self.setup
+        requests = setup.workers * (setup.layout.workers + 1) * len(setup.needs)
+        return 7 * OPERATION_EFFORT * requests
 
     def estimate(self, machine: Machine) -> ClosedForm:
-        return estimate_by_spans(self, machine, self._add_terms)
-
-    def _add_terms(self, form: ClosedForm, span: Span) -> None:
-        _add_requests(form, span, self.settings.staleness)
+        return estimate_by_spans(self, machine, partial(_add_requests, self.settings.staleness))
 
     def lower_bound(self, machine: Machine) -> float:
-        setting, iterations = self.setting, self.iterations
-        return least_on_copies(machine, setting, iterations, _least_requests, broadcasts=False)
+        setup, iterations = self.setup, self.iterations
+        return lower_bound_on_copies(machine, setup, iterations, _least_requests, broadcasts=False)
 
     @property
     def greatest_lead(self) -> float:
         return np.inf if self.settings.staleness is None else self.settings.staleness
 
     def simulation_size(self) -> SimulationSize:
-        connections = self.site.workers * self.setting.layout.workers
+        connections = self.site.workers * self.setup.layout.workers
         return replace(super().simulation_size(), steps=0, programs=connections)
 
     def _own_notes(self) -> Iterator[str]:
-        if self.setting.evaluation and self.mode is Mode.REAL:
+        if self.setup.evaluation and self.mode is Mode.REAL:
             yield "Each evaluation paused all workers, which model D otherwise never does."
 
 
-def _ask_for_rows(
-    requests: Requests, machine: Machine, need: Need, turn: Turn, wire_bytes: Floats, fetching: bool
-) -> None:
-    leaves, dense = (
-        turn.clients != turn.servers,
-        of_pairs(need.size_bytes, turn.clients, turn.homes),
-    )
-    sizes = dense, np.where(leaves, of_pairs(wire_bytes, turn.clients, turn.homes), dense)
-    ends = (turn.servers, turn.clients) if fetching else (turn.clients, turn.servers)
-    kernels = FETCHING if fetching else MERGING
-    handling = handling_seconds(machine, need.layout, ends, sizes, kernels)
-    (requests.fetch if fetching else requests.push)(turn, sizes[1], *handling)
+class _Protocol:
+    """What all processes have in common: the servers, the sizes of requests, and the kernels."""
+
+    def __init__(self, setup: Setting, staleness: int | None) -> None:
+        self.setup = setup
+        first = setup.workers if setup.servers else 0
+        ranks = range(first, first + setup.layout.workers)
+        self.servers = Servers(ranks, setup.workers, staleness)
+        self.wire_bytes = cache(
+            lambda piece, epoch: setup.wire.need_bytes(setup.needs[piece], piece, epoch)
+        )
+        self.kernels = {
+            name: setup.layout.row_kernel(name) for name in FETCH_KERNELS + MERGE_KERNELS
+        }
 
 
-def _add_requests(form: ClosedForm, span: Span, staleness: int | None) -> None:
-    machine, setting, requests = form.machine, span.setting, Requests(form)
-    workers, totals_bytes = setting.workers, 8 * setting.sizes.totals
-    servers = np.arange(machine.workers)[-setting.layout.workers :]
-    listed, (keeper,) = turns(workers, servers), turns(workers, servers[:1])
+class _SharedRows:
+    """The store of model D: one process's partition as a server, and its copies as a worker."""
+
+    def __init__(
+        self, protocol: _Protocol, table: GlobalTable | None, rounds: list[Round], totals: Totals
+    ) -> None:
+        self._protocol, self._setup, self._table = protocol, protocol.setup, table
+        self._rounds, self._worker_totals = rounds, totals
+        self.server_totals = Totals(protocol.setup)
+
+    def pack(self, request: Request) -> Program[Payload]:
+        setup, pulls = self._setup, request.kind == PULL
+        if request.key == _TOTALS:
+            values = self.server_totals.values.copy if pulls else self._worker_totals.changes
+            return Payload(8 * setup.sizes.totals, values() if setup.numerics else None)
+        need, run = setup.needs[request.key], None
+        if pulls and self._table and setup.numerics:
+            run = partial(self._table.gather, need, request.client)
+        elif not pulls and (local := self._rounds[request.key].local):
+            run = partial(local.changes, request.server)
+        kernel = self._protocol.kernels[rows.GATHER if pulls else rows.SUBTRACT]
+        dense_bytes = _size_of(request, need.size_bytes)
+        array = yield Compute(kernel, dense_bytes, run=run, brief=True)
+        payload = Payload(dense_bytes) if array is None else Payload.of(array)
+        if codec := self._codec(request):
+            if array is None:
+                epoch = setup.wire.epoch(request.argument)
+                pulled, pushed = self._protocol.wire_bytes(request.key, epoch)
+                payload = Payload(_size_of(request, pulled if pulls else pushed))
+            yield from encoding(codec, dense_bytes, payload)
+        return payload
+
+    def unpack(self, request: Request, payload: Payload) -> Program[None]:
+        array, pulls = payload.array, request.kind == PULL
+        if request.key == _TOTALS:
+            if array is not None and pulls:
+                self._worker_totals.store(array)
+            elif array is not None:
+                self.server_totals.values += array
+            return
+        need, run = self._setup.needs[request.key], None
+        if array is not None and pulls and (local := self._rounds[request.key].local):
+            run = partial(local.store, request.server, array)
+        elif array is not None and self._table:
+            run = partial(self._table.add, need, request.client, array)
+        dense_bytes = _size_of(request, need.size_bytes)
+        if codec := self._codec(request):
+            yield from decoding(codec, dense_bytes, payload)
+        kernel = self._protocol.kernels[rows.STORE if pulls else rows.ADD]
+        yield Compute(kernel, dense_bytes, run=run, brief=True)
+
+    def _codec(self, request: Request) -> Codec | None:
+        """Rows that stay within a process are not encoded."""
+        stays = self._protocol.servers.ranks[request.server] == request.client
+        return None if stays else self._setup.layout.codec
+
+
+def _size_of(request: Request, size_bytes: Ints) -> int:
+    """Look up a request in a table of clients × servers, where one row may stand for all."""
+    return int(size_bytes.item(request.client % len(size_bytes), request.server))
+
+
+def _add_requests(staleness: int | None, form: ClosedForm, span: Span) -> None:
+    """Add the terms of one iteration, including the waits at servers and links."""
+    machine, setup, requests = form.machine, span.setup, Requests(form)
+    workers, totals_bytes = setup.workers, 8 * setup.sizes.totals
+    servers = np.arange(machine.workers)[-setup.layout.workers :]
+    listed, (totals_turn,) = turns(workers, servers), turns(workers, servers[:1])
     totals, nothing = np.full(workers, totals_bytes), np.zeros(workers)
     if staleness is not None:
-        asking = 2 * message_times(machine, keeper.clients, keeper.servers, 0).seconds
+        asking = 2 * message_times(machine, totals_turn.clients, totals_turn.servers, 0).seconds
         form.follow(keeping_within(staleness, workers, asking))
     compute = np.zeros(machine.workers)
-    for number, need in enumerate(setting.needs):
+    for number, need in enumerate(setup.needs):
         fetched, changed = span.need_bytes(number)
         with_totals = totals_bytes * (servers == servers[0])
-        count_bytes(form, setting, fetched + with_totals, changed + with_totals)
+        count_bytes(form, setup, fetched + with_totals, changed + with_totals)
         for turn in listed:
-            _ask_for_rows(requests, machine, need, turn, fetched, fetching=True)
+            _add_row_requests(requests, machine, need, turn, fetched, fetching=True)
         if totals_bytes:
-            requests.fetch(keeper, totals, nothing, nothing)
-        compute += add_compute_round(form, setting, number)
+            requests.fetch(totals_turn, totals, nothing, nothing)
+        compute += add_compute_round(form, setup, number)
         for turn in listed:
-            _ask_for_rows(requests, machine, need, turn, changed, fetching=False)
+            _add_row_requests(requests, machine, need, turn, changed, fetching=False)
         if totals_bytes:
-            requests.push(keeper, totals, nothing, nothing)
+            requests.push(totals_turn, totals, nothing, nothing)
     own_pace = compute + requests.latency + requests.transfer + requests.handling
     slowest, in_step_waits = own_pace.argmax(), requests.at_links + requests.at_servers
     form.terms += [
         Term("fetch and push", "latency", "3 s S α", requests.latency[slowest]),
         Term("fetch and push", "bandwidth", "2 s L β", requests.transfer[slowest]),
-        Term("fetch and push", "compute", HANDLING, requests.handling[slowest]),
-        Term("update", "compute", update_formula(setting), compute[slowest]),
+        Term("fetch and push", "compute", HANDLING_FORMULA, requests.handling[slowest]),
+        Term("update", "compute", update_formula(setup), compute[slowest]),
     ]
     form.worker_seconds = np.where(own_pace, own_pace, own_pace.max()) + in_step_waits
     if form.follows:
@@ -264,9 +245,22 @@ def _add_requests(form: ClosedForm, span: Span, staleness: int | None) -> None:
         form.adjust_to(form.seconds + in_step_waits, requests.waits)
 
 
+def _add_row_requests(
+    requests: Requests, machine: Machine, need: Need, turn: Turn, wire_bytes: Floats, fetching: bool
+) -> None:
+    leaves = turn.clients != turn.servers
+    dense = look_up_pairs(need.size_bytes, turn.clients, turn.homes)
+    sizes = dense, np.where(leaves, look_up_pairs(wire_bytes, turn.clients, turn.homes), dense)
+    ends = (turn.servers, turn.clients) if fetching else (turn.clients, turn.servers)
+    kernels = FETCH_KERNELS if fetching else MERGE_KERNELS
+    handling = handling_seconds(machine, need.layout, ends, sizes, kernels)
+    (requests.fetch if fetching else requests.push)(turn, sizes[1], *handling)
+
+
 def _least_requests(
     machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: WireBytes, changed: WireBytes
 ) -> Floats:
+    """Bound the time that each of `workers` spends on the pulls and pushes of a round."""
     own, layout, kernel = workers[:, None], need.layout, need.layout.row_kernel
     dense = np.broadcast_to(need.size_bytes, changed.least.shape)[workers]
     fetched, changed = fetched[workers], changed[workers]

@@ -1,4 +1,4 @@
-"""Runs a user's strategy. Its steps become a script, which gives it all else that a job needs."""
+"""Runs a user's strategy. Its steps become a script, from which costs and programs follow."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
 from ..cost.scripts import estimate_script
@@ -24,65 +25,132 @@ from ..program.operations import Program
 from ..program.schedule import NOBODY, Groups
 from ..program.script import Collective, Compute, Label, SendRecv, Step
 from ..program.workload import Cut, Numerics, Quality, Shard
-from ..protocols import Kind
+from ..protocols import Context, Kind
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.checkpoints import CheckpointPart
 from ..spec.strategy import StrategySpec, SyncSettings
 from ..spec.workloads import TrainingSpec
 from .base import Memory, SimulationSize
-from .setting import OPERATION_EFFORT, Holdings, Setting, Totals
-from .table import TableStrategy
-from .table_state import TableState
+from .setting import OPERATION_EFFORT, Setting
+from .table import Resolved, TableStrategy
+from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
 _MAX_STEPS = 100_000
 
 
-@dataclass(frozen=True)
-class _ReplicaState(TableState):
-    """One worker's replica, totals and shard, on which the actions of the script work."""
+class PluginStrategy(TableStrategy[SyncSettings]):
+    """The strategy that `strategy.model` names among the user's plugins."""
 
-    replica: Replica | None = None
-    averages: bool = False
-    positions: Sequence[Ints] = ()
-    """The rows that each piece of the worker's data needs."""
+    Settings = SyncSettings
+    memory_advice = ""
+
+    def __init__(self, context: Context, site: Site, kind: Kind, resolved: Resolved) -> None:
+        super().__init__(context, site, kind, resolved)
+        assert isinstance(self.spec.plugin, Plugin)
+        self._plugin = self.spec.plugin
+        self.reads_stale_rows = self._plugin.combines == "sum"
+
+    @classmethod
+    def unsound(cls, spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> str | None:
+        plugin: Any = spec.plugin
+        if plugin.combines == "mean" and (reason := kind.needs_sums(workload_spec)):
+            return f"it averages copies of the model, and {reason}"
+        return None
 
     @property
-    def _partitions(self) -> dict[int, Array]:
-        return {self.rank: self.replica.rows} if self.replica else {}
+    def keys(self) -> tuple[str, ...]:
+        return (*super().keys, *type(self._plugin).model_fields)
 
-    def snapshot(self) -> Any:
-        """The shards' changes do not add up to an averaged model, so that needs the rows."""
-        if self.averages and self.replica and self.shard:
-            return self.replica.rows.copy(), self.shard.state()
-        return super().snapshot()
+    def _cut(self) -> Cut:
+        return Cut(self.site.workers, self.site.workers, self.settings.syncs_per_iteration)
 
-    def arrays(self) -> Iterator[tuple[str, Array]]:
-        yield from super().arrays()
-        for name, array in self.replica.buffers.items() if self.replica else ():
-            yield f"buffer.{name}", array
+    @cached_property
+    def _replicas(self) -> _Replicas:
+        return _Replicas(self._plugin, self.setup)
 
-    def restore(self, saved: CheckpointPart) -> Program[None]:
-        yield from super().restore(saved)
-        for name, array in self.replica.buffers.items() if self.replica else ():
-            array[:] = saved.read(f"buffer.{name}", array)
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return self._replicas.script()
 
+    @cached_property
+    def _compiled(self) -> CompiledScript:
+        has_data = self.setup.numerics is not None
+        return CompiledScript(partial(iter, self._steps), self.setup.node_of, has_data)
 
-@dataclass(frozen=True)
-class _Steps:
-    """What a method of `Replicas` returns."""
+    def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
+        setup, script, totals = self.setup, self._compiled, Totals(self.setup)
+        state = _ReplicaState(setup, worker, None, totals, setup.shard(worker))
+        if setup.numerics:
+            rows = np.array(setup.numerics.initial_rows(0, int(setup.sizes.edges[-1])))
+            rank = int(np.flatnonzero(setup.ring == worker)[0])
+            state = replace(
+                state,
+                replica=Replica(rank, rows, {name: rows.copy() for name in self._plugin.buffers}),
+                averages=self._plugin.combines == "mean",
+                positions=[setup.sizes.visits(worker, n).positions for n in self._replicas.pieces],
+            )
 
-    steps: tuple[Step, ...]
-    piece: int | None = None
+        def iteration(number: int) -> Program[None]:
+            yield from script.once(worker, state if state.replica else None)
+            if setup.sizes.totals:
+                yield from totals.allreduce()
+
+        return state.train(iteration, iterations)
+
+    def _peak_bytes(self) -> Floats:
+        """A worker has its replica, its buffers, and a message each way."""
+        copies = 1 + len(self._plugin.buffers) + 2 * (self.setup.workers > 1)
+        return np.asarray(self.setup.sizes.data_bytes + copies * self._replicas.model_bytes)
+
+    def effort(self) -> float:
+        return self._compiled.effort(OPERATION_EFFORT) + 2 * OPERATION_EFFORT * self.setup.workers
+
+    def _quality_from(self, numerics: Numerics) -> Callable[[list[Any]], Quality]:
+        if self._plugin.combines == "sum":
+            return numerics.quality
+
+        def of_mean(snapshots: list[Any]) -> Quality:
+            rows, states = zip(*snapshots, strict=True)
+            return numerics.finish(_mean(rows), states).quality
+
+        return of_mean
+
+    def _trained_rows(self, returned: Sequence[Any]) -> Array:
+        return _mean([each.partitions[rank] for rank, each in enumerate(returned)])
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        setup, steps = self.setup, list(self._steps)
+        if setup.sizes.totals:
+            everyone = Groups(setup.ring[None, :])
+            steps.append(Collective(Label("totals"), setup.totals_call, groups=everyone))
+        return estimate_script(steps, machine, self.iterations)
+
+    def memory(self) -> Memory:
+        """Every replica is saved in a checkpoint, and gathered at the end."""
+        memory, model_bytes = super().memory(), self._replicas.model_bytes
+        own_bytes = self.setup.sizes.data_bytes + (1 + len(self._plugin.buffers)) * model_bytes
+        saved_bytes = np.broadcast_to(own_bytes, self.site.workers)
+        return Memory(memory.peak_bytes, saved_bytes, float(model_bytes * self.site.workers))
+
+    def simulation_size(self) -> SimulationSize:
+        segments = self._compiled.segments()
+        steps = sum(len(each.schedule.steps) for each in segments if each.schedule)
+        numbers = 4 * len(self._steps) * self.site.workers
+        size = super().simulation_size()
+        return replace(size, steps=steps, numbers=size.numbers + numbers)
+
+    def dependency(self) -> None:
+        """Every worker holds the whole model."""
 
 
 class _Replicas(Replicas):
     """Turns a plugin's calls into the steps of a script."""
 
-    def __init__(self, plugin: Plugin, setting: Setting) -> None:
-        self._plugin, self._setting, sizes = plugin, setting, setting.sizes
-        self.workers, self.pieces = setting.workers, range(len(sizes.demand))
-        self._ring = Groups(setting.ring[None, :])  # a plugin's ranks are places in the ring
+    def __init__(self, plugin: Plugin, setup: Setting) -> None:
+        self._plugin, self._setup, sizes = plugin, setup, setup.sizes
+        self.workers, self.pieces = setup.workers, range(len(sizes.demand))
+        self._ring = Groups(setup.ring[None, :])  # a plugin's ranks are places in the ring
         self._shape = int(sizes.edges[-1]), sizes.width
         self.model_bytes = self._shape[0] * sizes.row_bytes
 
@@ -112,15 +180,15 @@ class _Replicas(Replicas):
         if not isinstance(piece, int | np.integer) or piece not in self.pieces:
             problem = f"computes on piece {piece!r:.60}, expected one of replicas.pieces"
             raise refusal(self._plugin, "iteration", problem)
-        setting, sizes = self._setting, self._setting.sizes
-        work = setting.work(piece, self.workers)
-        label = Label("update", update_formula(setting))
+        setup, sizes = self._setup, self._setup.sizes
+        work = setup.work(piece, self.workers)
+        label = Label("update", update_formula(setup))
         train = partial(_train, int(piece), sizes.all_at_once)
         steps: list[Step] = [Compute(label, work.kernel, work.amount[:, 0], train, work.rows[:, 0])]
         if sizes.all_at_once:
             copied_bytes = sizes.demand[piece].rows.sum(axis=1) * sizes.row_bytes
             for name in (row_kernels.GATHER, row_kernels.STORE):
-                kernel = setting.layout.row_kernel(name)
+                kernel = setup.layout.row_kernel(name)
                 steps.append(Compute(Label("copying rows", "L c"), kernel, copied_bytes, _nothing))
         return _Steps(tuple(steps), int(piece))
 
@@ -163,7 +231,7 @@ class _Replicas(Replicas):
                 raise refusal(self._plugin, "iteration", problem)
             return found.reshape(-1)
 
-        item_bytes = self._setting.sizes.dtype.itemsize
+        item_bytes = self._setup.sizes.dtype.itemsize
         call = Call("allreduce", self.model_bytes // item_bytes, item_bytes)
         return _Steps((Collective(Label("allreduce"), call, buffer, groups=self._ring),))
 
@@ -177,14 +245,50 @@ class _Replicas(Replicas):
     def _array(self, function: Callable[[Replica], Array], replica: Replica) -> Array:
         """Return what a plugin's function returns, which must be like the rows."""
         array, rows = called(self._plugin, function, replica), replica.rows
-        if not isinstance(array, np.ndarray) or (array.shape, array.dtype) != (
-            rows.shape,
-            rows.dtype,
-        ):
+        is_array = isinstance(array, np.ndarray)
+        if not is_array or array.shape != rows.shape or array.dtype != rows.dtype:
             problem = f"has a function that returned {array!r:.60}, "
             problem += f"expected {rows.dtype} of shape {rows.shape}"
             raise refusal(self._plugin, "iteration", problem)
         return array
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """What a method of `Replicas` returns."""
+
+    steps: tuple[Step, ...]
+    piece: int | None = None
+
+
+@dataclass(frozen=True)
+class _ReplicaState(TableState):
+    """One worker's replica, totals and shard, on which the actions of the script work."""
+
+    replica: Replica | None = None
+    averages: bool = False
+    positions: Sequence[Ints] = ()
+    """The rows that each piece of the worker's data needs."""
+
+    @property
+    def _partitions(self) -> dict[int, Array]:
+        return {self.rank: self.replica.rows} if self.replica else {}
+
+    def snapshot(self) -> Any:
+        """The shards' changes do not add up to an averaged model, so that needs the rows."""
+        if self.averages and self.replica and self.shard:
+            return self.replica.rows.copy(), self.shard.state()
+        return super().snapshot()
+
+    def arrays(self) -> Iterator[tuple[str, Array]]:
+        yield from super().arrays()
+        for name, array in self.replica.buffers.items() if self.replica else ():
+            yield f"buffer.{name}", array
+
+    def restore(self, saved: CheckpointPart) -> Program[None]:
+        yield from super().restore(saved)
+        for name, array in self.replica.buffers.items() if self.replica else ():
+            array[:] = saved.read(f"buffer.{name}", array)
 
 
 def _nothing(state: object) -> None:
@@ -207,120 +311,3 @@ def _mean(replicas: Sequence[Array]) -> Array:
     mean = sum(rows.astype(np.float64) for rows in replicas) / len(replicas)
     is_whole = replicas[0].dtype.kind != "f"
     return np.asarray(np.rint(mean) if is_whole else mean, replicas[0].dtype)
-
-
-class _Programs:
-    """The programs of all workers under a plugin."""
-
-    def __init__(self, plugin: Plugin, setting: Setting) -> None:
-        self._plugin, self._setting = plugin, setting
-        self.replicas = _Replicas(plugin, setting)
-        self.steps = self.replicas.script()
-
-    @cached_property
-    def compiled(self) -> CompiledScript:
-        has_data = self._setting.numerics is not None
-        return CompiledScript(partial(iter, self.steps), self._setting.node_of, has_data)
-
-    def program(self, worker: int, iterations: int) -> Program[Holdings]:
-        setting, script, totals = self._setting, self.compiled, Totals(self._setting)
-        state = _ReplicaState(setting, worker, None, totals, setting.shard(worker))
-        if setting.numerics:
-            rows = np.array(setting.numerics.initial_rows(0, int(setting.sizes.edges[-1])))
-            rank = int(np.flatnonzero(setting.ring == worker)[0])
-            state = replace(
-                state,
-                replica=Replica(rank, rows, {name: rows.copy() for name in self._plugin.buffers}),
-                averages=self._plugin.combines == "mean",
-                positions=[setting.sizes.visits(worker, n).positions for n in self.replicas.pieces],
-            )
-
-        def iteration(number: int) -> Program[None]:
-            yield from script.once(worker, state if state.replica else None)
-            if setting.sizes.totals:
-                yield from totals.allreduce()
-
-        return state.train(iteration, iterations)
-
-    def memory_bytes(self) -> Floats:
-        """A worker has its replica, its buffers, and a message each way."""
-        copies = 1 + len(self._plugin.buffers) + 2 * (self._setting.workers > 1)
-        return np.asarray(self._setting.sizes.data_bytes + copies * self.replicas.model_bytes)
-
-    def effort(self) -> float:
-        return self.compiled.effort(OPERATION_EFFORT) + 2 * OPERATION_EFFORT * self._setting.workers
-
-
-class PluginStrategy(TableStrategy[SyncSettings]):
-    """The strategy that `strategy.model` names among the user's plugins."""
-
-    Settings = SyncSettings
-    memory_advice = ""
-
-    @classmethod
-    def unsound(cls, spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> str | None:
-        plugin: Any = spec.plugin
-        if plugin.combines == "mean" and (reason := kind.needs_sums(workload_spec)):
-            return f"it averages copies of the model, and {reason}"
-        return None
-
-    @property
-    def _plugin(self) -> Plugin:
-        assert isinstance(self.spec.plugin, Plugin)
-        return self.spec.plugin
-
-    @property
-    def reads_stale_rows(self) -> bool:  # type: ignore[override]
-        return self._plugin.combines == "sum"
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return (*super().keys, *type(self._plugin).model_fields)
-
-    def _cut(self) -> Cut:
-        return Cut(self.site.workers, self.site.workers, self.settings.syncs_per_iteration)
-
-    def _build(self, setting: Setting) -> _Programs:
-        return _Programs(self._plugin, setting)
-
-    @property
-    def _programs(self) -> _Programs:
-        assert isinstance(self._model, _Programs)
-        return self._model
-
-    def _quality_from(self, numerics: Numerics) -> Callable[[list[Any]], Quality]:
-        if self._plugin.combines == "sum":
-            return numerics.quality
-
-        def of_mean(snapshots: list[Any]) -> Quality:
-            rows, states = zip(*snapshots, strict=True)
-            return numerics.finish(_mean(rows), states).quality
-
-        return of_mean
-
-    def _trained_rows(self, returned: Sequence[Any]) -> Array:
-        return _mean([each.partitions[rank] for rank, each in enumerate(returned)])
-
-    def estimate(self, machine: Machine) -> ClosedForm:
-        setting, steps = self.setting, list(self._programs.steps)
-        if setting.sizes.totals:
-            everyone = Groups(setting.ring[None, :])
-            steps.append(Collective(Label("totals"), setting.totals_call, groups=everyone))
-        return estimate_script(steps, machine, self.iterations)
-
-    def memory(self) -> Memory:
-        """Every replica is saved in a checkpoint, and gathered at the end."""
-        memory, model_bytes = super().memory(), self._programs.replicas.model_bytes
-        own_bytes = self.setting.sizes.data_bytes + (1 + len(self._plugin.buffers)) * model_bytes
-        saved_bytes = np.broadcast_to(own_bytes, self.site.workers)
-        return Memory(memory.peak_bytes, saved_bytes, float(model_bytes * self.site.workers))
-
-    def simulation_size(self) -> SimulationSize:
-        segments = self._programs.compiled.segments()
-        steps = sum(len(each.schedule.steps) for each in segments if each.schedule)
-        numbers = 4 * len(self._programs.steps) * self.site.workers
-        size = super().simulation_size()
-        return replace(size, steps=steps, numbers=size.numbers + numbers)
-
-    def dependency(self) -> None:
-        """Every worker holds the whole model."""

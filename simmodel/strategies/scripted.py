@@ -121,7 +121,7 @@ class ScriptStrategy(Strategy):
     def notes(self) -> list[str]:
         notes = list(self._workload.notes(self.iterations))
         if self.uses_disk and self.mode.has_data:
-            notes.append("read and write go to a scratch file, which the system may keep cached.")
+            notes.append("The read and write steps use a scratch file, which the system may cache.")
         elif self.uses_disk:
             notes += self.machine.disk_notes()
         return notes

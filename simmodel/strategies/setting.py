@@ -1,64 +1,61 @@
-"""What every strategy is given, and what it gives.
-
-The predicted sizes of sparse rows, which shrink as training converges.
-
-The totals over a model's rows, such as LDA's topic counts, of which each worker has a copy.
-"""
+"""The sizes, layout and data from which a table strategy builds its programs and its estimate."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Protocol
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from ..program.collectives import Buffer, Call, collective_steps
+from ..program.collectives import Call, collective_steps
 from ..program.kernels import Work
 from ..program.offload import Offloading
-from ..program.operations import Play, Program
 from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
 from ..program.tables import GlobalTable, Layout, Need
 from ..program.training import Checkpointing, Evaluation
-from ..program.workload import Fill, Numerics, Shard, Sizes, Stateful
-from ..spec.arrays import Array, Floats, Ints
+from ..program.workload import Fill, Numerics, Shard, Sizes
+from ..spec.arrays import Floats, Ints
 from ..spec.seeds import generator
 from ..spec.strategy import StrategySpec
-from .threads import Team, ThreadLocks
+from .threads import Team
 
 _GROWTH = 1.15
-
-
-def epoch_of(iteration: int) -> int:
-    """Sizes change ever more slowly, so iterations within a few percent share one prediction."""
-    return round(_GROWTH ** round(np.log(iteration) / np.log(_GROWTH))) if iteration else 0
+"""The ratio of one epoch to the one before it."""
+OPERATION_EFFORT = 100
+"""What an operation in Python costs the simulator, in messages of a compiled schedule."""
 
 
 @dataclass(frozen=True, eq=False)
-class Wire:
-    """With real data, or dense rows, the epoch is None, and the layout's own sizes serve."""
+class WireSizes:
+    """Predicts the bytes of rows in messages. Sparse rows shrink as training converges.
+
+    Sizes change ever more slowly, so neighbouring iterations share one prediction, called an
+    *epoch*. With real data or dense rows the epoch is None, and the layout's own sizes apply.
+    """
 
     sizes: Sizes
     layout: Layout
     predicts: bool
+    """Whether rows are sparse and there is no data, so that their sizes must be predicted."""
 
-    @functools.cached_property
+    @cached_property
     def _fill(self) -> Callable[[int, float], Fill]:
         if self.sizes.fill is None:
             raise TypeError("this workload's rows are never sparse")
-        return functools.lru_cache(maxsize=2 * len(self.sizes.demand))(self.sizes.fill)
+        return lru_cache(maxsize=2 * len(self.sizes.demand))(self.sizes.fill)
 
     def epoch(self, iteration: int) -> int | None:
-        return epoch_of(iteration) if self.predicts else None
+        if not self.predicts:
+            return None
+        return round(_GROWTH ** round(np.log(iteration) / np.log(_GROWTH))) if iteration else 0
 
     def epochs(self, iterations: int) -> int:
-        """About how many a run of this length has."""
-        return (
-            min(iterations, 1 + round(np.log(iterations) / np.log(_GROWTH))) if self.predicts else 1
-        )
+        """Return roughly how many epochs a run of this length has."""
+        if not self.predicts:
+            return 1
+        return min(iterations, 1 + round(np.log(iterations) / np.log(_GROWTH)))
 
     def partition_bytes(self, epoch: int | None) -> Ints | None:
         if epoch is None:
@@ -68,7 +65,7 @@ class Wire:
         return self.layout.encoding.size_bytes(self.layout.partition_rows, entries)
 
     def need_bytes(self, need: Need, piece: int, epoch: int | None) -> tuple[Ints, Ints]:
-        """Of the rows as fetched, and of their changes."""
+        """Return the bytes of the rows as fetched, and of their changes."""
         if epoch is None:
             return need.size_bytes, need.size_bytes
         fill, layout = self._fill(piece, epoch), self.layout
@@ -79,12 +76,10 @@ class Wire:
         return size(need.row_counts, fetched), size(need.row_counts, changed)
 
 
-OPERATION_EFFORT = 100
-"""What a message or a play costs the simulator in Python, in messages of a schedule."""
-
-
 @dataclass(frozen=True)
 class Setting:
+    """One job's table and workers. `numerics` is None in a prediction from sizes alone."""
+
     spec: StrategySpec
     sizes: Sizes
     numerics: Numerics | None
@@ -92,17 +87,17 @@ class Setting:
     node_of: Ints
     seed: int
     encoding: str = "dense"
-    """How rows are to travel, where the workload's can be sparse."""
-    team_work: Callable[[Setting, int, int], Work] | None = None
-    """What the calls of a team of threads cost. `work` has the arguments."""
+    """The encoding of rows in messages, if the workload's rows can be sparse."""
+    custom_work: Callable[[Setting, int, int], Work] | None = None
+    """Replaces `work` where threads or a device do a worker's computing."""
     evaluation: Evaluation | None = None
     checkpoints: Checkpointing | None = None
     real_threads: bool = True
     every_lock: bool = True
-    """Take no shortcut in simulating locks."""
+    """Whether every lock is simulated by itself, with no batching."""
     offloading: Offloading | None = None
     stays_on_device: bool = False
-    """A lone worker's rows need never leave its device."""
+    """Whether the rows stay on the device between iterations, as a lone worker's can."""
     sampled: tuple[int, ...] = ()
     """The iterations after which each worker keeps a snapshot."""
 
@@ -112,7 +107,7 @@ class Setting:
 
     @property
     def servers(self) -> int:
-        """The processes that only serve. They follow the workers."""
+        """The number of dedicated servers, whose ranks follow the workers'."""
         return len(self.node_of) - self.workers
 
     @cached_property
@@ -125,13 +120,13 @@ class Setting:
         return Layout(homes, sizes.partition_rows, sizes.width, sizes.dtype, encoding, apart)
 
     @cached_property
-    def wire(self) -> Wire:
+    def wire(self) -> WireSizes:
         predicts = self.numerics is None and self.layout.encoding_name != "dense"
-        return Wire(self.sizes, self.layout, predicts)
+        return WireSizes(self.sizes, self.layout, predicts)
 
     @cached_property
     def needs(self) -> list[Need]:
-        """For each piece of the data, one for each slice of the model."""
+        """The rows that workers fetch in each round: by piece of data, then by model slice."""
         layout = self.layout
         return [
             Need(
@@ -146,17 +141,15 @@ class Setting:
         ]
 
     def work(self, piece: int, partitions: int) -> Work:
-        """For calls that each cover this many partitions."""
+        """Return the work on a piece of the data, in calls that cover `partitions` each."""
         if (piece, partitions) not in self._works:
-            demand = self.sizes.demand[piece]
-            sums = (
-                m.reshape(len(m), -1, partitions).sum(axis=2) for m in (demand.amount, demand.rows)
-            )
-            self._works[piece, partitions] = (
-                self.team_work(self, piece, partitions)
-                if self.team_work
-                else Work(self.sizes.kernel, *sums)
-            )
+            if self.custom_work:
+                work = self.custom_work(self, piece, partitions)
+            else:
+                tables = self.sizes.demand[piece].amount, self.sizes.demand[piece].rows
+                sums = (each.reshape(len(each), -1, partitions).sum(axis=2) for each in tables)
+                work = Work(self.sizes.kernel, *sums)
+            self._works[piece, partitions] = work
         return self._works[piece, partitions]
 
     @cached_property
@@ -182,7 +175,7 @@ class Setting:
         )
 
     def shard(self, worker: int) -> Shard | None:
-        """Unless there is no data, or it is on a device."""
+        """Load a worker's data, unless there is none or it belongs on a device."""
         if self.numerics is None or self.offloading:
             return None
         if self.spec.thread_count == 1:
@@ -192,64 +185,6 @@ class Setting:
 
     @property
     def resident_bytes(self) -> Floats:
-        """Each worker's data, and the partitions that are at home on it."""
+        """The size of each worker's data and of the partitions that it is the home of."""
         at_home = 0 if self.servers else self.layout.partition_bytes.sum(axis=0)
         return np.broadcast_to(self.sizes.data_bytes + at_home, self.workers)
-
-
-@dataclass(frozen=True)
-class Holdings:
-    """What a worker's program returns. With no real data it is empty."""
-
-    partitions: dict[int, Array]
-    state: Any = None
-    thread_locks: ThreadLocks | None = None
-    samples: Sequence[Any] = ()
-
-    @classmethod
-    def of(
-        cls, partitions: dict[int, Array], shard: Stateful | None, samples: Sequence[Any]
-    ) -> Holdings:
-        if shard is None:
-            return cls(partitions)
-        locks = None
-        if isinstance(shard, Team):
-            shard.close()
-            locks = shard.locks()
-        return cls(partitions, shard.state(), locks, samples)
-
-
-class Model(Protocol):
-    """The programs of one way of sharing the model between processes."""
-
-    def program(self, worker: int, iterations: int) -> Program[Holdings]:
-        """Loads the worker's data at once, before the program starts."""
-
-    def memory_bytes(self) -> Floats:
-        """Each worker's peak."""
-
-    def effort(self) -> float:
-        """To simulate one iteration, in messages of a schedule."""
-
-
-class Totals:
-    """One worker's copy. It lacks the changes that others have made since the last exchange."""
-
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        self._real = setting.numerics is not None
-        self.values = setting.numerics.initial_totals() if setting.numerics else np.zeros(0, int)
-        self._base = self.values.copy()
-
-    def store(self, values: Array) -> None:
-        self.values[:] = self._base[:] = values
-
-    def changes(self) -> Array:
-        return np.asarray(self.values - self._base)
-
-    def allreduce(self) -> Program[None]:
-        """Add up all workers' changes. This also acts as a barrier."""
-        changes = Buffer(self.changes()) if self._real else None
-        yield Play(self._setting.totals_allreduce, changes)
-        if changes:
-            self.store(self._base + changes.array)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -28,9 +28,10 @@ from ..spec.workloads import TrainingSpec
 from .base import PLACEMENT_KEYS, Details, HeavyRow, Memory, Primitives, SimulationSize, Strategy
 from .costs import Span, spans
 from .device_memory import device_shortfall, require_device
-from .offloading import offloaded_form
-from .setting import Model, Setting
-from .thread_costs import TeamCosts
+from .offloading import DeviceScripts, estimate_offloaded
+from .setting import Setting
+from .table_state import WorkerOutput
+from .thread_costs import ThreadCosts
 from .threads import ThreadLocks, model_among_threads
 
 S = TypeVar("S", bound=Section)
@@ -38,6 +39,19 @@ S = TypeVar("S", bound=Section)
 _SNAPSHOT_BYTES_PER_UNIT = 2
 _MAX_LISTED_WORKERS = 64
 _DEVICE_KEYS = ("device", "device_memory", "device_kernel", "count_bits", "pipelined")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A scenario's workload and strategy, with each `auto` resolved."""
+
+    workload: Workload
+    workload_spec: TrainingSpec
+    spec: StrategySpec
+    encoding: str
+    """The encoding of rows in messages."""
+    notes: Sequence[str]
+    """What was chosen, and why."""
 
 
 class TableStrategy(Strategy, Generic[S]):
@@ -56,26 +70,12 @@ class TableStrategy(Strategy, Generic[S]):
     """Whether a worker holds one row at a time."""
     memory_advice: ClassVar[str] = " Model C can work in stages to keep within it."
 
-    def __init__(
-        self,
-        context: Context,
-        site: Site,
-        kind: Kind,
-        workload: Workload,
-        specs: tuple[TrainingSpec, StrategySpec],
-        notes: Sequence[str],
-        encoding: str,
-    ) -> None:
-        """`specs` have each `auto` resolved, and `notes` say how. Rows travel in `encoding`."""
+    def __init__(self, context: Context, site: Site, kind: Kind, resolved: Resolved) -> None:
         super().__init__(context, site)
-        self.workload_spec, self.spec = specs
-        self.settings: S = self.read_settings(self.spec)
+        self.workload_spec, self.spec = resolved.workload_spec, resolved.spec
+        self.settings = cast(S, self.spec.settings(self.Settings))
         self.label, self.threads = f"model {self.spec.model}", self.spec.thread_count
-        self._kind, self._workload, self._notes, self._encoding = kind, workload, notes, encoding
-
-    @classmethod
-    def read_settings(cls, spec: StrategySpec) -> Any:
-        return spec.settings(cls.Settings)
+        self._kind, self._workload, self._resolved = kind, resolved.workload, resolved
 
     @classmethod
     def servers(cls, spec: StrategySpec) -> int:
@@ -92,18 +92,22 @@ class TableStrategy(Strategy, Generic[S]):
         """Return how the data and the model are cut among the workers."""
 
     @abstractmethod
-    def _build(self, setting: Setting) -> Model:
-        """Return the programs of all processes."""
+    def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
+        """Load a process's data at once, and return its program."""
+
+    @abstractmethod
+    def _peak_bytes(self) -> Floats:
+        """Return the most memory that each process holds."""
 
     def _stages(self) -> int:
         """Return in how many stages a worker goes through the model."""
         return 1
 
-    def _device_calls(self, setting: Setting) -> tuple[int, int]:
+    def _device_calls(self, setup: Setting) -> tuple[int, int]:
         """Return the stages of a piece on a device, and the partitions that each covers."""
-        return setting.layout.slices, setting.layout.workers
+        return setup.layout.slices, setup.layout.workers
 
-    def _stays_on_device(self, setting: Setting) -> bool:
+    def _stays_on_device(self, setup: Setting) -> bool:
         """Return whether the rows need never leave the worker's device."""
         return False
 
@@ -116,7 +120,7 @@ class TableStrategy(Strategy, Generic[S]):
         cut = replace(cut, partitions=cut.partitions * stages)
         return with_threads(cut, self.spec, self._kind, self.reads_stale_rows)
 
-    def _host_setting(self, stages: int, has_data: bool) -> Setting:
+    def _host_setup(self, stages: int, has_data: bool) -> Setting:
         cut, site, context = self._whole_cut(stages), self.site, self.context
         numerics = self._workload.numerics(cut) if has_data else None
         sizes = numerics.sizes if numerics else self._workload.sizes(cut)
@@ -129,8 +133,8 @@ class TableStrategy(Strategy, Generic[S]):
             site.ring,
             site.node_of,
             context.scenario.seed,
-            encoding=self._encoding,
-            team_work=self._thread_costs.work if self.threads > 1 else None,
+            encoding=self._resolved.encoding,
+            custom_work=self._thread_costs.work if self.threads > 1 else None,
             evaluation=self._evaluation(numerics) if numerics else None,
             every_lock=has_data or context.scenario.simulation.solver == "plain",
             checkpoints=context.checkpoints if has_data else None,
@@ -139,8 +143,8 @@ class TableStrategy(Strategy, Generic[S]):
         )
 
     @cached_property
-    def _thread_costs(self) -> TeamCosts:
-        return TeamCosts(self.machine, self.context.scenario.simulation.solver == "plain")
+    def _thread_costs(self) -> ThreadCosts:
+        return ThreadCosts(self.machine, self.context.scenario.simulation.solver == "plain")
 
     def _evaluation(self, numerics: Numerics) -> Evaluation | None:
         spec = self.workload_spec
@@ -148,59 +152,57 @@ class TableStrategy(Strategy, Generic[S]):
             return None
         quality_of = self._quality_from(numerics)
 
-        def judge(snapshots: list[Any]) -> tuple[Quality, bool]:
+        def evaluate(snapshots: list[Any]) -> tuple[Quality, bool]:
             quality = quality_of(snapshots)
             return quality, spec.target is not None and spec.target.reached(quality)
 
-        return Evaluation(spec.evaluation_interval, judge)
+        return Evaluation(spec.evaluation_interval, evaluate)
 
     @cached_property
-    def _on_host(self) -> Setting:
-        return self._host_setting(self._stages(), self.mode.has_data)
+    def _cpu_setup(self) -> Setting:
+        return self._host_setup(self._stages(), self.mode.has_data)
 
     @cached_property
     def device_plan(self) -> DevicePlan | None:
         if self.spec.device == "cpu" or self._kind.plan_device is None:
             return None
-        setting = self._on_host
-        stages, span = self._device_calls(setting)
+        setup = self._cpu_setup
+        stages, span = self._device_calls(setup)
         accelerators = self.machine.accelerators if not self.mode.runs_here else None
         request = DeviceRequest(
             self.spec,
             self.mode,
             self._whole_cut(stages),
             span,
-            setting.sizes,
-            setting.numerics,
+            setup.sizes,
+            setup.numerics,
             accelerators,
         )
         return self._kind.plan_device(self._workload, request)
 
     @cached_property
-    def setting(self) -> Setting:
+    def setup(self) -> Setting:
         """The sizes, the layout and any data that the programs and the closed forms work on."""
-        setting = self._on_host
+        setup = self._cpu_setup
         if (plan := self.device_plan) is None:
-            return setting
-        stays = self._stays_on_device(setting)
-        return replace(setting, offloading=plan.offloading, stays_on_device=stays)
+            return setup
+        stays = self._stays_on_device(setup)
+        return replace(setup, offloading=plan.offloading, stays_on_device=stays)
 
     @cached_property
-    def _model(self) -> Model:
-        return self._build(self.setting)
+    def _device_scripts(self) -> DeviceScripts | None:
+        setup, offloading = self.setup, self.setup.offloading
+        return DeviceScripts(setup, offloading, setup.workers) if offloading else None
 
     def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
-        return [self._model.program(process, iterations) for process in processes]
-
-    def effort(self) -> float:
-        return self._model.effort()
+        return [self._program(process, iterations) for process in processes]
 
     def memory(self) -> Memory:
-        setting, sizes = self.setting, self.setting.sizes
-        peak_bytes = np.zeros(self.site.processes) + self._model.memory_bytes()
+        setup, sizes = self.setup, self.setup.sizes
+        peak_bytes = np.zeros(self.site.processes) + self._peak_bytes()
         amount = sum(piece.amount.sum(axis=1) for piece in sizes.demand)
-        peak_bytes[: setting.workers] += _SNAPSHOT_BYTES_PER_UNIT * len(setting.sampled) * amount
-        saved_bytes = np.append(setting.resident_bytes, peak_bytes[setting.workers :])
+        peak_bytes[: setup.workers] += _SNAPSHOT_BYTES_PER_UNIT * len(setup.sampled) * amount
+        saved_bytes = np.append(setup.resident_bytes, peak_bytes[setup.workers :])
         return Memory(peak_bytes, saved_bytes, float(sizes.row_bytes) * float(sizes.edges[-1]))
 
     def _device_bytes(self, plan: DevicePlan) -> Floats:
@@ -212,8 +214,8 @@ class TableStrategy(Strategy, Generic[S]):
             return on_device
         if limit is None or peak_bytes.max() <= limit:
             return None
-        peak = show_bytes(float(peak_bytes.max()))
-        return f"It does not fit: a worker needs {peak}, over memory_limit.{self.memory_advice}"
+        problem = f"a worker needs {show_bytes(float(peak_bytes.max()))}, over memory_limit."
+        return f"It does not fit: {problem}{self.memory_advice}"
 
     def check_runnable(self) -> None:
         if plan := self.device_plan:
@@ -229,12 +231,11 @@ class TableStrategy(Strategy, Generic[S]):
             keys.append("encoding")
         if self.spec.device != "cpu":
             keys += _DEVICE_KEYS
-        if (
-            self._kind.needs_all_rows(self.workload_spec)
-            and self.site.processes == self.threads == 1
+        if self.site.processes == self.threads == 1 and self._kind.needs_all_rows(
+            self.workload_spec
         ):
             keys += ["slices", "syncs_per_iteration"]  # they decide whether it works on a copy
-        if self._threads_take_locks and self._on_host.sizes.takes_guard:
+        if self._threads_take_locks and self._cpu_setup.sizes.takes_guard:
             keys.append("lock")
         return tuple(dict.fromkeys(keys))
 
@@ -244,22 +245,22 @@ class TableStrategy(Strategy, Generic[S]):
 
     @property
     def is_periodic(self) -> bool:
-        return not self.mode.has_data and not self.setting.wire.predicts
+        return not self.mode.has_data and not self.setup.wire.predicts
 
     def simulation_size(self) -> SimulationSize:
-        setting, sizes = self.setting, self.setting.sizes
+        setup, sizes = self.setup, self.setup.sizes
         pieces = len(sizes.demand)
         # Sparse rows change their sizes, and each epoch of iterations has schedules of its own.
-        epochs = setting.wire.epochs(self.iterations)
+        epochs = setup.wire.epochs(self.iterations)
         return SimulationSize(
-            operations=setting.workers * pieces * setting.layout.slices,
+            operations=setup.workers * pieces * setup.layout.slices,
             steps=2 * len(sizes.partition_rows) * pieces * epochs,
             numbers=sum(piece.amount.size for piece in sizes.demand) * (4 + 3 * epochs),
             rows=int(sizes.edges[-1]) if self._threads_take_locks else 0,
         )
 
     def primitives(self) -> Primitives:
-        sizes, layout = self.setting.sizes, self.setting.layout
+        sizes, layout = self.setup.sizes, self.setup.layout
         return Primitives(
             row_kernel=sizes.kernel,
             row_bytes=sizes.row_bytes,
@@ -272,13 +273,13 @@ class TableStrategy(Strategy, Generic[S]):
 
     def notes(self) -> list[str]:
         spec, has_data = self.workload_spec, self.mode.has_data
-        notes = [*self._notes, *self._own_notes(), *self.setting.sizes.notes]
+        notes = [*self._resolved.notes, *self._own_notes(), *self.setup.sizes.notes]
         notes += self.device_plan.notes() if self.device_plan else []
         notes += [*spec.notes(has_data), *self._thread_notes()]
-        if "encoding" in self.keys and self.spec.encoding != self.setting.layout.encoding_name:
-            where = "above 65,536 topics" if self._encoding != "dense" else "under model A"
+        if "encoding" in self.keys and self.spec.encoding != self.setup.layout.encoding_name:
+            where = "above 65,536 topics" if self._resolved.encoding != "dense" else "under model A"
             notes.append(f"strategy.encoding has no effect {where}.")
-        if self.setting.wire.predicts:
+        if self.setup.wire.predicts:
             notes.append("The sizes of sparse rows are those expected of a typical corpus.")
         if not has_data and (spec.target or spec.evaluate_every):
             notes.append("Without --numerics nothing is evaluated, and all iterations are run.")
@@ -286,7 +287,7 @@ class TableStrategy(Strategy, Generic[S]):
 
     def _thread_notes(self) -> Iterator[str]:
         spec, written = self.spec, self.context.scenario.strategy
-        if self.threads > 1 and not self.setting.sizes.takes_guard and spec.among_threads != "C":
+        if self.threads > 1 and not self.setup.sizes.takes_guard and spec.among_threads != "C":
             yield f"The threads of {self.workload_spec.kind} work on copies, as under model C."
         name, _, among_threads = spec.model.partition("+")
         was_written = not (spec.preset or written.model == "auto")
@@ -301,10 +302,10 @@ class TableStrategy(Strategy, Generic[S]):
         return dict(self.workload_spec.resolved())
 
     def dependency(self) -> Dependency | None:
-        return dependency_of(self.setting.sizes, self.site.workers)
+        return dependency_of(self.setup.sizes, self.site.workers)
 
     def heavy_row(self) -> HeavyRow | None:
-        sizes, workers = self.setting.sizes, self.site.workers
+        sizes, workers = self.setup.sizes, self.site.workers
         amount = workers * sum(float(piece.amount.sum(axis=1).mean()) for piece in sizes.demand)
         # The threads of a worker that holds one row at a time would gain nothing from even rows.
         threads_queue = not self.holds_one_row and model_among_threads(self.spec, sizes) in "AB"
@@ -318,7 +319,7 @@ class TableStrategy(Strategy, Generic[S]):
         return HeavyRow(sizes.kernel, amount, share, *rivals, name, unit)
 
     def lock_rows(self) -> Ints:
-        return self.setting.sizes.row_ids()
+        return self.setup.sizes.row_ids()
 
     def details(self, returned: Sequence[Any] | None, iterations: int) -> Details:
         if returned is not None and self.mode.runs_here:
@@ -344,12 +345,12 @@ class TableStrategy(Strategy, Generic[S]):
             self.device_plan.warm_up()
 
     def release_data(self) -> None:
-        if self.setting.numerics and not self.setting.evaluation:
-            self.setting.numerics.release()
+        if self.setup.numerics and not self.setup.evaluation:
+            self.setup.numerics.release()
         clear_read_cache()
 
     def trained(self, returned: Sequence[Any]) -> Trained | None:
-        if (numerics := self.setting.numerics) is None:
+        if (numerics := self.setup.numerics) is None:
             return None
         workers = returned[: self.site.workers]
         trained = numerics.finish(self._trained_rows(returned), [each.state for each in workers])
@@ -365,7 +366,7 @@ class TableStrategy(Strategy, Generic[S]):
         return np.concatenate([held[number] for number in sorted(held)])
 
     def first_quality(self) -> Quality:
-        if (numerics := self.setting.numerics) is None:
+        if (numerics := self.setup.numerics) is None:
             return {}
         snapshots = [numerics.shard(worker).snapshot() for worker in range(self.site.workers)]
         try:
@@ -380,9 +381,9 @@ def estimate_by_spans(
 ) -> ClosedForm:
     """Return the mean iteration, from a function that adds the terms of one with given sizes."""
 
-    def form_of(setting: Setting) -> ClosedForm:
+    def form_of(setup: Setting) -> ClosedForm:
         form, ends = ClosedForm(machine), np.zeros(machine.workers)
-        for span in spans(setting, strategy.iterations):
+        for span in spans(setup, strategy.iterations):
             part, share = ClosedForm(machine), len(span.iterations) / strategy.iterations
             add_terms(part, span)
             part.respect_busiest_link()
@@ -392,9 +393,9 @@ def estimate_by_spans(
         form.worker_seconds = ends
         return form
 
-    if offloading := strategy.setting.offloading:
-        return offloaded_form(strategy.setting, offloading, machine, form_of)
-    return form_of(strategy.setting)
+    if offloading := strategy.setup.offloading:
+        return estimate_offloaded(strategy.setup, offloading, machine, form_of)
+    return form_of(strategy.setup)
 
 
 def with_threads(cut: Cut, spec: StrategySpec, kind: Kind, reads_stale_rows: bool) -> Cut:

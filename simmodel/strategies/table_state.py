@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..program.operations import Mark, Program
+from ..program.collectives import Buffer
+from ..program.operations import Mark, Play, Program
 from ..program.server import Client, run_with_server
 from ..program.tables import GlobalTable
 from ..program.training import Checkpointer, train
@@ -16,14 +17,51 @@ from ..program.workload import OPTIONAL, Revised, Stateful
 from ..spec.arrays import Array
 from ..spec.checkpoints import CheckpointPart
 from ..spec.errors import RunError
-from .setting import Holdings, Setting, Totals
+from .setting import Setting
+from .threads import Team, ThreadLocks
+
+
+@dataclass(frozen=True)
+class WorkerOutput:
+    """What a process's program returns. It is empty if there is no real data."""
+
+    partitions: dict[int, Array]
+    state: Any = None
+    thread_locks: ThreadLocks | None = None
+    samples: Sequence[Any] = ()
+
+
+class Totals:
+    """One worker's copy of the sums over the model's rows, such as LDA's topic counts.
+
+    It lacks the changes that other workers have made since the last exchange.
+    """
+
+    def __init__(self, setup: Setting) -> None:
+        self._setup = setup
+        self._real = setup.numerics is not None
+        self.values = setup.numerics.initial_totals() if setup.numerics else np.zeros(0, int)
+        self._base = self.values.copy()
+
+    def store(self, values: Array) -> None:
+        self.values[:] = self._base[:] = values
+
+    def changes(self) -> Array:
+        return np.asarray(self.values - self._base)
+
+    def allreduce(self) -> Program[None]:
+        """Add up all workers' changes. This also acts as a barrier."""
+        changes = Buffer(self.changes()) if self._real else None
+        yield Play(self._setup.totals_allreduce, changes)
+        if changes:
+            self.store(self._base + changes.array)
 
 
 @dataclass(frozen=True)
 class TableState:
     """One process's partitions, totals and shard of the data: its `WorkerState`."""
 
-    setting: Setting
+    setup: Setting
     rank: int
     table: GlobalTable | None
     totals: Totals
@@ -39,16 +77,16 @@ class TableState:
         iteration: Callable[[int], Program[None]] | None,
         iterations: int,
         in_step: bool = True,
-    ) -> Program[Holdings]:
+    ) -> Program[WorkerOutput]:
         """Return the process's whole program, which calls `iteration` with each number from 0.
 
         A process that only serves has no `iteration`, and still pauses with the others.
         """
-        setting, shard, checkpointer = self.setting, self.shard, None
-        if setting.checkpoints:
+        setup, shard, checkpointer = self.setup, self.shard, None
+        if setup.checkpoints:
             if shard and not (hasattr(shard, "save") and hasattr(shard, "restore")):
                 raise RunError(f"checkpoints need save() and restore() on {type(shard).__name__}")
-            checkpointer = Checkpointer(setting.checkpoints, self.rank)
+            checkpointer = Checkpointer(setup.checkpoints, self.rank)
 
         def iterate(numbers: range) -> Program[None]:
             if iteration:
@@ -60,14 +98,20 @@ class TableState:
             iterate,
             iterations,
             self,
-            evaluation=setting.evaluation,
+            evaluation=setup.evaluation,
             checkpointer=checkpointer,
-            sampled=setting.sampled if shard else (),
+            sampled=setup.sampled if shard else (),
             in_step=in_step,
         )
         samples = yield from (run_with_server(self.client, loop) if self.client else loop)
         self.from_device()
-        return Holdings.of(self._partitions, shard, samples)
+        if shard is None:
+            return WorkerOutput(self._partitions)
+        locks = None
+        if isinstance(shard, Team):
+            shard.close()
+            locks = shard.locks()
+        return WorkerOutput(self._partitions, shard.state(), locks, samples)
 
     @property
     def _partitions(self) -> dict[int, Array]:
@@ -84,18 +128,18 @@ class TableState:
     def arrays(self) -> Iterator[tuple[str, Array]]:
         yield from ((f"partition.{number}", rows) for number, rows in self._partitions.items())
         yield "totals", self.totals.values
-        if isinstance(numerics := self.setting.numerics, Revised):
+        if isinstance(numerics := self.setup.numerics, Revised):
             yield "revision", np.array(numerics.revision)
         if self.shard:
             yield from ((f"shard.{name}", array) for name, array in self.shard.save().items())
 
     def restore(self, saved: CheckpointPart) -> Program[None]:
         yield from ()  # reading the process's own file takes no operation
-        numerics = self.setting.numerics
+        numerics = self.setup.numerics
         for number, rows in self._partitions.items():
             rows[:] = saved.read(f"partition.{number}", rows)
             if isinstance(numerics, Revised) and not saved.has("revision"):
-                numerics.migrate_rows(self.setting.layout.edges.item(number), rows)
+                numerics.migrate_rows(self.setup.layout.edges.item(number), rows)
         self.totals.store(saved.read("totals", self.totals.values))
         if self.shard:
             arrays = {

@@ -1,6 +1,6 @@
-"""What one call costs when a team of threads makes it.
+"""The time of a kernel call that a worker's threads share.
 
-Threads under model A, costed by a compiled replay of their locks.
+Models B to D have formulas. For model A, a compiled loop replays the threads' locks.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from .setting import Setting
 from .threads import ThreadLocks, model_among_threads
 
 _HEAVY_SHARE = 1 / 2000
-_HOLDS_A_THREAD = 30_000
+_MAX_HOLDS_PER_THREAD = 30_000
 
 
 @kernel
@@ -35,11 +35,11 @@ def _replay(
     clocks: Floats,
     handed: float,
 ) -> None:
-    """Thread t has the visits from starts[t] on. Each has a time before it, and one of each hold.
+    """Play the threads' lock requests in order of time, so each lock is first come, first served.
 
-    The thread with the earliest clock asks next, which makes every lock first come, first served.
-    `clocks` gets each thread's end and its wait; `counts` each lock's use, and when it is free.
-    A hold that had to wait is `handed` times as long.
+    Thread t has the visits from `starts[t]` on. `times` has the seconds before each visit and of
+    each of its `holds`. A hold that had to wait is `handed` times as long. `clocks` receives each
+    thread's end and wait, and `counts` each lock's statistics and the time at which it is free.
     """
     at, left = starts[:-1].copy(), np.zeros(len(starts) - 1, np.int64)
     for thread in range(len(at)):
@@ -70,7 +70,7 @@ def _replay(
 @dataclass(frozen=True)
 class Replayed:
     seconds: Floats
-    """For each block."""
+    """The length of each block's call."""
     locks: ThreadLocks
 
 
@@ -82,11 +82,11 @@ def replay(
     handed: float | None,
     every: bool,
 ) -> Replayed:
-    """One call for each block of positions between `edges`, on `count` threads.
+    """Replay one call on `count` threads for each block of positions between `edges`.
 
-    With `handed`, each unit is locked by itself, and takes that many times as long after a wait.
-    Unless `every` lock is played, a row that is a tiny part of its block is taken without one, and
-    a row locked for each unit is locked in fewer, longer holds.
+    With `handed`, each unit of work is locked by itself, and takes that many times as long after a
+    wait. Unless `every` lock is played, a row that is a tiny part of its block takes no lock, and a
+    row that is locked for each unit is locked in fewer, longer holds.
     """
     blocks: list[list[Floats]] = [[] for _ in edges[1:]]
     for thread, visits in enumerate(threads):
@@ -96,7 +96,9 @@ def replay(
         for block, span in zip(blocks, map(slice, bounds, bounds[1:]), strict=True):
             columns = np.array([visits.positions[span], holds[span], seconds[span]])
             block.append(
-                _entries(np.roll(columns, -(thread * columns.shape[1] // count), axis=1), every)
+                _replay_table(
+                    np.roll(columns, -(thread * columns.shape[1] // count), axis=1), every
+                )
             )
     ends, waits, positions, counts = [], np.zeros(count), [], []
     for block in blocks:
@@ -104,15 +106,8 @@ def replay(
         rows, locks = np.unique(table[0].astype(np.int64), return_inverse=True)
         used, clocks = np.zeros((len(rows), 4)), np.zeros((2, count))
         starts = np.cumsum([0, *(entries.shape[1] for entries in block)])
-        _replay(
-            starts,
-            locks,
-            table[2].astype(np.int64),
-            np.ascontiguousarray(table[3:]),
-            used,
-            clocks,
-            handed or 1.0,
-        )
+        hold_counts, times = table[2].astype(np.int64), np.ascontiguousarray(table[3:])
+        _replay(starts, locks, hold_counts, times, used, clocks, handed or 1.0)
         used[:, 0] = np.bincount(locks, table[1], len(rows))
         used[:, 1] *= used[:, 0] / np.maximum(np.bincount(locks, table[2], len(rows)), 1)
         ends.append(clocks[0].max())
@@ -124,37 +119,39 @@ def replay(
     )
 
 
-def _entries(columns: Floats, every: bool) -> Floats:
-    """Position, acquisitions, holds to play, seconds before, and seconds a hold.
+def _replay_table(columns: Floats, every: bool) -> Floats:
+    """Return each visit's position, acquisitions, holds to play, lead time and seconds per hold.
 
-    A last entry with no row and no length carries the time after the last real one.
+    A last entry, with no row and no length, carries the time after the last real one.
     """
     positions, holds, seconds = np.append(columns, [[-1], [1], [0]], axis=1)
     played = (seconds >= _HEAVY_SHARE * seconds.sum()) | every | (positions < 0)
     before = np.diff(np.cumsum(seconds * ~played)[played], prepend=0)
-    enough = 1 + _HOLDS_A_THREAD * seconds[played] // (seconds.sum() or 1)
+    enough = 1 + _MAX_HOLDS_PER_THREAD * seconds[played] // (seconds.sum() or 1)
     parts = holds[played] if every else np.minimum(holds[played], enough)
     return np.array([positions[played], holds[played], parts, before, seconds[played] / parts])
 
 
-def update_formula(setting: Setting) -> str:
-    """For a closed form's term."""
-    return "the time of a worker's threads" if setting.spec.thread_count > 1 else "W c / P"
+def update_formula(setup: Setting) -> str:
+    """Return the formula that a closed form shows for its `update` term."""
+    return "the time of a worker's threads" if setup.spec.thread_count > 1 else "W c / P"
 
 
-class TeamCosts:
+class ThreadCosts:
+    """Prices the calls of a worker's threads, under each of models A to D."""
+
     def __init__(self, machine: Machine, every_lock: bool) -> None:
         self._machine, self._every_lock = machine, every_lock
         self.locks: dict[int, list[ThreadLocks]] = {}
-        """Of one iteration, for each worker that was replayed. One may stand for all."""
+        """One iteration's lock statistics for each replayed worker. One may stand for all."""
 
     @cached_property
     def _wake_seconds(self) -> float:
         return self._machine.loop.handoff or reference_calibration().loop.handoff
 
-    def work(self, setting: Setting, piece: int, partitions: int) -> Work:
-        """In seconds, for each worker and each block of this many partitions."""
-        sizes, threads, costs = setting.sizes, setting.spec.thread_count, self._machine.kernels
+    def work(self, setup: Setting, piece: int, partitions: int) -> Work:
+        """Return the seconds of each worker's calls, which cover `partitions` each."""
+        sizes, threads, costs = setup.sizes, setup.spec.thread_count, self._machine.kernels
         demand, rates = sizes.demand[piece], costs.rates(sizes.kernel)
 
         def blocks(matrix: Array) -> Array:
@@ -162,33 +159,33 @@ class TeamCosts:
 
         def row_seconds(*names: str) -> float:
             return sizes.row_bytes * sum(
-                costs.rates(setting.layout.row_kernel(n)).per_unit for n in names
+                costs.rates(setup.layout.row_kernel(n)).per_unit for n in names
             )
 
         visits = blocks(demand.thread_rows).sum(axis=2)
         seconds = (
             rates.per_unit * blocks(demand.amount).sum(axis=2) / threads + rates.per_row * visits
         )
-        wakings = 1
-        match model_among_threads(setting.spec, sizes):
+        wakeups = 1
+        match model_among_threads(setup.spec, sizes):
             case "A":
-                seconds = self._replayed(setting, piece, partitions)
+                seconds = self._replayed(setup, piece, partitions)
             case "B":
                 seconds = np.maximum(seconds, rates.per_unit * blocks(demand.heaviest).max(axis=2))
-                wakings = threads
+                wakeups = threads
             case "C":
                 copying = row_seconds(rows.GATHER, rows.GATHER, rows.SUBTRACT)
                 seconds += visits * (copying + threads * row_seconds(rows.ADD))
             case "D":
                 seconds += visits * row_seconds(rows.GATHER, rows.SUBTRACT)
-        seconds = seconds * rates.stretch(self._machine.busy.mean()) + wakings * self._wake_seconds
+        seconds = seconds * rates.stretch(self._machine.busy.mean()) + wakeups * self._wake_seconds
         return Work(TEAM, seconds, np.zeros_like(seconds))
 
-    def _replayed(self, setting: Setting, piece: int, partitions: int) -> Floats:
-        sizes, threads = setting.sizes, setting.spec.thread_count
+    def _replayed(self, setup: Setting, piece: int, partitions: int) -> Floats:
+        sizes, threads = setup.sizes, setup.spec.thread_count
         costs, handed = self._machine.kernels, None
         rates = costs.rates(sizes.kernel)
-        if setting.spec.lock.hold == "token":
+        if setup.spec.lock.hold == "token":
             free, after_wait = (
                 costs.rates(Kernel(name, sizes.kernel.width)) for name in (FREE_LOCK, HANDED_LOCK)
             )

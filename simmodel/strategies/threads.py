@@ -1,7 +1,7 @@
 """Models A to D among the threads of one process.
 
-A team stands in for a worker's shard, so the models between processes do not know of it. Each
-thread has its own share of the worker's data, and its own stale copy of the totals.
+A team of threads replaces a worker's shard, so the models between processes need not know of it.
+Each thread has its own share of the worker's data, and its own stale copy of the totals.
 """
 
 from __future__ import annotations
@@ -21,14 +21,14 @@ from ..program.workload import Guard, Shard, Sizes
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.strategy import StrategySpec
 
-_LONE_ROW_AMOUNT = 2000
+_MIN_PARALLEL_AMOUNT = 2000
 """Less work than this on a single row is not worth waking the threads for."""
 _INTERLEAVED_TURNS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class ThreadLocks:
-    """What threads' locks saw. `counts` has acquisitions, contended ones and seconds waited."""
+    """Lock statistics. `counts` has acquisitions, contended ones and seconds waited, per row."""
 
     positions: Ints
     counts: Floats
@@ -36,28 +36,30 @@ class ThreadLocks:
 
 
 @dataclass(frozen=True)
-class _Share:
+class _ThreadVisits:
     """One thread's visits, within one call of `update`."""
 
     piece: int
     first: int
     places: Ints
-    """Which of the call's visits they are."""
+    """Their indices among the call's visits."""
     totals: Array
 
 
 def model_among_threads(spec: StrategySpec, sizes: Sizes) -> str:
-    """A kernel that takes no guard can only work on copies."""
+    """Return the model that the threads follow. A kernel that takes no guard needs copies."""
     return spec.among_threads if sizes.takes_guard else "C"
 
 
-def side_by_side(spec: StrategySpec, sizes: Sizes, amounts: Array) -> Array:
-    """Whether threads work at once on a call that covers a single row, with this much to do."""
+def runs_in_parallel(spec: StrategySpec, sizes: Sizes, amounts: Array) -> Array:
+    """Return whether the threads run in parallel on a single row that has this much work."""
     model = model_among_threads(spec, sizes)
-    return np.asarray((model == "C") | ((model == "D") & (amounts >= _LONE_ROW_AMOUNT)))
+    return np.asarray((model == "C") | ((model == "D") & (amounts >= _MIN_PARALLEL_AMOUNT)))
 
 
 class Team:
+    """A worker's threads, behind the interface of a `Shard`."""
+
     def __init__(
         self,
         shard: Shard,
@@ -66,10 +68,10 @@ class Team:
         worker: int,
         turns: np.random.Generator | None,
     ) -> None:
-        """With `turns`, the threads are not real: they take turns, in an order drawn from it."""
+        """With `turns`, no real threads start. Their calls run in an order drawn from it."""
         self._shard, self._threads, self._turns = shard, spec.thread_count, turns
         self._model = model_among_threads(spec, sizes)
-        self._side_by_side = partial(side_by_side, spec, sizes)
+        self._runs_in_parallel = partial(runs_in_parallel, spec, sizes)
         self._pool = None if turns else ThreadPoolExecutor(self._threads - 1)
         pieces = range(len(sizes.demand))
         self._visits = [sizes.visits(worker, piece) for piece in pieces]
@@ -109,10 +111,12 @@ class Team:
         for number in range(piece * self._threads, (piece + 1) * self._threads):
             low, high = np.searchsorted(self._places[number], (first, first + len(slots)))
             shares.append(
-                _Share(number, int(low), self._places[number][low:high] - first, totals.copy())
+                _ThreadVisits(
+                    number, int(low), self._places[number][low:high] - first, totals.copy()
+                )
             )
         amounts = self._visits[piece].amounts[first : first + len(slots)]
-        if len(slots) == 1 and not self._side_by_side(amounts)[0] and self._model != "A":
+        if len(slots) == 1 and not self._runs_in_parallel(amounts)[0] and self._model != "A":
             for share in shares:
                 self._visit(share, rows, slots, slice(None))
         elif self._model == "B":
@@ -120,63 +124,64 @@ class Team:
         elif self._model == "C":
             self._merge_copies(shares, rows, slots)
         else:
-            self._guarded(shares, rows, slots)
+            self._update_in_place(shares, rows, slots)
         totals += np.sum([share.totals - totals for share in shares], axis=0, dtype=totals.dtype)
 
     def _visit(
-        self, share: _Share, rows: Array, slots: Ints, span: slice, guard: Guard | None = None
+        self,
+        share: _ThreadVisits,
+        rows: Array,
+        slots: Ints,
+        span: slice,
+        guard: Guard | None = None,
     ) -> None:
         if len(places := share.places[span]):
             first = share.first + (span.start or 0)
             self._shard.update(share.piece, first, rows, slots[places], share.totals, guard)
 
-    def _at_once(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    def _in_parallel(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
         if self._pool is None:
             return [call() for call in calls]
         others = [self._pool.submit(call) for call in calls[1:]]
         return [calls[0](), *(other.result() for other in others)]
 
-    def _rotate(self, shares: list[_Share], rows: Array, slots: Ints, amounts: Array) -> None:
+    def _rotate(
+        self, shares: list[_ThreadVisits], rows: Array, slots: Ints, amounts: Array
+    ) -> None:
         cuts = balance_ranges(np.append(0, np.cumsum(amounts)), self._threads)
         bounds = [np.searchsorted(share.places, cuts).tolist() for share in shares]
         for turn in range(self._threads):
             calls = []
             for thread, share in enumerate(shares):
                 part = (thread + turn) % self._threads
-                calls.append(
-                    partial(
-                        self._visit, share, rows, slots, slice(*bounds[thread][part : part + 2])
-                    )
-                )
-            self._at_once(calls)
+                span = slice(*bounds[thread][part : part + 2])
+                calls.append(partial(self._visit, share, rows, slots, span))
+            self._in_parallel(calls)
 
-    def _merge_copies(self, shares: list[_Share], rows: Array, slots: Ints) -> None:
-        def changes(share: _Share) -> Array:
+    def _merge_copies(self, shares: list[_ThreadVisits], rows: Array, slots: Ints) -> None:
+        def changes(share: _ThreadVisits) -> Array:
             copy, own = rows[slots[share.places]], np.arange(len(share.places))
             self._shard.update(share.piece, share.first, copy, own, share.totals)
             copy -= rows[slots[share.places]]
             return copy
 
-        found = self._at_once([partial(changes, share) for share in shares])
+        found = self._in_parallel([partial(changes, share) for share in shares])
         for share, change in zip(shares, found, strict=True):
             add_rows(rows, slots[share.places], change)
 
-    def _guarded(self, shares: list[_Share], rows: Array, slots: Ints) -> None:
+    def _update_in_place(self, shares: list[_ThreadVisits], rows: Array, slots: Ints) -> None:
         tickets, serving = np.zeros((2, len(rows)), np.int32)
         calls = []
         for thread, share in enumerate(shares):
             guard, start = self._guards[share.piece], thread * len(share.places) // self._threads
-            guard.tickets, guard.serving, guard.start = (
-                tickets,
-                serving,
-                0 if self._turns else start,
-            )
+            guard.tickets, guard.serving = tickets, serving
+            guard.start = 0 if self._turns else start
             cuts = even_cuts(len(share.places), _INTERLEAVED_TURNS if self._turns else 1).tolist()
             calls += [
                 partial(self._visit, share, rows, slots, span, guard)
                 for span in map(slice, cuts, cuts[1:])
             ]
-        self._at_once(
+        self._in_parallel(
             [calls[n] for n in self._turns.permutation(len(calls))] if self._turns else calls
         )
 
@@ -187,7 +192,6 @@ class Team:
         return self._shard.state()
 
     def close(self) -> None:
-        """End the threads."""
         if self._pool:
             self._pool.shutdown()
 

@@ -139,7 +139,7 @@ def test_a_lone_token_takes_each_topic_as_often_as_the_formula_says(tmp_path):
         topics=20,
     )
     job = resolve(load_scenario(scenario).scenario, Mode.NUMERICS)
-    shard, numerics = job.strategy.setting.offloading.shard(0), job.strategy.setting.numerics
+    shard, numerics = job.strategy.setup.offloading.shard(0), job.strategy.setup.numerics
     shard.pack(numerics.initial_rows(0, 2), np.zeros(1, np.int64))
     shard.upload()
     totals, drawn = numerics.initial_totals(), np.zeros(20)

@@ -29,7 +29,7 @@ def test_probabilities_are_averaged_over_samples_evenly_spaced_after_the_burn_in
     averaged = scenario(iterations=8, burn_in=2, samples=3)
     held_out = resolve(
         load_scenario(averaged).scenario, Mode.REAL
-    ).strategy.setting.numerics._held_out
+    ).strategy.setup.numerics._held_out
     probabilities = []
     for iterations in (4, 6, 8):
         counts = simmodel.simulate(scenario(iterations=iterations), numerics=True).model
