@@ -34,15 +34,26 @@ from .workloads.catalogue import KINDS, kind_of, workload_of
 __all__ = ["ContractError", "check"]
 
 _ITERATIONS, _WORKERS = 2, 3
-_EXPECTED_BYTES = 0.1
+_EXPECTED_BYTES_TOLERANCE = 0.1
 """How far the bytes that are expected of a shape may be from those of generated data."""
-_ESTIMATED_BYTES = 0.05
+_ESTIMATED_BYTES_TOLERANCE = 0.05
 _WITH_THREADS = {"workers": 2, "threads": 2, "syncs_per_iteration": 2}
-_RISING = ("log_likelihood_per_token",)
+_HIGHER_IS_BETTER = ("log_likelihood_per_token",)
 
 
 class ContractError(AssertionError):
-    """Its message has a line for each broken promise."""
+    """Raised by `check`. Its message has one line for each broken promise.
+
+    Example:
+        >>> points = {"kind": "kmeans", "shape": {"rows": 40, "columns": 2}, "clusters": 3}
+        >>> try:
+        ...     cases = check(points, strategy={"model": "C"}, executors=[])
+        ... except ContractError as error:
+        ...     print(str(error).splitlines())
+        ... else:
+        ...     print("The contract holds.")
+        The contract holds.
+    """
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class _Case:
 
     @cached_property
     def simulated(self) -> Result:
-        """With the data, if it has any."""
+        """The simulation with real data, if the workload has any."""
         return simulate(self.written(), numerics=self.trains)
 
     @cached_property
@@ -117,19 +128,19 @@ def check(
         'kmeans, model C'
     """
     cases = [case for workload in workloads for case in _cases(workload, strategy)]
-    broken = [f"{case.name}: {fault}" for case in cases for fault in _predicted(case)]
+    broken = [f"{case.name}: {fault}" for case in cases for fault in _check_predictions(case)]
     for workload in workloads:
         whole = _Case(workload, strategy or {})
-        faults = _restored(whole) if strategy is None else _resumed(whole)
+        faults = _check_shard_restores(whole) if strategy is None else _check_resumes(whole)
         broken += [f"{whole.name}: {fault}" for fault in faults]
     for name in executors:  # each is started once, for all cases
-        broken += _run(cases, name)
+        broken += _check_executor(cases, name)
     if broken:
         raise ContractError("\n".join(broken))
     return [case.name for case in cases]
 
 
-def _run(cases: Sequence[_Case], name: str) -> Iterator[str]:
+def _check_executor(cases: Sequence[_Case], name: str) -> Iterator[str]:
     executor = find_executor(name)
     with ExitStack() as stack:
         tasks = [
@@ -139,12 +150,12 @@ def _run(cases: Sequence[_Case], name: str) -> Iterator[str]:
             for case in cases
         ]
         for case, task, tally in zip(cases, tasks, executor.execute(tasks, silent), strict=True):
-            faults = _measured(case, measured_result(task, [tally], executor))
+            faults = _check_real_run(case, measured_result(task, [tally], executor))
             yield from (f"{case.name}, on {name}: {fault}" for fault in faults)
 
 
 def _cases(workload: Mapping[str, Any], strategy: Mapping[str, Any] | None) -> list[_Case]:
-    """Without a strategy, it is tried under every built-in one that is sound for it."""
+    """Return the cases for a workload. With no strategy, it gets every sound built-in one."""
     if strategy is not None:
         return [_Case(workload, strategy), _Case(workload, {**strategy, **_WITH_THREADS})]
     scenario = _Case(workload, {}).scenario
@@ -156,43 +167,43 @@ def _traffic(result: Result) -> list[tuple[int, int]]:
     return [(each.bytes_sent, each.bytes_received) for each in (*result.workers, *result.servers)]
 
 
-def _predicted(case: _Case) -> Iterator[str]:
+def _check_predictions(case: _Case) -> Iterator[str]:
     sized, sent = simulate(case.written()), case.simulated.bytes_sent
     if case.has_exact_sizes and _traffic(sized) != _traffic(case.simulated):
         yield f"sizes alone move {_traffic(sized)} bytes, and the data {_traffic(case.simulated)}"
-    elif abs(sized.bytes_sent - sent) > _EXPECTED_BYTES * sent:
+    elif abs(sized.bytes_sent - sent) > _EXPECTED_BYTES_TOLERANCE * sent:
         yield f"the expected sizes send {sized.bytes_sent:,} bytes, and the data {sent:,}"
     estimated = estimate(case.written())
-    if abs(estimated.bytes_sent - sized.bytes_sent) > _ESTIMATED_BYTES * sized.bytes_sent:
+    if abs(estimated.bytes_sent - sized.bytes_sent) > _ESTIMATED_BYTES_TOLERANCE * sized.bytes_sent:
         yield f"the estimate sends {estimated.bytes_sent:,} bytes, not {sized.bytes_sent:,}"
     if case.trains:
-        yield from _improved(case, case.simulated)
+        yield from _check_improves(case, case.simulated)
 
 
-def _improved(case: _Case, result: Result) -> Iterator[str]:
-    """On any of its measures, since one of held-out data may get worse."""
+def _check_improves(case: _Case, result: Result) -> Iterator[str]:
+    """Training improves some measure. Not all must, since one of held-out data may get worse."""
     before, after = case.first_quality, result.quality or {}
     gains = []
     for name in case.job.strategy.workload_spec.measures:
         first, last = before.get(name), after.get(name)
         if first is not None and last is not None and np.isfinite(last):
-            gains.append(last > first if name in _RISING else last < first)
+            gains.append(last > first if name in _HIGHER_IS_BETTER else last < first)
     if not any(gains):
         yield f"its quality did not improve: {dict(before)} at first, and {after} at last"
 
 
-def _measured(case: _Case, result: Result) -> Iterator[str]:
+def _check_real_run(case: _Case, result: Result) -> Iterator[str]:
     if _traffic(result) != _traffic(case.simulated):
         yield f"it moved {_traffic(result)} bytes, and the simulation {_traffic(case.simulated)}"
     if not case.trains:
         return
-    yield from _improved(case, result)
+    yield from _check_improves(case, result)
     simulated = case.simulated.model or {}
-    if case.is_repeatable and (name := _differing(result.model or {}, simulated)):
+    if case.is_repeatable and (name := _first_difference(result.model or {}, simulated)):
         yield f"its '{name}' is not the simulation's; does all its randomness come from the seed?"
 
 
-def _differing(arrays: Mapping[str, Any], others: Mapping[str, Any]) -> str | None:
+def _first_difference(arrays: Mapping[str, Any], others: Mapping[str, Any]) -> str | None:
     def same(one: Any, other: Any) -> bool:
         if np.shape(one) != np.shape(other) or np.asarray(one).dtype.kind != "f":
             return bool(np.array_equal(one, other))
@@ -202,28 +213,28 @@ def _differing(arrays: Mapping[str, Any], others: Mapping[str, Any]) -> str | No
     return next((name for name in names if not same(arrays.get(name), others.get(name))), None)
 
 
-def _sweep(numerics: Numerics, shard: Shard, rows: Any, totals: Any) -> None:
+def _train_once(numerics: Numerics, shard: Shard, rows: Any, totals: Any) -> None:
     for piece in range(len(numerics.sizes.demand)):
         shard.update(piece, 0, rows, numerics.sizes.visits(0, piece).positions, totals)
 
 
-def _restored(case: _Case) -> Iterator[str]:
-    """A shard that takes up another's saved state goes on as that one does."""
+def _check_shard_restores(case: _Case) -> Iterator[str]:
+    """A shard that restores another's saved state continues exactly as that one does."""
     if case.job.kind.family != "table":
         return
     spec, seed = case.job.strategy.workload_spec, case.scenario.seed
     first, second = (workload_of(spec, seed).numerics(Cut(1, 1)) for _ in range(2))
     shard, fresh = first.shard(0), second.shard(0)
     rows, totals = first.initial_rows(0, first.sizes.edges.item(-1)), first.initial_totals()
-    _sweep(first, shard, rows, totals)
+    _train_once(first, shard, rows, totals)
     fresh.restore({name: np.array(array) for name, array in shard.save().items()})
-    _sweep(second, fresh, others := rows.copy(), totals.copy())
-    _sweep(first, shard, rows, totals)
-    if name := _differing(shard.save() | {"rows": rows}, fresh.save() | {"rows": others}):
+    _train_once(second, fresh, others := rows.copy(), totals.copy())
+    _train_once(first, shard, rows, totals)
+    if name := _first_difference(shard.save() | {"rows": rows}, fresh.save() | {"rows": others}):
         yield f"after a checkpoint its '{name}' differs; is all its state in the model or values?"
 
 
-def _resumed(case: _Case) -> Iterator[str]:
+def _check_resumes(case: _Case) -> Iterator[str]:
     """A run that resumes from a checkpoint trains the model of one that never stopped."""
     if not (case.trains and case.is_repeatable):
         return
@@ -231,5 +242,5 @@ def _resumed(case: _Case) -> Iterator[str]:
     with TemporaryDirectory() as folder:
         whole = run(scenario, out=folder)
         resumed = run(scenario, out=folder, resume=True)
-        if name := _differing(whole.model or {}, resumed.model or {}):
+        if name := _first_difference(whole.model or {}, resumed.model or {}):
             yield f"after a checkpoint its '{name}' differs; is all its state in the replica?"

@@ -1,4 +1,4 @@
-"""Before and after a real run: the checks, the task, and the result."""
+"""Prepares the task of a real run, and builds the result from what the run measured."""
 
 from __future__ import annotations
 
@@ -23,8 +23,11 @@ _MAX_LOCAL_WORKERS = 256
 
 
 def with_launchers_workers(scenario: Scenario) -> Scenario:
-    """Under a launcher, a scenario that states no count of workers takes the launcher's. On
-    `local`, all threads are the cores that the launcher gave a rank."""
+    """Fill in what a scenario leaves to the launcher, if there is one.
+
+    The number of workers defaults to that of the ranks. On the cluster `local`, `threads: all`
+    means the cores that the launcher gave a rank.
+    """
     if (place := launch()) is None:
         return scenario
     given, taken = scenario.strategy, {}
@@ -41,16 +44,12 @@ def task_of(name: str, job: Job, executor: Executor) -> JobTask:
     job.strategy.check_runnable()
     if (place := launch()) is None:
         if job.processes > _MAX_LOCAL_WORKERS:
-            problem = (
-                f"one machine runs {_MAX_LOCAL_WORKERS} workers at most; found {job.processes}"
-            )
+            problem = f"one machine runs up to {_MAX_LOCAL_WORKERS} workers; found {job.processes}"
             raise InputError(problem, key=key)
         require_room_here(job, executor.shared_loop)
     elif job.processes > place.size:
-        problem = (
-            f"the job has {job.processes} workers, and the launcher started {place.size} ranks"
-        )
-        raise InputError(problem, key=key)
+        problem = f"the job has {job.processes} workers, and the launcher started "
+        raise InputError(f"{problem}{place.size} ranks", key=key)
     else:
         require_room_on(job, seats())
     context = replace(job.context, mode=Mode.REAL, native_collectives=executor.native_collectives)
@@ -58,7 +57,7 @@ def task_of(name: str, job: Job, executor: Executor) -> JobTask:
 
 
 def measured_result(task: JobTask, tallies: Sequence[Tally], executor: Executor) -> Result:
-    """The model and its quality are those of the last run."""
+    """Return the result of one or more runs. The model and its quality are the last run's."""
     if checkpoints := task.context.checkpoints:
         tallies = [resumed_tally(checkpoints.start.account, tally) for tally in tallies]
     job, last = task.job(), tallies[-1]
@@ -74,21 +73,21 @@ def _notes(job: Job, executor: Executor) -> Iterator[str]:
     cluster = job.scenario.cluster
     if job.context.checkpoints and (start := job.context.checkpoints.start.iteration):
         yield (
-            f"It was resumed after iteration {start}. Times and bytes include the earlier "
-            "iterations; loading, peak memory and the counts of locks are those of this start."
+            f"The run resumed after iteration {start}. Times and bytes include the earlier "
+            "iterations; loading, peak memory and lock counts cover only the resumed part."
         )
     elif job.scenario.checkpoint and not job.context.checkpoints:
-        yield "No checkpoint was kept: that takes --out, and a workload that trains a model."
+        yield "No checkpoint was kept: that needs --out and a workload that trains a model."
     if launch():
         yield from seating_notes(job, seats())
     else:
         if own := getattr(executor, "notes", None):
             yield from own
         elif not shares_one_machine(cluster, job.site.fabric.nodes):
-            yield "All workers ran on this machine; the cluster gave only their number and prices."
+            yield "All workers ran on this machine; the cluster set only their number and prices."
         if job.processes * job.threads > local_cores():
             yield f"{job.processes * job.threads} threads shared {local_cores()} cores."
     if cluster.stragglers or cluster.jitter:
         yield "The cluster's stragglers and jitter have no effect on a real run."
     if executor.shared_loop and job.processes > 1:
-        yield "Threads share one process, so each worker is given an equal share of its memory."
+        yield "Workers are threads of one process, so each reports an equal share of its memory."

@@ -1,13 +1,8 @@
-"""Decides where a real run starts, and when it keeps checkpoints.
+"""Decides where a real run starts and when it saves checkpoints.
 
-Keeps resumed work on the generated corpus that it began with.
-
-Saved work records the keys in which a corpus differs from the plain law, and not from the defaults,
-so refitting the defaults cannot change the data under a checkpoint or a journal.
-
-How a checkpoint records the reading of its data file.
-
-One that records none was made when tables were read by a guess, and its file may now need a key.
+A checkpoint records which job it belongs to. For a generated corpus it records the keys that differ
+from a pure Zipf law, and not from the defaults, so that refitting the defaults cannot change the
+data under saved work.
 """
 
 from __future__ import annotations
@@ -16,7 +11,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,44 +37,8 @@ from ..spec.scenario import Scenario
 from ..spec.workloads import FILE_KEYS
 from ..workloads.catalogue import kind_of
 
-
-def corpus_shape(scenario: Scenario) -> CorpusShape | None:
-    shape = getattr(scenario.workload, "shape", None)
-    return shape if isinstance(shape, CorpusShape) else None
-
-
-def recorded_keys(shape: CorpusShape) -> dict[str, object]:
-    """The sizes, and the keys that differ from the plain law."""
-    keys = shape.model_dump(mode="json", exclude_defaults=True)
-    keys |= shape.model_dump(mode="json", include=set(PURE_ZIPF))
-    return {key: value for key, value in keys.items() if value != PURE_ZIPF.get(key)}
-
-
-def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
-    """The plain law's value for each key that neither the scenario nor the saved work gives."""
-    if (shape := corpus_shape(scenario)) is None:
-        return scenario
-    left_out = PURE_ZIPF.keys() - shape.model_fields_set - set(recorded)
-    shape = shape.model_copy(update={key: PURE_ZIPF[key] for key in left_out})
-    workload = scenario.workload.model_copy(update={"shape": shape})
-    return scenario.model_copy(update={"workload": workload})
-
-
 READING = "the keys that read the data"
-
-
-def pop_reading(workload: dict[str, Any]) -> str | None:
-    """Take those keys out of a workload's, and give them as one text, even if there are none."""
-    keys = {key: workload.pop(key) for key in READING_KEYS if key in workload}
-    return json.dumps(keys) if "data" in workload else None
-
-
-def held_as_saved(scenario: Scenario, recorded: Mapping[str, str]) -> Scenario:
-    """Return the scenario with its data laid out as in a checkpoint that records no reading."""
-    if READING in recorded:
-        return scenario
-    workload = kind_of(scenario.workload).as_first_saved(scenario.workload)
-    return scenario.model_copy(update={"workload": workload})
+"""The entry of a manifest that records how the data file was read."""
 
 
 _DEFAULT_SECONDS = 600.0
@@ -90,7 +49,7 @@ _FREE_TO_CHANGE = {
 
 
 def identity(job: Job) -> dict[str, str]:
-    """Defaults are left out, so that a key which a later version adds changes nothing."""
+    """Return what identifies a job. Defaults are left out, so that new keys change nothing."""
     spec, ring = job.scenario.workload, job.site.ring
     workload = spec.model_dump(mode="json", exclude_defaults=True) | {"kind": spec.kind}
     if shape := corpus_shape(job.scenario):
@@ -131,20 +90,32 @@ def require_resumable(job: Job) -> None:
         kind = job.scenario.workload.kind
         raise InputError(f"{kind} trains no model, so it keeps no checkpoint", where="--resume")
     if job.scenario.replications > 1:
-        raise InputError("a checkpoint is of one run, not of several", key=("replications",))
+        raise InputError("a checkpoint holds one run, not several", key=("replications",))
 
 
 def on_saved_data(scenario: Scenario, folder: Path) -> Scenario:
-    """With its corpus generated, or its matrix held, as for the folder's checkpoint."""
+    """Return the scenario with its data generated and laid out as in the folder's checkpoint."""
     found = from_first_rank(lambda: read_manifest(folder))
     if found is None or not found.iteration:
         return scenario
-    scenario = held_as_saved(scenario, found.job)
+    if READING not in found.job:  # it was saved when the layout of a table was guessed
+        workload = kind_of(scenario.workload).as_first_saved(scenario.workload)
+        scenario = scenario.model_copy(update={"workload": workload})
     return with_plain_law(scenario, [key.removeprefix("workload.shape.") for key in found.job])
 
 
+def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
+    """Use the pure Zipf law for each key that neither the scenario nor the saved work sets."""
+    if (shape := corpus_shape(scenario)) is None:
+        return scenario
+    left_out = PURE_ZIPF.keys() - shape.model_fields_set - set(recorded)
+    shape = shape.model_copy(update={key: PURE_ZIPF[key] for key in left_out})
+    workload = scenario.workload.model_copy(update={"shape": shape})
+    return scenario.model_copy(update={"workload": workload})
+
+
 def to_resume(job: Job, folder: Path) -> Manifest | None:
-    """The folder's checkpoint. It is refused if it holds another job's progress."""
+    """Return the folder's checkpoint, if it has one. Refuse one that belongs to another job."""
     if (found := read_manifest(folder)) is None:
         return None
     own, where = identity(job), str(folder / MANIFEST_FILE)
@@ -164,7 +135,7 @@ def to_resume(job: Job, folder: Path) -> Manifest | None:
 
 
 def iterations_saved(out: Path) -> int:
-    """The length of the run whose result is in an output folder, or 0 if it has no result."""
+    """Return the length of the run whose result is in an output folder, or 0 if there is none."""
     if not os.path.lexists(path := out / RESULT_FILE):
         return 0
     with suppress(InputError):
@@ -179,13 +150,13 @@ def require_no_progress(folder: Path) -> None:
     if (found := read_manifest(folder)) and found.iteration:
         raise InputError(
             f"{folder} holds a run up to iteration {found.iteration}; "
-            "add --resume to go on with it, or --force to start anew",
+            "add --resume to continue it, or --force to start again",
             where="--out",
         )
 
 
 def begin(job: Job, folder: Path, found: Manifest | None, keeps: bool) -> Checkpointing | None:
-    """A first manifest claims the folder, so that `--resume` works however early the run ends."""
+    """Return the plan for checkpoints. A first manifest lets `--resume` follow an early end."""
     every = _interval(job) if keeps else None
     if found is None:
         if not keeps:
@@ -206,7 +177,7 @@ def _interval(job: Job) -> int | float | None:
 
 
 def discard(folder: Path) -> None:
-    """Only the files that a run wrote. The manifest goes first, so that it never lacks one."""
+    """Remove the files that a run wrote. The manifest goes first, so it never names a lost part."""
     with suppress(OSError):
         (folder / MANIFEST_FILE).unlink(missing_ok=True)
         remove_parts(folder)
@@ -214,6 +185,24 @@ def discard(folder: Path) -> None:
 
 
 def newly_kept(plan: Checkpointing) -> int | None:
-    """The last iteration that this start of the run has put into a checkpoint."""
+    """Return the last iteration that was saved since this run started or resumed, if any."""
     found = read_manifest(plan.folder)
     return found.iteration if found and found.stamp == plan.stamp else None
+
+
+def corpus_shape(scenario: Scenario) -> CorpusShape | None:
+    shape = getattr(scenario.workload, "shape", None)
+    return shape if isinstance(shape, CorpusShape) else None
+
+
+def recorded_keys(shape: CorpusShape) -> dict[str, object]:
+    """Return a shape's sizes, and the keys in which it differs from a pure Zipf law."""
+    keys = shape.model_dump(mode="json", exclude_defaults=True)
+    keys |= shape.model_dump(mode="json", include=set(PURE_ZIPF))
+    return {key: value for key, value in keys.items() if value != PURE_ZIPF.get(key)}
+
+
+def pop_reading(workload: dict[str, Any]) -> str | None:
+    """Remove the keys that say how the data is read, and return them as one text, even if empty."""
+    keys = {key: workload.pop(key) for key in READING_KEYS if key in workload}
+    return json.dumps(keys) if "data" in workload else None

@@ -1,4 +1,4 @@
-"""A job on a test bed: the executor that builds its network, and the cluster that this gives."""
+"""Runs a job on a test bed: an emulated network of the scenario's cluster on one machine."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..spec.network import Network
 from ..spec.units import show_rate
 
 _PROBED_HOSTS = 8
-_SHAPED_BYTES_A_CORE_SECOND = 125e6
+_FORWARDED_BYTES_PER_CORE_SECOND = 125e6
 """What is safe to expect of a core that forwards packets beside its other work."""
 
 
@@ -29,6 +29,7 @@ def testbed_for(job: Job, executor: str | None) -> Executor:
 
 
 def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
+    """Return the executor that builds the network between a site's nodes."""
     if launch() or executor not in (None, "mpi"):
         problem = "a test bed starts MPI ranks of its own, with no other launcher or executor"
         raise InputError(problem, where="--testbed")
@@ -40,9 +41,9 @@ def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
         )
     blueprint = build_blueprint(cluster.network, site.fabric, site.node_of)
     notes = [f"The {blueprint.hosts} hosts of the test bed shared {local_cores()} cores."]
-    notes += _left_out(cluster)
+    notes += _unreproduced_notes(cluster)
     asked = sum(hop.bytes_per_second for hop in blueprint.hops if hop.leaves < blueprint.hosts)
-    if asked > _SHAPED_BYTES_A_CORE_SECOND * local_cores():
+    if asked > _FORWARDED_BYTES_PER_CORE_SECOND * local_cores():
         notes.append(
             f"The hosts can send {show_rate(asked)} in all, which may be more than this machine "
             "can forward. Lower cluster.network.bandwidth."
@@ -53,7 +54,7 @@ def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
 
 
 def whole_site(cluster: Cluster) -> Site:
-    """A rank on each node, for a cluster with no scenario."""
+    """Return a site with one rank per node, for a cluster that has no scenario."""
     fabric = Fabric(cluster.network, Nodes(cluster.nodes))
     nodes = np.arange(min(fabric.nodes.count, _PROBED_HOSTS))
     fabric.require_connected(nodes)
@@ -61,7 +62,7 @@ def whole_site(cluster: Cluster) -> Site:
 
 
 def as_built(cluster: Cluster) -> Cluster:
-    """Without what a test bed does not reproduce."""
+    """Return the cluster without the properties that a test bed does not reproduce."""
     plain = {"speed": 1.0, "cores": local_cores(), "disk": None, "accelerator": None}
     return cluster.model_copy(
         update={
@@ -89,7 +90,7 @@ def _without_delays(network: Network) -> Network:
     )
 
 
-def _left_out(cluster: Cluster) -> Iterator[str]:
+def _unreproduced_notes(cluster: Cluster) -> Iterator[str]:
     if _without_delays(cluster.network) != cluster.network:
         yield "A test bed adds no delay to its links, so their stated latency has no effect."
     if cluster.stragglers or cluster.jitter or any(group.speed != 1 for group in cluster.nodes):

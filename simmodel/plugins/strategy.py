@@ -48,11 +48,19 @@ class Replicas(ABC):
     time without calling them.
 
     Example:
-        >>> def iteration(self, replicas):
-        ...     for piece in replicas.pieces:
-        ...         yield replicas.compute(piece)
-        ...     yield replicas.allreduce(lambda replica: replica.rows)
-        ...     yield replicas.apply(lambda replica: replica.rows.__itruediv__(replicas.workers))
+        >>> class Averaging(Strategy):
+        ...     model: str = "averaging"
+        ...     def iteration(self, replicas):
+        ...         def divide(replica):
+        ...             replica.rows[:] /= replicas.workers
+        ...         for piece in replicas.pieces:
+        ...             yield replicas.compute(piece)
+        ...         yield replicas.allreduce(lambda replica: replica.rows)
+        ...         yield replicas.apply(divide)
+        >>> simmodel.plugins.load_plugin(Averaging)
+        ['averaging']
+        >>> simmodel.estimate("mf", overrides={"strategy.model": "averaging"}).bytes_sent > 0
+        True
     """
 
     workers: int

@@ -21,7 +21,16 @@ from ..spec.plugins import WorkloadPluginSpec
 
 @dataclass
 class Data:
-    """One item of each array for each entry. Rows and owners are numbered from 0."""
+    """All the training data, with one item of each array per entry.
+
+    Rows and owners are numbered from 0.
+
+    Example:
+        >>> items, users = np.array([0, 1, 1]), np.array([0, 0, 1])
+        >>> ratings = Data(row=items, owner=users, value=np.array([4.0, 2.0, 5.0]))
+        >>> ratings.value[ratings.owner == 0]
+        array([4., 2.])
+    """
 
     row: NDArray[np.integer[Any]]
     owner: NDArray[np.integer[Any]]
@@ -31,6 +40,14 @@ class Data:
 
 @dataclass
 class Model:
+    """The parameters: a table that workers share, and one whose rows stay with their owners.
+
+    Example:
+        >>> factors = Model(shared=np.ones((100, 8)), own=np.ones((20, 8)))
+        >>> float(factors.shared[3] @ factors.own[0])
+        8.0
+    """
+
     shared: NDArray[Any]
     """Rows × width. Where workers change copies of a row at once, their changes are added up."""
     own: NDArray[Any] = field(default_factory=lambda: np.zeros((0, 0)))
@@ -39,26 +56,42 @@ class Model:
 
 @dataclass
 class Batch(Data):
-    """Some of a worker's entries, grouped by row. They number only the rows and owners at hand.
+    """Some of a worker's entries, grouped by row, as `Workload.update` receives them.
 
-    Changes to `value` last, so it can hold an entry's own state.
+    `row` and `owner` index the part of the model that comes with the batch. Changes to `value` are
+    kept, so it can hold an entry's own state.
+
+    Example:
+        >>> def update(model, batch):
+        ...     np.add.at(model.shared[:, 0], batch.row, batch.value)
+        >>> rows, owners, values = np.array([0, 0, 1]), np.array([0, 1, 1]), np.ones(3)
+        >>> model = Model(shared=np.zeros((2, 1)))
+        >>> update(model, Batch(rows, owners, values, 0, np.ones(2), np.random.default_rng))
+        >>> model.shared[:, 0]
+        array([2., 1.])
     """
 
     iteration: int
-    """From 0."""
+    """The number of the iteration, from 0."""
     copies: NDArray[np.floating[Any]]
-    """For each row at hand, how many copies of it may be changing at once. Under A and B, one."""
+    """For each row, how many copies of it may be changing at once. Under A and B it is 1."""
     _generator: Callable[[], np.random.Generator] = field(repr=False)
 
     @cached_property
     def draws(self) -> np.random.Generator:
-        """Seeded by the scenario, and different for each batch."""
+        """A random generator that the scenario seeds, and that differs for each batch."""
         return self._generator()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Expected:
-    """The sizes of data that a prediction need not load."""
+    """The sizes of a workload's data, so that a prediction need not load it.
+
+    Example:
+        >>> sizes = Expected(entries=10**9, rows=50_000, owners=10**7, width=64, skew=1.0)
+        >>> sizes.rows * sizes.width * np.dtype(sizes.dtype).itemsize  # the shared model's bytes
+        25600000
+    """
 
     entries: int
     rows: int
@@ -69,11 +102,29 @@ class Expected:
     """The exponent of Zipf's law by which entries choose rows; with 0, all rows are as likely."""
     dtype: DTypeLike = np.float64
     value_bytes: int = 8
-    """Of each entry's value."""
+    """The size of each entry's value."""
 
 
 class Workload(WorkloadPluginSpec):
-    """Subclass this, with `kind: str = "name"`. Further annotated fields are its scenario keys."""
+    """The base of a user's workload. Its annotated fields are keys of a scenario's `workload`.
+
+    Example:
+        >>> class Counts(Workload):
+        ...     kind: str = "counts"
+        ...     def load(self, draws):
+        ...         return Data(draws.integers(10, size=100), np.arange(100), np.ones(100))
+        ...     def initial(self, data, draws):
+        ...         return Model(shared=np.zeros((10, 1)))
+        ...     def update(self, model, batch):
+        ...         np.add.at(model.shared[:, 0], batch.row, batch.value)
+        ...     def quality(self, model, data):
+        ...         return {"objective": -model.shared.sum()}
+        >>> simmodel.plugins.load_plugin(Counts)
+        ['counts']
+        >>> scenario = {"workload": {"kind": "counts", "iterations": 2}, "strategy": {"workers": 2}}
+        >>> simmodel.simulate(scenario, numerics=True).quality
+        {'objective': -200.0}
+    """
 
     whole_owners: ClassVar[bool] = False
     """Whether `update` needs all of an owner's entries in one batch. Models A and B are then
@@ -90,20 +141,20 @@ class Workload(WorkloadPluginSpec):
 
     @abstractmethod
     def initial(self, data: Data, draws: np.random.Generator) -> Model:
-        """The whole model before training."""
+        """Return the whole model before training."""
 
     @abstractmethod
     def update(self, model: Model, batch: Batch) -> None:
-        """Change the part of the model that is at hand. An iteration brings each entry once."""
+        """Train this part of the model in place. An iteration brings each entry once."""
 
     @abstractmethod
     def quality(self, model: Model, data: Data) -> Mapping[str, float]:
-        """Of the whole model. It includes the `measures`: by default, an `objective` to lower."""
+        """Return the whole model's `measures`. The default is one `objective` to minimize."""
 
     def expected(self) -> Expected | None:
-        """With this, predictions load nothing, and so reach any size."""
+        """Return the data's sizes, so that predictions load nothing and can reach any scale."""
         return None
 
     def reduced(self) -> Self:
-        """One that is small enough for `calibrate` to load and time."""
+        """Return a version of the workload that is small enough for `calibrate` to time."""
         return self

@@ -1,9 +1,7 @@
-"""How long a simulation will itself take, so that one of hours says so before it starts.
+"""The time and memory that a simulation itself takes, so that one too large is refused early.
 
-How much memory a simulation will itself take, so that one too large is refused before it starts.
-
-The bytes for each thing are those of CPython's objects and of the kernel's tables, rounded up.
-`python benchmarks/memory.py` compares the sum with the measured peak.
+The sizes below are those of CPython's objects and of the compiled kernel's tables, rounded up.
+`python benchmarks/memory.py` compares their sum with the measured peak.
 """
 
 from __future__ import annotations
@@ -16,19 +14,31 @@ from ..spec.host import require_memory, resident_bytes
 from ..spec.units import show_seconds
 from ..strategies.base import SimulationSize
 from ..strategies.setting import OPERATION_EFFORT
-from .watching import most_spans
 
 EFFORT_A_SECOND = 3e6
-"""Messages of a schedule, on one core."""
-_WORTH_SAYING_SECONDS = 30.0
+"""The messages of a compiled schedule that one core simulates per second."""
+_LONG_SIMULATION_SECONDS = 30.0
+_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
+_PROGRAM_BYTES, _OPERATION_BYTES = 7_500, 3_000
+_STEP_BYTES, _NUMBER_BYTES = 1_500, 24
+_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 160, 300, 2_000
+_ITERATION_BYTES = 80
+_METRIC_BYTES, _METRICS_PER_PROCESS = 32, 12
+"""Each replication keeps its metrics, and they are copied to be averaged."""
+_PROGRAM_SPAN_BYTES, _SCHEDULE_SPAN_BYTES = 400, 150
+_SPANS_PER_OPERATION, _SPANS_PER_STEP = 15, 4
+_FEWER_WORKERS, _ESTIMATE = "use fewer workers", "or use `estimate`"
+_PROGRAM_SPANS, _SCHEDULE_SPANS = (0.25, 100_000, 1_000_000), (8.0, 300_000, 3_000_000)
+"""The spans that a trace keeps per unit of an iteration's effort, and their minimum and maximum."""
+_HEADROOM = 0.2
+"""A running simulation stops when it could not grow by this share any more."""
 
 
 def expected_seconds(job: Job, iterations: int) -> float:
-    """Of this machine's time, for all replications. It may be off by a factor of three."""
+    """Return how long all replications take on this machine, to within a factor of three."""
     scenario, effort = job.scenario, job.strategy.effort()
-    if (
-        job.mode.has_data or scenario.simulation.solver == "plain"
-    ) and not job.strategy.has_servers:
+    in_python = job.mode.has_data or scenario.simulation.solver == "plain"
+    if in_python and not job.strategy.has_servers:
         effort *= OPERATION_EFFORT  # schedules go through Python too
     seconds = effort / EFFORT_A_SECOND
     if not job.mode.has_data:
@@ -39,19 +49,16 @@ def expected_seconds(job: Job, iterations: int) -> float:
 
 
 def announcing(job: Job, iterations: int, progress: Progress) -> Progress:
-    """Refuses what would pass the scenario's limit. Progress then tells of a long wait."""
+    """Refuse a simulation that would exceed its time limit, and announce a long wait."""
     seconds, limit = expected_seconds(job, iterations), job.scenario.simulation.time_limit
     workload = job.scenario.workload
-    stops = job.mode.has_data and any(
-        getattr(workload, key, None) for key in ("target", "tolerance")
-    )
+    has_goal = any(getattr(workload, key, None) for key in ("target", "tolerance"))
+    stops = job.mode.has_data and has_goal
     if seconds / (iterations if stops else 1) > limit:
-        problem = (
-            f"simulating this would take about {_roughly(seconds)}, and the "
-            f"limit is {show_seconds(limit)}; {_ways_out(job, iterations)}, or raise the limit"
-        )
+        problem = f"simulating this would take about {_roughly(seconds)}, and the limit is "
+        problem += f"{show_seconds(limit)}; {_ways_to_shorten(job, iterations)}, or raise the limit"
         raise InputError(problem, key=("simulation", "time_limit"))
-    if seconds < _WORTH_SAYING_SECONDS:
+    if seconds < _LONG_SIMULATION_SECONDS:
         return progress
     wait = f"{'up to' if stops else 'about'} {_roughly(seconds)}"
     progress(f"simulating, for {wait}", 0.0)
@@ -63,41 +70,27 @@ def _roughly(seconds: float) -> str:
     return f"{float(f'{float(number):.1g}'):,.0f} {unit}"
 
 
-def _ways_out(job: Job, iterations: int) -> str:
+def _ways_to_shorten(job: Job, iterations: int) -> str:
     settings, many = job.scenario.simulation, iterations > 1
     ways = {
         "use `estimate`": True,
         "leave out --numerics": job.mode.has_data,
-        "take the compiled solver": settings.solver == "plain",
-        "let it extrapolate": many and not settings.extrapolate and job.is_periodic,
-        "take fewer iterations": iterations == job.iterations and many,
-        "take fewer replications": job.scenario.replications > 1 and not job.mode.has_data,
+        "use the compiled solver": settings.solver == "plain",
+        "set simulation.extrapolate: true": many and not settings.extrapolate and job.is_periodic,
+        "use fewer iterations": iterations == job.iterations and many,
+        "use fewer replications": job.scenario.replications > 1 and not job.mode.has_data,
     }
     return ", ".join(way for way, helps in ways.items() if helps)
 
 
-_PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
-_PROGRAM_BYTES, _OPERATION_BYTES = 7_500, 3_000
-_STEP_BYTES, _NUMBER_BYTES = 1_500, 24
-_ROW_BYTES, _VISIT_BYTES, _LOCK_BYTES = 160, 300, 2_000
-_ITERATION_BYTES = 80
-_FIGURE_BYTES, _FIGURES_A_PROCESS = 32, 12
-"""Each replication keeps its figures, and they are copied to be averaged."""
-_PROGRAM_SPAN_BYTES, _SCHEDULE_SPAN_BYTES = 400, 150
-_SPANS_AN_OPERATION, _SPANS_A_STEP = 15, 4
-_FEWER_WORKERS, _ESTIMATE = "use fewer workers", "or use `estimate`"
-_HEADROOM = 0.2
-"""A running simulation stops when it could not grow by this share any more."""
+def memory_parts(job: Job, traced: bool = False, numerics: bool = False) -> dict[str, float]:
+    """Return the bytes that a simulation adds to this process, by the advice that lowers them.
 
-
-def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dict[str, float]:
-    """The bytes that a simulation adds to this process, by the advice that lowers them.
-
-    `job` has sizes only, even where the simulation will have `numerics`.
+    `job` has sizes only, even if the simulation will have `numerics`.
     """
     size, links = job.strategy.simulation_size(), len(job.site.fabric.bandwidth)
     replications = 1 if numerics else job.scenario.replications
-    figures = job.processes * (_FIGURES_A_PROCESS + job.threads) + links + job.iterations
+    metrics = job.processes * (_METRICS_PER_PROCESS + job.threads) + links + job.iterations
     return {
         _FEWER_WORKERS: job.processes * (_PROCESS_BYTES + _THREAD_BYTES * job.threads)
         + _NUMBER_BYTES * size.numbers
@@ -108,34 +101,42 @@ def memory_parts(job: Job, watched: bool = False, numerics: bool = False) -> dic
         + _VISIT_BYTES * size.visits
         + _LOCK_BYTES * size.locks,
         "describe a smaller cluster": _LINK_BYTES * links,
-        "take fewer iterations": _ITERATION_BYTES * job.iterations,
-        "take fewer replications": _FIGURE_BYTES * figures * replications,
-        "add --no-explain and leave out --trace": _log_bytes(job, size) if watched else 0,
+        "use fewer iterations": _ITERATION_BYTES * job.iterations,
+        "use fewer replications": _METRIC_BYTES * metrics * replications,
+        "add --no-explain and leave out --trace": _log_bytes(job, size) if traced else 0,
         "leave out --numerics": training_bytes(job) if numerics else 0,
     }
 
 
+def max_spans(effort: float) -> list[int]:
+    """Return how many spans of programs and of schedules a trace keeps: an iteration's, ideally."""
+    bounds = _PROGRAM_SPANS, _SCHEDULE_SPANS
+    return [int(min(max(per_effort * effort, least), most)) for per_effort, least, most in bounds]
+
+
 def _log_bytes(job: Job, size: SimulationSize) -> float:
-    """Of a watched run, whose log is bounded."""
     operations = job.processes + size.programs + size.operations + size.visits
     steps = job.processes * size.steps
-    of_programs, of_schedules = most_spans(
-        steps + _SPANS_AN_OPERATION * OPERATION_EFFORT * operations
+    of_programs, of_schedules = max_spans(
+        steps + _SPANS_PER_OPERATION * OPERATION_EFFORT * operations
     )
-    by_programs = min(of_programs, _SPANS_AN_OPERATION * operations * job.iterations)
-    by_schedules = min(of_schedules, _SPANS_A_STEP * steps * job.iterations)
+    by_programs = min(of_programs, _SPANS_PER_OPERATION * operations * job.iterations)
+    by_schedules = min(of_schedules, _SPANS_PER_STEP * steps * job.iterations)
     return _PROGRAM_SPAN_BYTES * by_programs + _SCHEDULE_SPAN_BYTES * by_schedules
 
 
 def within_memory(
-    job: Job, progress: Progress, watched: bool = False, numerics: bool = False
+    job: Job, progress: Progress, traced: bool = False, numerics: bool = False
 ) -> Progress:
-    """Refuse a simulation that would not fit. The progress that is returned stops one that grows
-    beyond what could be foreseen, such as a user's program whose messages pile up."""
-    purpose = "training all workers here" if numerics else "simulating this"
+    """Refuse a simulation that would not fit in memory.
+
+    The returned `Progress` stops one that grows more than could be foreseen, such as a user's
+    program whose messages pile up.
+    """
+    purpose = "training all workers in one process" if numerics else "simulating this"
     # Counting the rest takes long where the workers alone are far too many.
     require_memory(_PROCESS_BYTES * job.processes, purpose, advice=f"{_FEWER_WORKERS}, {_ESTIMATE}")
-    parts = memory_parts(job, watched, numerics)
+    parts = memory_parts(job, traced, numerics)
     advice = f"{max(parts, key=lambda way: parts[way])}, {_ESTIMATE}"
     held_at_first = resident_bytes()
     require_memory(sum(parts.values()), purpose, advice=advice, held_bytes=held_at_first)
@@ -143,7 +144,7 @@ def within_memory(
     def checking(activity: str, done: float) -> None:
         held = resident_bytes()
         more = _HEADROOM * (held - held_at_first)
-        require_memory(more, "going on with this simulation", advice=advice, held_bytes=held)
+        require_memory(more, "continuing this simulation", advice=advice, held_bytes=held)
         progress(activity, done)
 
     return checking

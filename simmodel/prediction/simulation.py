@@ -1,4 +1,4 @@
-"""Simulates a job whole, or, if that is long, enough iterations to know the steady pace."""
+"""Simulates a job in full or, if that would be slow, until its pace is steady enough to extend."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ from ..spec.arrays import Floats
 from .limits import EFFORT_A_SECOND, announcing
 
 Simulator: TypeAlias = Callable[[Job, int, Progress], Tally]
-"""Is given the number of iterations."""
+"""Simulates a job for a number of iterations."""
 
 _WORTH_EXTRAPOLATING = EFFORT_A_SECOND
 _WORTH_SETTLING = 4 * EFFORT_A_SECOND
 _FIRST_TRIAL, _SETTLING_TRIAL = 4, 16
-_STEADY, _WANDERING = 0.02, 0.08
+_STEADY_TOLERANCE, _DRIFT_TOLERANCE = 0.02, 0.08
+"""The relative tolerance of a steady pace, for workers in step and for workers that drift."""
 _IN_STEP = 0.01
 """The share of a trial by which a worker may end early, or its lead may grow."""
 _TIMES = ("worker_seconds", "compute_seconds", "lock_wait_seconds", "phase_seconds")
@@ -37,7 +38,7 @@ def simulated_tally(job: Job, iterations: int, progress: Progress) -> Tally:
 def simulated_figures(
     job: Job, progress: Progress, simulator: Simulator = simulated_tally
 ) -> tuple[Figures, int]:
-    """The figures, and how many iterations were played for them."""
+    """Return a job's metrics, and the number of iterations that were simulated for them."""
 
     def simulate(iterations: int, by: Simulator = simulator) -> Figures:
         return from_tally(job, by(job, iterations, announcing(job, iterations, progress)))
@@ -56,66 +57,69 @@ def simulated_figures(
     return simulate(job.iterations), job.iterations
 
 
-def shortcut_note(job: Job, played: int) -> str | None:
-    if played == job.iterations:
+def shortcut_note(job: Job, simulated: int) -> str | None:
+    if simulated == job.iterations:
         return None
     return (
-        f"Extrapolated from {played} steady iterations to {job.iterations}. "
-        "simulation.extrapolate: false simulates them all."
+        f"Extrapolated from {simulated} steady iterations to {job.iterations}. "
+        "Set simulation.extrapolate: false to simulate them all."
     )
 
 
 def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) -> Figures | None:
-    """The whole run, or None if the trial does not show how it goes on.
+    """Return the metrics of the whole run, or None if the trial does not show how it continues.
 
     A trial has a start and an end unlike the rest. The pace is steady when the two halves of
-    what lies between them agree. If the workers also end together, every figure grows in
+    what lies between them agree. If the workers also end together, every metric grows in
     proportion. If not, a second trial of half the length tells what grows from what happens once.
     """
-    played = len(trial.iteration_seconds)
-    inner = trial.iteration_seconds[max(1, played // 8) : played - max(1, played // 8)]
+    simulated = len(trial.iteration_seconds)
+    inner = trial.iteration_seconds[max(1, simulated // 8) : simulated - max(1, simulated // 8)]
     early, late = (half.mean() for half in np.array_split(inner, 2))
-    pace, tolerance = float(inner.mean()), _STEADY
-    if _wanders(job, trial):
-        if 4 * played * job.strategy.effort() > _WORTH_SETTLING:
-            tolerance = _WANDERING
-        elif played < _SETTLING_TRIAL or inner.std() > _STEADY * pace:
+    pace, tolerance = float(inner.mean()), _STEADY_TOLERANCE
+    if _drifts(job, trial):
+        if 4 * simulated * job.strategy.effort() > _WORTH_SETTLING:
+            tolerance = _DRIFT_TOLERANCE
+        elif simulated < _SETTLING_TRIAL or inner.std() > _STEADY_TOLERANCE * pace:
             return None
     if not math.isclose(early, late, rel_tol=tolerance):
         return None
-    more = job.strategy.evaluations(job.iterations) / job.strategy.evaluations(played)
-    if _leads(job, trial).max() <= _IN_STEP * trial.seconds:
-        return trial.stretched(job.iterations, pace, more)
-    half = simulate(played // 2)
-    gained, added_seconds = _leads(job, trial) - _leads(job, half), trial.seconds - half.seconds
-    added_pace = added_seconds / (played - played // 2)
+    more = job.strategy.evaluations(job.iterations) / job.strategy.evaluations(simulated)
+    if _lead_seconds(job, trial).max() <= _IN_STEP * trial.seconds:
+        return trial.extrapolated(job.iterations, pace, more)
+    half = simulate(simulated // 2)
+    gained, added_seconds = (
+        _lead_seconds(job, trial) - _lead_seconds(job, half),
+        trial.seconds - half.seconds,
+    )
+    added_pace = added_seconds / (simulated - simulated // 2)
     if not math.isclose(added_pace, pace, rel_tol=tolerance):
         return None
     # A worker that pulls ahead may be held up later, by a wait that has not yet reached it.
     if job.strategy.greatest_lead is None and np.abs(gained).max() > _IN_STEP * added_seconds:
         return None
     # The last iterations are quicker once some workers have ended, and only this pace has those.
-    whole = _continued(job, half, trial, trial.stretched(job.iterations, added_pace, more))
+    whole = _continued(job, half, trial, trial.extrapolated(job.iterations, added_pace, more))
     return _with_leads_bounded(job, whole, added_pace)
 
 
-def _wanders(job: Job, trial: Figures) -> bool:
-    """Whether workers go at their own pace, and the slowest waits for servers or the network.
+def _drifts(job: Job, trial: Figures) -> bool:
+    """Return whether workers go at their own pace, and the slowest waits for servers or links.
 
     They then start by queueing together and drift apart only slowly, so a short or irregular
     trial is lengthened. Their pace may never be exact, so that ends when it would take long.
     """
-    waits = trial.compute_seconds.max() < (1 - 2 * _STEADY) * trial.seconds
+    waits = trial.compute_seconds.max() < (1 - 2 * _STEADY_TOLERANCE) * trial.seconds
     return bool(job.strategy.has_servers and job.strategy.greatest_lead and waits)
 
 
-def _leads(job: Job, figures: Figures) -> Floats:
-    """How long before the end of the run each worker ends."""
-    return figures.seconds - figures.worker_seconds[: job.workers]
+def _lead_seconds(job: Job, metrics: Figures) -> Floats:
+    """Return how long before the end of the run each worker finishes."""
+    return metrics.seconds - metrics.worker_seconds[: job.workers]
 
 
 def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figures:
-    """`whole`, with each worker's times on the straight line through the two trials."""
+    """Return `whole` with each worker's times on the straight line through the two trials."""
     first, second = len(half.iteration_seconds), len(trial.iteration_seconds)
     onward = (job.iterations - second) / (second - first)
 

@@ -1,9 +1,4 @@
-"""Finds the resource that limits a job, by predicting it again with each one doubled.
-
-A job's cluster with one of its resources twice as good.
-
-Chooses how to predict a simulation's what-ifs, so that they take little time beside it.
-"""
+"""Finds the resource that limits a job, by predicting the job again with each resource doubled."""
 
 from __future__ import annotations
 
@@ -27,6 +22,13 @@ from ..spec.section import Section
 from .limits import EFFORT_A_SECOND
 
 S = TypeVar("S", bound=Section)
+_MAX_TOTAL_SAVING = 0.7
+"""A half, and a margin: a faster resource can also change the order in a queue for the better."""
+_SHORT_EFFORT, _MAX_EFFORT = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
+"""The effort of one what-if that nobody notices, and the most that it may have."""
+_TOLERANCE = 0.02
+_CLEAR_SAVING = 0.35
+"""No other resource is then likely to save more than 15%."""
 
 
 def changed(section: S, **changes: object) -> S:
@@ -34,7 +36,7 @@ def changed(section: S, **changes: object) -> S:
 
 
 def scaled(section: S, factor: float, *keys: str) -> S:
-    """With those of the keys that it has, and that are set, multiplied by the factor."""
+    """Return a section with these keys multiplied by `factor`, where they exist and are set."""
     values = {key: getattr(section, key, None) for key in keys}
     return changed(section, **{key: factor * v for key, v in values.items() if v is not None})
 
@@ -72,7 +74,7 @@ def _shorter_delays(job: Job) -> Cluster:
 
 
 def _servers_slowed(job: Job, cluster: Cluster, slowdown: float) -> Cluster:
-    """A file may not give a slowdown below 1, but the simulator takes any."""
+    """Slow the servers by a factor. A file may not set one below 1, but the simulator takes any."""
     servers = range(job.workers, job.processes)
     slowed = (Straggler.model_construct(worker=each, slowdown=slowdown) for each in servers)
     return changed(cluster, stragglers=(*cluster.stragglers, *slowed))
@@ -100,12 +102,12 @@ def _faster_disks(job: Job) -> Cluster:
 def _faster_devices(
     job: Job, rates: tuple[str, ...], delays: tuple[str, ...], copies: bool
 ) -> Cluster:
-    """Changes these figures of the profiles, and the measured curves of copies or of kernels."""
+    """Double `rates` and halve `delays`, and the measured times of `copies` or of kernels."""
 
     def described(accelerator: Accelerator) -> Accelerator:
         profile = profile_of(accelerator, ())
-        figures = {key: 2 * getattr(profile, key) for key in rates}
-        return changed(accelerator, **figures, **{key: getattr(profile, key) / 2 for key in delays})
+        doubled = {key: 2 * getattr(profile, key) for key in rates}
+        return changed(accelerator, **doubled, **{key: getattr(profile, key) / 2 for key in delays})
 
     def halved(curve: KernelCurve) -> KernelCurve:
         points = tuple(scaled(point, 0.5, "per_unit", "per_row") for point in curve.points)
@@ -147,59 +149,57 @@ UPGRADES: dict[Resource, Callable[[Job], Cluster]] = {
 }
 
 
-_ALL_SAVINGS = 0.7
-"""A half, and a margin: a faster resource can also change the order in a queue for the better."""
-
-
-def limit_of(
+def _find_limit(
     job: Job,
-    figures: Figures,
+    metrics: Figures,
     predict: Callable[[Job], float],
     seconds: float,
     source: Literal["simulated", "estimated"],
 ) -> Limit | None:
-    """`predict` gives `seconds` for the job as it is. None if the job takes no time.
+    """Return the resource whose doubling saves most, or None if the job takes no time.
+
+    `seconds` is what `predict` returns for the job as it is.
 
     A run is as long as its longest chain of operations, and doubling a resource halves at most its
     part of that chain. So all the savings together are about a half at most, and the search ends
     once the best one is larger than all that is left.
     """
-    if not (seconds and figures.seconds):
+    if not (seconds and metrics.seconds):
         return None
     savings: dict[Resource, float] = {}
-    for resource in _likeliest_first(job, figures):
+    for resource in _likeliest_first(job, metrics):
         upgraded = job.with_hardware(UPGRADES[resource](job))
         savings[resource] = max(0.0, 1 - predict(upgraded) / seconds)
-        if max(savings.values()) >= _ALL_SAVINGS - sum(savings.values()):
+        if max(savings.values()) >= _MAX_TOTAL_SAVING - sum(savings.values()):
             break
     best = max(savings, key=lambda resource: round(savings[resource], 6))
     return Limit(best, round(savings[best], 6), source)
 
 
-def estimated_limit(job: Job, figures: Figures, iteration_seconds: float) -> Limit | None:
-    """`iteration_seconds` is the job's own closed form."""
-    return limit_of(
-        job, figures, lambda other: other.estimate().seconds, iteration_seconds, "estimated"
+def estimated_limit(job: Job, metrics: Figures, iteration_seconds: float) -> Limit | None:
+    """Find the limit by closed forms. `iteration_seconds` is the estimate of the job as it is."""
+    return _find_limit(
+        job, metrics, lambda other: other.estimate().seconds, iteration_seconds, "estimated"
     )
 
 
-def _likeliest_first(job: Job, figures: Figures) -> list[Resource]:
-    """The resources that the job uses, by a rough guess at how long each is busy."""
-    machine, computing = job.machine, float(figures.compute_seconds[: job.workers].max())
+def _likeliest_first(job: Job, metrics: Figures) -> list[Resource]:
+    """Return the resources that the job uses, sorted by a guess at how long each is busy."""
+    machine, computing = job.machine, float(metrics.compute_seconds[: job.workers].max())
     busy: dict[Resource, float] = {}
     if job.uses_accelerators and not machine.accelerators.on_host.all():
         busy["accelerator"] = computing
-        busy["device_link"] = _moving_seconds(job, figures, ("upload", "download"))
+        busy["device_link"] = _moving_seconds(job, metrics, ("upload", "download"))
     has_disks = machine.outgrows_cache.any() or any(group.disk for group in machine.cluster.nodes)
-    if has_disks and (moving := _moving_seconds(job, figures, ("read", "write"))):
+    if has_disks and (moving := _moving_seconds(job, metrics, ("read", "write"))):
         busy["disk"] = moving
     busy["compute"] = computing
     if job.processes > job.workers:
-        busy["servers"] = (figures.seconds - computing) / 2
+        busy["servers"] = (metrics.seconds - computing) / 2
     if job.processes > 1:
-        fabric, sent = job.site.fabric, figures.bytes_sent.max()
-        if figures.link_bytes.any():
-            busy["bandwidth"] = float((figures.link_bytes / fabric.bandwidth).max())
+        fabric, sent = job.site.fabric, metrics.bytes_sent.max()
+        if metrics.link_bytes.any():
+            busy["bandwidth"] = float((metrics.link_bytes / fabric.bandwidth).max())
         else:
             apart = len(job.site.used_nodes) > 1
             busy["bandwidth"] = sent / (fabric.bandwidth.min() if apart else machine.port_bandwidth)
@@ -207,10 +207,10 @@ def _likeliest_first(job: Job, figures: Figures) -> list[Resource]:
     return sorted(busy, key=lambda resource: -busy[resource])
 
 
-def _moving_seconds(job: Job, figures: Figures, ways: tuple[Way, ...]) -> float:
-    """Of the worker that moves the most, were it alone on its link."""
+def _moving_seconds(job: Job, metrics: Figures, ways: tuple[Way, ...]) -> float:
+    """Return the transfer time of the worker that moves the most, if it had its link to itself."""
     seconds = 0.0
-    for way, sizes in zip(MOVED, figures.moved, strict=True):
+    for way, sizes in zip(MOVED, metrics.moved, strict=True):
         if way in ways and sizes.any():
             path = job.machine.transfer_path(int(sizes.argmax()), way)
             on_link = 0 if path.link is None else 1 / job.machine.capacity[path.link]
@@ -218,50 +218,40 @@ def _moving_seconds(job: Job, figures: Figures, ways: tuple[Way, ...]) -> float:
     return seconds
 
 
-_SHORT, _LONGEST = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
-"""The effort of one what-if that nobody notices, and the most that it may have."""
-_AGREES = 0.02
-_CLEAR_SAVING = 0.35
-"""No other resource is then likely to save more than 15%."""
-
-
 def simulated_limit(
-    job: Job, figures: Figures, played: int, progress: Progress, with_data: bool = False
+    job: Job, metrics: Figures, played: int, progress: Progress, with_data: bool = False
 ) -> Limit | None:
-    """`figures` come from `played` iterations of this job, or of its twin `with_data`.
+    """Find the limit of a job whose `metrics` are of `played` iterations, perhaps `with_data`.
 
-    A short job is simulated again. For a longer one the closed form stands in, if it agrees with
-    the simulation and its answer is clear. Otherwise a quarter of the iterations do, unless the
-    closed form comes closer than they.
+    A short job is simulated again. A longer one uses the closed form, if that agrees with the
+    simulation and its answer is clear. Otherwise a quarter of the iterations are simulated, unless
+    the closed form is closer to the full run than they are.
     """
 
     def seconds_of(other: Job, iterations: int) -> float:
         if other is job and iterations == played == job.iterations and not with_data:
-            return figures.seconds
-        programs, simulation = (
-            other.programs(range(job.processes), iterations),
-            Simulation(other.machine),
-        )
+            return metrics.seconds
+        programs = other.programs(range(job.processes), iterations)
+        simulation = Simulation(other.machine)
         return simulation.run(programs, iterations, lambda *_: progress("what-ifs", 1.0)).seconds
 
     def simulated(iterations: int, seconds: float) -> Limit | None:
-        return limit_of(
-            job, figures, lambda other: seconds_of(other, iterations), seconds, "simulated"
+        return _find_limit(
+            job, metrics, lambda other: seconds_of(other, iterations), seconds, "simulated"
         )
 
-    if not figures.seconds:
+    if not metrics.seconds:
         return None
-    effort, pace = job.strategy.effort(), figures.seconds / len(figures.iteration_seconds)
-    if effort * job.iterations <= _SHORT:
+    effort, pace = job.strategy.effort(), metrics.seconds / len(metrics.iteration_seconds)
+    if effort * job.iterations <= _SHORT_EFFORT:
         return simulated(job.iterations, seconds_of(job, job.iterations))
     formula = job.estimate().seconds
-    estimated, error = estimated_limit(job, figures, formula), abs(formula / pace - 1)
-    if effort > _LONGEST or (estimated and error <= _AGREES and estimated.saving >= _CLEAR_SAVING):
+    estimated, error = estimated_limit(job, metrics, formula), abs(formula / pace - 1)
+    if effort > _MAX_EFFORT or (
+        estimated and error <= _TOLERANCE and estimated.saving >= _CLEAR_SAVING
+    ):
         return estimated
-    few = max(1, int(_SHORT / effort), min(played // 4, int(EFFORT_A_SECOND / effort)))
+    few = max(1, int(_SHORT_EFFORT / effort), min(played // 4, int(EFFORT_A_SECOND / effort)))
     seconds = seconds_of(job, few)
-    return (
-        simulated(few, seconds)
-        if abs(seconds / few / pace - 1) <= max(error, _AGREES)
-        else estimated
-    )
+    is_close = abs(seconds / few / pace - 1) <= max(error, _TOLERANCE)
+    return simulated(few, seconds) if is_close else estimated

@@ -1,4 +1,4 @@
-"""What checkpoints and node failures add to a predicted job."""
+"""The time that checkpoints and node failures add to a predicted job."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ from ..spec.results import FailureOutlook
 from ..spec.seeds import generator
 from ..spec.units import show_bytes, show_seconds
 
-_MOST_ATTEMPTS, _MOST_DRAWN_FAILURES = 1e4, 1e5
+_MAX_ATTEMPTS, _MAX_DRAWN_FAILURES = 1e4, 1e5
 
 
 @dataclass(frozen=True)
-class Setbacks:
+class FailureOverhead:
     checkpoint: PhaseTally = field(default_factory=PhaseTally)
     lost_seconds: float = 0.0
-    """To work that is done again, and to restarts."""
+    """The time lost to restarts and to repeating work."""
     outlook: FailureOutlook | None = None
     notes: tuple[str, ...] = ()
 
 
 def writes_checkpoints(job: Job) -> bool:
-    """Whether their time comes from the disks. With failures alone, the best interval needs it."""
+    """Return whether disks set a checkpoint's time, which the best interval needs too."""
     given = job.scenario.checkpoint
     return given.takes is None if given else job.scenario.cluster.failures is not None
 
 
 def _checkpoint_seconds(job: Job, sizes: Floats) -> float:
-    """All workers write at once, and those of a node share its disk."""
+    """Return the time of one checkpoint. All workers write at once, to their node's disk."""
     if (given := job.scenario.checkpoint) and given.takes is not None:
         return given.takes
     machine, node_of = job.machine, job.site.node_of
@@ -63,7 +63,7 @@ def _exposure(job: Job, seconds: float, iterations: int, saving_seconds: float) 
 
 
 def best_interval(job: Job, seconds: float, iterations: int) -> int:
-    """In iterations, for a job that takes `seconds` with no checkpoint and no failure."""
+    """Return the best number of iterations between checkpoints, for `seconds` of training."""
     if job.scenario.cluster.failures is None:
         problem = "the best interval depends on how often nodes fail; set cluster.failures.mtbf"
         raise InputError(problem, key=("checkpoint", "every"))
@@ -72,7 +72,7 @@ def best_interval(job: Job, seconds: float, iterations: int) -> int:
 
 
 def _interval(job: Job, seconds: float, iterations: int) -> int:
-    """A checkpoint waits for the end of an iteration."""
+    """Return the iterations between checkpoints. A checkpoint waits for an iteration to end."""
     if (given := job.scenario.checkpoint) is None:
         return iterations
     if given.every == "best":
@@ -83,11 +83,11 @@ def _interval(job: Job, seconds: float, iterations: int) -> int:
     return max(1, math.ceil(share * iterations - 1e-6))
 
 
-def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> Setbacks:
-    """`seconds` is the job's time without them. Failures are `drawn`, or else taken by formula."""
+def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> FailureOverhead:
+    """Return what is added to a job of `seconds`. Failures are `drawn` at random, or by formula."""
     given, failures = job.scenario.checkpoint, job.scenario.cluster.failures
     if given is None and failures is None:
-        return Setbacks()
+        return FailureOverhead()
     sizes, every = job.strategy.memory().checkpoint_bytes, _interval(job, seconds, iterations)
     saving, count = _checkpoint_seconds(job, sizes), (iterations - 1) // every
     written = np.where(np.array(COUNTERS) == "disk_bytes_written", sizes.sum(), 0.0)
@@ -99,41 +99,38 @@ def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> Setbacks
             where += ", or the bundled reference disk where a node has none"
         notes.append(
             f"Assumed: a checkpoint takes {show_seconds(saving)}, in which each worker writes up "
-            f"to {show_bytes(float(sizes.max()))} to {where}. checkpoint.takes states another time."
+            f"to {show_bytes(float(sizes.max()))} to {where}. Set checkpoint.takes to change this."
         )
     if given and given.every != "best" and not count:
         notes.append("No checkpoint is saved: the job ends before the first one is due.")
     if failures is None or not seconds:
-        return Setbacks(phase, notes=tuple(notes))
+        return FailureOverhead(phase, notes=tuple(notes))
     exposure = _exposure(job, seconds, iterations, saving)
     if failures.shape != 1 and not drawn:
         notes.append("cluster.failures.shape has no effect on an estimate.")
         exposure = replace(exposure, shape=1.0)
     outlook = _outlook(job, exposure, every, drawn)
     lost = max(0.0, outlook.expected_seconds - seconds - phase.seconds)
-    return Setbacks(phase, lost, outlook, tuple(notes))
+    return FailureOverhead(phase, lost, outlook, tuple(notes))
 
 
 def _outlook(job: Job, exposure: Exposure, every: int, drawn: bool) -> FailureOutlook:
     best, mtbf = exposure.best_interval(), exposure.mtbf_seconds
-    if exposure.attempts(every) > _MOST_ATTEMPTS:
-        helps = exposure.attempts(best) <= _MOST_ATTEMPTS
+    if exposure.attempts(every) > _MAX_ATTEMPTS:
+        helps = exposure.attempts(best) <= _MAX_ATTEMPTS
         advice = "set checkpoint.every: best" if helps else "no interval helps, so use fewer nodes"
         raise InputError(
-            f"the job would hardly ever end: one of its nodes fails every {show_seconds(mtbf)}, "
-            f"and it must run {show_seconds(every * exposure.iteration_seconds)} unbroken; "
-            + advice,
+            f"the job would hardly ever end: a node fails every {show_seconds(mtbf)} on average, "
+            f"and the job must run for {show_seconds(every * exposure.iteration_seconds)} between "
+            f"checkpoints; {advice}",
             key=("cluster", "failures"),
         )
     formula = exposure.expected_seconds(every)
     seconds, count, likely = formula, formula / mtbf, None
-    if drawn and count <= _MOST_DRAWN_FAILURES:
+    if drawn and count <= _MAX_DRAWN_FAILURES:
         times, counts = exposure.drawn(every, generator(job.scenario.seed, "failures"))
-        seconds, count, likely = (
-            float(times.mean()),
-            float(counts.mean()),
-            float(np.quantile(times, 0.95)),
-        )
+        seconds, count = float(times.mean()), float(counts.mean())
+        likely = float(np.quantile(times, 0.95))
     return FailureOutlook(
         mtbf_seconds=mtbf,
         expected_failures=float(count),

@@ -1,4 +1,4 @@
-"""A run's numbers as columns, which can be averaged and stretched before they become a result."""
+"""A run's metrics as arrays, which can be averaged and extrapolated before they become a result."""
 
 from __future__ import annotations
 
@@ -15,16 +15,22 @@ from ..program.metrics import MOVED, PhaseTally, Tally
 from ..spec.arrays import Array, Floats
 from ..strategies.threads import ThreadLocks
 
-_PER_WORKER = ("compute_seconds", "lock_wait_seconds", "bytes_sent", "bytes_received", "moved")
+_CUMULATIVE = (
+    *("compute_seconds", "lock_wait_seconds", "thread_wait_seconds", "phase_seconds"),
+    *("bytes_sent", "bytes_received", "moved", "link_bytes", "locks"),
+)
+"""The metrics that grow in proportion to the iterations."""
 _PHASES = ("load", "evaluate", "checkpoint")
 
 
-def _nothing(*shape: int) -> Floats:
+def _empty(*shape: int) -> Floats:
     return np.zeros(shape or 0)
 
 
 @dataclass(frozen=True)
 class Figures:
+    """What one run measured or predicted. Unless noted, an array has an entry per process."""
+
     iteration_seconds: Floats
     worker_seconds: Floats
     compute_seconds: Floats
@@ -32,38 +38,32 @@ class Figures:
     bytes_sent: Array
     bytes_received: Array
     moved: Floats
-    """A row for each of MOVED, and a column for each worker."""
+    """Bytes to and from disks and devices: a row for each of `MOVED`, a column per worker."""
     peak_memory_bytes: Floats
-    flow_ends: Floats = field(default_factory=_nothing)
-    link_bytes: Floats = field(default_factory=_nothing)
-    lock_rows: Array = field(default_factory=_nothing)
-    locks: Floats = field(default_factory=lambda: _nothing(0, 3))
+    flow_ends: Floats = field(default_factory=_empty)
+    link_bytes: Floats = field(default_factory=_empty)
+    lock_rows: Array = field(default_factory=_empty)
+    locks: Floats = field(default_factory=lambda: _empty(0, 3))
     """For each of `lock_rows`: acquisitions, contended ones, and seconds waited."""
     load: PhaseTally = field(default_factory=PhaseTally)
     evaluate: PhaseTally = field(default_factory=PhaseTally)
     checkpoint: PhaseTally = field(default_factory=PhaseTally)
-    thread_wait_seconds: Floats = field(default_factory=_nothing)
+    thread_wait_seconds: Floats = field(default_factory=_empty)
     """Workers × threads, where threads take locks."""
-    phase_seconds: Floats = field(default_factory=_nothing)
+    phase_seconds: Floats = field(default_factory=_empty)
     """Named phases × workers."""
 
     @property
     def seconds(self) -> float:
         return float(self.iteration_seconds.sum())
 
-    def stretched(self, iterations: int, steady_seconds: float, evaluations: float) -> Figures:
-        """As if the run had gone on at a steady pace, with so many times the evaluations."""
+    def extrapolated(self, iterations: int, steady_seconds: float, evaluations: float) -> Figures:
+        """Extend the run to `iterations` at a steady pace. `evaluations` scales that phase."""
         more = iterations - len(self.iteration_seconds)
         longer = np.append(self.iteration_seconds, np.full(more, steady_seconds))
         scaled = {
             name: getattr(self, name) / len(self.iteration_seconds) * iterations
-            for name in (
-                *_PER_WORKER,
-                "link_bytes",
-                "locks",
-                "thread_wait_seconds",
-                "phase_seconds",
-            )
+            for name in _CUMULATIVE
         }
         ends = self.worker_seconds * (longer.sum() / self.seconds if self.seconds else 0)
         evaluate = self.evaluate * evaluations
@@ -73,13 +73,14 @@ class Figures:
 
 
 def from_tally(job: Job, tally: Tally) -> Figures:
+    """Return the metrics of a simulated or real run."""
     workers = [tally.workers[worker] for worker in range(job.processes)]
     measured = [worker.peak_memory_bytes for worker in workers]
-    rows = sorted(tally.locks)
-    locks = [tally.locks[row] for row in rows]
+    peak_bytes = job.strategy.memory().peak_bytes if None in measured else np.array(measured, float)
+    locks = [(n.acquisitions, n.contended, n.wait_seconds) for _, n in sorted(tally.locks.items())]
     iterations = max(1, len(tally.iteration_ends))
     details = job.strategy.details([worker.returned for worker in workers], iterations)
-    figures = Figures(
+    metrics = Figures(
         # Whatever follows the last mark, such as a server's last merge, ends the last iteration.
         iteration_seconds=np.diff([0.0, *tally.iteration_ends[:-1], tally.seconds]),
         worker_seconds=np.array([worker.seconds for worker in workers]),
@@ -90,41 +91,37 @@ def from_tally(job: Job, tally: Tally) -> Figures:
         bytes_sent=np.array([worker.bytes_sent for worker in workers]),
         bytes_received=np.array([worker.bytes_received for worker in workers]),
         moved=np.array([[getattr(worker, name) for worker in workers] for name in MOVED.values()]),
-        peak_memory_bytes=job.strategy.memory().peak_bytes
-        if None in measured
-        else np.array(measured, float),
+        peak_memory_bytes=peak_bytes,
         flow_ends=np.array(details.flow_ends),
         phase_seconds=details.phase_seconds,
-        link_bytes=_nothing() if tally.link_bytes is None else tally.link_bytes,
-        lock_rows=np.array(rows, int),
-        locks=np.array([(n.acquisitions, n.contended, n.wait_seconds) for n in locks]).reshape(
-            -1, 3
-        ),
+        link_bytes=_empty() if tally.link_bytes is None else tally.link_bytes,
+        lock_rows=np.array(sorted(tally.locks), int),
+        locks=np.array(locks).reshape(-1, 3),
         load=tally.phases["load"] + PhaseTally(max(worker.load_seconds for worker in workers)),
         evaluate=tally.phases["evaluate"] + PhaseTally(tally.evaluate_seconds),
         checkpoint=tally.phases["checkpoint"],
     )
-    return _with_threads(figures, details.thread_locks)
+    return _with_thread_locks(metrics, details.thread_locks)
 
 
-def _with_threads(figures: Figures, teams: Sequence[ThreadLocks]) -> Figures:
-    """What a worker's threads wait on average was part of its kernels' time."""
+def _with_thread_locks(metrics: Figures, teams: Sequence[ThreadLocks]) -> Figures:
+    """Add the threads' locks, and move their mean wait from compute time to lock waits."""
     if not teams:
-        return figures
-    waits = np.zeros((len(figures.compute_seconds), len(teams[0].thread_wait_seconds)))
+        return metrics
+    waits = np.zeros((len(metrics.compute_seconds), len(teams[0].thread_wait_seconds)))
     waits[: len(teams)] = [team.thread_wait_seconds for team in teams]
     alike = Counter(teams)
-    positions = np.concatenate([figures.lock_rows, *(team.positions for team in alike)])
+    positions = np.concatenate([metrics.lock_rows, *(team.positions for team in alike)])
     rows, places = np.unique(positions.astype(int), return_inverse=True)
     locks = np.zeros((len(rows), 3))
     np.add.at(
-        locks, places, np.concatenate([figures.locks, *(t.counts * n for t, n in alike.items())])
+        locks, places, np.concatenate([metrics.locks, *(t.counts * n for t, n in alike.items())])
     )
-    mean = np.minimum(waits.mean(axis=1), figures.compute_seconds)
+    mean = np.minimum(waits.mean(axis=1), metrics.compute_seconds)
     return replace(
-        figures,
-        compute_seconds=figures.compute_seconds - mean,
-        lock_wait_seconds=figures.lock_wait_seconds + mean,
+        metrics,
+        compute_seconds=metrics.compute_seconds - mean,
+        lock_wait_seconds=metrics.lock_wait_seconds + mean,
         thread_wait_seconds=waits,
         lock_rows=rows,
         locks=locks,
@@ -132,11 +129,13 @@ def _with_threads(figures: Figures, teams: Sequence[ThreadLocks]) -> Figures:
 
 
 def from_closed_form(job: Job, form: ClosedForm) -> Figures:
+    """Return the metrics of an estimate, whose `form` is that of one iteration."""
+
     def total(each_iteration: Array | float) -> Floats:
         return np.broadcast_to(np.asarray(each_iteration, float) * job.iterations, job.processes)
 
     details = job.strategy.details(None, job.iterations)
-    figures = Figures(
+    metrics = Figures(
         iteration_seconds=np.full(job.iterations, form.seconds),
         worker_seconds=total(form.seconds if form.worker_seconds is None else form.worker_seconds),
         peak_memory_bytes=job.strategy.memory().peak_bytes,
@@ -150,7 +149,7 @@ def from_closed_form(job: Job, form: ClosedForm) -> Figures:
         load=form.load,
         evaluate=form.evaluate,
     )
-    return _with_threads(figures, details.thread_locks)
+    return _with_thread_locks(metrics, details.thread_locks)
 
 
 def mean_of(runs: Sequence[Figures]) -> Figures:
@@ -161,18 +160,12 @@ def mean_of(runs: Sequence[Figures]) -> Figures:
     for run in runs:
         locks[np.searchsorted(rows, run.lock_rows)] += run.locks / len(runs)
     longest = max(len(run.iteration_seconds) for run in runs)  # a target can end some sooner
-    runs = [
-        replace(
-            run,
-            iteration_seconds=np.pad(
-                run.iteration_seconds, (0, longest - len(run.iteration_seconds))
-            ),
-        )
-        for run in runs
+    padded = [
+        np.pad(run.iteration_seconds, (0, longest - len(run.iteration_seconds))) for run in runs
     ]
-    names = vars(runs[0]).keys() - {"lock_rows", "locks", *_PHASES}
-    means: dict[str, Any]
-    means = {name: np.mean([getattr(run, name) for run in runs], axis=0) for name in names}
+    means: dict[str, Any] = {"iteration_seconds": np.mean(padded, axis=0)}
+    for name in vars(runs[0]).keys() - {"iteration_seconds", "lock_rows", "locks", *_PHASES}:
+        means[name] = np.mean([getattr(run, name) for run in runs], axis=0)
     for name in _PHASES:
         means[name] = sum((getattr(run, name) for run in runs), PhaseTally()) * (1 / len(runs))
     return Figures(lock_rows=rows, locks=locks, **means)

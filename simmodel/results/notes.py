@@ -1,8 +1,6 @@
-"""What a reader of a result should know: assumptions, and settings that changed nothing.
+"""How far a result can be trusted: its notes, its confidence interval, and any warning.
 
-Says when training has failed although the run ended, so that nobody uses its model unawares.
-
-How far a prediction can be trusted: its interval, and where it leaves what was measured.
+The notes state assumptions, sizes outside the calibrated range, and keys that had no effect.
 """
 
 from __future__ import annotations
@@ -17,7 +15,6 @@ from ..cost.machine import Machine
 from ..job import Job
 from ..program.workload import Trained
 from ..spec.arrays import Array, Floats
-from ..spec.calibration import Calibration
 from ..spec.network import WithinNode
 from ..spec.results import Interval, Source
 from ..spec.units import show_bytes, show_rate, show_seconds
@@ -26,154 +23,46 @@ from .metrics import Figures, mean_of
 
 _LEEWAY = 2
 """Within this factor of what was measured, a size gets no note."""
-_WIDEST = math.log(100)
+_MAX_UNCERTAINTY = math.log(100)
 """A calibration widens an interval a hundredfold at most, whatever uncertainty it states."""
 
 
-def interval_of(job: Job, source: Source, runs: Sequence[Figures]) -> Interval | None:
-    """Student's over the replications; and for a prediction, the calibration's beside it."""
-    samples = [run.seconds for run in runs]
-    mean, drawn = float(np.mean(samples)), 0.0
-    if len(samples) > 1:
-        from scipy.special import stdtrit
-
-        spread = np.std(samples, ddof=1) / math.sqrt(len(samples))
-        drawn = float(stdtrit(len(samples) - 1, 0.975) * spread)
-    share = 0.0 if source == "measured" else min(_uncertainty(job, mean_of(runs)), _WIDEST)
-    if len(samples) == 1 and not share:
-        return None
-    low = mean - math.hypot(drawn, mean * -math.expm1(-share))
-    return Interval(max(0.0, low), mean + math.hypot(drawn, mean * math.expm1(share)), samples)
-
-
-def _uncertainty(job: Job, figures: Figures) -> float:
-    """The busiest worker's computing is as sure as its kernels, and the rest as its messages."""
-    if not figures.seconds:
-        return 0.0
-    machine = job.machine
-    computing = min(1.0, float(figures.compute_seconds.max()) / figures.seconds)
-    costs = machine.calibration
-    channel = costs.between_nodes if len(job.site.used_nodes) > 1 else costs.within_node
-    moving = max(channel.uncertainty if channel else 0.0, machine.library.uncertainty)
-    return computing * machine.kernels.uncertainty + (1 - computing) * moving
-
-
-def range_notes(job: Job) -> Iterator[str]:
-    machine = job.machine
-    yield from dict.fromkeys(_kernel_notes(machine))
-    if (bed := machine.calibration.testbed) and (bed.ranks > bed.cores) != (
-        job.processes > bed.cores
-    ):
-        yield (
-            f"Outside the calibration: it timed messages among {bed.ranks} ranks on {bed.cores} "
-            "cores, and ranks wait in another way once they outnumber the cores."
-        )
-
-
-def message_notes(job: Job, figures: Figures) -> Iterator[str]:
-    costs, far = job.machine.calibration, len(job.site.used_nodes) > 1
-    channel = costs.between_nodes if far else costs.within_node
-    # No message is known to be larger than an even share, among the others, of an iteration's.
-    least = (
-        figures.bytes_sent.max() / len(figures.iteration_seconds) / max(1, 2 * job.processes - 2)
-    )
-    if channel and channel.largest and least > _LEEWAY * channel.largest:
-        yield (
-            f"Outside the calibration: workers exchange {show_bytes(least)} at a time, and it "
-            f"timed messages of up to {show_bytes(channel.largest)}."
-        )
-
-
-def _kernel_notes(machine: Machine) -> Iterator[str]:
-    for kernel, curve in machine.kernels.workload_curves():
-        widths = [point.width for point in curve.points]
-        largest = max(point.working_set for point in curve.points)
-        if not min(widths) / _LEEWAY <= kernel.width <= max(widths) * _LEEWAY:
-            span = f"{min(widths)} to {max(widths)}"
-            yield f"Outside the calibration: {kernel.name} at width {kernel.width}, not {span}."
-        elif largest and kernel.working_set_bytes > 8 * _LEEWAY * largest:
-            yield (
-                f"Outside the calibration: {kernel.name} works on far more than the "
-                f"{show_bytes(largest)} that it was timed on."
-            )
-
-
-def idle_settings(job: Job) -> Iterator[str]:
-    strategy, cluster = job.strategy.spec, job.scenario.cluster
-    network, matter = cluster.network, set(job.strategy.keys)
-    listed = isinstance(strategy.placement, tuple)
-    one_machine = shares_one_machine(cluster, job.site.fabric.nodes)
-    written = job.scenario.strategy
-    if "workers" in matter and one_machine and not (listed or written.workers):
-        matter.add("threads")  # the cores over the threads are then the number of workers
-    elif written.changed("threads") and "model" in matter and job.uses_accelerators:
-        yield "strategy.threads has no effect: the device does a worker's computing."
-    for key in strategy.changed_keys():
-        if key not in matter:
-            yield f"strategy.{key} has no effect {job.strategy.describe()}."
-    if strategy.changed("workers_per_node") and (listed or one_machine) and matter:
-        why = "a list places the workers" if listed else "all workers share this one machine"
-        yield f"strategy.workers_per_node has no effect: {why}."
-    for key in network.ignored_keys():
-        yield f"cluster.network.{key} has no effect on a {network.kind}."
-    if len(job.site.used_nodes) == 1 and network.changed("bandwidth") and not network.background:
-        yield "cluster.network.bandwidth has no effect: all workers are on one node."
-    if cluster.single_machine and not one_machine:
-        yield "cluster.single_machine has no effect: the cluster has several nodes."
-    used = {
-        "disk": job.strategy.uses_disk or writes_checkpoints(job),
-        "accelerator": job.uses_accelerators,
-    }
-    for part, is_used in used.items():
-        if not is_used and any(getattr(group, part) for group in cluster.nodes):
-            yield f"The nodes' {part} has no effect: this job does not use it."
-
-
-def calibration_origin(job: Job) -> str:
-    machine = job.machine
-    own = machine.calibration
-    if machine.all_borrowed or job.scenario.cluster.calibration is None:
-        return "reference" if machine.all_borrowed or machine.kernels.borrowed else "none"
-    return _described(own)
-
-
-def _described(calibration: Calibration) -> str:
-    parts = (calibration.host, calibration.executor, calibration.date)
-    return ", ".join(part for part in parts if part) or "the cluster's own"
+_ROUNDING = 1e-6
+_HIGHER_IS_BETTER = "log_likelihood_per_token"
+_TRAINING_MEASURES = ("objective", _HIGHER_IS_BETTER, "relative_error")
+"""These are preferred to measures on held-out data, which overfitting can make worse."""
 
 
 def prediction_notes(job: Job) -> Iterator[str]:
+    """Yield the assumptions behind a prediction."""
     machine, cluster = job.machine, job.scenario.cluster
     yield from job.strategy.notes()
     if job.scenario.strategy.device != "cpu":
         yield from machine.accelerators.notes()
     for name, rates in machine.kernels.assumed.items():
         yield (
-            f"Assumed: {name} takes {show_seconds(rates.per_unit)} an entry. "
-            "`simmodel calibrate` with this scenario measures it."
+            f"Assumed: {name} takes {show_seconds(rates.per_unit)} per entry. "
+            "Run `simmodel calibrate` on this scenario to measure it."
         )
     if machine.all_borrowed:
         yield (
-            "Kernel and message costs are the bundled reference machine's. "
-            "`simmodel calibrate` measures this one."
+            "Kernel and message costs are those of the bundled reference machine. "
+            "Run `simmodel calibrate` to measure your own."
         )
     elif machine.kernels.borrowed:
-        yield "Kernel costs are the bundled reference ones, since the cluster lacks its own."
-    if (
-        len(job.site.used_nodes) > 1
-        and cluster.calibration
-        and not cluster.calibration.between_nodes
-    ):
-        yield "The calibration has no costs between nodes, so the network is taken as ideal."
+        yield "The cluster lacks kernel costs, so those of the bundled reference machine are used."
+    spans_nodes = len(job.site.used_nodes) > 1
+    if spans_nodes and cluster.calibration and not cluster.calibration.between_nodes:
+        yield "No messages between nodes were calibrated, so they have no software overhead."
     measured = machine.calibration.within_node or cluster.network.within_node
     if len(job.site.used_nodes) < job.processes and not measured:
         rate = show_rate(WithinNode().bandwidth)
         yield f"Assumed: {rate} from each worker to others on its node (network.within_node)."
     if bed := machine.calibration.testbed:
-        yield f"This is for a test bed, whose hosts share {bed.cores} cores."
+        yield f"This prediction is for a test bed, whose hosts share {bed.cores} cores."
     elif (crowded := machine.neighbours * job.threads > machine.cores).any():
         yield f"{crowded.sum()} workers share cores: their nodes have more threads than cores."
-    yield from range_notes(job)
+    yield from _out_of_range_notes(job)
     yield from _noise_notes(job)
     yield from machine.library.notes
     yield from job.site.fabric.notes
@@ -192,7 +81,89 @@ def _noise_notes(job: Job) -> Iterator[str]:
         yield f"The stragglers slow {slowed} of the {job.processes} workers."
     for change in cluster.network.degraded:
         if change.node in nodes.numbers and nodes.numbers[change.node] not in job.site.used_nodes:
-            yield f"The degraded {change.node} has no worker on it."
+            yield f"No worker runs on the degraded node {change.node}."
+
+
+def _out_of_range_notes(job: Job) -> Iterator[str]:
+    yield from dict.fromkeys(_kernel_notes(job.machine))
+    bed = job.machine.calibration.testbed
+    if bed and (bed.ranks > bed.cores) != (job.processes > bed.cores):
+        yield (
+            f"Messages were calibrated among {bed.ranks} ranks on {bed.cores} cores, and this job "
+            f"has {job.processes}. Ranks wait differently once they outnumber the cores, so the "
+            "prediction may be off."
+        )
+
+
+def _kernel_notes(machine: Machine) -> Iterator[str]:
+    for kernel, curve in machine.kernels.workload_curves():
+        widths = [point.width for point in curve.points]
+        largest = max(point.working_set for point in curve.points)
+        if not min(widths) / _LEEWAY <= kernel.width <= max(widths) * _LEEWAY:
+            yield (
+                f"The kernel {kernel.name} was calibrated at widths {min(widths)} to {max(widths)} "
+                f"and runs here at width {kernel.width}, so the prediction may be off."
+            )
+        elif largest and kernel.working_set_bytes > 8 * _LEEWAY * largest:
+            yield (
+                f"The kernel {kernel.name} was calibrated on {show_bytes(largest)} and runs here "
+                "on far more data, so it may be slower than predicted."
+            )
+
+
+def message_notes(job: Job, metrics: Figures) -> Iterator[str]:
+    """Yield a note if the job's messages are larger than those that were calibrated."""
+    costs, far = job.machine.calibration, len(job.site.used_nodes) > 1
+    channel = costs.between_nodes if far else costs.within_node
+    # Some message is at least an even share, among the other workers, of an iteration's bytes.
+    iteration_bytes = metrics.bytes_sent.max() / len(metrics.iteration_seconds)
+    least = iteration_bytes / max(1, 2 * job.processes - 2)
+    if channel and channel.largest and least > _LEEWAY * channel.largest:
+        yield (
+            f"Messages were calibrated up to {show_bytes(channel.largest)}, and workers here "
+            f"exchange {show_bytes(least)} at a time, so the prediction may be off."
+        )
+
+
+def unused_key_notes(job: Job) -> Iterator[str]:
+    """Yield "KEY has no effect …" for each key that was set and that this job ignores."""
+    strategy, cluster = job.strategy.spec, job.scenario.cluster
+    network, effective = cluster.network, set(job.strategy.keys)
+    listed = isinstance(strategy.placement, tuple)
+    one_machine = shares_one_machine(cluster, job.site.fabric.nodes)
+    written = job.scenario.strategy
+    if "workers" in effective and one_machine and not (listed or written.workers):
+        effective.add("threads")  # the cores over the threads are then the number of workers
+    elif written.changed("threads") and "model" in effective and job.uses_accelerators:
+        yield "strategy.threads has no effect: the device does a worker's computing."
+    for key in strategy.changed_keys():
+        if key not in effective:
+            yield f"strategy.{key} has no effect {job.strategy.describe()}."
+    if strategy.changed("workers_per_node") and (listed or one_machine) and effective:
+        why = "a list places the workers" if listed else "all workers share this one machine"
+        yield f"strategy.workers_per_node has no effect: {why}."
+    for key in network.ignored_keys():
+        yield f"cluster.network.{key} has no effect on a {network.kind}."
+    if len(job.site.used_nodes) == 1 and network.changed("bandwidth") and not network.background:
+        yield "cluster.network.bandwidth has no effect: all workers are on one node."
+    if cluster.single_machine and not one_machine:
+        yield "cluster.single_machine has no effect: the cluster has several nodes."
+    used = {
+        "disk": job.strategy.uses_disk or writes_checkpoints(job),
+        "accelerator": job.uses_accelerators,
+    }
+    for part, is_used in used.items():
+        if not is_used and any(getattr(group, part) for group in cluster.nodes):
+            yield f"The nodes' {part} has no effect: this job does not use it."
+
+
+def calibration_origin(job: Job) -> str:
+    """Return where the costs came from, for the result's provenance."""
+    machine = job.machine
+    if machine.all_borrowed or job.scenario.cluster.calibration is None:
+        return "reference" if machine.all_borrowed or machine.kernels.borrowed else "none"
+    parts = (machine.calibration.host, machine.calibration.executor, machine.calibration.date)
+    return ", ".join(part for part in parts if part) or "the cluster's own"
 
 
 def memory_shortfall(job: Job, peak_bytes: Floats) -> str | None:
@@ -210,23 +181,48 @@ def memory_shortfall(job: Job, peak_bytes: Floats) -> str | None:
     )
 
 
-_ROUNDING = 1e-6
-_RISING = "log_likelihood_per_token"
-_OF_TRAINING = ("objective", _RISING, "relative_error")
-"""These go before a measure of held-out data, which overfitting can make worse."""
+def confidence_interval(job: Job, source: Source, runs: Sequence[Figures]) -> Interval | None:
+    """Return the 95% interval of the time, if there is any uncertainty.
+
+    It combines Student's t over the replications with, for a prediction, the calibration's.
+    """
+    samples = [run.seconds for run in runs]
+    mean, drawn = float(np.mean(samples)), 0.0
+    if len(samples) > 1:
+        from scipy.special import stdtrit
+
+        spread = np.std(samples, ddof=1) / math.sqrt(len(samples))
+        drawn = float(stdtrit(len(samples) - 1, 0.975) * spread)
+    share = 0.0 if source == "measured" else min(_uncertainty(job, mean_of(runs)), _MAX_UNCERTAINTY)
+    if len(samples) == 1 and not share:
+        return None
+    low = mean - math.hypot(drawn, mean * -math.expm1(-share))
+    return Interval(max(0.0, low), mean + math.hypot(drawn, mean * math.expm1(share)), samples)
+
+
+def _uncertainty(job: Job, metrics: Figures) -> float:
+    """Weight the uncertainty of kernels and of messages by their shares of the time."""
+    if not metrics.seconds:
+        return 0.0
+    machine = job.machine
+    computing = min(1.0, float(metrics.compute_seconds.max()) / metrics.seconds)
+    costs = machine.calibration
+    channel = costs.between_nodes if len(job.site.used_nodes) > 1 else costs.within_node
+    moving = max(channel.uncertainty if channel else 0.0, machine.library.uncertainty)
+    return computing * machine.kernels.uncertainty + (1 - computing) * moving
 
 
 def training_warning(job: Job, trained: Trained) -> str | None:
-    """One sentence on what is wrong with the model, if anything is."""
+    """Return a warning if training failed although the run ended, lest its model be used."""
     names = trained.arrays if trained.parameters is None else trained.parameters
     parameters = [trained.arrays[name] for name in names]
     measures = job.strategy.workload_spec.measures
-    measure = next((name for name in (*_OF_TRAINING, *measures) if name in measures), None)
+    measure = next((name for name in (*_TRAINING_MEASURES, *measures) if name in measures), None)
     last = trained.quality.get(measure) if measure else None
     words = str(measure).replace("_", " ")
     if not all(map(_is_finite, parameters)):
         return "Training failed: the model holds numbers that are not finite."
-    if measure in _OF_TRAINING and (last is None or not math.isfinite(last)):
+    if measure in _TRAINING_MEASURES and (last is None or not math.isfinite(last)):
         return f"Training failed: the {words} at the end is not a finite number."
     if parameters and not any(array.any() for array in parameters):
         advice = job.kind.all_zero_advice(job.scenario.workload)
@@ -240,11 +236,11 @@ def training_warning(job: Job, trained: Trained) -> str | None:
         )
     if (first := job.strategy.first_quality().get(measure)) is None:
         return None
-    loss = first - last if measure == _RISING else last - first
-    change = f"the {words} went from {first:.6g} to {last:.6g}"
-    return (
-        f"Training ended worse than it began: {change}." if loss > _ROUNDING * abs(first) else None
-    )
+    loss = first - last if measure == _HIGHER_IS_BETTER else last - first
+    if loss > _ROUNDING * abs(first):
+        change = f"the {words} went from {first:.6g} to {last:.6g}"
+        return f"Training ended worse than it began: {change}."
+    return None
 
 
 def _is_finite(array: Array) -> bool:

@@ -1,4 +1,4 @@
-"""Puts a job's figures into the result record."""
+"""Builds the `Result` of a job from the metrics of its runs."""
 
 from __future__ import annotations
 
@@ -19,15 +19,21 @@ from ..program.metrics import COUNTERS, PhaseTally, Tally
 from ..spec import results
 from ..spec.results import Result, Source
 from .bottleneck import largest_part
-from .failures import Setbacks, setbacks
+from .failures import FailureOverhead, setbacks
 from .metrics import Figures, mean_of
-from .notes import idle_settings, interval_of, memory_shortfall, message_notes, training_warning
+from .notes import (
+    confidence_interval,
+    memory_shortfall,
+    message_notes,
+    training_warning,
+    unused_key_notes,
+)
 
 _HOTTEST_LOCKS = 20
 
 
 @functools.cache
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     packages = {name: metadata.version(name) for name in ("simmodel", "numpy", "numba", "simpy")}
     return packages | {"python": platform.python_version()}
 
@@ -40,7 +46,7 @@ def provenance(
     calibration: str | None, executor: str | None = None, hosts: Iterable[str] = ()
 ) -> results.Provenance:
     return results.Provenance(
-        dict(versions()), sorted(hosts) or [platform.node()], now(), calibration, executor
+        dict(_versions()), sorted(hosts) or [platform.node()], now(), calibration, executor
     )
 
 
@@ -60,24 +66,24 @@ def result_of(
     origin: results.Provenance,
     **fields: Any,
 ) -> Result:
-    """Of the mean of the runs."""
-    figures, site = mean_of(runs), job.site
-    seconds, sent = figures.seconds, round(float(figures.bytes_sent.sum()))
-    total_seconds = figures.load.seconds + seconds + figures.evaluate.seconds
+    """Return the result for the mean of `runs`. `fields` are further fields of `Result`."""
+    metrics, site = mean_of(runs), job.site
+    seconds, sent = metrics.seconds, round(float(metrics.bytes_sent.sum()))
+    total_seconds = metrics.load.seconds + seconds + metrics.evaluate.seconds
     if source == "measured":
-        added = Setbacks(figures.checkpoint)
+        added = FailureOverhead(metrics.checkpoint)
     else:
-        added = setbacks(job, total_seconds, len(figures.iteration_seconds), source == "simulated")
-        notes = [*notes, *message_notes(job, figures)]
+        added = setbacks(job, total_seconds, len(metrics.iteration_seconds), source == "simulated")
+        notes = [*notes, *message_notes(job, metrics)]
     total_seconds += added.checkpoint.seconds + added.lost_seconds
     price = (bill := bill_of(job)).price_per_hour()
     notes = [*bill.notes(), *notes]
-    shortfall = memory_shortfall(job, figures.peak_memory_bytes)
-    counted = (figures.compute_seconds, figures.bytes_sent, figures.bytes_received, *figures.moved)
+    shortfall = memory_shortfall(job, metrics.peak_memory_bytes)
+    counted = (metrics.compute_seconds, metrics.bytes_sent, metrics.bytes_received, *metrics.moved)
     train = PhaseTally(seconds, np.sum(counted, axis=1))
-    links, locks = _links(job, figures), _locks(job, figures)
-    phases = figures.load, train, figures.evaluate, added.checkpoint
-    names, processes = site.fabric.nodes.names, _workers(figures, job.threads)
+    links, locks = _links(job, metrics), _locks(job, metrics)
+    phases = metrics.load, train, metrics.evaluate, added.checkpoint
+    names, processes = site.fabric.nodes.names, _workers(metrics, job.threads)
     return Result(
         source=source,
         name=name,
@@ -86,24 +92,24 @@ def result_of(
         bytes_sent=sent,
         fits=shortfall is None,
         cost=None if price is None else price * total_seconds / 3600,
-        bottleneck=largest_part(job, figures),
-        notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *idle_settings(job)],
+        bottleneck=largest_part(job, metrics),
+        notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *unused_key_notes(job)],
         failures=added.outlook,
-        interval=interval_of(job, source, runs),
+        interval=confidence_interval(job, source, runs),
         phases=results.Phases(*(_phase(phase, job.processes) for phase in phases)),
         named_phases=[
             results.NamedPhase(name, float(each.mean()), float(each.max()))
-            for name, each in zip(job.strategy.phase_names, figures.phase_seconds, strict=True)
+            for name, each in zip(job.strategy.phase_names, metrics.phase_seconds, strict=True)
         ],
-        iteration_seconds=figures.iteration_seconds.tolist(),
+        iteration_seconds=metrics.iteration_seconds.tolist(),
         workers=processes[: len(site.ring)],
         servers=processes[len(site.ring) :],
         dependency=job.strategy.dependency(),
         placement=[names[node] for node in site.node_of.tolist()],
         locks=locks,
         links=links,
-        flows=[results.FlowResult(end) for end in figures.flow_ends.tolist()],
-        scenario=_resolved(job),
+        flows=[results.FlowResult(end) for end in metrics.flow_ends.tolist()],
+        scenario=_resolved_scenario(job),
         provenance=origin,
         **fields,
     )
@@ -120,8 +126,8 @@ def _phase(phase: PhaseTally, workers: int) -> results.Phase:
     )
 
 
-def _resolved(job: Job) -> dict[str, Any]:
-    """With every default written out, so that it gives the same job on any machine."""
+def _resolved_scenario(job: Job) -> dict[str, Any]:
+    """Write out every default, so that the scenario describes the same job on any machine."""
     fields = job.scenario.model_dump(mode="json", exclude_none=True)
     if "workers" in job.strategy.keys:
         settled = job.strategy.spec.model_dump(mode="json", exclude_none=True)
@@ -130,7 +136,7 @@ def _resolved(job: Job) -> dict[str, Any]:
     return fields
 
 
-def _workers(figures: Figures, count: int) -> list[results.WorkerResult]:
+def _workers(metrics: Figures, count: int) -> list[results.WorkerResult]:
     @functools.cache  # thousands of workers are often alike
     def worker(
         waits: tuple[float, ...], seconds: float, compute: float, locked: float, *sizes: float
@@ -147,46 +153,43 @@ def _workers(figures: Figures, count: int) -> list[results.WorkerResult]:
             seconds, compute, wait, locked, sent, received, peak, threads or alike, *moved
         )
 
-    waits = (
-        map(tuple, figures.thread_wait_seconds.tolist())
-        if figures.thread_wait_seconds.size
-        else repeat(())
-    )
+    thread_waits = metrics.thread_wait_seconds
+    waits = map(tuple, thread_waits.tolist()) if thread_waits.size else repeat(())
     columns = (
-        figures.worker_seconds,
-        figures.compute_seconds,
-        figures.lock_wait_seconds,
-        *np.rint([figures.bytes_sent, figures.bytes_received, figures.peak_memory_bytes]),
-        *np.rint(figures.moved),
+        metrics.worker_seconds,
+        metrics.compute_seconds,
+        metrics.lock_wait_seconds,
+        *np.rint([metrics.bytes_sent, metrics.bytes_received, metrics.peak_memory_bytes]),
+        *np.rint(metrics.moved),
     )
     return list(map(worker, waits, *(column.tolist() for column in columns)))
 
 
-def _links(job: Job, figures: Figures) -> list[results.LinkResult]:
-    """Those that carried anything, the busiest first."""
-    fabric, used = job.site.fabric, np.flatnonzero(figures.link_bytes)
-    carried = figures.link_bytes[used]
-    utilization = carried / fabric.bandwidth[used] / figures.seconds
+def _links(job: Job, metrics: Figures) -> list[results.LinkResult]:
+    """Return the links that carried any bytes, the busiest first."""
+    fabric, used = job.site.fabric, np.flatnonzero(metrics.link_bytes)
+    carried = metrics.link_bytes[used]
+    utilization = carried / fabric.bandwidth[used] / metrics.seconds
     order = np.argsort(-utilization.round(12), kind="stable")
     sizes, shares = np.rint(carried[order]).astype(int), utilization[order].clip(max=1)
     rows = zip(fabric.ends(used[order]), sizes.tolist(), shares.tolist(), strict=True)
     return [results.LinkResult(*ends, size, share) for ends, size, share in rows]
 
 
-def _locks(job: Job, figures: Figures) -> list[results.LockResult]:
-    if not len(figures.locks) or (ids := job.strategy.lock_rows()) is None:
+def _locks(job: Job, metrics: Figures) -> list[results.LockResult]:
+    if not len(metrics.locks) or (ids := job.strategy.lock_rows()) is None:
         return []
-    hottest = np.lexsort(-figures.locks.T)[:_HOTTEST_LOCKS]
+    hottest = np.lexsort(-metrics.locks.T)[:_HOTTEST_LOCKS]
     return [
         results.LockResult(int(ids[row]), round(acquired), round(contended), waited)
         for row, (acquired, contended, waited) in zip(
-            figures.lock_rows[hottest], figures.locks[hottest].tolist(), strict=True
+            metrics.lock_rows[hottest], metrics.locks[hottest].tolist(), strict=True
         )
     ]
 
 
 def with_training(result: Result, job: Job, tally: Tally) -> Result:
-    """From a run with real data: the model and its quality, or what a program returned."""
+    """Add what a run with real data produced: the model and its quality, or programs' values."""
     returned = [tally.workers[worker].returned for worker in range(job.processes)]
     if (trained := job.strategy.trained(returned)) is None:
         return replace(result, returned=returned) if job.context.program else result

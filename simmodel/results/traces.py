@@ -1,7 +1,4 @@
-"""Watching a job: how much to note, the task that does it in a real run, and what comes of it.
-
-Adds up a critical path by cause, and says it in words.
-"""
+"""Traces a job, and explains its time: the critical path by cause, the timeline and the traffic."""
 
 from __future__ import annotations
 
@@ -41,6 +38,7 @@ from ..tracing.summaries import build_timeline, build_traffic
 from .metrics import Figures, from_tally
 
 _WORTH_NAMING, _STANDS_OUT, _UNEVEN = 0.03, 0.25, 0.15
+"""The shares of the critical path at which the summary names a cause, a place, or uneven work."""
 _CAUSES: dict[int, Cause] = {
     COMPUTE: "compute",
     WAIT: "messages",
@@ -52,7 +50,90 @@ _CAUSES: dict[int, Cause] = {
 }
 
 
-def lock_namer(job: Job) -> Callable[[int], str]:
+_MAX_REAL_SPANS, _MIN_SPANS_PER_PROCESS = 400_000, 5000
+
+
+@dataclass(frozen=True)
+class Watched:
+    """One run of a job, with the log of its operations."""
+
+    job: Job
+    tally: Tally
+    recorders: Sequence[Recorder]
+    log: Log
+
+
+class TracedTask(JobTask):
+    """A real run in which each program also returns its process's recorder."""
+
+    def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
+        share = max(_MIN_SPANS_PER_PROCESS, _MAX_REAL_SPANS * len(workers) // self.workers)
+        recorder = Recorder(share, measured=True)
+
+        def with_recorder(program: Program[Any]) -> Program[tuple[Any, Recorder]]:
+            return (yield from program), recorder
+
+        return [
+            with_recorder(recorder.program(worker, program))
+            for worker, program in zip(workers, super().programs(workers), strict=True)
+        ]
+
+
+def watched_task(task: JobTask) -> TracedTask:
+    return TracedTask(**vars(task))
+
+
+def seen_in(tally: Tally, job: Job) -> Watched:
+    """Take the recorders out of the tally of a `TracedTask`, and return the traced run."""
+    recorders = {}
+    for worker in tally.workers.values():
+        worker.returned, recorder = worker.returned
+        recorders[id(recorder)] = recorder
+    each = list(recorders.values())
+    return Watched(job, tally, each, build_log(each))
+
+
+def explained(result: Result, run: Watched, trace: str | Path | None) -> Result:
+    """Add the critical path, timeline and traffic to a result, and write any `trace` file."""
+    job, tally, log = run.job, run.tally, run.log.in_training()
+    ends = [*tally.iteration_ends[:-1], tally.seconds]
+    if run.log.is_truncated:
+        ends = [end for end in ends if end <= log.seconds * (1 + SAME_MOMENT)]
+    until, notes = ends[-1] if ends else log.seconds, []
+    if trace is not None:
+        _write_trace(Path(trace), result, run)
+        if (seconds := traced_seconds(run.log)) < run.log.seconds or run.log.is_truncated:
+            notes.append(
+                f"The trace holds the first {show_seconds(seconds)}; a viewer could not open more."
+            )
+    if result.source == "measured":
+        notes.append("This run was traced, which adds some microseconds to each operation.")
+    if not until:
+        return replace(result, notes=[*result.notes, *notes])
+    path = critical_spans(log, until)
+    stands_for = 1.0
+    if result.source == "simulated" and not job.mode.has_data:
+        stands_for = job.iterations / max(1, len(tally.iteration_ends))
+    whole = len(ends) >= len(result.iteration_seconds)
+    return replace(
+        result,
+        critical_path=_critical_path(job, from_tally(job, tally), log, path, len(ends), whole),
+        timeline=build_timeline(log, path, ends, until),
+        traffic=build_traffic(run.recorders, job.processes, stands_for),
+        notes=[*result.notes, *notes],
+    )
+
+
+def _write_trace(path: Path, result: Result, run: Watched) -> None:
+    roles = ["worker"] * len(result.workers) + ["server"] * len(result.servers)
+    names = [f"{role} {number}" for number, role in enumerate(roles)]
+    if result.source != "measured":
+        names = [f"{name} on {node}" for name, node in zip(names, result.placement, strict=True)]
+    about = {"name": result.name, "source": result.source, "date": result.provenance.date}
+    write_trace(path, run.log, names, _lock_namer(run.job), about)
+
+
+def _lock_namer(job: Job) -> Callable[[int], str]:
     row_ids = functools.cache(job.strategy.lock_rows)
 
     def name(position: int) -> str:
@@ -63,10 +144,10 @@ def lock_namer(job: Job) -> Callable[[int], str]:
     return name
 
 
-def critical_path(
-    job: Job, figures: Figures, log: Log, path: Array, iterations: int, whole: bool
+def _critical_path(
+    job: Job, metrics: Figures, log: Log, path: Array, iterations: int, whole: bool
 ) -> CriticalPath:
-    """`whole` says that the path is of all the training, and not only of its start."""
+    """Sum a path's time by cause. `whole` is false if it covers only the start of training."""
     seconds, workers = path["end"] - path["start"], log.worker_of[path["track"]]
     causes = defaultdict[Cause, float](float)
     for kind, cause in _CAUSES.items():
@@ -74,9 +155,9 @@ def critical_path(
     serving = float(seconds[(path["kind"] == COMPUTE) & (workers >= job.workers)].sum())
     causes["compute"] -= serving
     causes["serving"] = serving
-    if figures.thread_wait_seconds.size:  # threads take their locks inside a kernel
-        waited, computing = figures.thread_wait_seconds.mean(axis=1), path["kind"] == COMPUTE
-        share = waited / np.maximum(waited + figures.compute_seconds, 1e-300)
+    if metrics.thread_wait_seconds.size:  # threads take their locks inside a kernel
+        waited, computing = metrics.thread_wait_seconds.mean(axis=1), path["kind"] == COMPUTE
+        share = waited / np.maximum(waited + metrics.compute_seconds, 1e-300)
         locked = float(seconds[computing] @ share[workers[computing]])
         causes["compute"] -= locked
         causes["lock"] += locked
@@ -84,14 +165,14 @@ def critical_path(
     flights = flights[log.messages["times"][path["detail"][flights]] > 0]
     messages = log.messages[path["detail"][flights]]
     if _knows_the_network(job):
-        for cause, part in _divided(job.machine, log, messages, seconds[flights]).items():
+        for cause, part in _split_flight_time(job.machine, log, messages, seconds[flights]).items():
             causes[cause] += part
             causes["messages"] -= part
 
     total = float(path["end"][-1])
     ranked = sorted(causes.items(), key=lambda item: -item[1])
     parts = [PathPart(cause, part) for cause, part in ranked if part > 1e-9 * total]
-    places, most, kind = longest_places(log, path, lock_namer(job), job.workers)
+    places, most, kind = longest_places(log, path, _lock_namer(job), job.workers)
     summary = _summary(total, parts, iterations, whole)
     uneven = _unevenness(log, path, job.workers)
     # Among equals, the path stays with whichever worker is slower by a hair.
@@ -103,14 +184,16 @@ def critical_path(
 
 
 def _knows_the_network(job: Job) -> bool:
-    """Neither a real run nor a fit to a library's logs says where a message's time went."""
+    """Return False for real runs and fits to logs, which do not say where messages' time went."""
     calibration = job.scenario.cluster.calibration
     measured = job.mode.runs_here
     return not measured and not (calibration and calibration.logs and calibration.logs.collectives)
 
 
-def _divided(machine: Machine, log: Log, messages: Array, seconds: Floats) -> dict[Cause, float]:
-    """What each would take with its route to itself, and then whatever more it took."""
+def _split_flight_time(
+    machine: Machine, log: Log, messages: Array, seconds: Floats
+) -> dict[Cause, float]:
+    """Split messages' time into latency and bandwidth on a free route, and contention."""
     sources, targets = (machine.node_of[log.worker_of[messages[end]]] for end in MESSAGE_ENDS)
     apart, sizes = sources != targets, messages["size_bytes"]
     latency = np.full(len(sizes), machine.port_latency_seconds)
@@ -139,92 +222,9 @@ def _summary(total: float, parts: list[PathPart], iterations: int, whole: bool) 
 def _unevenness(log: Log, path: Array, workers: int) -> str:
     total, spans = path["end"][-1], log.spans
     computing = (spans["kind"] == COMPUTE) & (spans["track"] < workers)
-    spent = np.minimum(spans["end"][computing], total) - np.minimum(
-        spans["start"][computing], total
-    )
-    mean = spent.sum() / workers / total
+    starts, ends = (np.minimum(spans[key][computing], total) for key in ("start", "end"))
+    mean = (ends - starts).sum() / workers / total
     own = path[(path["kind"] == COMPUTE) & (path["track"] < workers)]
     if (own["end"] - own["start"]).sum() / total - mean < _UNEVEN:
         return ""
     return f" The average worker computes for only {mean:.0%} of that time, so the work is uneven."
-
-
-_REAL_SPANS, _REAL_SPANS_A_PROCESS = 400_000, 5000
-
-
-@dataclass(frozen=True)
-class Watched:
-    """One run of a job, with what was seen of it."""
-
-    job: Job
-    tally: Tally
-    watches: Sequence[Recorder]
-    log: Log
-
-
-class WatchedTask(JobTask):
-    """Each program returns its process's watch beside its own value. `seen_in` parts them."""
-
-    def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
-        share = max(_REAL_SPANS_A_PROCESS, _REAL_SPANS * len(workers) // self.workers)
-        watch = Recorder(share, measured=True)
-
-        def with_watch(program: Program[Any]) -> Program[tuple[Any, Recorder]]:
-            return (yield from program), watch
-
-        return [
-            with_watch(watch.program(worker, program))
-            for worker, program in zip(workers, super().programs(workers), strict=True)
-        ]
-
-
-def watched_task(task: JobTask) -> WatchedTask:
-    return WatchedTask(**vars(task))
-
-
-def seen_in(tally: Tally, job: Job) -> Watched:
-    """Of a watched task's run. The tally is left as an unwatched run's would be."""
-    watches = {}
-    for worker in tally.workers.values():
-        worker.returned, watch = worker.returned
-        watches[id(watch)] = watch
-    each = list(watches.values())
-    return Watched(job, tally, each, build_log(each))
-
-
-def explained(result: Result, seen: Watched, trace: str | Path | None) -> Result:
-    """With its critical path, timeline and traffic. `trace` is a file to write."""
-    job, tally, log = seen.job, seen.tally, seen.log.in_training()
-    ends = [*tally.iteration_ends[:-1], tally.seconds]
-    if seen.log.is_truncated:
-        ends = [end for end in ends if end <= log.seconds * (1 + SAME_MOMENT)]
-    until, notes = ends[-1] if ends else log.seconds, []
-    if trace is not None:
-        _write(Path(trace), result, seen)
-        if (seconds := traced_seconds(seen.log)) < seen.log.seconds or seen.log.is_truncated:
-            notes.append(f"The trace holds the first {show_seconds(seconds)}; more would not open.")
-    if result.source == "measured":
-        notes.append("This run was watched, which adds some microseconds to each operation.")
-    if not until:
-        return replace(result, notes=[*result.notes, *notes])
-    path = critical_spans(log, until)
-    stands_for = 1.0
-    if result.source == "simulated" and not job.mode.has_data:
-        stands_for = job.iterations / max(1, len(tally.iteration_ends))
-    whole = len(ends) >= len(result.iteration_seconds)
-    return replace(
-        result,
-        critical_path=critical_path(job, from_tally(job, tally), log, path, len(ends), whole),
-        timeline=build_timeline(log, path, ends, until),
-        traffic=build_traffic(seen.watches, job.processes, stands_for),
-        notes=[*result.notes, *notes],
-    )
-
-
-def _write(path: Path, result: Result, seen: Watched) -> None:
-    roles = ["worker"] * len(result.workers) + ["server"] * len(result.servers)
-    names = [f"{role} {number}" for number, role in enumerate(roles)]
-    if result.source != "measured":
-        names = [f"{name} on {node}" for name, node in zip(names, result.placement, strict=True)]
-    about = {"name": result.name, "source": result.source, "date": result.provenance.date}
-    write_trace(path, seen.log, names, lock_namer(seen.job), about)

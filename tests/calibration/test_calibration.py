@@ -46,10 +46,11 @@ def test_a_prediction_says_when_it_leaves_the_calibrated_range():
     on = calibrated(2, kernels={"lda.gibbs": curve}, between_nodes={"largest": "1 MB"})
 
     def outside(scenario):
-        return [note for note in simmodel.simulate(scenario).notes if note.startswith("Outside")]
+        return [note for note in simmodel.simulate(scenario).notes if " calibrated " in note]
 
     assert outside(lda("B", 2, on, topics=16)) == outside(steps(on, {"shift": "1 MB"})) == []
-    assert "lda.gibbs at width 64, not 8 to 16" in outside(lda("B", 2, on, topics=64))[0]
+    (note,) = outside(lda("B", 2, on, topics=64))
+    assert "lda.gibbs was calibrated at widths 8 to 16 and runs here at width 64" in note
     assert "up to 1 MB" in outside(steps(on, {"shift": "50 MB"}))[0]
 
 

@@ -17,7 +17,7 @@ def test_hours_of_simulating_are_refused_with_the_ways_out():
 def test_as_many_steady_iterations_are_extrapolated_instead():
     scenario = steps(cluster(100), {"alltoall": "1 MB"}, iterations=10**7)
     limit = {"simulation.time_limit": "5 s"}
-    with pytest.raises(simmodel.InputError, match="let it extrapolate"):
+    with pytest.raises(simmodel.InputError, match=r"set simulation\.extrapolate: true"):
         simmodel.simulate(scenario, overrides=limit | {"simulation.extrapolate": False})
     scenario["workload"]["iterations"] = 10**5
     assert len(simmodel.simulate(scenario, overrides=limit).iteration_seconds) == 10**5

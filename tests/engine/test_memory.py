@@ -89,7 +89,7 @@ def test_a_simulation_that_outgrows_what_was_foreseen_stops_in_time(spare):
     job = resolve(load_scenario(steps(cluster(2), COMPUTE)).scenario)
     spare(100 * 10**6)
     progress, held = limits.within_memory(job, lambda activity, done: None), []
-    with pytest.raises(TooLargeError, match="going on with this simulation needs"):  # noqa: PT012
+    with pytest.raises(TooLargeError, match="continuing this simulation needs"):  # noqa: PT012
         for _ in range(3):
             held.append(np.ones(45 * 10**6, np.uint8))
             progress("simulating", 0.5)

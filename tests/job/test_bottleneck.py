@@ -158,7 +158,7 @@ def test_where_two_resources_hide_each_other_neither_is_blamed():
     listed = {"shift": "10 MB", "overlap": True}, {"compute": "1 s"}
     result = simmodel.simulate(steps(cluster(2), *listed))
     assert result.limit.saving == 0
-    assert result.bottleneck.startswith("No one resource limits this job")
+    assert result.bottleneck.startswith("No single resource limits this job")
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3, 4, 6, 7])
@@ -242,8 +242,8 @@ def test_training_in_virtual_time_has_what_ifs_and_a_real_run_only_its_split():
 
 
 def test_a_sweeps_rows_have_the_limit_and_a_plan_finds_only_its_answers(monkeypatch):
-    found, search = [], what_ifs.limit_of
-    monkeypatch.setattr(what_ifs, "limit_of", lambda *given: found.append(1) or search(*given))
+    found, search = [], what_ifs._find_limit
+    monkeypatch.setattr(what_ifs, "_find_limit", lambda *given: found.append(1) or search(*given))
     scenario, vary = steps(cluster(4), {"compute": "1 s"}), {"strategy.workers": [1, 2, 4]}
     rows = simmodel.sweep(scenario, vary, jobs=1).rows
     assert {row.bottleneck for row in rows} == {simmodel.simulate(scenario).bottleneck}

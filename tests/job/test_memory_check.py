@@ -60,7 +60,7 @@ def test_the_first_host_must_hold_the_whole_model_too():
 def test_a_layout_other_than_the_scenarios_gets_a_note():
     placed = job(lda("B", 4, cluster(2, cores=4), {"workers_per_node": 2, "threads": 2}))
     assert list(seating_notes(placed, seats("aabb"))) == []
-    assert "otherwise than" in next(seating_notes(placed, seats("abab")))
+    assert "differently from" in next(seating_notes(placed, seats("abab")))
     assert "on 4 hosts; the scenario has them on 2" in next(seating_notes(placed, seats("abcd")))
     assert "2 threads had 1 core" in next(seating_notes(placed, seats("aabb", cores=[0])))
 

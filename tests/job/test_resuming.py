@@ -140,7 +140,7 @@ def test_a_finished_run_can_be_taken_further(kept):
         ({"strategy.workers": 3}, True, "strategy.workers as 2, and this run has 3"),
         ({"strategy.model": "C"}, True, "strategy.model as the default, and this run has C"),
         ({"workload.iterations": 3}, True, "already at iteration 3"),
-        ({"replications": 2}, True, "not of several"),
+        ({"replications": 2}, True, "not several"),
     ],
 )
 def test_another_run_is_refused_and_nothing_is_lost(kept, changed, resume, message):

@@ -121,7 +121,7 @@ def test_expected_sizes_load_nothing_and_the_assumed_cost_is_said():
     result = simmodel.simulate(scenario(Huge, {"workers": 8}), cluster="ethernet-tree")
     assert result.bytes_sent == 3 * 8 * 40e6
     assert result.seconds == pytest.approx(3 * 1e6 / 8, rel=1e-3)
-    assert any("Assumed: plugin.tallies takes 1 us an entry" in note for note in result.notes)
+    assert any("Assumed: plugin.tallies takes 1 us per entry" in note for note in result.notes)
 
 
 def test_calibration_measures_a_plugins_kernel_and_predictions_use_it():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scenes import cluster, lda, steps, traffic
 
 import simmodel
-from simmodel.prediction import watching
+from simmodel.prediction import limits
 from simmodel.spec.data import PURE_ZIPF
 
 
@@ -141,8 +141,8 @@ def test_threads_that_wait_for_locks_inside_a_kernel_count_as_locking():
 
 @pytest.mark.parametrize("solver", ["compiled", "plain"])
 def test_a_full_log_covers_whole_iterations_and_all_the_traffic(monkeypatch, solver):
-    for name in ("_OF_PROGRAMS", "_OF_SCHEDULES"):
-        monkeypatch.setattr(watching, name, (0, 30, 30))  # four workers make eight an iteration
+    for name in ("_PROGRAM_SPANS", "_SCHEDULE_SPANS"):
+        monkeypatch.setattr(limits, name, (0, 30, 30))  # four workers make eight an iteration
     listed = {"compute": "1 s"}, {"shift": "1 MB"}
     result = explain(steps(cluster(4), *listed, iterations=10, simulation={"solver": solver}))
     count = result.critical_path.iterations

@@ -147,7 +147,7 @@ def test_a_stored_checkpoint_of_steps_in_the_users_units_resumes_to_the_optimum(
     result = simmodel.run(
         stored / "scenario.yaml", overrides=changes, out=stored / name, resume=True
     )
-    assert any(note.startswith("It was resumed after iteration 3") for note in result.notes)
+    assert any(note.startswith("The run resumed after iteration 3") for note in result.notes)
     best = optimum(loss, table[:, :-1], table[:, -1])
     assert result.quality["objective"] == pytest.approx(best, 1e-4 if solver == "cd" else 0.01)
 
@@ -162,5 +162,5 @@ def test_a_resumed_run_keeps_its_momentum(tmp_path, loss):
     (tmp_path / "out" / "result.json").unlink()
     (tmp_path / "out" / "model.npz").unlink()
     resumed = simmodel.run(scenario, out=tmp_path / "out", resume=True)
-    assert any(note.startswith("It was resumed after iteration 5") for note in resumed.notes)
+    assert any(note.startswith("The run resumed after iteration 5") for note in resumed.notes)
     assert np.array_equal(resumed.model["weights"], whole.model["weights"])
