@@ -22,22 +22,16 @@ def _ranks_by_host(slots: Sequence[HostResources]) -> dict[str, list[int]]:
     return ranks
 
 
-def training_bytes(job: Job) -> float:
-    """Return the memory to train all workers in one process, and then join and sort the model."""
-    memory = job.strategy.memory()
-    return float(memory.peak_bytes.sum()) + job.strategy.loading_bytes() + 2 * memory.model_bytes
+def training_bytes(job: Job, processes: int = 1, model_copies: int = 2) -> float:
+    """Return the memory to train all workers on one machine, and then join and sort the model."""
+    memory, loading = job.strategy.memory(), processes * job.strategy.loading_bytes()
+    return float(memory.peak_bytes.sum()) + loading + model_copies * memory.model_bytes
 
 
 def require_room_here(job: Job, in_one_process: bool) -> None:
-    """Refuse a run that does not fit this machine.
-
-    At the end the model is joined and sorted. If it comes from other processes, it is copied again.
-    """
+    """Refuse a run that does not fit this machine. A model from other processes is copied again."""
     processes, copies = (1, 2) if in_one_process else (job.processes, 3)
-    loading = processes * (job.strategy.loading_bytes() + _PROCESS_BYTES)
-    memory = job.strategy.memory()
-    needed = float(memory.peak_bytes.sum()) + loading + copies * memory.model_bytes
-    require_memory(needed, "this run")
+    require_memory(training_bytes(job, processes, copies) + processes * _PROCESS_BYTES, "this run")
 
 
 def require_room_on(job: Job, slots: Sequence[HostResources]) -> None:

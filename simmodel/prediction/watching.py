@@ -1,4 +1,4 @@
-"""Simulates a job while recording its programs' operations and its compiled schedules."""
+"""A traced simulation also records the programs' operations and the compiled schedules."""
 
 from __future__ import annotations
 

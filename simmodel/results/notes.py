@@ -6,7 +6,7 @@ The notes state assumptions, sizes outside the calibrated range, and keys that h
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ..spec.network import WithinNode
 from ..spec.results import Interval, Source
 from ..spec.units import show_bytes, show_rate, show_seconds
 from .failures import writes_checkpoints
-from .metrics import Figures, mean_of
+from .metrics import Figures
 
 _LEEWAY = 2
 """Within this factor of what was measured, a size gets no note."""
@@ -181,19 +181,20 @@ def memory_shortfall(job: Job, peak_bytes: Floats) -> str | None:
     )
 
 
-def confidence_interval(job: Job, source: Source, runs: Sequence[Figures]) -> Interval | None:
+def confidence_interval(
+    job: Job, source: Source, samples: list[float], metrics: Figures
+) -> Interval | None:
     """Return the 95% interval of the time, if there is any uncertainty.
 
-    It combines Student's t over the replications with, for a prediction, the calibration's.
+    It combines Student's t over the replications' `samples` with a prediction's own uncertainty.
     """
-    samples = [run.seconds for run in runs]
     mean, drawn = float(np.mean(samples)), 0.0
     if len(samples) > 1:
         from scipy.special import stdtrit
 
         spread = np.std(samples, ddof=1) / math.sqrt(len(samples))
         drawn = float(stdtrit(len(samples) - 1, 0.975) * spread)
-    share = 0.0 if source == "measured" else min(_uncertainty(job, mean_of(runs)), _MAX_UNCERTAINTY)
+    share = 0.0 if source == "measured" else min(_uncertainty(job, metrics), _MAX_UNCERTAINTY)
     if len(samples) == 1 and not share:
         return None
     low = mean - math.hypot(drawn, mean * -math.expm1(-share))

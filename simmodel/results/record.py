@@ -95,7 +95,7 @@ def result_of(
         bottleneck=largest_part(job, metrics),
         notes=[*([shortfall] if shortfall else []), *notes, *added.notes, *unused_key_notes(job)],
         failures=added.outlook,
-        interval=confidence_interval(job, source, runs),
+        interval=confidence_interval(job, source, [run.seconds for run in runs], metrics),
         phases=results.Phases(*(_phase(phase, job.processes) for phase in phases)),
         named_phases=[
             results.NamedPhase(name, float(each.mean()), float(each.max()))

@@ -165,9 +165,9 @@ def test_where_two_resources_hide_each_other_neither_is_blamed():
 def test_a_long_simulation_finds_the_same_limit_by_its_shortcuts(seed, monkeypatch):
     scenario = random_scenarios.scenario(seed, workers=4)
     scenario["workload"]["iterations"] = 8
-    monkeypatch.setattr(what_ifs, "_SHORT", np.inf)
+    monkeypatch.setattr(what_ifs, "_SHORT_EFFORT", np.inf)
     whole = simmodel.simulate(scenario).limit
-    monkeypatch.setattr(what_ifs, "_SHORT", 0)
+    monkeypatch.setattr(what_ifs, "_SHORT_EFFORT", 0)
     short = simmodel.simulate(scenario).limit
     assert (short.resource, short.saving) == (whole.resource, pytest.approx(whole.saving, abs=0.05))
 
