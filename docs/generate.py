@@ -31,18 +31,19 @@ TOPICS = {
     "shape": "reference/data-files.md",
     "doctor": "how-to/accelerators.md",
 }
-COMMON_TO = 4
-"""A flag that this many commands take, with one meaning, is explained once."""
-SHARED_BY = 3
-"""A key that this many kinds of workload take, with one meaning and default, is listed once."""
+INLINE_UP_TO = 5
+"""A section with this many keys or fewer is listed in its parent's table, with dotted keys."""
 SHARED_HEADING = "Keys shared by several workloads"
 KEY_COLUMNS = ("key", "value", "default", "meaning")
+CALIBRATION = "cluster.calibration."
 
 
 def table(headings, rows):
-    lines = [" | ".join(cell.replace("|", r"\|") for cell in row) for row in (headings, *rows)]
-    lines.insert(1, " | ".join(["---"] * len(headings)))
-    return "\n".join(f"| {line} |" for line in lines)
+    """Return a Markdown table, without the columns that are empty in every row."""
+    columns = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    lines = [[cell.replace("|", r"\|") for cell in row] for row in zip(*columns, strict=True)]
+    header, *body = (f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join([header, "|" + "---|" * len(columns), *body])
 
 
 def anchor(heading):
@@ -71,78 +72,141 @@ def parameter_row(parameter):
     return f"`{spelling(parameter)}`", meaning
 
 
+def shared_flags(commands):
+    """Return the table rows that several commands share, in each flag's most common meaning."""
+    uses = Counter(parameter_row(p) for command in commands.values() for p in command.params)
+    shared = {}
+    for (flag, meaning), count in uses.most_common():
+        if count > 1:
+            shared.setdefault(flag.split()[0], (flag, meaning))
+    return sorted(shared.values())
+
+
 def command_reference():
     program = typer.main.get_command(app)
-    commands = program.commands
-    uses = Counter(parameter_row(p) for command in commands.values() for p in command.params)
-    common = [row for row, count in uses.items() if count >= COMMON_TO]
-    summaries = [
-        (f"[`{name}`]({anchor(name)})", " ".join(command.help.split("\n\n")[0].split()))
-        for name, command in commands.items()
-    ]
-    yield "## All commands"
-    yield table(("command", "purpose"), summaries)
-    yield table(("before any command", "meaning"), map(parameter_row, program.params))
-    yield "## Flags shared by several commands"
-    yield table(("argument", "meaning"), common)
-    for name, command in commands.items():
-        shown = [spelling(p) if p.required else f"[{spelling(p)}]" for p in command.params]
-        yield f"## {name}"
-        yield f"`{' '.join(['simmodel', name, *shown])}`"
+    shared = shared_flags(program.commands)
+    yield "## Without a command"
+    yield table(("flag", "meaning"), map(parameter_row, program.params))
+    yield "## Arguments shared by several commands"
+    yield table(("argument", "meaning"), shared)
+    for name, command in program.commands.items():
+        positional = [p for p in command.params if p.required or p.param_type_name == "argument"]
+        usage = [spelling(p) if p.required else f"[{spelling(p)}]" for p in positional]
+        rows = {p: parameter_row(p) for p in command.params}
+        flags = [f"`{p.opts[0]}`" for p in rows if rows[p] in shared and p not in positional]
         topic = f" See {page_link(TOPICS[name])}." if name in TOPICS else ""
+        yield f"## {name}"
+        yield f"`{' '.join(['simmodel', name, *usage])}`"
         yield inspect.cleandoc(command.help) + topic
-        if own := [row for row in map(parameter_row, command.params) if row not in common]:
+        if own := [row for row in rows.values() if row not in shared]:
             yield table(("argument", "meaning"), own)
+        if flags:
+            yield f"Shared flags: {', '.join(flags)}."
+
+
+def kind_of(section):
+    return next((kind for kind, each in workload_kinds().items() if each is section), None)
 
 
 def heading(section):
-    for kind, each in workload_kinds().items():
-        if each is section:
-            return f"Workload `{kind}`"
+    if kind := kind_of(section):
+        return f"Workload `{kind}`"
     return re.sub(r"(?<=.)([A-Z])", r" \1", section.__name__.removesuffix("Spec")).capitalize()
 
 
-def key_row(key):
-    links = [f"[{heading(inner).lower()}]({anchor(heading(inner))})" for inner in key.form.sections]
+def is_inline(section):
+    """Return whether a section is small enough to be listed in the table of its parent."""
+    keys = keys_of(section)
+    is_leaf = not any(key.form.sections for key in keys)
+    return is_leaf and len(keys) <= INLINE_UP_TO and not kind_of(section)
+
+
+def short_form(words):
+    """Abbreviate a key's form with the notation that the top of keys.md explains."""
+
+    def as_range(match):
+        bounds = dict(bound.split() for bound in match[1].split(", "))
+        highest = bounds.get("≤", "")
+        if "<" in bounds:
+            highest = f"{int(bounds['<'].replace(',', '')) - 1:,}"
+        return f"{bounds.get('≥', 0)}..{highest}"
+
+    words = re.sub(r"whole number \((.+?)\)", as_range, words)
+    words = re.sub(r"(≥ [^ ]+), > 0", r"\1", words)
+    words = words.replace("whole number", "integer").replace("`true`, `false`", "boolean")
+    return re.sub(r"^(\w+) or formula$", r"\1†", words)
+
+
+def link(section):
+    kind = kind_of(section)
+    return f"[{f'`{kind}`' if kind else heading(section).lower()}]({anchor(heading(section))})"
+
+
+def key_rows(key, prefix=""):
+    """Return a key's table row, followed by those of its inline sections."""
+    inline = [inner for inner in key.form.sections if is_inline(inner)]
+    links = "mapping" if inline else ", ".join(map(link, key.form.sections))
     default = f"`{str(key.default).lower() if isinstance(key.default, bool) else key.default}`"
-    return (
-        f"`{key.name}`",
-        key.form.words.replace("keys", ", ".join(links)),
+    row = (
+        f"`{prefix}{key.name}`",
+        short_form(key.form.words).replace("keys", links),
         "required" if key.required else "" if key.default is None else default,
         key.description,
     )
+    path = f"{key.name}{key.form.step}."
+    return (row, *(key_rows(each, path)[0] for inner in inline for each in keys_of(inner)))
 
 
 def shared_workload_keys():
-    """Return the table rows that several kinds of workload have in common, each with its kinds."""
-    kinds_by_row = defaultdict(list)
+    """Return the kinds of workload that take each key, for the keys that several have in common."""
+    kinds_by_rows = defaultdict(list)
     for kind, section in workload_kinds().items():
         for key in keys_of(section):
-            kinds_by_row[key_row(key)].append(f"`{kind}`")
-    return {row: kinds for row, kinds in kinds_by_row.items() if len(kinds) >= SHARED_BY}
+            kinds_by_rows[key_rows(key)].append(f"`{kind}`")
+    return {rows: ", ".join(kinds) for rows, kinds in kinds_by_rows.items() if len(kinds) > 1}
+
+
+def shared_key_tables(shared):
+    rows_by_kinds = defaultdict(list)
+    for rows, kinds in shared.items():
+        rows_by_kinds[kinds] += rows
+    yield f"## {SHARED_HEADING}"
+    for kinds in sorted(rows_by_kinds, key=len, reverse=True):
+        yield f"### For {kinds}"
+        yield table(KEY_COLUMNS, rows_by_kinds[kinds])
+
+
+def section_paths():
+    """Return the paths of each section with a table. Those that `calibrate` writes come last."""
+    paths = defaultdict(dict)
+    for kind in ("scenario", "study"):  # a scenario holds a cluster
+        for path, section in sections_in(FILES[kind]):
+            if not is_inline(section):
+                paths[section][path] = f"`{path[:-1]}`" if path else f"the top of a {kind} file"
+    ordered = sorted(paths, key=lambda section: min(paths[section]).startswith(CALIBRATION))
+    return {section: list(paths[section].values()) for section in ordered}
 
 
 def key_reference():
-    places = defaultdict(dict)
-    for kind in ("scenario", "study"):  # a scenario holds a cluster
-        for path, section in sections_in(FILES[kind]):
-            places[section][f"`{path[:-1]}`" if path else f"the top of a {kind} file"] = None
     shared = shared_workload_keys()
-    workloads = [section for section in places if section in workload_kinds().values()]
-    for section, paths in places.items():
-        if section is workloads[0]:
-            yield f"## {SHARED_HEADING}"
-            listed = [(*row, ", ".join(kinds)) for row, kinds in shared.items()]
-            yield table((*KEY_COLUMNS, "kinds"), listed)
-        rows = [key_row(key) for key in keys_of(section)]
-        common = [row for row in rows if section in workloads and row in shared]
+    first_workload = next(iter(workload_kinds().values()))
+    for section, paths in section_paths().items():
+        if section is first_workload:
+            yield from shared_key_tables(shared)
+        summary = " ".join((section.__doc__ or "").partition("\n\n")[0].split())
+        keys = [key_rows(key) for key in keys_of(section)]
+        common = [rows for rows in keys if kind_of(section) and rows in shared]
         yield f"## {heading(section)}"
-        summary = (section.__doc__ or "").partition("\n\n")[0]
-        yield " ".join([f"At {', '.join(paths)}.", *summary.split()])
-        yield table(KEY_COLUMNS, [row for row in rows if row not in common])
+        if kind_of(section):
+            keys = [rows for rows in keys if rows not in common and rows[0][0] != "`kind`"]
+            yield f"{summary} Set `kind` to `{kind_of(section)}`."
+        else:
+            yield f"At {', '.join(paths)}. {summary}".strip()
+        if keys:
+            yield table(KEY_COLUMNS, [row for rows in keys for row in rows])
         if common:
-            names = ", ".join(name for name, *_ in common)
-            yield f"It also takes these [shared keys]({anchor(SHARED_HEADING)}): {names}."
+            names = ", ".join(rows[0][0] for rows in common)
+            yield f"[Shared keys]({anchor(SHARED_HEADING)}): {names}."
 
 
 PAGES = {"commands.md": command_reference, "keys.md": key_reference}
