@@ -1,1 +1,1 @@
-"""What is computed: a folder or a module for each workload."""
+"""The workloads, which say what is computed. Each has a module or a folder."""

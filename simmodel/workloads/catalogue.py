@@ -6,13 +6,12 @@ from typing import Any
 
 from ..protocols import Kind
 from ..spec.plugins import WorkloadPluginSpec
-from . import cvb, plugin, program, traffic
+from . import cvb, plugin, programs, steps
 from .factors import workload as factors
 from .kmeans import workload as kmeans
 from .lda import workload as lda
 from .linear import workload as linear
 from .mf import workload as mf
-from .steps import workload as steps
 
 KINDS: dict[str, Kind] = {
     "lda": lda.KIND,
@@ -23,8 +22,8 @@ KINDS: dict[str, Kind] = {
     "nmf": factors.NMF,
     "ntf": factors.NTF,
     "steps": steps.KIND,
-    "traffic": traffic.KIND,
-    "program": program.KIND,
+    "traffic": programs.TRAFFIC,
+    "program": programs.PROGRAM,
 }
 
 

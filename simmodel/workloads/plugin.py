@@ -1,4 +1,4 @@
-"""A user's workload, behind the seam that the built-in ones have."""
+"""Adapts a user's workload to the interface of the built-in ones, and checks what it returns."""
 
 from __future__ import annotations
 
@@ -22,80 +22,89 @@ from ..spec.errors import RunError
 from ..spec.seeds import generator
 from ..spec.workloads import CorpusShape
 from .scaling import ShapeScaling
-from .sparse.expected import NOTE, expected_use
-from .sparse.partition import CutCorpus, Use, tokens_held, visits_held
-from .sparse.shards import Part, PartedNumerics
+from .sparse.partition import (
+    SHAPE_NOTE,
+    PartitionedCorpus,
+    RowUsage,
+    expected_usage,
+    tokens_per_worker,
+    visits_per_worker,
+)
+from .sparse.shards import Part, SparseNumerics
 
 _CALL_SECONDS = 50e-6
-"""Assumed: a few dozen calls of NumPy."""
+"""The assumed overhead of one update: a few dozen NumPy calls."""
 _INDEX_BYTES, _VISIT_BYTES = 16, 24
 _SHARED_TYPES = ("float32", "float64", "int32", "int64")
 
 
-def _words(array: Any) -> str:
+def _describe(array: Any) -> str:
     if isinstance(array, np.ndarray):
         return f"{array.dtype} of shape {array.shape}"
     return type(array).__name__
 
 
-def _data_of(plugin: Workload, seed: int) -> Data:
+def _load_data(plugin: Workload, seed: int) -> Data:
     data: object = called(plugin, plugin.load, generator(seed, "data"))
     if not isinstance(data, Data):
-        raise refusal(plugin, "load", f"gave {_words(data)}, expected Data")
+        raise refusal(plugin, "load", f"returned {_describe(data)}, expected Data")
     row, owner, value = map(np.asarray, (data.row, data.owner, data.value))
     for name, ids in (("row", row), ("owner", owner)):
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or not len(ids):
-            problem = f"{name} is {_words(ids)}, expected one or more whole numbers in a vector"
+            problem = f"{name} is {_describe(ids)}, expected one or more whole numbers in a vector"
             raise refusal(plugin, "load", problem)
         if ids.min() < 0 or ids.max() >= 2**31 - 1:
             problem = f"{name} runs from {ids.min()} to {ids.max()}, expected 0 to 2^31 − 2"
             raise refusal(plugin, "load", problem)
     if value.dtype.kind not in "biuf" or not value.shape[:1] == row.shape == owner.shape:
-        problem = f"row, owner and value are {_words(row)}, {_words(owner)} and {_words(value)}"
+        problem = (
+            f"row, owner and value are {_describe(row)}, {_describe(owner)} and {_describe(value)}"
+        )
         raise refusal(plugin, "load", f"{problem}; expected numbers, as many in each")
     return Data(row.astype(np.int64, copy=False), owner.astype(np.int64, copy=False), value)
 
 
-def _model_of(plugin: Workload, data: Data, seed: int) -> Model:
+def _initial_model(plugin: Workload, data: Data, seed: int) -> Model:
     model: object = called(plugin, plugin.initial, data, generator(seed, "start"))
     if not isinstance(model, Model):
-        raise refusal(plugin, "initial", f"gave {_words(model)}, expected Model")
+        raise refusal(plugin, "initial", f"returned {_describe(model)}, expected Model")
     shared, own = np.asarray(model.shared), np.asarray(model.own)
     if own.shape == (0, 0):
         own = np.zeros((int(data.owner.max()) + 1, 0))
     for name, table, ids in (("shared", shared, data.row), ("own", own, data.owner)):
         if table.ndim != 2 or len(table) <= ids.max() or table.dtype.kind not in "biuf":
             problem = (
-                f"{name} is {_words(table)}, expected a matrix of {ids.max() + 1} rows or more"
+                f"{name} is {_describe(table)}, expected a matrix of {ids.max() + 1} rows or more"
             )
             raise refusal(plugin, "initial", problem)
     if shared.dtype.name not in _SHARED_TYPES or not shared.size:
-        problem = f"shared is {_words(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
+        problem = f"shared is {_describe(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
         raise refusal(plugin, "initial", problem)
     return Model(shared, own)
 
 
-def _quality_of(plugin: Workload, model: Model, data: Data) -> Quality:
-    """A measure that is not finite becomes null."""
+def _measure_quality(plugin: Workload, model: Model, data: Data) -> Quality:
+    """Return the plugin's measures, with None for any that is not finite."""
     quality: object = called(plugin, plugin.quality, model, data)
     if not isinstance(quality, Mapping) or not all(isinstance(v, Real) for v in quality.values()):
-        raise refusal(plugin, "quality", f"gave {quality!r:.60}, expected names with numbers")
+        raise refusal(plugin, "quality", f"returned {quality!r:.60}, expected names with numbers")
     if lacking := [name for name in plugin.measures if name not in quality]:
-        raise refusal(plugin, "quality", f"gave no '{lacking[0]}', which is among its measures")
+        raise refusal(plugin, "quality", f"returned no '{lacking[0]}', which is among its measures")
     if taken := {"iteration", "seconds"} & quality.keys():
-        raise refusal(plugin, "quality", f"gave '{taken.pop()}', a name that the curve has taken")
+        raise refusal(plugin, "quality", f"returned '{taken.pop()}', a name reserved for the curve")
     return {str(name): float(v) if np.isfinite(v) else None for name, v in quality.items()}
 
 
-def _sizes(plugin: Workload, known: Expected, use: Use, cut: Cut, exact: bool) -> Sizes:
+def _sizes(plugin: Workload, known: Expected, use: RowUsage, cut: Cut, exact: bool) -> Sizes:
     """The unit of work is an entry. A batch holds two copies of its rows, beside the changes."""
     dtype = np.dtype(known.dtype)
     own_bytes = known.owners * known.own_width * dtype.itemsize // cut.workers
-    entry_bytes = tokens_held(use) * (known.value_bytes + _INDEX_BYTES)
-    visit_bytes = visits_held(use, cut) * (3 * known.width * dtype.itemsize + _VISIT_BYTES)
+    entry_bytes = tokens_per_worker(use) * (known.value_bytes + _INDEX_BYTES)
+    visit_bytes = visits_per_worker(use, cut) * (3 * known.width * dtype.itemsize + _VISIT_BYTES)
     working_set = (own_bytes + int(entry_bytes.mean())) // (cut.pieces * cut.threads)
     assumed = _CALL_SECONDS, plugin.entry_seconds
     described = f"The data is {known.entries:,} entries of {known.owners:,} owners"
+    described += f", on {known.rows:,} rows."
     return Sizes(
         kernel=Kernel(f"plugin.{plugin.kind}", known.width, working_set, assumed=assumed),
         width=known.width,
@@ -104,16 +113,16 @@ def _sizes(plugin: Workload, known: Expected, use: Use, cut: Cut, exact: bool) -
         data_bytes=own_bytes + entry_bytes + visit_bytes,
         by_unit=cut.singly and not exact,
         all_at_once=plugin.whole_owners,
-        notes=(f"{described}, on {known.rows:,} rows.", *[NOTE] * (not exact)),
+        notes=(described,) if exact else (described, SHAPE_NOTE),
         **use,
     )
 
 
-class _Numerics(PartedNumerics):
+class _Numerics(SparseNumerics):
     def __init__(self, plugin: Workload, data: Data, start: Model, cut: Cut, seed: int) -> None:
         starts, self._by_owner = group_by_key(data.owner, len(start.own))
         corpus = Corpus(len(start.shared), starts, data.row[self._by_owner].astype(np.int32))
-        super().__init__(CutCorpus(corpus, cut))
+        super().__init__(PartitionedCorpus(corpus, cut))
         self._plugin, self._entries, self._start, self._seed = plugin, data, start, seed
         known = Expected(
             entries=len(data.row),
@@ -144,10 +153,8 @@ class _Numerics(PartedNumerics):
         def update(low: int, rows: Array, slots: Ints, totals: Array, guard: Guard | None) -> None:
             if not len(slots):
                 return
-            span, iteration = (
-                slice(starts[low], starts[low + len(slots)]),
-                done.item() // len(owner),
-            )
+            span = slice(starts[low], starts[low + len(slots)])
+            iteration = done.item() // len(owner)
             batch = Batch(
                 visit_of[span] - low,
                 owner[span].copy(),
@@ -157,9 +164,10 @@ class _Numerics(PartedNumerics):
                 partial(generator, seed, "batch", first, iteration, low),
             )
             before = rows[slots]
-            gave: object = called(plugin, plugin.update, model := Model(before.copy(), own), batch)
-            if isinstance(gave, Model) and gave is not model:
-                raise refusal(plugin, "update", "gave a new Model; change the one that it is given")
+            model = Model(before.copy(), own)
+            returned: object = called(plugin, plugin.update, model, batch)
+            if isinstance(returned, Model) and returned is not model:
+                raise refusal(plugin, "update", "returned a new Model; change its argument instead")
             if batch.value is not values:
                 if np.shape(batch.value) != values.shape:
                     raise refusal(plugin, "update", "changed the shape of the batch's values")
@@ -178,18 +186,20 @@ class _Numerics(PartedNumerics):
         if any(table.dtype.kind == "f" and np.isnan(table).any() for table in (shared, own)):
             problem = "left numbers in the model that are NaN; its steps may be too large"
             raise RunError(f"{type(self._plugin).__name__}.update {problem}")
-        quality = _quality_of(self._plugin, Model(shared, own), self._entries)
+        quality = _measure_quality(self._plugin, Model(shared, own), self._entries)
         return Trained({"shared": shared, **({"own": own} if own.size else {})}, quality)
 
 
-class Adapted:
+class PluginAdapter:
+    """A user's workload, as strategies see it."""
+
     def __init__(self, plugin: Workload, seed: int) -> None:
         self._plugin, self._seed = plugin, seed
 
     @cached_property
     def _loaded(self) -> tuple[Data, Model]:
-        data = _data_of(self._plugin, self._seed)
-        return data, _model_of(self._plugin, data, self._seed)
+        data = _load_data(self._plugin, self._seed)
+        return data, _initial_model(self._plugin, data, self._seed)
 
     @cached_property
     def _expected(self) -> Expected | None:
@@ -197,11 +207,11 @@ class Adapted:
         if known is None:
             return None
         if not isinstance(known, Expected):
-            raise refusal(self._plugin, "expected", f"gave {known!r:.60}, expected Expected")
+            raise refusal(self._plugin, "expected", f"returned {known!r:.60}, expected Expected")
         counts = known.entries, known.rows, known.owners, known.width
         if min(counts) < 1 or known.rows >= 2**31 or not 0 <= known.skew <= 10:
             problem = "needs counts of 1 or more, under 2^31 rows, and a skew from 0 to 10"
-            raise refusal(self._plugin, "expected", f"gave {known}, and {problem}")
+            raise refusal(self._plugin, "expected", f"returned {known}, and {problem}")
         return known
 
     def sizes(self, cut: Cut) -> Sizes:
@@ -210,7 +220,7 @@ class Adapted:
         shape = CorpusShape.pure_zipf(
             documents=known.owners, vocabulary=known.rows, tokens=known.entries, skew=known.skew
         )
-        use = expected_use(shape, known.entries, cut, self._seed)
+        use = expected_usage(shape, known.entries, cut, self._seed)
         return _sizes(self._plugin, known, use, cut, exact=False)
 
     def numerics(self, cut: Cut) -> _Numerics:
@@ -222,8 +232,8 @@ class Adapted:
         return 2.0 * (whole.data_bytes.item() + whole.row_bytes * whole.edges.item(-1))
 
     def warm_up(self, threads: int = 1) -> None:
-        """One small batch, in case the user's code compiles itself when it is first called."""
-        small = Adapted(called(self._plugin, self._plugin.reduced), self._seed)
+        """Run one small batch, in case the user's code is compiled on its first call."""
+        small = PluginAdapter(called(self._plugin, self._plugin.reduced), self._seed)
         numerics = small.numerics(Cut(min(16, len(small._loaded[1].own)), 1))
         worker = int(numerics.sizes.demand[0].amount.argmax())
         rows = numerics.initial_rows(0, numerics.sizes.edges.item(-1))
@@ -234,7 +244,7 @@ class Adapted:
 
 def _needs_all_rows(plugin: Workload) -> str | None:
     if plugin.whole_owners:
-        return "an update needs all of an owner's rows at once, and this model brings only some"
+        return "an update needs all of an owner's rows at once, and this model fetches only some"
     return None
 
 
@@ -245,7 +255,7 @@ def _needs_sums(plugin: Workload) -> str | None:
 
 
 KIND = Kind(
-    Adapted,
+    PluginAdapter,
     scaling=ShapeScaling,
     probe_input=lambda plugin: called(plugin, plugin.reduced),
     needs_all_rows=_needs_all_rows,

@@ -10,7 +10,7 @@ from simmodel import InputError
 from simmodel.job import resolve
 from simmodel.protocols import Mode
 from simmodel.spec.loading import load_scenario
-from simmodel.workloads.lda import device_plan
+from simmodel.workloads.lda import workload as lda_workload
 
 GPUS = {
     "nodes": [{"count": 4, "accelerator": {"profile": "a100"}}],
@@ -95,9 +95,9 @@ def test_a_lone_workers_rows_stay_on_its_device(kind, corpus):
 
 
 def test_the_predicted_peak_and_sets_are_the_devices_own(kind, corpus, monkeypatch):
-    shards, load = [], device_plan.LdaDevicePlan._shard
+    shards, load = [], lda_workload.LdaDevicePlan._shard
     monkeypatch.setattr(
-        device_plan.LdaDevicePlan, "_shard", lambda *a: shards.append(load(*a)) or shards[-1]
+        lda_workload.LdaDevicePlan, "_shard", lambda *a: shards.append(load(*a)) or shards[-1]
     )
     scenario = on(kind, "B", 2, data=str(corpus))
     simmodel.run(scenario)

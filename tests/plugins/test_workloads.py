@@ -202,14 +202,14 @@ def test_a_bad_plugin_file_is_refused_with_the_cause(tmp_path, name, text, messa
 @pytest.mark.parametrize(
     ("method", "gives", "message"),
     [
-        ("load", (ROW, OWNER), "Odd.load: gave tuple, expected Data"),
+        ("load", (ROW, OWNER), "Odd.load: returned tuple, expected Data"),
         ("load", Data(ROW / 2, OWNER, ROW), "row is float64"),
         ("load", Data(ROW, OWNER - 1, ROW), "owner runs from -1"),
         ("load", Data(ROW, OWNER, ROW[1:]), "as many in each"),
         ("initial", Model(np.zeros((9, 1))), "expected a matrix of 10 rows or more"),
         ("initial", Model(np.zeros((12, 1), np.int8)), "expected columns of float32"),
-        ("update", Model(np.zeros((1, 1))), "gave a new Model"),
-        ("quality", {"loss": 1.0}, "gave no 'objective'"),
+        ("update", Model(np.zeros((1, 1))), "returned a new Model"),
+        ("quality", {"loss": 1.0}, "returned no 'objective'"),
         ("expected", Expected(entries=0, rows=1, owners=1, width=1), "counts of 1 or more"),
     ],
 )

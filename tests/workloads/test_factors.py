@@ -199,7 +199,10 @@ def test_vector_products_agree_with_their_twin_and_with_numpy(seed, width, modes
     inputs = tuple(draws.random((6, width), np.float32) for _ in range(modes))
     terms = values[:, None] * np.prod([f[at] for f, at in zip(inputs, others.T, strict=True)], 0)
     expected = [terms[first:last].sum(axis=0) for first, last in pairwise(starts)]
-    for kernel in (kernels.plain_rows, kernels.wide_rows if width > 16 else kernels.narrow_rows):
+    for kernel in (
+        kernels.reference_rows,
+        kernels.wide_rows if width > 16 else kernels.narrow_rows,
+    ):
         out = np.full((10, width), np.nan, np.float32)
         kernel(starts, others, values, inputs, out[:9])
         np.testing.assert_allclose(out[:9], expected, rtol=1e-5)
@@ -210,10 +213,10 @@ def test_vector_products_agree_with_their_twin_and_with_numpy(seed, width, modes
 def test_the_vector_hals_sweep_agrees_with_its_twin(seed, rank, rows):
     draws = np.random.default_rng(seed)
     other, factor, product = (draws.random((n, rank), np.float32) for n in (20, rows, rows))
-    twin = factor.copy()
+    reference = factor.copy()
     kernels.sweep_columns(factor, 20 * product, other.T @ other)
-    kernels.sweep_plainly(twin, 20 * product, other.T @ other)
-    np.testing.assert_allclose(factor, twin, atol=1e-4)
+    kernels.sweep_reference(reference, 20 * product, other.T @ other)
+    np.testing.assert_allclose(factor, reference, atol=1e-4)
 
 
 @pytest.mark.parametrize(

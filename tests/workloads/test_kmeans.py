@@ -66,6 +66,34 @@ def test_a_refused_start_is_not_advised_a_key_that_only_the_data_has(points, tmp
     assert "ignore" not in str(refusal.value)
 
 
+def test_a_trained_model_as_the_start_is_refused_with_a_command_that_works(
+    points, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    trained = run(points, tmp_path, "C", 1).model
+    np.savez("model.npz", **trained)
+    with pytest.raises(simmodel.InputError, match="whole trained model") as refusal:
+        run(points, tmp_path, "C", 1, start=tmp_path / "model.npz")
+    exec(refusal.value.problem.partition(", with ")[2], {"numpy": np})
+    resumed = run(points, tmp_path, "C", 1, start=tmp_path / "start.npy").model
+    np.testing.assert_allclose(resumed["start"], trained["centroids"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0\n0\n", "all the centroids are zero; give distinct ones"),
+        ("1,5\n2,5\n", "holds 2 × 2 numbers, expected 2 × 1: .*decimal points"),
+        ("1,5\n2\n", "start.csv:2: found '2', .*commas; write one number per line"),
+        ("x\n1,5\n2,5\n", "start.csv:1: .*numbers alone, .*decimal points"),
+    ],
+)
+def test_a_refused_start_of_one_column_gets_advice_that_suits_it(points, tmp_path, text, message):
+    (tmp_path / "start.csv").write_text(text)
+    with pytest.raises(simmodel.InputError, match=message):
+        run(points[:, :1], tmp_path, "C", 1, clusters=2, start=tmp_path / "start.csv")
+
+
 @pytest.mark.parametrize("clusters", [3, 11])
 def test_sparse_points_give_the_lloyd_of_their_dense_form(tmp_path, clusters):
     draws = np.random.default_rng(5)

@@ -12,8 +12,8 @@ from simmodel.data.corpus import read_corpus
 from simmodel.data.synthetic import generate_corpus
 from simmodel.program.workload import Cut
 from simmodel.spec.workloads import CorpusShape, LdaSpec
-from simmodel.workloads.lda import shard as loading
-from simmodel.workloads.lda import tokens
+from simmodel.workloads.lda import gibbs
+from simmodel.workloads.lda import numerics as loading
 from simmodel.workloads.lda.workload import Lda
 
 ALPHA, BETA = 0.7, 0.3
@@ -32,8 +32,8 @@ def log_joint(word_topic, doc_topic, alpha=ALPHA, beta=BETA):
 
 
 def method_named(name, topics):
-    dense = tokens.FEW if topics <= 16 else tokens.MANY
-    return {"plain": tokens.PLAIN, "dense": dense, "levelled": tokens.LEVELLED}.get(name)
+    dense = gibbs.FEW_TOPICS if topics <= 16 else gibbs.MANY_TOPICS
+    return {"reference": gibbs.REFERENCE, "dense": dense, "quantized": gibbs.QUANTIZED}.get(name)
 
 
 def numerics_of(path, topics, method, monkeypatch, **workload):
@@ -44,7 +44,7 @@ def numerics_of(path, topics, method, monkeypatch, **workload):
     return Lda(spec, 0).numerics(Cut(1, 1))
 
 
-METHODS = ["plain", "dense", "levelled", "sparse"]
+METHODS = ["reference", "dense", "quantized", "sparse"]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_three_tokens_beside_other_workers_counts_follow_their_joint_law(
 
 
 @pytest.mark.parametrize(
-    ("method", "topics"), [("dense", 9), ("dense", 200), ("levelled", 600), ("sparse", 600)]
+    ("method", "topics"), [("dense", 9), ("dense", 200), ("quantized", 600), ("sparse", 600)]
 )
 def test_each_sampler_keeps_its_counts_and_learns_as_fast_as_the_plain_one(
     method, topics, tmp_path, monkeypatch
@@ -143,7 +143,7 @@ def test_each_sampler_keeps_its_counts_and_learns_as_fast_as_the_plain_one(
     corpus, counts = generate_corpus(shape, np.random.default_rng(0)), np.zeros((150, 300), int)
     np.add.at(counts, (corpus.document_of_tokens(), corpus.words), 1)
     path, qualities = write_uci(tmp_path / "made.txt", counts), []
-    for each in (method, "plain"):
+    for each in (method, "reference"):
         numerics = numerics_of(path, topics, each, monkeypatch)
         shard, rows = numerics.shard(0), numerics.initial_rows(0, 300)
         totals = numerics.initial_totals()

@@ -23,7 +23,7 @@ def plainly(**keys):
     ratings = Ratings.of(MfSpec(**scenario(**keys)["workload"]), 0)
     table = np.full(ratings.training.shape, np.nan)
     table[ratings.training.rows, ratings.training.columns] = ratings.training.values
-    return ratings, table, *(ratings.first_rows(side).astype(float) for side in (False, True))
+    return ratings, table, *(ratings.initial_rows(side).astype(float) for side in (False, True))
 
 
 def assert_is(model, ratings, users, items):

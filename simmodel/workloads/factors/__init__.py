@@ -1,1 +1,1 @@
-"""Non-negative factorization of matrices and tensors: data, kernels and first factors."""
+"""Non-negative factorization of matrices (`nmf`) and tensors (`ntf`)."""

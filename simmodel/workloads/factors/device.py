@@ -1,7 +1,4 @@
-"""The steps of a factorization on one worker's device, through its library where it has one.
-
-The device's steps with the processor's kernels, for training in virtual time with no device.
-"""
+"""The steps of a factorization on one worker's device, and their reference implementation."""
 
 from __future__ import annotations
 
@@ -20,26 +17,28 @@ from .kernels import Kernels
 _SOURCE = Path(__file__).with_name("steps.cl")
 _GROUP, _LARGE_GRID = 64, 2**17
 GRAM_ROWS = 512
-"""Of one part of a Gram matrix, if there is room for so many parts."""
+"""The rows in each partial sum of a Gram matrix, if the scratch space holds that many sums."""
 _long, _int = np.int64, np.int32
 
 
 class DeviceKernels:
+    """Runs the kernels of steps.cl, or the device's own linear algebra library if it has one."""
+
     def __init__(self, device: Device, problem: Problem, span: int | None = None) -> None:
         self._device, self._problem, self._itemsize = device, problem, problem.dtype.itemsize
         self._span = span or (16 if device.info.processor == "cpu" else 1)
         real = "float" if problem.dtype == np.float32 else "double"
         defines: Defines = {"REAL": real, "SPAN": self._span, "INPUTS": len(problem.dimensions) - 1}
         self._module = device.build(_SOURCE, defines)
-        self._least_items = 0
+        self._min_items = 0
         self._held: dict[int, SparseMatrix | DeviceBuffer] = {}
 
-    def warm_up(self, least_items: Sequence[int] = (0, _LARGE_GRID)) -> None:
-        """A kernel's first launch compiles it further. PoCL does so again for a large grid."""
-        for items in least_items:
-            self._least_items = items
+    def warm_up(self, min_items: Sequence[int] = (0, _LARGE_GRID)) -> None:
+        """Launch each kernel, since that finishes compiling it. PoCL recompiles for large grids."""
+        for items in min_items:
+            self._min_items = items
             self._launch_all()
-        self._least_items = 0
+        self._min_items = 0
 
     def _launch_all(self) -> None:
         modes, rank = len(self._problem.dimensions), self._problem.rank
@@ -70,7 +69,7 @@ class DeviceKernels:
         return self._device.download(array, self._space, place * self._itemsize)
 
     def hold(self, tile: Tile) -> int:
-        """Indices go mode by mode, so that a matrix's are as its library wants them."""
+        """Upload a tile. Indices go mode by mode, which is the layout that the libraries need."""
         device, before = self._device, self._device.uploaded_bytes
         if isinstance(tile, Compressed):
             arrays = tile.starts.astype(np.int32), tile.others.T, tile.values
@@ -86,7 +85,7 @@ class DeviceKernels:
         return device.uploaded_bytes - before
 
     def _launch(self, kernel: str, items: int, *arguments: Argument) -> None:
-        items = max(items, self._least_items)
+        items = max(items, self._min_items)
         self._device.launch(self._module, kernel, items, _GROUP, self._space, *arguments)
 
     def _spans(self, width: int) -> int:
@@ -102,10 +101,8 @@ class DeviceKernels:
     def multiply(
         self, tile: Tile, mode: int, heights: Sequence[int], rows: int, width: int, out: int
     ) -> None:
-        right, result = (
-            self._at(self._input_places[mode, 0], heights[0], width),
-            self._at(out, rows, width),
-        )
+        right = self._at(self._input_places[mode, 0], heights[0], width)
+        result = self._at(out, rows, width)
         if isinstance(tile, Dense) and not tile.cells.size:
             self.clear(out, rows * width)
         elif isinstance(tile, Dense):
@@ -115,10 +112,9 @@ class DeviceKernels:
             strides = (stride // self._itemsize for stride in cells.strides)
             self._dense(Matrix(held, first, rows, heights[0], *strides), right, result)
         elif isinstance(tile, Uncompressed):
-            rows_, others, values = self._chunk
-            self._sparse(
-                SparseMatrix(rows_, others, values, len(tile.records), False), mode, right, result
-            )
+            row_ids, others, values = self._chunk
+            chunk = SparseMatrix(row_ids, others, values, len(tile.records), False)
+            self._sparse(chunk, mode, right, result)
         else:
             matrix = self._held[id(tile)]
             assert isinstance(matrix, SparseMatrix)
@@ -146,7 +142,7 @@ class DeviceKernels:
         self._launch("multiply_dense", items, *given, _long(out.first))
 
     def gram(self, factor: int, rows: int, out: int, scratch: slice) -> None:
-        """Its own kernel sums parts of the rows side by side, and then the parts."""
+        """Compute a Gram matrix. Without a library, partial sums over rows run in parallel."""
         rank = self._problem.rank
         block, room = self._at(factor, rows, rank), (scratch.stop - scratch.start) // rank**2
         if self._device.algebra or (parts := min(room, -(-rows // GRAM_ROWS))) < 2:
@@ -158,28 +154,30 @@ class DeviceKernels:
         self._device.finish()
 
     def update(self, factor: int, product: int, rows: int, combined: int, scratch: slice) -> None:
-        """D is never whole: each piece is used as soon as it is made."""
+        """Update a factor. The denominator D is made and used one block of rows at a time."""
         rank, solver = self._problem.rank, self._problem.solver
         if solver == "hals":
-            self._launch(
-                "sweep_columns", rows, *map(_long, (factor, product, combined, rows)), _int(rank)
-            )
+            places = factor, product, combined, rows
+            self._launch("sweep_columns", rows, *map(_long, places), _int(rank))
+            self._device.finish()
+            return
         height = (scratch.stop - scratch.start) // rank
-        for row in range(0, rows * (solver != "hals"), height):
+        for row in range(0, rows, height):
             some, own, wanted = min(height, rows - row), factor + row * rank, product + row * rank
             left = self._at(own if solver == "mu" else wanted, some, rank)
             self._dense(left, self._at(combined, rank, rank), self._at(scratch.start, some, rank))
             if solver == "mu":
-                self._launch(
-                    "rescale", some * rank, *map(_long, (own, wanted, scratch.start, some * rank))
-                )
+                places = own, wanted, scratch.start, some * rank
+                self._launch("rescale", some * rank, *map(_long, places))
             else:
                 places = own, scratch.start, combined, some * rank
                 self._launch("project", some * rank, *map(_long, places), _int(rank))
         self._device.finish()
 
 
-class TwinKernels:
+class ReferenceKernels:
+    """Runs the device's steps with the CPU kernels, to train in virtual time without a device."""
+
     def __init__(self, kernels: Kernels, problem: Problem) -> None:
         self._kernels, self._rank, self._dtype = kernels, problem.rank, problem.dtype
         self._held: set[int] = set()

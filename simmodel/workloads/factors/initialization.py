@@ -1,7 +1,7 @@
-"""The heaviest fibres of a sparse tensor, at which its components start.
+"""Finds the heaviest fibres of a sparse tensor, from which its components start.
 
-A fibre is a tensor of rank one. From a random start alone, components of a very sparse tensor
-settle on whichever entries they meet first, and often several on the same.
+A fibre is a tensor of rank one. From a random start alone, the components of a very sparse tensor
+converge to whichever entries they meet first, and often several to the same ones.
 """
 
 from __future__ import annotations
@@ -16,23 +16,23 @@ import numpy as np
 from ...data.sparse import Entries
 from ...spec.arrays import Floats, Ints
 
-_CANDIDATES = 4
-"""Of each mode, for each component."""
-_LONG = 1.5
-"""Where fibres have this many entries on average, a random start finds larger patterns."""
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_CANDIDATES_PER_COMPONENT = 4
+"""The number of fibres to consider in each mode."""
+_LONG_FIBRE_ENTRIES = 1.5
+"""If fibres have this many entries on average, a random start finds larger patterns."""
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class Spikes:
-    """What is added to one factor's random start."""
+    """The entries that are added to one factor's random start."""
 
     rows: Ints
     columns: Ints
     values: Floats
 
     def add_to(self, out: Floats, ids: Ints, columns: slice) -> None:
-        """`out` has these columns of the rows `ids`, which rise."""
+        """Add the spikes to `out`, which holds these `columns` of the rows with sorted `ids`."""
         places = np.searchsorted(ids, self.rows).clip(max=len(ids) - 1)
         here = (ids[places] == self.rows) & (columns.start <= self.columns)
         here &= self.columns < columns.stop
@@ -40,15 +40,15 @@ class Spikes:
 
 
 def _heaviest(entries: Entries, mode: int, count: int) -> list[Ints] | None:
-    """The entries of each, or None if fibres are long. A hash of their place tells them apart."""
-    keys = np.zeros(len(entries.values), np.uint64)
+    """Return the entries of each of the heaviest fibres, or None if fibres are long."""
+    keys = np.zeros(len(entries.values), np.uint64)  # a hash of the other indices names a fibre
     for other, rows in enumerate(entries.indices):
         if other != mode:
-            keys = (keys + rows.astype(np.uint64)) * _MULTIPLIER
+            keys = (keys + rows.astype(np.uint64)) * _HASH_MULTIPLIER
             keys ^= keys >> np.uint64(29)
     order = np.argsort(keys)
     firsts = np.flatnonzero(np.append(True, np.diff(keys[order]) != 0))
-    if len(order) >= _LONG * len(firsts):
+    if len(order) >= _LONG_FIBRE_ENTRIES * len(firsts):
         return None
     weights = np.add.reduceat(entries.values[order] ** 2, firsts)
     edges = np.append(firsts, len(order))
@@ -57,7 +57,7 @@ def _heaviest(entries: Entries, mode: int, count: int) -> list[Ints] | None:
 
 
 def _disjoint(fibres: list[tuple[int, Ints]], values: Floats) -> Iterator[tuple[int, Ints]]:
-    """Greedily, each with its mode. A fibre loses the entries that heavier ones have taken."""
+    """Yield fibres with their modes, heaviest first, without entries that are already taken."""
     waiting = [(-float(values[fibre] @ values[fibre]), n) for n, (_, fibre) in enumerate(fibres)]
     heapq.heapify(waiting)
     taken = np.zeros(len(values), bool)
@@ -71,11 +71,11 @@ def _disjoint(fibres: list[tuple[int, Ints]], values: Floats) -> Iterator[tuple[
             heapq.heappush(waiting, (-float(values[left] @ values[left]), number))
 
 
-def spikes_of(entries: Entries, rank: int) -> tuple[Spikes, ...]:
-    """For each factor, or for none. A component's spikes multiply out to its fibre."""
+def build_spikes(entries: Entries, rank: int) -> tuple[Spikes, ...]:
+    """Return each factor's spikes, or nothing. A component's spikes multiply out to its fibre."""
     modes, fibres = len(entries.dimensions), list[tuple[int, Ints]]()
     for mode in range(modes):
-        if (heaviest := _heaviest(entries, mode, _CANDIDATES * rank)) is None:
+        if (heaviest := _heaviest(entries, mode, _CANDIDATES_PER_COMPONENT * rank)) is None:
             return ()
         fibres += [(mode, fibre) for fibre in heaviest]
     chosen = _disjoint(fibres, entries.values)

@@ -1,8 +1,7 @@
-"""The steps of a factorization on one worker's threads.
+"""The steps of a factorization on one worker's CPU threads.
 
-Compiled products of sparse data with factors. None forms a Khatri-Rao product.
-
-Compiled updates of a factor's rows. Rows do not depend on each other.
+The compiled kernels multiply sparse data with factors, without forming a Khatri-Rao product, and
+update a factor's rows. Rows do not depend on each other, so threads divide them.
 """
 
 from __future__ import annotations
@@ -38,14 +37,19 @@ from .initialization import Spikes
 
 Inputs = tuple[Floats, ...]
 
-_AHEAD = 16
-_NEAR_ITEMS = 2**18
-"""Inputs that are larger lie beyond the nearest caches, and are asked for ahead."""
+_ENTRIES_AHEAD = 16
+_CACHED_ITEMS = 2**18
+"""Larger inputs do not fit in the nearest caches, so their rows are prefetched."""
+FLOOR = 1e-18
+"""A shrinking entry stops here, so that it can grow again and its square is a normal float32."""
+_ROWS_PER_BLOCK = 4 * LANES
+T = TypeVar("T")
+_CELL_SIDE = 256
 
 
 @nonallocating_kernel
-def plain_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
-    """For any width and precision; the twin of `narrow_rows` and `wide_rows`."""
+def reference_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
+    """The reference implementation of `narrow_rows` and `wide_rows`, for any width and type."""
     for row in range(len(out)):
         total = out[row]
         total[:] = 0
@@ -55,7 +59,7 @@ def plain_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: 
 
 @inlined
 def _add_entry(total: Floats, value: Any, inputs: Inputs, at: Ints, skipped: int) -> None:
-    """`at` has the entry's rows in the inputs, and perhaps its own at the place `skipped`."""
+    """Add one entry's term. `at` has its row in each input, and maybe its own at `skipped`."""
     first = inputs[0][at[int(skipped == 0)]]
     if len(inputs) == 1:
         for column in range(len(total)):
@@ -69,13 +73,15 @@ def _add_entry(total: Floats, value: Any, inputs: Inputs, at: Ints, skipped: int
 
 
 @nonallocating_kernel
-def add_loose(at: Ints, values: Floats, mode: int, inputs: Inputs, out: Floats) -> None:
+def add_uncompressed(at: Ints, values: Floats, mode: int, inputs: Inputs, out: Floats) -> None:
     for entry in range(len(values)):
         _add_entry(out[at[entry, mode]], values[entry], inputs, at[entry], mode)
 
 
 @nonallocating_kernel
-def by_columns(starts: Ints, others: Ints, values: Floats, rows: Floats, out: Floats) -> None:
+def multiply_transposed(
+    starts: Ints, others: Ints, values: Floats, rows: Floats, out: Floats
+) -> None:
     out[:] = 0
     for row in range(len(rows)):
         source = rows[row]
@@ -86,16 +92,16 @@ def by_columns(starts: Ints, others: Ints, values: Floats, rows: Floats, out: Fl
 
 
 @inlined
-def _added(total: Any, value: Any, inputs: Inputs, at: Ints, width: int, column: int) -> Any:
+def _accumulate(total: Any, value: Any, inputs: Inputs, at: Ints, width: int, column: int) -> Any:
     for mode in range(1, len(inputs)):
         value = value * load(inputs[mode], int64(at[mode]) * width + column)
     return multiply_add(value, load(inputs[0], int64(at[0]) * width + column), total)
 
 
 @inlined
-def _look_ahead(inputs: Inputs, others: Ints, entry: int, first: int, last: int) -> None:
-    """At some columns of the rows that a later entry needs."""
-    at = others[np.uint64(min(entry + _AHEAD, len(others) - 1))]
+def _prefetch_rows(inputs: Inputs, others: Ints, entry: int, first: int, last: int) -> None:
+    """Prefetch some columns of the rows that a later entry needs."""
+    at = others[np.uint64(min(entry + _ENTRIES_AHEAD, len(others) - 1))]
     for mode in range(len(inputs)):
         for column in range(first, last, LANES):
             prefetch(inputs[mode], int64(at[mode]) * inputs[0].shape[1] + column)
@@ -103,12 +109,12 @@ def _look_ahead(inputs: Inputs, others: Ints, entry: int, first: int, last: int)
 
 @nonallocating_kernel
 def narrow_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
-    """For float32 rows of 16 or fewer."""
+    """Multiply compressed data with float32 factors of up to 16 columns."""
     width = out.shape[1]
     for row in range(len(out)):
         total = spread(0.0)
         for entry in range(starts[row], starts[row + 1]):
-            _look_ahead(inputs, others, entry, 0, 1)
+            _prefetch_rows(inputs, others, entry, 0, 1)
             at, term = others[np.uint64(entry)], spread(values[np.uint64(entry)])
             for mode in range(len(inputs)):
                 term = term * load_first(inputs[mode], int64(at[mode]) * width, width)
@@ -122,11 +128,11 @@ def narrow_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out:
 
 @nonallocating_kernel
 def wide_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: Floats) -> None:
-    """For float32 rows of more than 16. The sums of up to 64 columns stay in registers.
+    """Multiply compressed data with wider float32 factors, 64 columns at a time in registers.
 
     The last vector of a row overlaps the one before, and so computes some columns twice.
     """
-    width, far = out.shape[1], len(inputs) * inputs[0].size > _NEAR_ITEMS
+    width, far = out.shape[1], len(inputs) * inputs[0].size > _CACHED_ITEMS
     last = width - LANES
     for row in range(len(out)):
         entries, place = range(starts[row], starts[row + 1]), row * width
@@ -137,40 +143,35 @@ def wide_rows(starts: Ints, others: Ints, values: Floats, inputs: Inputs, out: F
             if third > second:
                 for entry in entries:
                     if far:
-                        _look_ahead(inputs, others, entry, column, column + 4 * LANES)
+                        _prefetch_rows(inputs, others, entry, column, column + 4 * LANES)
                     at, value = others[np.uint64(entry)], spread(values[np.uint64(entry)])
-                    one = _added(one, value, inputs, at, width, first)
-                    two = _added(two, value, inputs, at, width, second)
-                    three = _added(three, value, inputs, at, width, third)
-                    four = _added(four, value, inputs, at, width, fourth)
+                    one = _accumulate(one, value, inputs, at, width, first)
+                    two = _accumulate(two, value, inputs, at, width, second)
+                    three = _accumulate(three, value, inputs, at, width, third)
+                    four = _accumulate(four, value, inputs, at, width, fourth)
                 store(out, place + fourth, four)
                 store(out, place + third, three)
             else:  # two entries at a time, since two sums alone would wait for each other
                 for entry in range(entries.start, entries.stop, 2):
                     later = min(entry + 1, entries.stop - 1)
                     if far:
-                        _look_ahead(inputs, others, entry, column, column + 2 * LANES)
-                        _look_ahead(inputs, others, later, column, column + 2 * LANES)
+                        _prefetch_rows(inputs, others, entry, column, column + 2 * LANES)
+                        _prefetch_rows(inputs, others, later, column, column + 2 * LANES)
                     at, value = others[np.uint64(entry)], spread(values[np.uint64(entry)])
-                    one = _added(one, value, inputs, at, width, first)
-                    two = _added(two, value, inputs, at, width, second)
+                    one = _accumulate(one, value, inputs, at, width, first)
+                    two = _accumulate(two, value, inputs, at, width, second)
                     if later > entry:
                         at, value = others[np.uint64(later)], spread(values[np.uint64(later)])
-                        three = _added(three, value, inputs, at, width, first)
-                        four = _added(four, value, inputs, at, width, second)
+                        three = _accumulate(three, value, inputs, at, width, first)
+                        four = _accumulate(four, value, inputs, at, width, second)
                 one, two = one + three, two + four
             store(out, place + second, two)
             store(out, place + first, one)
 
 
-FLOOR = 1e-18
-"""A shrinking entry stops here, so that it can grow again and its square is a normal float32."""
-_TOGETHER = 4 * LANES
-
-
 @kernel
 def draw_rows(seed: int, mode: int, ids: Ints, first: int, rank: int, out: Floats) -> None:
-    """Uniform in [0, 1), with 24 bits, so that both precisions start alike."""
+    """Fill rows with uniform draws from [0, 1). They have 24 bits, so both precisions agree."""
     for row in range(len(out)):
         for column in range(out.shape[1]):
             bits = hashed(seed, mode, int64(ids[row]) * rank + first + column) >> 29
@@ -187,13 +188,13 @@ def _inner(one: Floats, other: Floats) -> float:
 
 @kernel
 def inner(one: Floats, other: Floats) -> float:
-    """Of flat arrays, in double precision."""
+    """Return the inner product of two flat arrays, in double precision."""
     return _inner(one, other)
 
 
 @kernel
 def rescale(factor: Floats, product: Floats, model: Floats) -> float:
-    """A ∘= C / D on flat arrays (Lee and Seung, 2001). Where C or D is zero, so is A."""
+    """Apply A ∘= C / D (Lee and Seung, 2001) and return ⟨A, C⟩. Where C or D is zero, so is A."""
     floor, zero = factor.dtype.type(FLOOR), factor.dtype.type(0)
     for place in range(len(factor)):
         value = factor[place] / model[place] * product[place]
@@ -203,7 +204,7 @@ def rescale(factor: Floats, product: Floats, model: Floats) -> float:
 
 @kernel
 def project(factor: Floats, solution: Floats, alive: Floats) -> None:
-    """A = max(0, solution), but for the columns that the other factors have zeroed."""
+    """Set A = max(0, solution), except in the columns that the other factors have zeroed."""
     zero = factor.dtype.type(0)
     for row in range(len(factor)):
         for column in range(len(alive)):
@@ -212,8 +213,8 @@ def project(factor: Floats, solution: Floats, alive: Floats) -> None:
 
 
 @kernel
-def sweep_plainly(factor: Floats, product: Floats, gram: Floats) -> None:
-    """HALS (Cichocki and Phan, 2009): the best value for each column in turn."""
+def sweep_reference(factor: Floats, product: Floats, gram: Floats) -> None:
+    """Set each column in turn to its best value: HALS (Cichocki and Phan, 2009)."""
     for row in range(len(factor)):
         for column in range(len(gram)):
             if gram[column, column] > 0:
@@ -224,46 +225,42 @@ def sweep_plainly(factor: Floats, product: Floats, gram: Floats) -> None:
 
 @kernel
 def sweep_columns(factor: Floats, product: Floats, gram: Floats) -> None:
-    """The same in float32. Rows are turned on their side, so that vectors run across them."""
+    """Run HALS in float32, on transposed blocks so that vectors run across rows."""
     rank = len(gram)
-    turned, wanted = np.zeros((2, rank, _TOGETHER), np.float32)
-    for first in range(0, len(factor), _TOGETHER):
-        rows = slice(first, first + _TOGETHER)
-        _turn(factor[rows], turned)
-        _turn(product[rows], wanted)
+    turned, wanted = np.zeros((2, rank, _ROWS_PER_BLOCK), np.float32)
+    for first in range(0, len(factor), _ROWS_PER_BLOCK):
+        rows = slice(first, first + _ROWS_PER_BLOCK)
+        _transpose(factor[rows], turned)
+        _transpose(product[rows], wanted)
         for column in range(rank):
             if gram[column, column] > 0:
-                _settle(column, turned, wanted, gram)
-        for row in range(min(_TOGETHER, len(factor) - first)):
+                _update_column(column, turned, wanted, gram)
+        for row in range(min(_ROWS_PER_BLOCK, len(factor) - first)):
             for column in range(rank):
                 factor[first + row, column] = turned[column, row]
 
 
 @inlined
-def _turn(rows: Floats, turned: Floats) -> None:
+def _transpose(rows: Floats, turned: Floats) -> None:
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             turned[column, row] = rows[row, column]
 
 
 @inlined
-def _settle(column: int, turned: Floats, wanted: Floats, gram: Floats) -> None:
+def _update_column(column: int, turned: Floats, wanted: Floats, gram: Floats) -> None:
     one = two = three = four = spread(0.0)
     for other in range(len(gram)):
-        weight, place = spread(gram[column, other]), other * _TOGETHER
+        weight, place = spread(gram[column, other]), other * _ROWS_PER_BLOCK
         one = multiply_add(weight, load(turned, place), one)
         two = multiply_add(weight, load(turned, place + LANES), two)
         three = multiply_add(weight, load(turned, place + 2 * LANES), three)
         four = multiply_add(weight, load(turned, place + 3 * LANES), four)
-    step, place = spread(1 / gram[column, column]), column * _TOGETHER
+    step, place = spread(1 / gram[column, column]), column * _ROWS_PER_BLOCK
     for model in (one, two, three, four):
         value = multiply_add(load(wanted, place) - model, step, load(turned, place))
         store(turned, place, keep_above(value, spread(FLOOR)))
         place += LANES
-
-
-T = TypeVar("T")
-_CELL_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -280,22 +277,24 @@ class Givens:
 
 
 def _blocks(rows: slice, width: int) -> Iterator[slice]:
-    """Small enough to stay in the cache from one step to the next, but not too flat for BLAS."""
+    """Return blocks of rows that stay in the cache between steps, but are tall enough for BLAS."""
     height = max(64, SCRATCH_BYTES // 8 // max(width, 1))
     return (slice(at, min(at + height, rows.stop)) for at in range(rows.start, rows.stop, height))
 
 
 class Kernels:
+    """One worker's CPU kernels, on a pool of threads."""
+
     def __init__(
         self, problem: Problem, givens: Givens, threads: int, start: Sequence[Floats] | None
     ) -> None:
         self._problem, self._givens, self._threads, self._start = problem, givens, threads, start
         self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None
 
-    def _shared(
+    def _in_threads(
         self, work: Callable[[slice], T], rows: int, entries: int, starts: Ints | None = None
     ) -> list[T]:
-        """Rows are cut evenly among the threads, or else by the `starts` of their non-zeros."""
+        """Run `work` on a range of rows per thread, balanced by nonzeros if `starts` is given."""
         if self._pool is None or threads_for(entries, self._threads) == 1:
             return [work(slice(0, rows))]
         cuts = (
@@ -323,29 +322,27 @@ class Kernels:
     def multiply(self, tile: Tile, inputs: Sequence[Floats], out: Floats) -> None:
         rows, width = out.shape
         if isinstance(tile, Compressed):
-            kernel = wide_rows if width > LANES else narrow_rows
-            kernel, factors = (
-                kernel if out.dtype == np.float32 else plain_rows,
-                tuple(inputs),
-            )
+            vectorized = wide_rows if width > LANES else narrow_rows
+            kernel = vectorized if out.dtype == np.float32 else reference_rows
+            factors = tuple(inputs)
 
             def sparse(span: slice) -> None:
                 starts = tile.starts[span.start : span.stop + 1]
                 kernel(starts, tile.others, tile.values, factors, out[span])
 
-            self._shared(sparse, rows, tile.others.size * width, tile.starts)
+            self._in_threads(sparse, rows, tile.others.size * width, tile.starts)
         elif isinstance(tile, Dense):
-            self._shared(
+            self._in_threads(
                 lambda span: np.matmul(tile.cells[span], inputs[0], out=out[span]),
                 rows,
                 tile.cells.size * width,
             )
         elif isinstance(tile, Uncompressed):
             at, values = tile.records["at"], tile.records["value"]
-            add_loose(at, values, tile.mode, tuple(inputs), out)
+            add_uncompressed(at, values, tile.mode, tuple(inputs), out)
         else:
             matrix = tile.matrix
-            by_columns(matrix.starts, matrix.others, matrix.values, inputs[0], out)
+            multiply_transposed(matrix.starts, matrix.others, matrix.values, inputs[0], out)
 
     def add_gram(self, left: Floats, right: Floats, out: Floats) -> None:
         precision = np.result_type(left, out)
@@ -357,7 +354,7 @@ class Kernels:
                 total += one.T @ (one if right is left else right[span].astype(precision))
             return total
 
-        out += sum(self._shared(gram, len(left), left.size))
+        out += sum(self._in_threads(gram, len(left), left.size))
 
     def combined(self, grams: Sequence[Floats]) -> Floats:
         """A column that another factor has zeroed gets a zero diagonal, and is left alone."""
@@ -383,7 +380,7 @@ class Kernels:
                 return rescale(rows.ravel(), wanted.ravel(), (rows @ combined).ravel())
             if solver == "hals":
                 single = rows.dtype == np.float32
-                (sweep_columns if single else sweep_plainly)(rows, wanted, combined)
+                (sweep_columns if single else sweep_reference)(rows, wanted, combined)
             else:
                 project(rows, wanted @ combined, alive)
             return self.inner(rows, wanted)
@@ -391,13 +388,13 @@ class Kernels:
         def steps(rows: slice) -> float:
             return sum(step(factor[span], product[span]) for span in _blocks(rows, len(combined)))
 
-        return sum(self._shared(steps, len(factor), factor.size))
+        return sum(self._in_threads(steps, len(factor), factor.size))
 
     def rescale(self, factor: Floats, product: Floats, model: Floats) -> float:
         def steps(rows: slice) -> float:
             return rescale(*(each[rows].ravel() for each in (factor, product, model)))
 
-        return sum(self._shared(steps, len(factor), factor.size))
+        return sum(self._in_threads(steps, len(factor), factor.size))
 
     def inner(self, factor: Floats, product: Floats) -> float:
         return inner(factor.ravel(), product.ravel())
@@ -412,7 +409,7 @@ class Kernels:
                     total += inner(cells, cells)
             return total
 
-        return sum(self._shared(squares, len(left), left.size * len(right)))
+        return sum(self._in_threads(squares, len(left), left.size * len(right)))
 
     def relative_error(self, inner: float, model_squared: float) -> float:
         whole = self._givens.squared_norm

@@ -1,10 +1,4 @@
-"""The `nmf` and `ntf` workloads: their data, their start, and the names of their factors.
-
-Seeded data that has a given shape, and some structure for a factorization to find.
-
-The relative error of the first factors, worked out a block at a time, since they may not fit
-in memory.
-"""
+"""The `nmf` and `ntf` workloads: their data, their initial factors, and their saved arrays."""
 
 from __future__ import annotations
 
@@ -27,16 +21,22 @@ from ...spec.errors import InputError
 from ...spec.seeds import derived_seed, generator
 from ...spec.workloads import FactorizationSpec, NmfSpec
 from ..scaling import ShapeScaling
-from .device import DeviceKernels, TwinKernels
-from .initialization import Spikes, spikes_of
+from ..sparse.partition import id_arrays
+from .device import DeviceKernels, ReferenceKernels
+from .initialization import Spikes, build_spikes
 from .kernels import Givens, Kernels
 
 _COMMUNITIES = 16
-_INSIDE = 0.8
+_COMMUNITY_SHARE = 0.8
 """The share of the first draws that fall within a community."""
+_BLOCK_CELLS = 2**16
+_ALS_REGULARIZATION = 1e-9
+_ORDINARY_EXPONENTS = 16
+_LOADING_BYTES_PER_VALUE, _LOADING_BYTES_PER_INDEX = 40, 24
 
 
 def generate_dense(rows: int, columns: int, draws: np.random.Generator) -> Floats:
+    """Generate a dense matrix: uniform noise plus a product of low rank."""
     cells = draws.random((rows, columns), np.float32)
     left, right = (draws.random((n, _COMMUNITIES), np.float32) ** 4 for n in (rows, columns))
     cells += left @ (4 * right.T)
@@ -46,7 +46,7 @@ def generate_dense(rows: int, columns: int, draws: np.random.Generator) -> Float
 def generate_sparse(
     dimensions: Sequence[int], nonzeros: int, draws: np.random.Generator
 ) -> Entries:
-    """All rows of a mode are equally likely. Entries gather where all are of one community."""
+    """Generate entries with equally likely rows, concentrated where all are in one community."""
     communities = min(_COMMUNITIES, *dimensions)
     at = _coordinates(dimensions, nonzeros, communities, draws)
     inside, strength = np.ones(nonzeros, bool), np.ones(nonzeros)
@@ -64,7 +64,7 @@ def _coordinates(
         chosen = np.sort(draws.choice(cells, count, replace=False))
         return np.array(np.unravel_index(chosen, dimensions), np.int32)
     at: Ints = np.zeros((len(dimensions), 0), np.int32)
-    share = _INSIDE
+    share = _COMMUNITY_SHARE
     while missing := count - at.shape[1]:
         more = np.array([draws.integers(size, size=missing, dtype=np.int32) for size in dimensions])
         community = draws.integers(communities, size=int(share * missing), dtype=np.int32)
@@ -84,10 +84,9 @@ def _distinct(at: Ints, dimensions: Sequence[int]) -> Ints:
     return np.ascontiguousarray(at[:, np.diff(at, prepend=-1).any(axis=0)])
 
 
-_BLOCK_CELLS = 2**16
+def _initial_error(data: Entries | Floats, problem: Problem, kernels: Kernels) -> float:
+    """Return the relative error of the initial factors, in blocks, since they may not fit."""
 
-
-def first_error(data: Entries | Floats, problem: Problem, kernels: Kernels) -> float:
     def rows(mode: int, ids: Ints) -> Floats:
         distinct, places = np.unique(ids, return_inverse=True)
         drawn = np.empty((len(distinct), problem.rank), problem.dtype)
@@ -114,18 +113,13 @@ def first_error(data: Entries | Floats, problem: Problem, kernels: Kernels) -> f
     return kernels.relative_error(inner, float(grams.prod(axis=0).sum()))
 
 
-_ALS_REGULARIZATION = 1e-9
-_ORDINARY_EXPONENTS = 16
-_LOADING_BYTES_A_VALUE, _LOADING_BYTES_AN_INDEX = 40, 24
-
-
 class Factorization:
     """The `nmf` and `ntf` workloads."""
 
     def __init__(
         self, spec: FactorizationSpec, seed: int, dense: Factorization | None = None
     ) -> None:
-        """With `dense`, it holds that workload's matrix as its non-zeros."""
+        """With `dense`, share that workload's matrix, but hold it as a list of nonzeros."""
         self.spec, self._seed, self._dense, self._keeps_dense = spec, seed, dense, dense is None
         self._is_matrix = isinstance(spec, NmfSpec)
 
@@ -153,14 +147,13 @@ class Factorization:
 
     def device_steps(self, arithmetic: Kernels, device: Device | None) -> DeviceSteps:
         if device is None:
-            return TwinKernels(arithmetic, self.problem)
+            return ReferenceKernels(arithmetic, self.problem)
         return DeviceKernels(device, self.problem)
 
     def warm_up(self, in_blocks: bool, device: Device | None) -> None:
-        problem = self.problem
-        warm_up(len(problem.dimensions), problem.rank, problem.dtype, problem.solver, in_blocks)
+        _warm_up(self.problem, in_blocks)
         if device:
-            DeviceKernels(device, problem).warm_up()
+            DeviceKernels(device, self.problem).warm_up()
 
     @property
     def came_dense(self) -> bool:
@@ -183,7 +176,7 @@ class Factorization:
 
     @cached_property
     def _unit(self) -> float:
-        """A power of two that brings very large or small data near 1, and changes no digit."""
+        """A power of two that brings very large or small data near 1 without rounding."""
         exponent = math.frexp(_values(self._given).max())[1]
         return 1.0 if abs(exponent) <= _ORDINARY_EXPONENTS else 2.0 ** (exponent - 1)
 
@@ -204,12 +197,12 @@ class Factorization:
     @property
     def loading_bytes(self) -> float:
         indices = 0 if self.problem.dense else len(self.problem.dimensions)
-        each = _LOADING_BYTES_A_VALUE + _LOADING_BYTES_AN_INDEX * indices if indices else 16
-        return each * self.nonzeros + _LOADING_BYTES_AN_INDEX * sum(self.problem.dimensions)
+        each = _LOADING_BYTES_PER_VALUE + _LOADING_BYTES_PER_INDEX * indices if indices else 16
+        return each * self.nonzeros + _LOADING_BYTES_PER_INDEX * sum(self.problem.dimensions)
 
     @cached_property
     def _givens(self) -> Givens:
-        """The paper's start is U[0, 1). Other solvers need one of the data's own size."""
+        """The NMF paper starts from U[0, 1). Other solvers need a start on the data's scale."""
         spec, problem, values = self.spec, self.problem, _values(self.data).ravel()
         squared = float(np.einsum("i,i", values, values, dtype=np.float64))
         scale, modes = 1.0, len(problem.dimensions)
@@ -220,7 +213,7 @@ class Factorization:
         regularization = default if spec.regularization is None else spec.regularization
         spikes: tuple[Spikes, ...] = ()
         if isinstance(self.data, Entries) and not (self._is_matrix or spec.start):
-            spikes = spikes_of(self.data, spec.rank)
+            spikes = build_spikes(self.data, spec.rank)
         seed = derived_seed(self._seed, "start")
         return Givens(squared, self._unit, regularization, seed, scale, spikes)
 
@@ -232,33 +225,25 @@ class Factorization:
         return Kernels(self.problem, self._givens, threads, start)
 
     def first_error(self) -> float | None:
-        """None where no update can raise the error, which spares loading the data once more."""
+        """Return the initial error, or None if no update can raise it, which saves a load."""
         if self.spec.solver != "als" and not self.spec.regularization:
             return None
-        return first_error(self.data, self.problem, self.arithmetic(1))
+        return _initial_error(self.data, self.problem, self.arithmetic(1))
 
     @property
     def _names(self) -> list[str]:
         return ["W", "H"] if self._is_matrix else [f"factor{m}" for m in self.problem.modes]
 
     def named(self, factors: Sequence[Array]) -> dict[str, Array]:
-        """The arrays of model.npz. H has a column for each column of the data."""
+        """Return the arrays of model.npz. H has a column for each column of the data."""
         arrays = {n: f.T if n == "H" else f for n, f in zip(self._names, factors, strict=True)}
         return arrays | self._labels
 
     @property
     def _labels(self) -> dict[str, Array]:
-        names = (
-            ["row_ids", "column_ids"]
-            if self._is_matrix
-            else [f"ids{m}" for m in self.problem.modes]
-        )
-        labels = () if self.spec.shape else getattr(self._given, "ids", ())
-        return {
-            name: ids.astype(str) if ids.dtype == object else ids
-            for name, ids in zip(names, labels, strict=False)
-            if ids is not None
-        }
+        of_modes = [f"ids{mode}" for mode in self.problem.modes]
+        ids = () if self.spec.shape else getattr(self._given, "ids", ())
+        return id_arrays(["row_ids", "column_ids"] if self._is_matrix else of_modes, ids)
 
     @cached_property
     def start(self) -> list[Floats] | None:
@@ -271,7 +256,7 @@ class Factorization:
         factors = []
         for name, size in zip(self._names, self.problem.dimensions, strict=True):
             shape = (size, self.spec.rank)[:: -1 if name == "H" else 1]
-            if problem := _fault(name, arrays.get(name), shape):
+            if problem := _start_problem(name, arrays.get(name), shape):
                 raise InputError(problem, where=self.spec.start)
             factors.append(arrays[name].T if name == "H" else arrays[name])
         return factors
@@ -281,24 +266,29 @@ def _values(data: Entries | Floats) -> Floats:
     return data.values if isinstance(data, Entries) else data
 
 
-def _fault(name: str, array: Array | None, shape: tuple[int, ...]) -> str | None:
+def _start_problem(name: str, array: Array | None, shape: tuple[int, ...]) -> str | None:
     if array is None:
         return f"there is no array {name} to start from"
     if array.shape != shape or array.dtype.kind not in "biuf":
         return f"{name} is {array.dtype} of shape {array.shape}, expected numbers of shape {shape}"
     if not (sound := (array >= 0) & (array <= np.finfo(np.float32).max)).all():
         row, column = np.argwhere(~sound)[0]
-        return f"{name}[{row}, {column}] is {array[row, column]}, expected a number from 0 up"
+        return (
+            f"{name}[{row}, {column}] is {array[row, column]}, expected 0 or more, within float32"
+        )
     return None
 
 
-def warm_up(modes: int, rank: int, dtype: np.dtype[np.generic], solver: str, blocks: bool) -> None:
-    """Loads the kernels, and has BLAS take its buffers. `blocks` adds those for narrow slabs."""
-    problem = Problem((1,) * modes, False, rank, dtype, solver)
+def _warm_up(problem: Problem, blocks: bool) -> None:
+    """Load the kernels and let BLAS allocate its buffers. `blocks` adds those for narrow slabs."""
+    modes, rank, dtype = len(problem.dimensions), problem.rank, problem.dtype
     kernels = Kernels(problem, Givens(1.0, 1.0, 0.0, 0, 1.0), 1, None)
     records = np.zeros(2, record_type(modes, dtype))
     tiles: list[Tile] = [matrix := compress_records(records, 0, 2)]
-    tiles += [Uncompressed(records, 0), *[Transposed(matrix)] * (modes == 2)] * blocks
+    if blocks:
+        tiles.append(Uncompressed(records, 0))
+    if blocks and modes == 2:
+        tiles.append(Transposed(matrix))
     for width in {rank, 1, min(rank, 17)} if blocks else {rank}:
         for tile in tiles:
             ones = np.ones((2, width), dtype)
@@ -311,7 +301,10 @@ def warm_up(modes: int, rank: int, dtype: np.dtype[np.generic], solver: str, blo
 
 
 def _as_first_saved(spec: NmfSpec) -> NmfSpec:
-    """Such a run held a dense table as sparse if it had to guess, and cut its rows accordingly."""
+    """Return the spec under which a checkpoint of the first format was partitioned.
+
+    Such a run held a dense table as sparse if it had to guess the table's layout.
+    """
     if not spec.data:
         return spec
     data = read_cached(read_data, DataFile.of(spec), Purpose.MATRIX, key=("workload", "data"))

@@ -1,17 +1,15 @@
-"""The `kmeans` workload.
+"""The `kmeans` workload: Lloyd's algorithm on a model whose changes add up.
 
-`kind: kmeans`, as the catalogue lists it.
-
-Lloyd's algorithm on a model whose changes add up.
-
-A row is the sum of a cluster's points, and then their number. A worker's change to it is what its
-points now contribute, less what it had put in. If a visit covers all rows, as under model C, an
-iteration is exactly Lloyd's. If rows come one part at a time, a worker reassigns its points once
-it has seen them all, and puts the changes in at its next visits.
+A row is the sum of a cluster's points, followed by their number. A worker's change to it is what
+its points contribute, minus what it had already put in. If a visit covers all rows, as under model
+C, an iteration is exactly Lloyd's. If rows arrive one partition at a time, a worker reassigns its
+points once it has seen them all, and adds the changes at its next visits.
 """
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,25 +20,36 @@ import numpy as np
 
 from ...compiled.jit import kernel
 from ...data.partition import even_cuts
-from ...data.reading import Data, DataFile, Purpose, read_cached, read_data
+from ...data.reading import Data, DataFile, Purpose, read_cached, read_data, read_points
 from ...data.sparse import Entries, entries_of
 from ...data.synthetic import generate_points
 from ...program import rows as row_kernels
 from ...program.kernels import Kernel
 from ...program.workload import Cut, Demand, Guard, Quality, Sizes, Trained, Visits
 from ...protocols import Kind, Probing
-from ...spec.arrays import Array, Floats, Ints
+from ...spec.arrays import Array, Floats, Ints, read_arrays
 from ...spec.errors import InputError
 from ...spec.seeds import generator
 from ...spec.workloads import KmeansSpec, PointsShape
 from ..factors.workload import generate_sparse
 from ..scaling import ShapeScaling
-from .kernels import TILE
-from .points import POINT_NONZEROS, Points, points_of, random_rows, read_start, spread_rows
+from ..sparse.partition import id_arrays
+from .points import POINT_NONZEROS, TILE, Points, build_points
+
+DENSE, SPARSE = "kmeans.assign", "kmeans.sparse"
+_SAVED = ("centroids", "put_in", "contribution", "counted")
+_POINT_BYTES, _NONZERO_BYTES = 24, 12
+_FETCH_CENTROIDS = 5
+"""Each call reads a dense point again, which takes as long as this many more centroids."""
+_MIN_SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 64
+_READER_ADVICE = re.compile(r"; [^;]*\bset `.*")
+"""A data reader's advice to set a key such as `ignore`, which does not apply to `start`."""
+_ONE_COLUMN = "write one number per line, with decimal points instead of commas"
+_PROBE_CLUSTERS, _PROBE_NONZEROS_PER_POINT = 32, 64
 
 
 @kernel
-def _put_in(rows: Floats, slots: Ints, contribution: Floats, put_in: Floats) -> None:
+def _add_changes(rows: Floats, slots: Ints, contribution: Floats, put_in: Floats) -> None:
     for number in range(len(slots)):
         row, now, before = rows[slots[number]], contribution[number], put_in[number]
         for column in range(len(row)):
@@ -51,7 +60,7 @@ def _put_in(rows: Floats, slots: Ints, contribution: Floats, put_in: Floats) -> 
 
 @kernel
 def move_centroids(centroids: Floats, rows: Floats, slots: Ints) -> None:
-    """A cluster with no point stays where it was."""
+    """Move each centroid to its cluster's mean. One with no points stays where it is."""
     for number in range(len(slots)):
         row, centroid = rows[slots[number]], centroids[number]
         count = row[len(centroid)]
@@ -61,6 +70,8 @@ def move_centroids(centroids: Floats, rows: Floats, slots: Ints) -> None:
 
 
 class Piece:
+    """One thread's points, with their contribution to the clusters' sums."""
+
     def __init__(self, points: Points, start: Floats, put_in: Floats) -> None:
         self._search, self.centroids, self.put_in = points.search(), start.copy(), put_in
         self.contribution, count = put_in.copy(), points.matrix.shape[0]
@@ -70,28 +81,21 @@ class Piece:
 
     def visit(self, first: int, rows: Array, slots: Ints) -> None:
         span, slots = slice(first, first + len(slots)), np.ascontiguousarray(slots, np.int64)
-        _put_in(rows, slots, self.contribution[span], self.put_in[span])
+        _add_changes(rows, slots, self.contribution[span], self.put_in[span])
         move_centroids(self.centroids[span], rows, slots)
         if len(slots):
-            self._search.approach(self.centroids[span], first)
+            self._search.compare(self.centroids[span], first)
         self._unseen -= len(slots)
         if not self._unseen:
             self._unseen = len(self.centroids)
             if not len(self.counted) or self.counted[0] < 0:  # take the first centroids back
                 self.contribution[:] = 0
             self._search.reassign(self.counted, self.contribution)
-            _put_in(rows, slots, self.contribution[span], self.put_in[span])
-
-
-DENSE, SPARSE = "kmeans.assign", "kmeans.sparse"
-_SAVED = ("centroids", "put_in", "contribution", "counted")
-_POINT_BYTES, _NONZERO_BYTES = 24, 12
-_FETCH_CENTROIDS = 5
-"""Each call reads a dense point anew, which takes as long as this many more centroids."""
+            _add_changes(rows, slots, self.contribution[span], self.put_in[span])
 
 
 @dataclass(frozen=True)
-class _Extent:
+class _DataSize:
     points: int
     columns: int
     nonzeros: int | None
@@ -115,6 +119,9 @@ class _Extent:
             units = float(self.nonzeros + POINT_NONZEROS * self.points)
             kernel = Kernel(SPARSE, self.columns, 8 * TILE * self.columns)
             described += f", of which {self.nonzeros:,} are not zero"
+        notes = [f"{described}.", *self.notes]
+        if cut.singly:
+            notes.append("kmeans has no tokens, so a lock covers all of a worker's points.")
         each, needed = units / parts, rows[None, :]
         tables_bytes = 3 * 8 * cut.threads * cut.pieces * clusters * (self.columns + 1)
         data_bytes = (self.size_bytes + _POINT_BYTES * self.points) / cut.workers
@@ -133,11 +140,7 @@ class _Extent:
             ),
             row_ids=lambda: np.arange(clusters),
             heaviest_row_amount=units,
-            notes=(
-                f"{described}.",
-                *self.notes,
-                *["kmeans has no tokens, so a lock covers all of a worker's points."] * cut.singly,
-            ),
+            notes=tuple(notes),
         )
 
 
@@ -161,7 +164,7 @@ class KmeansShard:
         return sums, self.pieces[-1].centroids.copy()
 
     def state(self) -> tuple[Floats, Floats]:
-        """The changes not yet put in, and the centroids as last seen."""
+        """Return the changes that are not yet put in, and the centroids as last seen."""
         owed = np.sum([piece.contribution - piece.put_in for piece in self.pieces], axis=0)
         return owed, self.pieces[-1].centroids
 
@@ -176,7 +179,7 @@ class KmeansShard:
 
 @dataclass
 class KmeansNumerics:
-    """The start and the model are measured from the points' origin."""
+    """The points and the initial centroids, both as offsets from the points' origin."""
 
     points: Points
     start: Floats
@@ -185,7 +188,7 @@ class KmeansNumerics:
     ids: Mapping[str, Array]
 
     def initial_rows(self, first: int, last: int) -> Array:
-        """Each first centroid counts as one point of worker 0, which later takes it back."""
+        """Each initial centroid counts as a point of worker 0, which later removes it."""
         return np.pad(self.start[first:last], ((0, 0), (0, 1)), constant_values=1)
 
     def initial_totals(self) -> Array:
@@ -193,18 +196,12 @@ class KmeansNumerics:
 
     def shard(self, worker: int) -> KmeansShard:
         parts = self.cut.pieces * self.cut.threads
-        cuts, start = (
-            self.points.cuts(self.cut.workers * parts),
-            self.initial_rows(0, len(self.start)),
-        )
-        return KmeansShard(
-            [
-                Piece(
-                    self.points.take_rows(np.arange(*cuts[n : n + 2])), self.start, start * (n == 0)
-                )
-                for n in range(worker * parts, (worker + 1) * parts)
-            ]
-        )
+        cuts, pieces = self.points.cuts(self.cut.workers * parts), []
+        for part in range(worker * parts, (worker + 1) * parts):
+            points = self.points.take_rows(np.arange(cuts[part], cuts[part + 1]))
+            rows = self.initial_rows(0, len(self.start))
+            pieces.append(Piece(points, self.start, rows if part == 0 else np.zeros_like(rows)))
+        return KmeansShard(pieces)
 
     def quality(self, snapshots: Sequence[Any]) -> Quality:
         return self.finish(np.zeros_like(snapshots[0][0]), snapshots).quality
@@ -216,7 +213,7 @@ class KmeansNumerics:
         points, centroids = self.points, states[0][1].copy()
         sums = rows + np.sum([owed for owed, _ in states], axis=0)
         move_centroids(centroids, sums, np.arange(len(sums)))
-        (search := points.search()).approach(centroids, 0)
+        (search := points.search()).compare(centroids, 0)
         best, labels = search.best, search.labels
         arrays = {
             "centroids": centroids + points.origin,
@@ -226,6 +223,59 @@ class KmeansNumerics:
         }
         quality = {"objective": points.objective(centroids, best, labels)}
         return Trained(arrays, quality, parameters=("centroids",))
+
+
+def _read_start(file: Path, column_names: tuple[str, ...], columns: int) -> Floats:
+    """Read initial centroids. A data reader's refusal is reworded to suit a `start` file."""
+    try:
+        return read_points(file, column_names)
+    except InputError as error:
+        error.problem = _start_problem(error.problem, file, columns)
+        raise
+
+
+def _start_problem(problem: str, file: Path, columns: int) -> str:
+    if problem.startswith("expected one array") and "centroids" in read_arrays(file):
+        command = f"numpy.save('start.npy', numpy.load({file.name!r})['centroids'])"
+        return f"this is a whole trained model; save its centroids alone, with {command}"
+    if problem.startswith("all values are zero"):
+        return "all the centroids are zero; give distinct ones, or leave `start` out to draw them"
+    if columns == 1 and "separated by commas" in problem:
+        return f"{problem.rpartition('; ')[0] or problem}; {_ONE_COLUMN}"
+    layout = _ONE_COLUMN if columns == 1 else "write one row per cluster"
+    return _READER_ADVICE.sub(f"; save the centroids as numbers alone, and {layout}", problem)
+
+
+def _random_rows(points: Points, clusters: int, draws: np.random.Generator) -> Floats:
+    return points.dense(draws.choice(points.matrix.shape[0], clusters, replace=False))
+
+
+def _kmeans_plus_plus(points: Points, clusters: int, draws: np.random.Generator) -> Floats:
+    """Choose centroids by greedy k-means++ (Arthur and Vassilvitskii, 2007).
+
+    Each is the best of a few points, drawn in proportion to their squared distance from the nearest
+    centroid so far. Large data is sampled first, because every process repeats this work.
+    """
+    count = points.matrix.shape[0]
+    if count > (most := max(_MIN_SAMPLE, _SAMPLE_PER_CLUSTER * clusters)):
+        points, count = points.take_rows(np.sort(draws.choice(count, most, replace=False))), most
+    squares, trials = points.squares(), 2 + int(math.log(clusters))
+
+    def distances(rows: Ints) -> Floats:
+        products = points.matrix @ points.dense(rows).T
+        return np.asarray(np.maximum(squares[:, None] - 2 * products + squares[rows], 0))
+
+    chosen = [int(draws.integers(count))]
+    least = distances(np.array(chosen))[:, 0]
+    while len(chosen) < clusters:
+        ends = np.cumsum(least)
+        rows = np.searchsorted(ends, draws.random(trials) * ends[-1], side="right")
+        rows = rows.clip(max=count - 1)
+        nearer = np.minimum(distances(rows), least[:, None])
+        best = int(nearer.sum(axis=0).argmin())
+        chosen.append(int(rows[best]))
+        least = nearer[:, best]
+    return points.dense(np.array(chosen))
 
 
 class Kmeans:
@@ -241,32 +291,38 @@ class Kmeans:
     @cached_property
     def _points(self) -> Points:
         if (shape := self._spec.shape) is None:
-            return points_of(self._read.array)
+            return build_points(self._read.array)
         draws = generator(self._seed, "points")
         if shape.nonzeros is None:
-            return points_of(generate_points(shape.rows, shape.columns, self._spec.clusters, draws))
-        return points_of(generate_sparse((shape.rows, shape.columns), shape.nonzeros, draws))
+            return build_points(
+                generate_points(shape.rows, shape.columns, self._spec.clusters, draws)
+            )
+        return build_points(generate_sparse((shape.rows, shape.columns), shape.nonzeros, draws))
 
     @cached_property
-    def _extent(self) -> _Extent:
+    def _data_size(self) -> _DataSize:
         if shape := self._spec.shape:
-            return _Extent(shape.rows, shape.columns, shape.nonzeros)
+            return _DataSize(shape.rows, shape.columns, shape.nonzeros)
         data = self._read
         nonzeros = len(data.array.values) if isinstance(data.array, Entries) else None
-        extent = _Extent(data.dimensions[0], data.dimensions[1], nonzeros, data.notes)
-        if self._spec.clusters > extent.points:
-            problem = f"there are only {extent.points} rows to cluster"
+        size = _DataSize(data.dimensions[0], data.dimensions[1], nonzeros, data.notes)
+        if self._spec.clusters > size.points:
+            problem = f"there are only {size.points} rows to cluster"
             raise InputError(problem, key=("workload", "clusters"))
-        return extent
+        return size
 
     def _given_start(self) -> Floats | None:
         if self._spec.start is None:
             return None
         file, names = Path(self._spec.start), () if self._spec.shape else self._read.column_names
-        start = read_cached(read_start, file, names, key=("workload", "start"))
-        if start.shape != (wanted := (self._spec.clusters, self._extent.columns)):
-            problem = "holds {} × {} numbers, expected {} × {}".format(*start.shape, *wanted)
+        clusters, columns = self._spec.clusters, self._data_size.columns
+        start = read_cached(_read_start, file, names, columns, key=("workload", "start"))
+        if start.shape != (clusters, columns):
+            problem = f"holds {len(start)} × {start.shape[1]} numbers, "
+            problem += f"expected {clusters} × {columns}"
             advice = "a row for each cluster, with the columns of the data"
+            if start.shape == (clusters, 2) and columns == 1:
+                advice += f"; {_ONE_COLUMN}"
             raise InputError(f"{file.name} {problem}: {advice}", key=("workload", "start"))
         return start
 
@@ -274,52 +330,47 @@ class Kmeans:
     def _start(self) -> Floats:
         if (given := self._given_start()) is not None:
             return np.ascontiguousarray(given - self._points.origin, float)
-        choose = random_rows if self._spec.init == "random" else spread_rows
+        choose = _random_rows if self._spec.init == "random" else _kmeans_plus_plus
         return choose(self._points, self._spec.clusters, generator(self._seed, "start"))
 
     def sizes(self, cut: Cut) -> Sizes:
         self._given_start()
-        return self._extent.sizes(self._spec.clusters, cut)
+        return self._data_size.sizes(self._spec.clusters, cut)
 
     def numerics(self, cut: Cut) -> KmeansNumerics:
         sizes, data = self.sizes(cut), None if self._spec.shape else self._read.array
-        labels = data.ids if isinstance(data, Entries) else ()
-        named = zip(("row_ids", "column_ids"), labels, strict=False)
-        ids = {n: a.astype(str) if a.dtype == object else a for n, a in named if a is not None}
+        ids = id_arrays(("row_ids", "column_ids"), data.ids if isinstance(data, Entries) else ())
         return KmeansNumerics(self._points, self._start, cut, sizes, ids)
 
     @property
     def loading_bytes(self) -> float:
-        return (3 if self._extent.nonzeros is None else 5) * self._extent.size_bytes
+        return (3 if self._data_size.nonzeros is None else 5) * self._data_size.size_bytes
 
     def warm_up(self, threads: int = 1) -> None:
         cells = np.eye(2)
-        points = points_of(cells if self._extent.nonzeros is None else entries_of(cells))
+        points = build_points(cells if self._data_size.nonzeros is None else entries_of(cells))
         Piece(points, cells, np.zeros((2, 3))).visit(0, np.ones((2, 3)), np.arange(2))
         row_kernels.warm_up(float)
 
 
-_CLUSTERS, _NONZEROS_A_POINT = 32, 64
-
-
-def _input(shape: PointsShape) -> KmeansSpec:
-    return KmeansSpec(kind="kmeans", clusters=_CLUSTERS, init="random", shape=shape)
+def _probe_input(shape: PointsShape) -> KmeansSpec:
+    return KmeansSpec(kind="kmeans", clusters=_PROBE_CLUSTERS, init="random", shape=shape)
 
 
 def _dense_input(columns: int, working_set: int, many_rows: bool) -> KmeansSpec:
-    points = min(max(working_set // (8 * columns), _CLUSTERS), 200_000)
-    return _input(PointsShape(rows=points, columns=columns))
+    points = min(max(working_set // (8 * columns), _PROBE_CLUSTERS), 200_000)
+    return _probe_input(PointsShape(rows=points, columns=columns))
 
 
 def _sparse_input(columns: int, working_set: int, many_rows: bool) -> KmeansSpec:
-    """The working set is a tile of centroids, so the width settles it."""
-    points = _CLUSTERS if many_rows else 1250
-    nonzeros = points * max(1, min(_NONZEROS_A_POINT, columns // 4))
-    return _input(PointsShape(rows=points, columns=columns, nonzeros=nonzeros))
+    """The working set is a tile of centroids, so it depends only on the number of columns."""
+    points = _PROBE_CLUSTERS if many_rows else 1250
+    nonzeros = points * max(1, min(_PROBE_NONZEROS_PER_POINT, columns // 4))
+    return _probe_input(PointsShape(rows=points, columns=columns, nonzeros=nonzeros))
 
 
 def _sample_share(spec: KmeansSpec) -> float:
-    """The objective is a sum over the points, so a sample has its share of the rows."""
+    """Return the sample's share of the rows, which is also its share of the objective."""
 
     def rows(key: str) -> int:
         file = DataFile.of(spec, getattr(spec, key))

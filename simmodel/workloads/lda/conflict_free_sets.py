@@ -1,4 +1,4 @@
-"""Cuts tokens into the fewest sets in which no word and no document repeats.
+"""Splits tokens into the fewest sets in which no word and no document repeats.
 
 Tokens are the edges of a bipartite multigraph of words and documents, and a set is a colour. By
 König's theorem the largest degree is enough. A greedy pass colours nearly every token, and in a
@@ -15,8 +15,8 @@ from ...spec.arrays import Ints
 
 _EMPTY = -1
 _TRIES = 20
-"""Times the tries that finding a free colour is expected to take."""
-_MARKS_A_TOKEN = 8
+"""The greedy pass gives up on a token after this multiple of the expected number of tries."""
+_MARKS_PER_TOKEN = 8
 _LOW = 2**32 - 1
 
 # For the paths, each vertex has a hash table from colour to token, with linear probing:
@@ -29,8 +29,8 @@ def _home(colour: int, mask: int) -> int:
 
 
 @inlined
-def _place(entries: Ints, starts: Ints, vertex: int, colour: int) -> int:
-    """Where the vertex has this colour, or would put it."""
+def _find_slot(entries: Ints, starts: Ints, vertex: int, colour: int) -> int:
+    """Return the slot in which the vertex has this colour, or would put it."""
     first = starts[vertex]
     mask = starts[vertex + 1] - first - 1
     at = _home(colour, mask)
@@ -41,18 +41,18 @@ def _place(entries: Ints, starts: Ints, vertex: int, colour: int) -> int:
 
 @inlined
 def _has(entries: Ints, starts: Ints, vertex: int, colour: int) -> bool:
-    return bool(entries[_place(entries, starts, vertex, colour)] != _EMPTY)
+    return bool(entries[_find_slot(entries, starts, vertex, colour)] != _EMPTY)
 
 
 @inlined
 def _put(entries: Ints, starts: Ints, vertex: int, colour: int, token: int) -> None:
-    entries[_place(entries, starts, vertex, colour)] = (colour << 32) | token
+    entries[_find_slot(entries, starts, vertex, colour)] = (colour << 32) | token
 
 
 @subroutine
 def _drop(entries: Ints, starts: Ints, vertex: int, colour: int) -> None:
-    """The entries after the gap are put in anew, so that no search ends early at it."""
-    first, at = starts[vertex], _place(entries, starts, vertex, colour)
+    """Remove a colour, and reinsert the entries after it so that no search stops at the gap."""
+    first, at = starts[vertex], _find_slot(entries, starts, vertex, colour)
     mask = starts[vertex + 1] - first - 1
     entries[at] = _EMPTY
     while True:
@@ -67,14 +67,14 @@ def _drop(entries: Ints, starts: Ints, vertex: int, colour: int) -> None:
 def _swap_along_path(
     entries: Ints, starts: Ints, ends: Ints, colours: Ints, vertex: int, used: int, free: int
 ) -> None:
-    """Frees the colour `used` at the vertex. `ends` is the sum of each token's two vertices."""
-    token = entries[_place(entries, starts, vertex, used)] & _LOW
+    """Free the colour `used` at the vertex. `ends` is the sum of each token's two vertices."""
+    token = entries[_find_slot(entries, starts, vertex, used)] & _LOW
     _drop(entries, starts, vertex, used)
     while True:
         colours[token] = free
         _put(entries, starts, vertex, free, token)
         vertex = ends[token] - vertex
-        following = entries[_place(entries, starts, vertex, free)]
+        following = entries[_find_slot(entries, starts, vertex, free)]
         _put(entries, starts, vertex, free, token)
         if following == _EMPTY:
             _drop(entries, starts, vertex, used)
@@ -83,8 +83,8 @@ def _swap_along_path(
 
 
 @kernel
-def _mend(ends: Ints, words: Ints, starts: Ints, colours: Ints, count: int) -> None:
-    """Colours the tokens that have none."""
+def _colour_remaining(ends: Ints, words: Ints, starts: Ints, colours: Ints, count: int) -> None:
+    """Colour the tokens that the greedy pass left without a colour."""
     entries, draws = np.full(starts[-1], _EMPTY), 0
     for token in range(len(colours)):
         if colours[token] != _EMPTY:
@@ -109,10 +109,10 @@ def _mend(ends: Ints, words: Ints, starts: Ints, colours: Ints, count: int) -> N
 
 @kernel
 def _greedy(word_counts: Ints, documents: Ints, starts: Ints, count: int) -> Ints:
-    """A word takes a run of a pool of colours, from where the last word stopped, and trades a
-    colour that the document has for one further on.
+    """Colour most tokens. Each word takes the next run of colours from a circular pool.
 
-    Document d marks its colours, modulo a power of two, in the bits from starts[d] on.
+    A colour that the document already has is traded for one further on. Document d marks its
+    colours, modulo a power of two, in the bits from starts[d] on.
     """
     marks, colours = np.zeros(starts[-1] // 8, np.uint8), np.full(len(documents), _EMPTY, np.int32)
     pool, room = np.arange(count), np.full(len(starts), count)
@@ -138,7 +138,7 @@ def _greedy(word_counts: Ints, documents: Ints, starts: Ints, count: int) -> Int
 
 
 def _table_starts(sizes: Ints) -> Ints:
-    """Of tables that each have a power of two above their size."""
+    """Return the starts of tables whose lengths are the powers of two above `sizes`."""
     return np.append(0, np.cumsum(1 << np.frexp(sizes)[1].astype(np.int64)))
 
 
@@ -156,17 +156,17 @@ def _by_colour(colours: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 def conflict_free_sets(word_counts: Ints, documents: Ints) -> tuple[Ints, Ints]:
-    """Of tokens that come word by word: their order set by set, and where each set starts in it.
+    """Return an order of the tokens, set by set, and where each set starts in it.
 
-    The most frequent words should come first, which leaves the fewest paths to swap.
+    The tokens must be sorted by word. Putting frequent words first leaves the fewest paths to swap.
     """
     lengths = np.bincount(documents)
     degrees = np.concatenate([word_counts, lengths]).astype(np.int64)
     count = int(degrees.max(initial=0))
-    marks = _table_starts(np.minimum(_MARKS_A_TOKEN * lengths, count).clip(min=7))
+    marks = _table_starts(np.minimum(_MARKS_PER_TOKEN * lengths, count).clip(min=7))
     colours = _greedy(degrees[: len(word_counts)], documents, marks, count)
     if colours.min(initial=0) == _EMPTY:
         words = np.repeat(np.arange(len(word_counts)), word_counts)
         ends = words + len(word_counts) + documents
-        _mend(ends, words, _table_starts(degrees + degrees // 2), colours, count)
+        _colour_remaining(ends, words, _table_starts(degrees + degrees // 2), colours, count)
     return _by_colour(colours, count)

@@ -1,7 +1,4 @@
-"""A topic model's corpus, the tokens held out of it, and the words that name its topics.
-
-How good a topic model is.
-"""
+"""What the topic models share: loading a corpus, holding tokens out, and measuring quality."""
 
 from __future__ import annotations
 
@@ -19,21 +16,23 @@ from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.seeds import generator
 from ...spec.strategy import StrategySpec
-from ...spec.workloads import TopicModelSpec
+from ...spec.workloads import CorpusShape, TopicModelSpec
 
+TINY_CORPUS = CorpusShape(documents=1, vocabulary=2, tokens=2)
+"""The corpus on which kernels are compiled before a run."""
 _TOP_WORDS = 10
 
 
-def corpus_of(spec: TopicModelSpec, seed: int) -> Corpus:
+def load_corpus(spec: TopicModelSpec, seed: int) -> Corpus:
     if spec.shape:
         return generate_corpus(spec.shape, generator(seed, "corpus"))
     corpus = read_cached(read_corpus, DataFile.of(spec), key=("workload", "data"))
-    _vocabulary(spec, corpus.vocabulary)  # a wrong one is refused before the training
+    _vocabulary(spec, corpus.vocabulary)  # refuse a wrong vocabulary before training
     return corpus
 
 
-def split(spec: TopicModelSpec, corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
-    """The training tokens, and those held out."""
+def split_holdout(spec: TopicModelSpec, corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
+    """Return the training tokens and the held-out tokens."""
     count = round(spec.holdout * corpus.tokens)
     if count == corpus.tokens:
         raise InputError("this leaves no token to train on", key=("workload", "holdout"))
@@ -41,19 +40,19 @@ def split(spec: TopicModelSpec, corpus: Corpus, seed: int) -> tuple[Corpus, Corp
 
 
 def _vocabulary(spec: TopicModelSpec, size: int) -> list[str]:
-    """A word too many, such as a title, would shift every name. So the numbers must agree."""
+    """Read the words. Their number must match, since an extra line would shift every name."""
     if spec.vocabulary is None:
         return []
     key = "workload", "vocabulary"
     words = read_cached(read_vocabulary, Path(spec.vocabulary), key=key)
     if len(words) != size:
         problem = f"{Path(spec.vocabulary).name} has {len(words):,} words, and the corpus {size:,}"
-        raise InputError(problem + "; it must list just those, one a line", key=key)
+        raise InputError(problem + "; it must list exactly those, one per line", key=key)
     return words
 
 
 def top_words(spec: TopicModelSpec, word_topic: Array) -> list[list[str]]:
-    """Each topic's most frequent words, of those that it has. Nothing without a vocabulary."""
+    """Return each topic's most frequent words, or nothing if there is no vocabulary file."""
     if not (words := _vocabulary(spec, len(word_topic))):
         return []
     found, count = [], min(_TOP_WORDS, len(words))
@@ -66,7 +65,7 @@ def top_words(spec: TopicModelSpec, word_topic: Array) -> list[list[str]]:
 
 @kernel
 def _log_rising(counts: Ints, prior: float) -> float:
-    """Σ log Γ(n + prior) − log Γ(prior)."""
+    """Return Σ log Γ(n + prior) − log Γ(prior)."""
     total, empty = 0.0, math.lgamma(prior)
     for count in counts:
         if count:
@@ -75,7 +74,7 @@ def _log_rising(counts: Ints, prior: float) -> float:
 
 
 def log_likelihood(word_topic: Ints, doc_topic: Ints, alpha: float, beta: float) -> float:
-    """The joint log p(words, topics), by equations 2 and 3 of Griffiths and Steyvers (2004)."""
+    """Return log p(words, topics), by equations 2 and 3 of Griffiths and Steyvers (2004)."""
     vocabulary, topics = word_topic.shape
     return (
         _log_rising(word_topic.ravel(), beta)
@@ -104,7 +103,7 @@ def _probabilities(
 def perplexity(
     held_out: Corpus, samples: Iterable[Sequence[Ints]], alpha: float, beta: float
 ) -> float | None:
-    """exp(−mean log p), where p is the mean over the samples of Σ_k θ_dk φ_kw.
+    """Return exp(−mean log p), where p is the mean of Σ_k θ_dk φ_kw over the samples.
 
     A sample is its word-topic and its document-topic counts.
     """

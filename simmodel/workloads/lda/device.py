@@ -1,6 +1,6 @@
-"""One worker's tokens on its device, in conflict-free sets.
+"""Runs LDA on one worker's device, in conflict-free sets of tokens.
 
-The kernels of sets.cl in plain loops on the CPU, with their arguments and their rounding.
+`reference_kernels` implements the kernels of sets.cl on the CPU, with the same rounding.
 """
 
 from __future__ import annotations
@@ -18,11 +18,12 @@ from ...compiled.vectors import LANES
 from ...program.device import Defines, Device, DeviceBuffer
 from ...spec.arrays import Array, Floats, Ints
 from .conflict_free_sets import conflict_free_sets
-from .device_sizes import LARGEST_GROUP, SOURCE, Design
-from .tokens import Tokens
+from .device_sizes import MAX_GROUP_SIZE, SOURCE, Design
+from .gibbs import Tokens
 
 _RECOUNT_RUN, _RECOUNT_GROUP = 64, 64
-_CHANGING = ("topic", "doc_topic")
+_SAVED_BUFFERS = ("topic", "doc_topic")
+_TYPES = {"u16": np.uint16, "u32": np.uint32}
 
 
 @kernel
@@ -46,20 +47,20 @@ class _Piece:
     order: Ints
     """The host's number of each of the device's tokens."""
     first_sets: list[int]
-    """Of each call, and one more."""
+    """The first set of each call, followed by the number of sets."""
     set_starts: DeviceBuffer
     words: DeviceBuffer
     documents: DeviceBuffer
     topic: DeviceBuffer
     doc_topic: DeviceBuffer
     totals: Ints
-    """Of this piece's tokens, at its last recount."""
+    """The topic totals of this piece's tokens, at its last recount."""
     seed: int
     calls_made: int = 0
 
 
-def _in_sets(tokens: Tokens, first_visits: Ints) -> tuple[Ints, Ints, Ints, list[int]]:
-    """The tokens' order, each one's row in its call, the sets' starts, and each call's first."""
+def _arrange_in_sets(tokens: Tokens, first_visits: Ints) -> tuple[Ints, Ints, Ints, list[int]]:
+    """Return the tokens' order, their rows in their calls, the set starts and `first_sets`."""
     orders, words, starts, first_sets = [], [], [np.zeros(1, np.int64)], [0]
     for first, last in itertools.pairwise(first_visits):
         bounds = tokens.visit_starts[first : last + 1]
@@ -73,6 +74,8 @@ def _in_sets(tokens: Tokens, first_visits: Ints) -> tuple[Ints, Ints, Ints, list
 
 
 class LdaOnDevice:
+    """One worker's shard, with its tokens and its own counts in device memory."""
+
     def __init__(
         self,
         device: Device,
@@ -80,17 +83,15 @@ class LdaOnDevice:
         parallel: bool,
         pieces: Sequence[tuple[Tokens, Ints]],
     ) -> None:
-        """Each piece comes with the first visit of each of its calls, and one more."""
+        """Each piece comes with the first visit of each call, followed by the number of visits."""
         self.device, self._design = device, design
-        group = min(LARGEST_GROUP, device.info.largest_group)
+        group = min(MAX_GROUP_SIZE, device.info.largest_group)
         self._module = device.build(SOURCE, design.defines(group))
         self._sampler = ("sample_in_parallel", group) if parallel else ("sample_in_a_pipeline", 1)
-        self._pieces = [self._loaded(*piece) for piece in pieces]
+        self._pieces = [self._upload_piece(*piece) for piece in pieces]
         first = pieces[0][0]
-        self._priors, self._beta_sum = (
-            np.array([first.alpha, first.beta], np.float32),
-            first.beta_sum,
-        )
+        self._priors = np.array([first.alpha, first.beta], np.float32)
+        self._beta_sum = first.beta_sum
         most_rows = max(np.diff(first_visits).max() for _, first_visits in pieces)
         self._staging = np.zeros((most_rows, design.width), design.word_type)
         self._staged, self._rows = self._staging[:0], device.allocate(self._staging.nbytes)
@@ -101,11 +102,9 @@ class LdaOnDevice:
         self._sums = device.holding(self._last_sums)
         self._warm_up()
 
-    def _loaded(self, tokens: Tokens, first_visits: Ints) -> _Piece:
-        design, (order, words, set_starts, first_sets) = (
-            self._design,
-            _in_sets(tokens, first_visits),
-        )
+    def _upload_piece(self, tokens: Tokens, first_visits: Ints) -> _Piece:
+        design = self._design
+        order, words, set_starts, first_sets = _arrange_in_sets(tokens, first_visits)
         return _Piece(
             order.astype(np.uint32),
             first_sets,
@@ -119,7 +118,7 @@ class LdaOnDevice:
         )
 
     def _warm_up(self) -> None:
-        """Calls with nothing to do, since a first call may compile."""
+        """Make empty calls, since a first call may compile."""
         nothing = np.zeros((0, self._design.topics), np.int32), np.zeros(0, np.int64)
         self.pack(*nothing)
         self.unpack(*nothing)
@@ -204,7 +203,7 @@ class LdaOnDevice:
         return copied
 
     def snapshot(self) -> Ints:
-        """In the host's order."""
+        """Return the tokens' topics, in the host's order."""
         pieces = []
         for piece in self._pieces:
             topics = np.empty(len(piece.order), self._design.topic_type)
@@ -225,7 +224,7 @@ class LdaOnDevice:
     def save(self) -> dict[str, Array]:
         arrays: dict[str, Array] = {}
         for number, piece in enumerate(self._pieces):
-            for name in _CHANGING:
+            for name in _SAVED_BUFFERS:
                 buffer: DeviceBuffer = getattr(piece, name)
                 arrays[f"{name}{number}"] = copy = np.empty(buffer.size_bytes, np.uint8)
                 self.device.download(copy, buffer)
@@ -235,13 +234,10 @@ class LdaOnDevice:
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         for number, piece in enumerate(self._pieces):
-            for name in _CHANGING:
+            for name in _SAVED_BUFFERS:
                 self.device.upload(getattr(piece, name), arrays[f"{name}{number}"])
             piece.totals = arrays[f"totals{number}"].copy()
             piece.calls_made = int(arrays[f"calls_made{number}"])
-
-
-_TYPES = {"u16": np.uint16, "u32": np.uint32}
 
 
 @inlined
@@ -300,7 +296,8 @@ def _sample(
         document[new] += 1
 
 
-def twin_kernels(defines: Defines) -> dict[str, Callable[..., None]]:
+def reference_kernels(defines: Defines) -> dict[str, Callable[..., None]]:
+    """Return CPU functions that take the same arguments as the kernels of sets.cl."""
     width = LANES * int(defines["BLOCKS"])
 
     def table(memory: Array, define: str) -> Array:

@@ -1,8 +1,6 @@
-"""The sizes of an LDA job on a device: its sets, counted in a corpus or expected of a shape.
+"""The sizes of an LDA job on a device: its count types, its memory and its conflict-free sets.
 
 A call has as many sets as its most frequent word or its longest document has tokens in it.
-
-How the sampler is laid out on a device: its numbers' widths, and what it asks of memory.
 """
 
 from __future__ import annotations
@@ -21,17 +19,21 @@ from ...program.offload import DeviceSizes
 from ...program.workload import Cut, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
-from .tokens import padded
+from ..sparse.shards import padded
 
 SOURCE = Path(__file__).with_name("sets.cl")
 PIPELINE, PARALLEL, RECOUNT = "lda.pipeline", "lda.parallel", "lda.recount"
-LARGEST_GROUP = 1024
-MOST_IN_16_BITS = 2**16 - 1
+MAX_GROUP_SIZE = 1024
+_MAX_16_BIT = 2**16 - 1
 
 _TEAMS_ABOVE_TOPICS = 64
-_FLOPS_A_TOPIC = 5
+_FLOPS_PER_TOPIC = 5
 _ROUND_TRIPS = 3
-"""A token's ids, its two rows, and the writing of its changes."""
+"""The memory accesses per token: reading its ids, reading its two rows, and writing its changes."""
+_TAIL_GROUPS = 24
+_LENGTH_QUANTILES = 32
+_GUMBEL_MEAN = 0.56
+"""exp(−γ): this many draws are expected above the mean of their maximum."""
 
 
 def _unsigned(bits: int) -> np.dtype[Any]:
@@ -40,6 +42,8 @@ def _unsigned(bits: int) -> np.dtype[Any]:
 
 @dataclass(frozen=True)
 class Design:
+    """The sampler's layout on a device: the number of topics, and the bits of each count."""
+
     topics: int
     word_bits: int
     document_bits: int
@@ -48,10 +52,10 @@ class Design:
     def of(
         cls, topics: int, bits: Literal["auto", 16, 32], heaviest: float, longest: float
     ) -> Design:
-        """No count can pass its word's tokens, or its document's."""
+        """Choose the bits. A count cannot exceed the tokens of its word or of its document."""
         if bits != "auto":
             return cls(topics, bits, bits)
-        word_bits, document_bits = (16 if n <= MOST_IN_16_BITS else 32 for n in (heaviest, longest))
+        word_bits, document_bits = (16 if n <= _MAX_16_BIT else 32 for n in (heaviest, longest))
         return cls(topics, word_bits, document_bits)
 
     @property
@@ -68,7 +72,7 @@ class Design:
 
     @property
     def topic_type(self) -> np.dtype[Any]:
-        return _unsigned(16 if self.topics <= MOST_IN_16_BITS + 1 else 32)
+        return _unsigned(16 if self.topics <= _MAX_16_BIT + 1 else 32)
 
     @property
     def word_bytes(self) -> int:
@@ -82,7 +86,7 @@ class Design:
     def token_bytes(self) -> int:
         return 4 + 4 + self.topic_type.itemsize
 
-    def team(self, group: int = LARGEST_GROUP) -> int:
+    def team(self, group: int = MAX_GROUP_SIZE) -> int:
         return LANES if self.topics > _TEAMS_ABOVE_TOPICS and group % LANES == 0 else 1
 
     def defines(self, group: int) -> Defines:
@@ -101,32 +105,26 @@ class Design:
         rows = self.word_bytes, self.document_bytes
         written = [size // blocks for size in rows] * min(blocks, 2)
         footprint = Footprint(
-            flops_per_unit=_FLOPS_A_TOPIC * self.width,
+            flops_per_unit=_FLOPS_PER_TOPIC * self.width,
             bytes_per_unit=self.token_bytes + self.topic_type.itemsize,
             bytes_per_row=4,
             scattered_bytes=(*rows, *written),
-            chain=Chain(_ROUND_TRIPS, LARGEST_GROUP // self.team() if parallel else 1, blocks),
+            chain=Chain(_ROUND_TRIPS, MAX_GROUP_SIZE // self.team() if parallel else 1, blocks),
         )
         return Kernel(PARALLEL if parallel else PIPELINE, self.width, working_set_bytes, footprint)
 
     def recount(self, working_set_bytes: int) -> Kernel:
-        """Its amount is documents."""
+        """Return the kernel that recounts the totals. Its unit of work is a document."""
         footprint = Footprint(self.width, self.document_bytes)
         return Kernel(RECOUNT, self.width, working_set_bytes, footprint)
 
 
-_TAIL_GROUPS = 24
-_LENGTH_QUANTILES = 32
-_GUMBEL_MEAN = 0.56
-"""exp(−γ): this many draws are expected above the mean of their maximum."""
-
-
 @dataclass(frozen=True)
 class Degrees:
-    """Rows and documents are the shared and the private side, whichever the words are."""
+    """The largest token counts. Rows are the shared side, and documents the private side."""
 
     sets: tuple[Array, ...]
-    """For each piece, workers × calls."""
+    """Each piece's number of sets, as workers × calls."""
     documents: Array
     """Workers × pieces."""
     heaviest_row: float
@@ -134,9 +132,9 @@ class Degrees:
 
 
 def _expected_maximum(means: Floats, counts: Floats, dispersion: Floats | float) -> Floats:
-    """For each row, of `counts` draws of each mean, whose variance is `dispersion` times it.
+    """Return each row's expected maximum, over `counts` draws with each of the `means`.
 
-    A draw is taken as that many times a Poisson count.
+    A draw's variance is `dispersion` times its mean. It is modelled as a scaled Poisson count.
     """
     from scipy.special import gammainc  # SciPy is slow to import
 
@@ -153,7 +151,7 @@ def _expected_maximum(means: Floats, counts: Floats, dispersion: Floats | float)
 
 
 def _lengths(shape: CorpusShape, documents: float) -> tuple[Floats, Floats]:
-    """Lengths of documents, and how many of each: in bins that grow finer towards the longest."""
+    """Return a histogram of document lengths, with finer bins towards the longest."""
     from scipy.special import ndtri
 
     mean = shape.tokens / shape.documents
@@ -166,12 +164,12 @@ def _lengths(shape: CorpusShape, documents: float) -> tuple[Floats, Floats]:
 
 
 def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) -> Floats:
-    """For each call, the most frequent word's count among this many tokens."""
+    """Return, for each call, the count of its most frequent word among `tokens` tokens."""
     vocabulary, calls = split_vocabulary(shape, partitions), partitions // span
     call_of = vocabulary.head_owners // span
     order = np.argsort(call_of, kind="stable")
     place = np.arange(len(order)) - np.searchsorted(call_of[order], call_of[order])
-    # Each call's first words singly. The rest, like the tail, in groups of one mean.
+    # Each call's most frequent words are taken singly, and the rest in groups that share a mean.
     column = np.where(place < 8, place, 5 + np.log2(np.maximum(place, 1)).astype(int))
     counts, shares = np.zeros((2, calls, column.max() + 1))
     np.add.at(counts, (call_of[order], column), 1)
@@ -192,7 +190,7 @@ def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) 
 
 
 def expected_degrees(spec: LdaSpec, shape: CorpusShape, cut: Cut, span: int) -> Degrees:
-    """Of the worker with the longest document or most frequent word, for whom the others wait."""
+    """Return a shape's degrees on the slowest worker, for which the others wait."""
     kept, parts, bursts = 1 - spec.holdout, cut.workers * cut.pieces, 2 * shape.burstiness - 1
     training = kept * shape.tokens
     squares = split_vocabulary(shape, 1).sums(lambda share: share[None, :] ** 2)[0].item()
@@ -245,19 +243,19 @@ def device_sizes(design: Design, sizes: Sizes, degrees: Degrees, span: int) -> D
         + rows.max(axis=1) * design.word_bytes
         + (frozen_bytes + recounted_bytes),
         notes=(
-            f"A worker samples {mean_sets:,.0f} conflict-free sets an iteration, the "
-            f"fewest possible, of {tokens.mean() / max(mean_sets, 1):,.1f} tokens on average. "
-            f"Shared counts have {design.word_bits} bits, and its own {design.document_bits}.",
+            f"A worker samples {mean_sets:,.0f} conflict-free sets per iteration (the fewest "
+            f"possible), of {tokens.mean() / max(mean_sets, 1):,.1f} tokens on average. Shared "
+            f"counts have {design.word_bits} bits, and private counts {design.document_bits}.",
         ),
     )
 
 
 def overflow(design: Design, degrees: Degrees) -> str | None:
-    """Why this design's counts could be wrong."""
+    """Return why the counts could overflow, or None if they cannot."""
     most = max(
-        degrees.heaviest_row * (design.word_bits == 16),
-        degrees.longest_document * (design.document_bits == 16),
+        degrees.heaviest_row if design.word_bits == 16 else 0,
+        degrees.longest_document if design.document_bits == 16 else 0,
     )
-    if most <= MOST_IN_16_BITS:
+    if most <= _MAX_16_BIT:
         return None
-    return f"a word or a document has {most:,.0f} tokens, and 16 bits count to {MOST_IN_16_BITS:,}"
+    return f"a word or a document has {most:,.0f} tokens, and 16 bits count to {_MAX_16_BIT:,}"

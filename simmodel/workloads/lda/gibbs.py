@@ -1,26 +1,27 @@
-"""The dense sampler in vectors of floats, word by word.
-
-A token's draw needs the one before it, and waiting for that is most of a plain sampler's time. So
-a token's masses are summed while the token before it is still left out. Putting that one back adds
-some *gain* to one topic, which a second uniform then picks with chance gain / (sum + gain). The
-mixture is the exact conditional. A gain is negative only under odd priors or stale totals, and the
-draw is then made plainly.
-
-Finds where a draw falls among sums.
-
-The collapsed Gibbs sampler (Griffiths and Steyvers, 2004), as the formula reads.
+"""The collapsed Gibbs sampler (Griffiths and Steyvers, 2004): its state, and its dense forms.
 
     p(topic k) ∝ (n_dk + α) × (n_wk + β) / (n_k + Vβ),   with the token itself left out
 
-It is the twin of the fast samplers, which also turn to it in their rare cases.
+The reference implementation follows this formula, and the fast samplers use it in rare cases.
+
+It spends most of its time waiting, because each draw depends on the one before. So the fast
+samplers sum a token's masses while the previous token is still left out. Putting that token back
+adds a *gain* to one topic, which a second uniform draw picks with probability gain / (sum + gain).
+The mixture is the exact conditional. Only unusual priors or stale totals make a gain negative, and
+the reference implementation then makes the draw.
+
+Names assume that the word-topic counts are shared, so that a row is a word. If the document-topic
+counts are shared, documents and words trade places, and so do α and β.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ...compiled.block import Block, array_field, float_field, int_field
+from ...compiled.hashing import mix
 from ...compiled.jit import inlined, int64, subroutine
 from ...compiled.vectors import (
     LANES,
@@ -37,17 +38,103 @@ from ...compiled.vectors import (
     total,
 )
 from ...spec.arrays import Array, Ints
-from .tokens import GROUP, Tokens, count, next_uniforms, reweigh, weigh_word
+
+REFERENCE, FEW_TOPICS, MANY_TOPICS, QUANTIZED, SPARSE = range(5)
+"""The methods of sampling, which all draw from the same distribution."""
+GROUP = 32
+"""The number of topics whose weights are summed together, so that a search can skip them."""
+_ONE_HOT = np.eye(LANES, dtype=np.float32).ravel()
+_TOKENS_AHEAD = 6
 
 
-def search_room(vectors: int) -> int:
-    """The length of a table of running sums. What is never written must hold the largest value."""
+def fits_16_bits(topics: int, longest_document: float) -> bool:
+    """Return whether topic numbers and documents' counts fit in 16 bits."""
+    return topics <= 2**16 and longest_document < 2**15
+
+
+class Tokens(Block):
+    """One thread's tokens, sorted by their words' positions, and the samplers' working arrays."""
+
+    method = int_field()
+    alpha = float_field()
+    beta = float_field()
+    beta_sum = float_field()
+    seed = int_field()
+    drawn = int_field()
+    visit_starts = array_field(np.int64)
+    document = array_field(np.int32)
+    topic = array_field(np.uint16)
+    doc_topic = array_field(np.int16)
+    """Flat, with rows padded to whole vectors. The sparse sampler has lists in its place."""
+    inverse = array_field(np.float32)
+    """1 / (n_k + Vβ)"""
+    weights = array_field(np.float32)
+    """(n_wk + β) / (n_k + Vβ), for the current word."""
+    running = array_field(np.float32)
+
+    levels = array_field(np.int16)
+    level_sums = array_field(np.int32)
+    level_groups = array_field(np.int32)
+    lengths = array_field(np.int32)
+
+    list_starts = array_field(np.int64)
+    list_lengths = array_field(np.int32)
+    list_topics = array_field(np.uint32)
+    list_counts = array_field(np.int32)
+    gathered = array_field(np.float32)
+    weight_groups = array_field(np.float64)
+
+
+_WIDE_FIELDS = {**vars(Tokens), "topic": array_field(np.int32), "doc_topic": array_field(np.int32)}
+WideTokens = cast(type[Tokens], type("WideTokens", (Block,), _WIDE_FIELDS))
+
+
+@inlined
+def nth_bits(seed: int, number: int) -> np.uint64:
+    """Return an output of SplitMix64."""
+    return mix(np.uint64(seed) + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15))
+
+
+@inlined
+def next_uniforms(tokens: Tokens) -> tuple[np.float32, np.float32]:
+    tokens.drawn += 1
+    bits, unit = nth_bits(tokens.seed, tokens.drawn), np.float32(2.0**-24)
+    high, low = int64(bits >> np.uint64(40)), int64(bits & np.uint64(2**24 - 1))
+    return np.float32(high) * unit, np.float32(low) * unit
+
+
+@inlined
+def add_count(row: Ints, totals: Ints, topic: int, change: int) -> tuple[np.float32, np.float32]:
+    """Change the word's count and the total of one topic, and return both."""
+    at = np.uint64(topic)  # an unsigned index is not tested for counting from the end
+    of_word, of_all = row[at] + change, totals[at] + change
+    row[at], totals[at] = of_word, of_all
+    return np.float32(of_word), np.float32(of_all)
+
+
+@inlined
+def reweigh(tokens: Tokens, row: Ints, totals: Ints, topic: int, change: int) -> np.float32:
+    """Change a topic's counts, and return its new weight."""
+    of_word, of_all = add_count(row, totals, topic, change)
+    tokens.inverse[topic] = inverse = np.float32(1) / (of_all + np.float32(tokens.beta_sum))
+    return (of_word + np.float32(tokens.beta)) * inverse
+
+
+@inlined
+def weigh_word(tokens: Tokens, row: Ints) -> None:
+    weights, inverse, beta = tokens.weights, tokens.inverse, np.float32(tokens.beta)
+    for topic in range(len(row)):
+        weights[topic] = (np.float32(row[topic]) + beta) * inverse[topic]
+
+
+def search_table_length(vectors: int) -> int:
+    """Return the length of a table of running sums. Unused entries must hold the largest value."""
     return LANES << (vectors - 1).bit_length()
 
 
 @inlined
 def find_lane(lanes: Vector, target: np.float32) -> tuple[int, np.float32]:
-    """And how far into it the target lies. The last lane takes what rounding leaves over."""
+    """Return the target's lane and its offset in it. The last lane absorbs rounding errors."""
     sums, limit = running_sum(lanes), spread(target)
     lane = min(count_at_most(sums, limit), LANES - 1)
     return lane, np.float32(lane_of(limit - (sums - lanes), lane))
@@ -55,7 +142,7 @@ def find_lane(lanes: Vector, target: np.float32) -> tuple[int, np.float32]:
 
 @inlined
 def find_in_lane(running: Array, room: int, lane: int, rest: Any) -> int:
-    """The lane's last place with at most `rest` before it, by bisection with no branch."""
+    """Return the lane's last place with at most `rest` before it, by branch-free bisection."""
     place, step = lane, room >> 1
     while step >= LANES:
         place = choose(running[place + step] <= rest, place + step, place)
@@ -65,7 +152,7 @@ def find_in_lane(running: Array, room: int, lane: int, rest: Any) -> int:
 
 @inlined
 def find_in_groups(groups: Array, values: Array, topics: int, rest: Any) -> int:
-    """`groups` has the sums of runs of the values."""
+    """Return the topic at which the running sum passes `rest`. `groups` sums runs of `values`."""
     group = int64(0)
     while group < len(groups) - 1 and groups[group] <= rest:
         rest -= groups[group]
@@ -78,47 +165,43 @@ def find_in_groups(groups: Array, values: Array, topics: int, rest: Any) -> int:
 
 
 @inlined
-def _plain_mass(tokens: Tokens, first: int, row: Ints, totals: Ints, topic: int) -> float:
+def _reference_mass(tokens: Tokens, first: int, row: Ints, totals: Ints, topic: int) -> float:
     of_document = tokens.doc_topic[first + topic] + tokens.alpha
     return float(of_document * (row[topic] + tokens.beta) / (totals[topic] + tokens.beta_sum))
 
 
 @subroutine
-def draw_plainly(tokens: Tokens, first: int, row: Ints, totals: Ints) -> int:
-    """For the document whose counts begin at `first`."""
+def draw_reference(tokens: Tokens, first: int, row: Ints, totals: Ints) -> int:
+    """Draw a topic by the formula, for the document whose counts begin at `first`."""
     rest = 0.0
     for topic in range(len(row)):
-        rest += _plain_mass(tokens, first, row, totals, topic)
+        rest += _reference_mass(tokens, first, row, totals, topic)
     rest *= float(next_uniforms(tokens)[0])
     for topic in range(len(row) - 1):
-        rest -= _plain_mass(tokens, first, row, totals, topic)
+        rest -= _reference_mass(tokens, first, row, totals, topic)
         if rest < 0:
             return topic
     return len(row) - 1
 
 
 @subroutine
-def sample_plainly(
+def sample_reference(
     tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
 ) -> None:
     for token in range(first_token, last_token):
         first, old = tokens.document[token] * len(tokens.weights), int64(tokens.topic[token])
         tokens.doc_topic[first + old] -= 1
-        count(row, totals, old, int64(-1))
-        tokens.topic[token] = new = draw_plainly(tokens, first, row, totals)
+        add_count(row, totals, old, int64(-1))
+        tokens.topic[token] = new = draw_reference(tokens, first, row, totals)
         tokens.doc_topic[first + new] += 1
-        count(row, totals, new, int64(1))
-
-
-_ONE_HOT = np.eye(LANES, dtype=np.float32).ravel()
-_TOKENS_AHEAD = 6
+        add_count(row, totals, new, int64(1))
 
 
 @subroutine
 def sample_few_topics(
     tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
 ) -> None:
-    """Up to 16, for which the word's counts and the totals never leave their registers."""
+    """Sample a word's tokens with up to 16 topics, keeping its counts and totals in registers."""
     doc_topic, document, topics = tokens.doc_topic, tokens.document, len(totals)
     for topic in range(topics):
         tokens.weights[topic], tokens.inverse[topic] = row[topic], totals[topic]
@@ -139,10 +222,10 @@ def sample_few_topics(
         of_document = load(doc_topic, first) - left + spread(alpha)
         masses = of_document * (of_word + betas) / (of_all + spread(beta_sum))
         doc_topic[first + old] -= 1
-        count(row, totals, old, int64(-1))
+        add_count(row, totals, old, int64(-1))
         gain = np.float32(0)
         if token > first_token:
-            in_word, in_all = count(row, totals, last, int64(1))
+            in_word, in_all = add_count(row, totals, last, int64(1))
             was = (np.float32(doc_topic[first + last]) + alpha) * (in_word - one + beta)
             doc_topic[before + last] += 1
             now = (np.float32(doc_topic[first + last]) + alpha) * (in_word + beta)
@@ -154,11 +237,11 @@ def sample_few_topics(
         new = min(count_at_most(running_sum(masses), whole * spread(place)), topics - 1)
         new = choose(mixture * (lane_of(whole, 0) + gain) < gain, last, new)
         if gain < 0:
-            new = draw_plainly(tokens, first, row, totals)
+            new = draw_reference(tokens, first, row, totals)
         tokens.topic[token] = last = new
         before = first
     doc_topic[before + last] += 1
-    count(row, totals, last, int64(1))
+    add_count(row, totals, last, int64(1))
 
 
 @inlined
@@ -169,7 +252,7 @@ def _move(tokens: Tokens, row: Ints, totals: Ints, first: int, topic: int, chang
 
 @inlined
 def _take_out(tokens: Tokens, row: Ints, totals: Ints, token: int) -> int:
-    """Gives where its document's counts begin."""
+    """Remove a token from the counts, and return where its document's counts begin."""
     first = int64(tokens.document[token] * len(tokens.weights))
     _move(tokens, row, totals, first, int64(tokens.topic[token]), int64(-1))
     return first
@@ -196,7 +279,7 @@ def _sum_lanes(tokens: Tokens, first: int, ahead: int) -> Vector:
 
 @subroutine
 def draw_by_weights(tokens: Tokens, first: int, bound: np.float32) -> int:
-    """Or -1, if a draw from up to `bound` falls beyond the sum. With no bound, it never does."""
+    """Draw a topic by `weights`, or return -1 if a draw up to `bound` falls beyond their sum."""
     lanes = _sum_lanes(tokens, first, first)
     whole = np.float32(lane_of(total(lanes), 0))
     target = next_uniforms(tokens)[0] * max(whole, bound)
@@ -222,7 +305,7 @@ def sample_many_topics(
             _move(tokens, row, totals, before, last, int64(1))
             gain = _mass(tokens, first, last) - was
             if gain < 0:
-                new = draw_plainly(tokens, first, row, totals)
+                new = draw_reference(tokens, first, row, totals)
         before = first
         # The next sum must wait for these stores to retire, so they go before the draw.
         if token + 1 < last_token:

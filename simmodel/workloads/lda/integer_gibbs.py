@@ -7,9 +7,9 @@ conditional into three buckets:
     α × level,   kept as running totals;
     (n_dk + α) × fraction,   which is under N_d + Kα.
 
-The third is given the whole of that bound, which about one draw in a thousand hits. Such a draw is
-settled slowly, and is made anew if it missed the true mass, so the sampler is exact. As in
-gibbs.py, the dot product does not wait for the token before.
+The third bucket is given that whole bound, which about one draw in a thousand hits. Such a draw is
+resolved slowly, and is repeated if it missed the true mass, so the sampler is exact. As in
+gibbs.py, the dot product does not wait for the previous token.
 """
 
 from __future__ import annotations
@@ -30,20 +30,29 @@ from ...compiled.vectors import (
     total,
 )
 from ...spec.arrays import Ints
-from .gibbs import draw_by_weights, find_in_groups, find_in_lane, find_lane
-from .tokens import GROUP, Tokens, next_uniforms, reweigh, weigh_word
+from .gibbs import (
+    GROUP,
+    Tokens,
+    draw_by_weights,
+    find_in_groups,
+    find_in_lane,
+    find_lane,
+    next_uniforms,
+    reweigh,
+    weigh_word,
+)
 
 STEP = 2 * GROUP
-"""Topics in one turn of the inner loop. It reads past a row's end, where the levels are zero."""
-_HIGHEST_LEVEL = 2**15 - 1
+"""Topics per turn of the inner loop. It reads past a row's end, where the levels are zero."""
+_MAX_LEVEL = 2**15 - 1
 _HEADROOM, _SPARE_TOKENS = 1.25, 3
 _TOKENS_AHEAD = 2
 _ONES = np.ones(GROUP, np.int16)
 
 
 @inlined
-def _level_word(tokens: Tokens, row: Ints, one_token: np.float32) -> np.float32:
-    """Gives the scale, which leaves the heaviest topic room to grow."""
+def _quantize_word(tokens: Tokens, row: Ints, one_token: np.float32) -> np.float32:
+    """Compute a word's levels and return their scale, which leaves room for them to grow."""
     weigh_word(tokens, row)
     weights, levels, groups = tokens.weights, tokens.levels, tokens.level_groups
     # Positive floats are ordered as their bits are, and a maximum of integers is vectorized.
@@ -51,7 +60,7 @@ def _level_word(tokens: Tokens, row: Ints, one_token: np.float32) -> np.float32:
     for topic in range(len(row)):
         heaviest = max(heaviest, bits[topic])
     most = _HEADROOM * np.int32(heaviest).view(np.float32) + _SPARE_TOKENS * one_token
-    scale = np.float32(_HIGHEST_LEVEL / most)
+    scale = np.float32(_MAX_LEVEL / most)
     for topic in range(len(row)):
         levels[topic] = np.int32(weights[topic] * scale)
     ones = load_pairs(_ONES, 0)
@@ -62,16 +71,16 @@ def _level_word(tokens: Tokens, row: Ints, one_token: np.float32) -> np.float32:
 
 
 @inlined
-def _relevel(
+def _requantize(
     tokens: Tokens, row: Ints, totals: Ints, topic: int, change: int, scale: np.float32
 ) -> tuple[int, bool]:
-    """Gives the level's rise, and whether the level still fits."""
+    """Change a topic's counts. Return the rise of its level, and whether the level still fits."""
     scaled = reweigh(tokens, row, totals, topic, change) * scale
-    level = int64(min(scaled, np.float32(_HIGHEST_LEVEL)))
+    level = int64(min(scaled, np.float32(_MAX_LEVEL)))
     rise = level - tokens.levels[topic]
     tokens.levels[topic] = level
     tokens.level_groups[np.uint64(topic) // np.uint64(GROUP)] += rise
-    return rise, level < _HIGHEST_LEVEL
+    return rise, level < _MAX_LEVEL
 
 
 @inlined
@@ -109,8 +118,7 @@ def _draw_fraction(
 def _sample_at_one_scale(
     tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
 ) -> int:
-    """Gives the next token, which is short of the last if a level outgrew its bits, or fell
-    when a token was put back."""
+    """Return the next token. Stop early if a level overflows, or falls as a token is put back."""
     doc_topic, document, levels = tokens.doc_topic, tokens.document, tokens.levels
     running, topics, stride = tokens.level_sums, len(row), len(tokens.weights)
     alpha, prior = np.float32(tokens.alpha), np.float32(tokens.alpha * len(row))
@@ -118,7 +126,7 @@ def _sample_at_one_scale(
     old = last = int64(tokens.topic[first_token])
     doc_topic[first + old] -= 1
     reweigh(tokens, row, totals, old, int64(-1))
-    scale, fits = _level_word(tokens, row, tokens.inverse[old]), True
+    scale, fits = _quantize_word(tokens, row, tokens.inverse[old]), True
     level_sum = int64(0)
     for group in range(len(tokens.level_groups)):
         level_sum += tokens.level_groups[group]
@@ -129,7 +137,7 @@ def _sample_at_one_scale(
         was = now = doc_topic[first + last] * levels[last]
         if token > first_token:
             doc_topic[before + last] += 1
-            rise, last_fits = _relevel(tokens, row, totals, last, int64(1), scale)
+            rise, last_fits = _requantize(tokens, row, totals, last, int64(1), scale)
             level_sum, fits = level_sum + rise, fits and last_fits
             now = doc_topic[first + last] * levels[last]
         before = first
@@ -153,7 +161,7 @@ def _sample_at_one_scale(
             old = int64(tokens.topic[token + 1])
             had, first = doc_topic[before + old] * levels[old], document[token + 1] * stride
             doc_topic[first + old] -= 1
-            rise, fits = _relevel(tokens, row, totals, old, int64(-1), scale)
+            rise, fits = _requantize(tokens, row, totals, old, int64(-1), scale)
             level_sum += rise
         if new < 0:
             lane, rest = find_lane(lanes, target)
@@ -171,7 +179,7 @@ def _sample_at_one_scale(
 
 
 @inlined
-def sample_by_levels(
+def sample_quantized(
     tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
 ) -> None:
     while first_token < last_token:

@@ -1,12 +1,10 @@
-"""The sizes of an LDA job: counted in a corpus, or expected of a shape.
+"""The sizes of an LDA job, counted in a corpus or expected from a shape.
 
-How many topics a word uses, which is what a sparse row costs.
-
-A word's n tokens are taken to fall on K topics by a Dirichlet-multinomial law. Its concentration
-for each topic is infinite at the random start, and falls towards the order of the prior. The power
-laws are empirical. They were fitted by least squares to runs on NIPS alone, whole and thinned, with
-K from 16 to 256, β of 0.1 and 0.01, and up to 200 iterations. docs/comparison.md has their error
-on other corpora.
+A sparse row's cost depends on how many topics its word uses. A word's n tokens are assumed to fall
+on K topics by a Dirichlet-multinomial law. Its concentration per topic is infinite at the random
+start, and falls towards the order of the prior. The power laws are empirical. They were fitted by
+least squares to runs on NIPS alone, whole and thinned, with K from 16 to 256, β of 0.1 and 0.01,
+and up to 200 iterations. docs/explanation/accuracy.md has their error on other corpora.
 """
 
 from __future__ import annotations
@@ -24,31 +22,34 @@ from ...program.kernels import Kernel
 from ...program.workload import Cut, Demand, Fill, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
-from ..sparse.expected import NOTE, expected_use, ratio
-from .tokens import is_narrow, padded
+from ..sparse.partition import SHAPE_NOTE, expected_usage, safe_ratio
+from ..sparse.shards import padded
+from .gibbs import fits_16_bits
 
 _VISIT_BYTES = 32
 LIST_ENTRY_BYTES = 8
-_SPARSE_ABOVE_TOPICS, _TOPICS_A_TOKEN = 512, 6
+_SPARSE_ABOVE_TOPICS, _TOPICS_PER_TOKEN = 512, 6
+_STALE_LOSS = 0.6
+"""The share of an iteration's progress that is lost by syncing only once in it."""
+_UNCANCELLED = 0.937
+"""The share of the topics that a worker touches whose counts really change."""
 
 
 @dataclass(frozen=True)
-class Lengths:
-    """Of the documents."""
-
+class DocumentLengths:
     mean: float
     typical: float
-    """The mean over tokens."""
+    """The mean length of a random token's document."""
     longest: float
 
 
 def fastest_sampler(topics: int, mean_length: float) -> Literal["gibbs", "sparse"]:
-    """A dense token costs as much as there are topics, and a sparse one as its document has."""
-    return "sparse" if topics > _SPARSE_ABOVE_TOPICS + _TOPICS_A_TOKEN * mean_length else "gibbs"
+    """The dense sampler's cost grows with all topics, and the sparse one's with a document's."""
+    return "sparse" if topics > _SPARSE_ABOVE_TOPICS + _TOPICS_PER_TOKEN * mean_length else "gibbs"
 
 
 def list_bytes(spec: LdaSpec, length: float, shares_documents: bool = False) -> int:
-    """What a sparse token reads, on average over the run.
+    """Return the bytes that the sparse sampler reads per token, on average over the run.
 
     The law for a word's topics serves for a document's too, with the other prior.
     """
@@ -61,23 +62,26 @@ def list_bytes(spec: LdaSpec, length: float, shares_documents: bool = False) -> 
 def row_entries(
     spec: LdaSpec, cut: Cut, tokens: Array, own: Array, chance: Array | float, iteration: float
 ) -> Floats:
-    """The three of a fill, for rows of `tokens`, of which a worker has `own` with this chance."""
+    """Return the three fields of a `Fill`, for rows of `tokens` tokens.
+
+    A worker has `own` of a row's tokens with probability `chance`.
+    """
     law = spec.topics, spec.document_prior if cut.shares_documents else spec.beta
     stale = iteration * stale_pace(cut.workers, cut.pieces)
     copies = topics_used(tokens, *law, stale), topics_changed(own, tokens, *law, stale)
     return np.array([topics_used(tokens, *law, iteration), *(chance * each for each in copies)])
 
 
-def sizes_from(
+def build_sizes(
     spec: LdaSpec,
     cut: Cut,
     documents: Array,
-    lengths: Lengths,
+    lengths: DocumentLengths,
     demand: tuple[Demand, ...],
     **rest: Any,
 ) -> Sizes:
-    """`documents` is how many each worker has."""
-    item_bytes = 2 if is_narrow(spec.topics, lengths.longest) else 4
+    """Return the sizes, given the number of `documents` of each worker."""
+    item_bytes = 2 if fits_16_bits(spec.topics, lengths.longest) else 4
     if spec.sampler == "sparse":
         entries = min(lengths.mean + LANES / 2, padded(spec.topics))
         doc_topic_bytes = documents * float(LIST_ENTRY_BYTES * entries)
@@ -104,18 +108,18 @@ def sizes_from(
     )
 
 
-def expected_lengths(shape: CorpusShape, kept: float, of_words: bool) -> Lengths:
+def expected_lengths(shape: CorpusShape, kept: float, of_words: bool) -> DocumentLengths:
     tokens = shape.tokens * kept
     if of_words:
         vocabulary = split_vocabulary(shape, 1)
         squares = vocabulary.sums(lambda share: share[None, :] ** 2)[0].item()
-        return Lengths(
+        return DocumentLengths(
             tokens / shape.vocabulary, tokens * squares, tokens * vocabulary.head_shares[0]
         )
     mean, variance = tokens / shape.documents, np.log1p(shape.length_spread**2)
     # The largest of n normal draws is about √(2 ln n) deviations out.
     longest = mean * np.exp(np.sqrt(2 * np.log(shape.documents) * variance) - variance / 2)
-    return Lengths(mean, mean * np.exp(variance), longest)
+    return DocumentLengths(mean, mean * np.exp(variance), longest)
 
 
 def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Sizes:
@@ -126,7 +130,7 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
     vocabulary = split_vocabulary(shape, cut.partitions)
     training = shape.tokens * (1 - spec.holdout)
     tokens = training / (cut.workers * cut.pieces)
-    use = expected_use(shape, training, cut, seed, division)
+    use = expected_usage(shape, training, cut, seed, division)
 
     @functools.lru_cache(maxsize=2)
     def expected_fill(iteration: float) -> list[Floats]:
@@ -142,27 +146,26 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
         """A worker that needs more rows has more entries in them."""
         model, fetched, changed = expected_fill(iteration)
         rows = use["demand"][piece].rows
-        more = ratio(rows, vocabulary.distinct_words(tokens)) if len(rows) > 1 else np.ones((1, 1))
+        more = (
+            safe_ratio(rows, vocabulary.distinct_words(tokens))
+            if len(rows) > 1
+            else np.ones((1, 1))
+        )
         return Fill(model, more * fetched, more * changed)
 
-    return sizes_from(
+    return build_sizes(
         spec,
         cut,
         np.array([shape.documents / cut.workers]),
         lengths,
         fill=fill,
-        notes=(NOTE,),
+        notes=(SHAPE_NOTE,),
         **use,
     )
 
 
-_STALE_LOSS = 0.6
-"""The share of an iteration's progress that is lost by syncing only once in it."""
-_UNCANCELLED = 0.937
-"""The share of the topics that a worker touches whose counts really change."""
-
-
 def stale_pace(workers: int, syncs: int) -> float:
+    """Return the progress of an iteration with `syncs` syncs, relative to a serial one."""
     return 1 - _STALE_LOSS / syncs if workers > 1 else 1.0
 
 
@@ -180,14 +183,17 @@ def _occupied(draws: Array, topics: int, concentration: Floats) -> Floats:
 
 
 def topics_used(tokens: Array, topics: int, prior: float, iteration: float) -> Floats:
-    """After this many iterations."""
+    """Return the expected number of topics that a word uses after `iteration` iterations."""
     return _occupied(tokens, topics, _concentration(tokens, topics, prior, iteration))
 
 
 def topics_changed(
     own: Array, tokens: Array, topics: int, prior: float, iteration: float
 ) -> Floats:
-    """In the next iteration, by a worker with `own` of the tokens. Each that moves touches two."""
+    """Return how many of a word's topic counts a worker changes in the next iteration.
+
+    The worker has `own` of the word's tokens, and each token that moves touches two topics.
+    """
     concentration = _concentration(tokens, topics, prior, iteration + 0.5)
     moving = (1 - (1 + concentration) / (1 + topics * concentration)) ** 0.895
     return _UNCANCELLED * _occupied(2 * own * moving / _UNCANCELLED, topics, 0.971 * concentration)

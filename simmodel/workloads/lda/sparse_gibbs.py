@@ -1,11 +1,11 @@
-"""SparseLDA (Yao, Mimno and McCallum, 2009), turned to go word by word.
+"""SparseLDA (Yao, Mimno and McCallum, 2009), rearranged to go word by word.
 
 With the word's weights w_k = (n_wk + β) / (n_k + Vβ), the conditional is the sum of two buckets:
 
     n_dk w_k   for the document's topics;   α w_k   for all.
 
-The second is kept as running totals, so a token costs as much as its document has topics. A
-document's counts are a list of those topics, with zero counts after its end.
+The second is kept as running totals, so a token's cost is proportional to the number of topics in
+its document. A document's counts are a list of those topics, with zero counts after its end.
 """
 
 from __future__ import annotations
@@ -25,15 +25,23 @@ from ...compiled.vectors import (
     total,
 )
 from ...spec.arrays import Ints
-from .gibbs import find_in_groups, find_in_lane, find_lane
-from .tokens import GROUP, Tokens, next_uniforms, reweigh, weigh_word
+from .gibbs import (
+    GROUP,
+    Tokens,
+    find_in_groups,
+    find_in_lane,
+    find_lane,
+    next_uniforms,
+    reweigh,
+    weigh_word,
+)
 
 _TOKENS_AHEAD = 2
 
 
 @inlined
-def _place_of(tokens: Tokens, document: int, topic: int) -> int:
-    """Or the list's end. It looks at every entry, which lets the loop be vectorized."""
+def _find_entry(tokens: Tokens, document: int, topic: int) -> int:
+    """Return the topic's place in the list, or its end. With no early exit, the loop vectorizes."""
     topics, start = tokens.list_topics, tokens.list_starts[document]
     length, wanted, to_go = tokens.list_lengths[document], np.uint32(topic), np.int32(0)
     for place in range(length):
@@ -43,19 +51,16 @@ def _place_of(tokens: Tokens, document: int, topic: int) -> int:
 
 
 @inlined
-def _join(tokens: Tokens, document: int, place: int, topic: int) -> None:
+def _add_to_list(tokens: Tokens, document: int, place: int, topic: int) -> None:
     tokens.list_lengths[document] += tokens.list_counts[place] == 0
     tokens.list_topics[place] = topic
     tokens.list_counts[place] += 1
 
 
 @inlined
-def _leave(tokens: Tokens, document: int, topic: int) -> None:
-    topics, counts, place = (
-        tokens.list_topics,
-        tokens.list_counts,
-        _place_of(tokens, document, topic),
-    )
+def _remove_from_list(tokens: Tokens, document: int, topic: int) -> None:
+    topics, counts = tokens.list_topics, tokens.list_counts
+    place = _find_entry(tokens, document, topic)
     counts[place] -= 1
     if not counts[place]:
         tokens.list_lengths[document] -= 1
@@ -66,7 +71,7 @@ def _leave(tokens: Tokens, document: int, topic: int) -> None:
 
 @inlined
 def _move(tokens: Tokens, row: Ints, totals: Ints, topic: int, change: int) -> float:
-    """Gives the weight's rise."""
+    """Change a topic's counts, and return the rise of its weight."""
     weight = reweigh(tokens, row, totals, topic, change)
     rise = np.float64(weight) - np.float64(tokens.weights[topic])
     tokens.weights[topic] = weight
@@ -104,7 +109,7 @@ def _sum_lanes(tokens: Tokens, start: int, blocks: int, ahead: int) -> Vector:
 
 
 @subroutine
-def sample_sparsely(
+def sample_sparse(
     tokens: Tokens, first_token: int, last_token: int, row: Ints, totals: Ints
 ) -> None:
     weigh_word(tokens, row)
@@ -112,7 +117,7 @@ def sample_sparsely(
     for token in range(first_token, last_token):
         document, topic = int64(documents[token]), int64(tokens.topic[token])
         of_all += _move(tokens, row, totals, topic, int64(-1))
-        _leave(tokens, document, topic)
+        _remove_from_list(tokens, document, topic)
         start, length = tokens.list_starts[document], int64(tokens.list_lengths[document])
         blocks = (length + LANES - 1) // LANES
         ahead = tokens.list_starts[documents[min(token + _TOKENS_AHEAD, len(documents) - 1)]]
@@ -130,8 +135,8 @@ def sample_sparsely(
             topic = int64(tokens.list_topics[place])
         else:
             topic = find_in_groups(tokens.weight_groups, tokens.weights, len(row), within * of_all)
-            place = _place_of(tokens, document, topic)
-        _join(tokens, document, place, topic)
+            place = _find_entry(tokens, document, topic)
+        _add_to_list(tokens, document, place, topic)
         of_all += _move(tokens, row, totals, topic, int64(1))
         tokens.topic[token] = topic
 
@@ -140,11 +145,11 @@ def sample_sparsely(
 def fill_lists(tokens: Tokens) -> None:
     for token in range(len(tokens.topic)):
         document, topic = int64(tokens.document[token]), int64(tokens.topic[token])
-        _join(tokens, document, _place_of(tokens, document, topic), topic)
+        _add_to_list(tokens, document, _find_entry(tokens, document, topic), topic)
 
 
 def listed_counts(tokens: Tokens, topics: int) -> Ints:
-    """As documents × topics."""
+    """Return the lists as a dense matrix of documents × topics."""
     counts = np.zeros((len(tokens.list_lengths), topics), np.int32)
     places = np.flatnonzero(tokens.list_counts)
     documents = np.repeat(np.arange(len(counts)), tokens.list_lengths)

@@ -1,40 +1,135 @@
-"""The `lda` workload.
-
-`kind: lda`, as the catalogue lists it.
-
-The generated corpora on which calibration times the samplers.
-"""
+"""The `lda` workload: its choice of sampler, its plan for devices, and its calibration probes."""
 
 from __future__ import annotations
 
-import functools
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Literal
 
 import numpy as np
 
+from ...cost.accelerators import roofs_of
 from ...data.corpus import Corpus
 from ...program import rows
-from ...program import rows as encoding
+from ...program.device import Device, TwinDevice, find_backend, find_device
+from ...program.kernels import Kernel
+from ...program.offload import DeviceShard, Offloading
 from ...program.workload import Cut, Sizes
-from ...protocols import DeviceRequest, Kind, Probing
+from ...protocols import DeviceRequest, Kind, Mode, Probing
+from ...spec.accelerators import Processor
 from ...spec.errors import InputError
 from ...spec.strategy import StrategySpec
+from ...spec.units import show_seconds
 from ...spec.workloads import CorpusShape, LdaSpec
 from ..scaling import ShapeScaling
-from .corpus import corpus_of, heavy_row, split
-from .device_plan import LdaDevicePlan
-from .device_sizes import Degrees, expected_degrees
-from .numerics import LdaNumerics
-from .shard import MOST_TOPICS_IN_FLOATS
+from ..sparse.shards import padded
+from .corpus import TINY_CORPUS, heavy_row, load_corpus, split_holdout
+from .device import reference_kernels
+from .device_sizes import Degrees, Design, device_sizes, expected_degrees, overflow
+from .numerics import MAX_TOPICS_IN_FLOATS, LdaNumerics
 from .sizes import LIST_ENTRY_BYTES, expected_sizes, fastest_sampler, list_bytes
-from .tokens import padded
 
-_LOADING_BYTES_A_TOKEN = 12
+_LOADING_BYTES_PER_TOKEN = 12
+_LIST_ENTRIES = (8, 48, 192, 768)
+_LISTED_TOKENS = 250_000
+_SWEPT_SHARE = 0.12
+"""The probe of the sparse sampler sweeps only this share of the words. Its lists then exceed a
+core's cache, as a real corpus's do, and keep the length that is being measured."""
+_PRIOR_SHARE = 0.2
+"""Kα over a document's length. It decides how often a draw falls outside the document's topics."""
+
+
+class LdaDevicePlan:
+    """The design of the sampler for one job, and its shards on the workers' devices."""
+
+    def __init__(self, request: DeviceRequest, degrees: Degrees) -> None:
+        self._request, self._strategy = request, request.spec
+        sizes, numerics = request.sizes, request.numerics
+        self._numerics = numerics if isinstance(numerics, LdaNumerics) else None
+        self.design = Design.of(
+            sizes.width, self._strategy.count_bits, degrees.heaviest_row, degrees.longest_document
+        )
+        self.sizes = device_sizes(self.design, sizes, degrees, request.span)
+        self.overflow = overflow(self.design, degrees)
+        self._most_tokens = max(piece.amount.sum(axis=1).max() for piece in sizes.demand)
+        if numerics:
+            self.check_runnable()
+
+    def check_runnable(self) -> None:
+        if self._most_tokens >= 2**31:
+            problem = (
+                f"a device can index 2³¹ tokens at most, and would get {self._most_tokens:,.0f}"
+            )
+            raise InputError(problem, key=("strategy", "workers"))
+        if self.overflow:
+            raise InputError(f"{self.overflow}; choose auto", key=("strategy", "count_bits"))
+
+    def is_parallel(self, processor: Processor) -> bool:
+        choice = self._strategy.device_kernel
+        return processor == "gpu" if choice == "auto" else choice == "parallel"
+
+    @cached_property
+    def _real_processor(self) -> Processor:
+        return find_backend(self._strategy.device).devices()[0].processor
+
+    def processor(self, worker: int) -> Processor:
+        if accelerators := self._request.accelerators:
+            return accelerators.model(worker).profile.processor
+        return self._real_processor
+
+    def kernel(self, worker: int) -> Kernel:
+        parallel = self.is_parallel(self.processor(worker))
+        return self.sizes.parallel if parallel else self.sizes.single_item
+
+    @property
+    def offloading(self) -> Offloading:
+        return Offloading(self.sizes, self.kernel, self._shard if self._numerics else None)
+
+    def _shard(self, worker: int) -> DeviceShard:
+        assert self._numerics
+        is_real = self._request.mode is Mode.REAL
+        device = self._device(worker) if is_real else TwinDevice(reference_kernels)
+        return self._load_shard(self._numerics, worker, device, self._request.span)
+
+    def _device(self, worker: int) -> Device:
+        return find_device(self._strategy.device, worker, self._strategy.device_memory)
+
+    def _load_shard(
+        self, numerics: LdaNumerics, worker: int, device: Device, span: int
+    ) -> DeviceShard:
+        parallel = self.is_parallel(device.info.processor)
+        return numerics.on_device(worker, device, self.design, parallel, span)
+
+    def warm_up(self) -> None:
+        tiny = Lda(LdaSpec(kind="lda", shape=TINY_CORPUS, topics=self.design.topics), 0)
+        self._load_shard(tiny.numerics(Cut(1, 1)), 0, self._device(0), 1)
+
+    def notes(self) -> list[str]:
+        notes, is_predicted = list(self.sizes.notes), not self._request.mode.runs_here
+        if self.overflow:
+            notes.append(f"count_bits: 16 is only a what-if here: {self.overflow}.")
+        processors = {self.processor(worker) for worker in range(self._request.cut.workers)}
+        if not self._strategy.pipelined and not (is_predicted and "fpga" in processors):
+            notes.append("strategy.pipelined has no effect, except in predictions for an FPGA.")
+        if self._strategy.changed("device_kernel") and is_predicted and processors == {"fpga"}:
+            notes.append("strategy.device_kernel has no effect: an FPGA is priced as a pipeline.")
+        return notes + self._limits() if is_predicted else notes
+
+    def _limits(self) -> list[str]:
+        assert self._request.accelerators
+        model, kernel = self._request.accelerators.model(0), self.kernel(0)
+        if model.curve(kernel.name) or not kernel.footprint:
+            return []
+        roofs = roofs_of(kernel.footprint, model.profile, model.pipelined)
+        note = f"On {model.name} a token takes {show_seconds(roofs.per_unit)}, "
+        note += f"bound by {roofs.lowest}"
+        if model.profile.processor == "fpga":
+            idle = 1 - roofs.compute / roofs.per_unit
+            note += f", and the pipeline is idle for {idle:.0%} of that"
+        return [f"{note}. Each set adds {show_seconds(roofs.per_row)}."]
 
 
 def _numerics(spec: LdaSpec, corpus: Corpus, cut: Cut, seed: int) -> LdaNumerics:
-    return LdaNumerics(spec, *split(spec, corpus, seed), cut, seed)
+    return LdaNumerics(spec, *split_holdout(spec, corpus, seed), cut, seed)
 
 
 @lru_cache(maxsize=2)
@@ -51,8 +146,8 @@ class Lda:
     def __init__(self, spec: LdaSpec, seed: int) -> None:
         self._spec, self._seed = spec, seed
 
-    def settled(self, shares_documents: bool) -> LdaSpec:
-        """With the sampler that `auto` stands for."""
+    def with_sampler(self, shares_documents: bool) -> LdaSpec:
+        """Return the spec with `sampler: auto` replaced by the faster sampler."""
         spec = self._spec
         if spec.sampler != "auto":
             return spec
@@ -63,16 +158,16 @@ class Lda:
 
     @cached_property
     def _corpus(self) -> Corpus:
-        return corpus_of(self._spec, self._seed)
+        return load_corpus(self._spec, self._seed)
 
     def sizes(self, cut: Cut) -> Sizes:
-        spec = self.settled(cut.shares_documents)
+        spec = self.with_sampler(cut.shares_documents)
         if spec.shape:
             return expected_sizes(spec, spec.shape, cut, self._seed)
         return _counted_sizes(spec, self._corpus, cut, self._seed)
 
     def numerics(self, cut: Cut) -> LdaNumerics:
-        return _numerics(self.settled(cut.shares_documents), self._corpus, cut, self._seed)
+        return _numerics(self.with_sampler(cut.shares_documents), self._corpus, cut, self._seed)
 
     def degrees(self, cut: Cut, span: int) -> Degrees:
         if self._spec.shape:
@@ -84,74 +179,59 @@ class Lda:
             degrees = request.numerics.degrees(request.span)
         else:
             degrees = self.degrees(request.cut, request.span)
-        shape = CorpusShape(documents=1, vocabulary=2, tokens=2)
-        tiny = Lda(LdaSpec(kind="lda", shape=shape, topics=request.sizes.width), 0)
-        return LdaDevicePlan(request, degrees, tiny.numerics)
+        return LdaDevicePlan(request, degrees)
 
     @property
     def loading_bytes(self) -> float:
-        return _LOADING_BYTES_A_TOKEN * (self._spec.shape or self._corpus).tokens
+        return _LOADING_BYTES_PER_TOKEN * (self._spec.shape or self._corpus).tokens
 
     def warm_up(self, threads: int = 1) -> None:
-        shape = CorpusShape(documents=1, vocabulary=2, tokens=2)
-        own = self._spec.model_copy(update={"shape": shape, "data": None, "holdout": 0.0})
+        own = self._spec.model_copy(update={"shape": TINY_CORPUS, "data": None, "holdout": 0.0})
         tiny = Lda(own, 0).numerics(Cut(1, 1))
         tiny.initial_rows(0, 2)
         tiny.initial_totals()
         tiny.shard(0).warm_up(threads)
-        encoding.warm_up_encoding()
+        rows.warm_up_encoding()
         rows.warm_up(np.int32)
 
 
-_LIST_ENTRIES = (8, 48, 192, 768)
-_LISTED_TOKENS = 250_000
-_SWEPT_SHARE = 0.12
-"""The sparse sampler goes over a small share of the words. So its lists are more than a core's
-cache holds, as a real corpus's are, and they keep the length that is being measured."""
-_PRIOR_SHARE = 0.2
-"""Kα over a document's length. It decides how often a draw falls outside the document's topics."""
-
-
-def _input(
+def _probe_input(
     sampler: Literal["gibbs", "sparse"], topics: int, documents: int, tokens: int, many_rows: bool
 ) -> LdaSpec:
-    skew = 0 if sampler == "sparse" else 1
-    shape = CorpusShape.pure_zipf(documents=documents, vocabulary=1000, tokens=tokens, skew=skew)
-    if many_rows:
-        shape = CorpusShape.pure_zipf(
-            documents=documents, vocabulary=tokens // 8, tokens=tokens, skew=0
-        )
+    skew = 0 if sampler == "sparse" or many_rows else 1
+    words = tokens // 8 if many_rows else 1000
+    shape = CorpusShape.pure_zipf(documents=documents, vocabulary=words, tokens=tokens, skew=skew)
     alpha = _PRIOR_SHARE * tokens / documents / topics
     return LdaSpec(
         kind="lda", topics=topics, shape=shape, sampler=sampler, alpha=alpha, iterations=1
     )
 
 
-def _tokens(topics: int) -> int:
+def _probe_tokens(topics: int) -> int:
     return max(4000, int(6e7 / (topics + 450)))
 
 
 def _dense_input(topics: int, working_set: int, many_rows: bool) -> LdaSpec:
-    documents, tokens = max(1, working_set // (2 * padded(topics))), _tokens(topics)
+    documents, tokens = max(1, working_set // (2 * padded(topics))), _probe_tokens(topics)
     # Only the sampler of many topics costs more where documents are all but empty.
-    least = documents * (6 if topics > MOST_TOPICS_IN_FLOATS else 1)
+    least = documents * (6 if topics > MAX_TOPICS_IN_FLOATS else 1)
     tokens = max(tokens // 4 if many_rows else tokens, least)
-    return _input("gibbs", topics, documents, tokens, many_rows)
+    return _probe_input("gibbs", topics, documents, tokens, many_rows)
 
 
-@functools.cache
+@cache
 def _length_for(topics: int, working_set: int) -> int:
-    """Of documents whose lists of topics have about this size."""
+    """Return the length of a document whose list of topics has about `working_set` bytes."""
     lengths = np.unique(np.geomspace(1, 8 * topics, 24).round().astype(int)).tolist()
-    sizes = [list_bytes(_input("sparse", topics, 1, n, False), n) for n in lengths]
+    sizes = [list_bytes(_probe_input("sparse", topics, 1, n, False), n) for n in lengths]
     return round(float(np.interp(working_set, sizes, lengths)))
 
 
 def _sparse_input(topics: int, working_set: int, many_rows: bool) -> LdaSpec:
     length = _length_for(topics, working_set)
-    tokens = _tokens(topics) // 4 if many_rows else _LISTED_TOKENS
+    tokens = _probe_tokens(topics) // 4 if many_rows else _LISTED_TOKENS
     documents = max(4, tokens // length)
-    return _input("sparse", topics, documents, documents * length, many_rows)
+    return _probe_input("sparse", topics, documents, documents * length, many_rows)
 
 
 def _list_sizes(topics: int) -> tuple[int, ...]:
@@ -167,24 +247,19 @@ def _contended_input(topics: int, words: int) -> LdaSpec:
     return LdaSpec(kind="lda", topics=topics, shape=shape, sampler="gibbs")
 
 
-PROBES = {
-    "lda.gibbs": Probing(_dense_input, (16, 32, 128, 512, 2048), contended=_contended_input),
-    "lda.sparse": Probing(_sparse_input, (16, 2048), _list_sizes, _SWEPT_SHARE),
-}
-
-
-def _with_sampler(spec: LdaSpec, strategy: StrategySpec, seed: int) -> tuple[LdaSpec, list[str]]:
+def _resolve_sampler(spec: LdaSpec, strategy: StrategySpec, seed: int) -> tuple[LdaSpec, list[str]]:
     """Choose the sampler that `auto` stands for. A device has only the dense one."""
     if strategy.device != "cpu" and spec.sampler == "sparse":
-        problem = f"a device has only the gibbs sampler; choose it, or the cpu for {spec.sampler}"
+        problem = "a device has only the gibbs sampler; choose it, or use device: cpu"
         raise InputError(problem, key=("workload", "sampler"))
     if spec.sampler != "auto":
         return spec, []
     if strategy.device != "cpu":
         return spec.model_copy(update={"sampler": "gibbs"}), []
-    spec = Lda(spec, seed).settled(strategy.shared == "doc-topic")
-    note = "The sparse sampler was chosen: most counts are zero with so many topics."
-    return spec, [note] * (spec.sampler == "sparse")
+    spec = Lda(spec, seed).with_sampler(strategy.shared == "doc-topic")
+    if spec.sampler == "sparse":
+        return spec, ["The sparse sampler was chosen: most counts are zero with so many topics."]
+    return spec, []
 
 
 _EXAMPLE = {
@@ -198,8 +273,11 @@ KIND = Kind(
     Lda,
     scaling=ShapeScaling,
     examples=tuple(_EXAMPLE | {"sampler": sampler} for sampler in ("gibbs", "sparse")),
-    probes=PROBES,
-    resolve=_with_sampler,
+    probes={
+        "lda.gibbs": Probing(_dense_input, (16, 32, 128, 512, 2048), contended=_contended_input),
+        "lda.sparse": Probing(_sparse_input, (16, 2048), _list_sizes, _SWEPT_SHARE),
+    },
+    resolve=_resolve_sampler,
     strategy_keys=("shared", "encoding"),
     plan_device=Lda.plan_device,
     has_growth_law=True,

@@ -1,4 +1,4 @@
-"""The labelled rows that `linear` trains on, and how good a model of them is."""
+"""The labelled rows that `linear` trains on, and the quality of a model."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, RunError
 from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
+from ..sparse.partition import holdout_count
 
 _USED_FEATURES, _NOISE = 0.3, 0.3
 _STRETCH_HALVINGS = 40
 
 
-def _generated(shape: SkewedShape, draws: np.random.Generator) -> tuple[SparseRows, Floats]:
-    """Rows of about unit length, whose labels come from planted weights and noise."""
+def _generate(shape: SkewedShape, draws: np.random.Generator) -> tuple[SparseRows, Floats]:
+    """Generate rows of about unit length, with labels from planted weights plus noise."""
     rows, columns = generate_cells(shape, draws)
     values = draws.standard_normal(len(rows)) / math.sqrt(max(1, len(rows) / shape.rows))
     features = SparseRows.of(shape.dimensions, rows, columns, values)
@@ -34,32 +35,34 @@ def _read(spec: LinearSpec) -> tuple[SparseRows, Array, tuple[str, ...]]:
     data = read_cached(read_data, DataFile.of(spec), Purpose.LABELLED, key=("workload", "data"))
     entries, labels = data.entries, np.asarray(data.labels)
     if spec.loss == "lasso" and labels.dtype == object:
-        problem = f"lasso fits numbers, and the labels are text ({_shown(np.unique(labels))}); "
+        problem = (
+            f"lasso fits numbers, and the labels are text ({_show_classes(np.unique(labels))}); "
+        )
         problem += "use hinge or logistic, or set `label` to another column"
         raise InputError(problem, key=("workload", "loss"))
     rows, columns = entries.indices
     return SparseRows.of(entries.dimensions, rows, columns, entries.values), labels, data.notes
 
 
-def _shown(classes: Array) -> str:
+def _show_classes(classes: Array) -> str:
     first = (f"{each!r:.30}" if isinstance(each, str) else f"{each:g}" for each in classes[:4])
     return ", ".join(first) + (", …" if len(classes) > 4 else "")
 
 
 def _two_classes(spec: LinearSpec, labels: Array) -> Array:
-    """In sorted order."""
+    """Return the two classes, sorted."""
     if len(classes := np.unique(labels)) != 2:
         problem = f"{spec.loss} separates two classes, and the labels have {len(classes):,} "
         advice = "" if labels.dtype == object else "; lasso fits any numbers"
-        raise InputError(f"{problem}({_shown(classes)}){advice}", key=("workload", "loss"))
+        raise InputError(f"{problem}({_show_classes(classes)}){advice}", key=("workload", "loss"))
     return classes.astype(str) if labels.dtype == object else classes
 
 
 def _best_stretch(margins: Floats, curvature: float) -> float:
-    """The t from 1 to 2 that minimizes Σ max(0, 1 − t × margin) + curvature × t² / 2.
+    """Return the t from 1 to 2 that minimizes Σ max(0, 1 − t × margin) + curvature × t² / 2.
 
-    Where the classes can be separated the objective is tiny, and rows that lie just inside the
-    margin would make up most of it. The slope rises with t, so its root is found by halving.
+    If the classes are separable, the objective is tiny, and rows just inside the margin would make
+    up most of it. The slope rises with t, so bisection finds its root.
     """
     inside, low, high = margins[margins < 1], 1.0, 2.0
     if not inside.sum() > curvature > 0:
@@ -73,13 +76,15 @@ def _best_stretch(margins: Floats, curvature: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The training rows are shuffled, since a file is often sorted by its labels. With an
-    intercept, each row has one more feature, which is 1."""
+    """The training rows and the held-out rows. With an intercept, each has an extra feature of 1.
+
+    The training rows are shuffled, because a file is often sorted by label.
+    """
 
     spec: LinearSpec
     features: SparseRows
     targets: Floats
-    """−1 and 1 for classes. The lasso's are less `offset`, which the intercept then adds to."""
+    """−1 or 1 for classes. For the lasso, the labels minus `offset`, which joins the intercept."""
     offset: float
     held_features: SparseRows
     held_targets: Floats
@@ -90,16 +95,11 @@ class Examples:
     def of(cls, spec: LinearSpec, seed: int) -> Examples:
         notes: tuple[str, ...] = ()
         if spec.shape:
-            features, labels = _generated(spec.shape, generator(seed, "examples"))
+            features, labels = _generate(spec.shape, generator(seed, "examples"))
         else:
             features, labels, notes = _read(spec)
         order = generator(seed, "examples' order").permutation(len(labels))
-        held, kept = np.split(order, [round(spec.holdout * len(order))])
-        if not len(kept):
-            raise InputError("this leaves no row to train on", key=("workload", "holdout"))
-        if spec.holdout and not len(held):
-            problem = f"this share of {len(order):,} rows is none; raise it, or leave it out"
-            raise InputError(problem, key=("workload", "holdout"))
+        held, kept = np.split(order, [holdout_count(spec.holdout, len(order), "row")])
         held.sort()
         arrays: dict[str, Array] = {"held_out": held}
         offset = float(labels[kept].mean()) if spec.loss == "lasso" and spec.intercept else 0.0
@@ -115,17 +115,17 @@ class Examples:
 
     @property
     def penalty(self) -> float:
-        """The regularization's weight against the sum of the losses, and not their mean."""
+        """The weight of the regularization against the sum of the losses, not their mean."""
         given = self.spec.regularization
         return 1.0 if given is None else given * len(self.targets)
 
     def penalties(self, features: Ints) -> Floats:
-        """The lasso leaves the intercept free."""
+        """Return each feature's penalty. The lasso does not penalize the intercept."""
         is_free = self.spec.intercept and self.spec.loss == "lasso"
         return np.where((features == self.features.shape[1] - 1) & is_free, 0.0, self.penalty)
 
     def objective(self, weights: Floats, outputs: Floats) -> float:
-        """Of these weights, which give these outputs on the training rows."""
+        """Return the objective of these weights, given their outputs on the training rows."""
         if self.spec.loss == "lasso":
             losses = (outputs - self.targets) ** 2 / 2
             size = np.abs(weights[: len(weights) - self.spec.intercept]).sum()
@@ -136,7 +136,7 @@ class Examples:
         return float(losses.sum() + self.penalty * size) / len(losses)
 
     def _finished(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The weights and their outputs, after a last step that takes all the rows at once."""
+        """Return the weights and their outputs after a final step on all rows at once."""
         outputs = self.features.times(weights)
         if self.spec.loss == "lasso" and self.spec.intercept:
             shift = float(np.mean(self.targets - outputs))

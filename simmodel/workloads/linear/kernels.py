@@ -1,5 +1,6 @@
-"""One pass over a part's sparse vectors. Each is multiplied with the shared vector, and then some
-multiple of it is added to that.
+"""The compiled pass over a part's sparse vectors.
+
+Each step multiplies a sparse vector with the shared vector, and adds a multiple of it to that.
 
 | method | a sparse vector is | the shared one is | a step |
 |---|---|---|---|
@@ -8,15 +9,15 @@ multiple of it is added to that.
 | cd, lasso | a feature | the residuals | on its weight, by soft thresholding |
 | sgd | an example | the weights | implicit, and so stable at any size |
 
-Where σ stale copies of a row are changed at once, their sum would overshoot. So a copy moves σ
-times as far as the change that it gives back, which is CoCoA+ (Ma and others, 2015) with a σ for
-each row. The values are stored times √σ and the copy is kept over √σ, so a step never sees σ.
+If σ stale copies of a row change at once, their sum would overshoot. So a copy moves σ times as
+far as the change that it contributes. This is CoCoA+ (Ma and others, 2015) with a σ for each
+row. The values are stored times √σ and the copy is kept over √σ, so a step never sees σ.
 
 On features in arbitrary units, the dual problem is too ill-conditioned for any number of passes.
 So `cd` works on one with the extra penalty (w − z)'(M − I)(w − z) λ / 2, in the metric M of
-`metric.py`, and moves the centre z to the weights before each pass. The extra penalty vanishes as
-they settle, so the optimum is the same (a proximal point method; Rockafellar, 1976). Moving the
-centre adds (I − M⁻¹)(w − z) to the weights, of which each part that has the feature adds its share.
+`preconditioner.py`, and moves the centre z to the weights before each pass. The extra penalty
+vanishes as they converge, so the optimum is the same (a proximal point method; Rockafellar, 1976).
+Moving the centre adds (I − M⁻¹)(w − z) to the weights, shared among the parts with the feature.
 
 The lasso's `cd` does not depend on the features' scales. Against their correlations it has the
 momentum of FISTA (Beck and Teboulle, 2009), but only where all parts step at once: among parts
@@ -42,17 +43,19 @@ from ...spec.arrays import Floats
 HINGE, LOGISTIC, LASSO = range(3)
 _ADDING, _SHRINKING, _THRESHOLDING = range(3)
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 40, 0.1
-_LEAST_STEP = 1e-200
-_MOMENTUM_DELAY, _FADING, _MOST_GROWTH = 3, 0.8, 30.0
+_MIN_STEP = 1e-200
+_MOMENTUM_DELAY, _FADING, _MAX_GROWTH = 3, 0.8, 30.0
 
 
 class Vectors(Block):
+    """The kernel's state for one part."""
+
     loss = int_field()
     is_sgd = int_field()
     decay = float_field()
     seed = int_field()
     step_scale = float_field()
-    """Takes the step from the user's units to the metric's."""
+    """Converts the step from the user's units to the metric's."""
     anticipation = float_field()
     """1 if the other parts move their centres as this one does, and else 0."""
     step = array_field(np.float64)
@@ -61,7 +64,7 @@ class Vectors(Block):
     """The passes that have had momentum."""
     recent_length = array_field(np.float64)
     least_length = array_field(np.float64)
-    """Of a pass's steps, squared. These five are one number each."""
+    """The squared length of a pass's steps. This and the four arrays above hold one number each."""
     run_starts = array_field(np.int64)
     run_order = array_field(np.int64)
 
@@ -72,18 +75,18 @@ class Vectors(Block):
     target = array_field(np.float64)
     squares = array_field(np.float64)
     bound = array_field(np.float64)
-    """On a dual variable, or the threshold of a weight."""
+    """The bound on a dual variable, or the threshold of a weight."""
     variable = array_field(np.float64)
     logit = array_field(np.float64)
     lead = array_field(np.float64)
     """How far momentum has carried the lasso's weight beyond its `variable`."""
     previous = array_field(np.float64)
-    """These seven are of each vector, and those below of each visit."""
+    """The seven arrays above have one value per vector, and those below have one per visit."""
 
     inward = array_field(np.float64)
-    """Takes a shared number to its copy."""
+    """The factor from a shared value to its copy."""
     outward = array_field(np.float64)
-    """Takes a change in the copy to one in the shared number."""
+    """The factor from a change in the copy to a change in the shared value."""
     copies = array_field(np.float32)
     """σ"""
     inertia = array_field(np.float64)
@@ -93,7 +96,7 @@ class Vectors(Block):
     """What the `lead` adds to a residual."""
     penalty = array_field(np.float64)
     pull = array_field(np.float64)
-    """What a step of sgd leaves of a weight, or under the lasso takes from it."""
+    """The factor by which an sgd step shrinks a weight, or the lasso's threshold."""
     copy = array_field(np.float64)
     start = array_field(np.float64)
     """The copy before the pass."""
@@ -102,7 +105,7 @@ class Vectors(Block):
 
 @inlined
 def _product(state: Vectors, first: int, last: int) -> float:
-    """Four sums, which the processor can work on at once."""
+    """Return a dot product with the copy, in four sums that the processor can overlap."""
     value, visit, copy = state.value, state.visit, state.copy
     a = b = c = d = 0.0
     while first + 4 <= last:
@@ -123,7 +126,7 @@ def _sigmoid(value: float) -> float:
 
 @inlined
 def _logistic_dual(state: Vectors, number: int, margin: float) -> float:
-    """The root of t + margin + ‖x‖² (α(t) − α), where α(t) = bound × sigmoid(t).
+    """Solve t + margin + ‖x‖² (α(t) − α) = 0 and return α(t) = bound × sigmoid(t).
 
     That is convex below 0 and concave above, so Newton converges if a step across 0 stops there.
     """
@@ -177,7 +180,7 @@ def _moved(method: int, copy: Floats, pull: Floats, visit: int, by: float) -> fl
 
 @inlined
 def _add(state: Vectors, method: int, first: int, last: int, times: float) -> None:
-    """Four are read before any is written, since the processor cannot know that they differ."""
+    """Add a multiple of a vector. Four values are read at a time, since writes might alias."""
     value, visit, copy, pull = state.value, state.visit, state.copy, state.pull
     while first + 4 <= last:
         i, j, k, m = visit[first], visit[first + 1], visit[first + 2], visit[first + 3]
@@ -208,7 +211,7 @@ def _step(state: Vectors, number: int) -> None:
 
 @inlined
 def _begin(state: Vectors, shared: Floats) -> None:
-    """Moves the centre, and takes the copy."""
+    """Move the centre, and copy the shared vector."""
     copy, start, inward = state.copy, state.start, state.inward
     if len(state.inertia):
         inertia, copies, anticipation = state.inertia, state.copies, state.anticipation
@@ -228,13 +231,15 @@ def _begin(state: Vectors, shared: Floats) -> None:
 
 @inlined
 def _momentum(state: Vectors) -> float:
-    """Sets each weight's lead. Momentum is not proven to converge with coordinate steps, so a part
-    gives it up for good if its steps grow."""
+    """Set each weight's lead, and return the momentum.
+
+    Convergence with coordinate steps is unproven, so a part drops momentum if its steps grow.
+    """
     variable, previous, lead, length = state.variable, state.previous, state.lead, 0.0
     for number in range(len(lead)):
         length += state.squares[number] * (variable[number] - previous[number] - lead[number]) ** 2
     recent = state.recent_length[0] = max(length, _FADING * state.recent_length[0])
-    if recent > _MOST_GROWTH * state.least_length[0]:
+    if recent > _MAX_GROWTH * state.least_length[0]:
         state.least_length[0] = 0
     elif length > 0:
         state.least_length[0] = min(state.least_length[0], recent)
@@ -264,7 +269,7 @@ def _end(state: Vectors, shared: Floats) -> None:
 
 @nonallocating_kernel
 def sweep(state: Vectors, shared: Floats) -> None:
-    """`shared` has a number for each visit."""
+    """Take one step on each vector. `shared` has one value per visit."""
     if not len(shared):
         return
     _begin(state, shared)
@@ -283,4 +288,4 @@ def sweep(state: Vectors, shared: Floats) -> None:
         for number in range(state.run_starts[order[turn]], state.run_starts[order[turn] + 1]):
             _step(state, number)
     _end(state, shared)
-    state.step[0] = max(state.step[0] * state.decay, _LEAST_STEP)
+    state.step[0] = max(state.step[0] * state.decay, _MIN_STEP)

@@ -1,13 +1,10 @@
-"""Lays a part of the data out for the kernel of `steps.py`: its rows, or for the lasso's `cd` its
-features.
+"""Sets up the kernel's passes over a part of the data, and chooses their metric by trial.
 
-Chooses how strong a metric the data needs.
-
-A pass of dual coordinate descent does best if a step on one row moves its margin by about 1. The
-step is the row's dual variable, whose mean is near the objective, times its squared length over
-the penalty. So rows should have a squared length of penalty / objective. That objective is near 1
-for noisy labels and can be 10⁻⁵ for separable ones, and a few short trials on a sample find its
-order of magnitude.
+A part is a range of rows, or of features for the lasso's `cd`. Dual coordinate descent does best if
+a step on one row moves its margin by about 1. That move is the row's dual variable, whose mean is
+near the objective, times its squared length over the penalty. So rows should have a squared length
+of penalty / objective. The objective is near 1 for noisy labels and can be 10⁻⁵ for separable ones.
+A few short trials on a sample find its order of magnitude.
 """
 
 from __future__ import annotations
@@ -23,25 +20,39 @@ from ...data.partition import even_cuts
 from ...program.workload import OPTIONAL, Cut, Guard
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.seeds import derived_seed
-from ..sparse.partition import CutCorpus
+from ..sparse.partition import PartitionedCorpus
 from ..sparse.shards import Part
 from .examples import Examples
 from .kernels import HINGE, LASSO, LOGISTIC, Vectors, sweep
-from .preconditioner import Centring, Metric, Moments, Whitening, standardizing
+from .preconditioner import Centring, Metric, Moments, Whitening, standard_metric
 
 _LOSSES = {"hinge": HINGE, "logistic": LOGISTIC, "lasso": LASSO}
-_LEAST_SQUARES = 1e-200
-_MOST_RUNS = 256
+_MIN_SQUARES = 1e-200
+_MAX_RUNS = 256
+_FLOORS = {"logistic": 1.0, "hinge": 10.0}
+"""The hinge has no curvature, and needs the momentum of a metric on features of any scale."""
+_SHORT_ENOUGH = 4.0
+"""Rows up to this mean squared length, over the penalty, are left as they are."""
+_TRIALS, _PASSES, _MAX_GROWTH, _MIN_GROWTH = 6, 20, 10.0, 2.0
+_SAMPLE_NONZEROS, _SAMPLE_ROWS_PER_COLUMN = 2**18, 20
+_FADED = 20.0
+_STRETCHES = np.geomspace(0.1, 10, 11)
 
 
 def run_starts(count: int) -> Ints:
-    return even_cuts(count, max(1, min(count, _MOST_RUNS)))
+    return even_cuts(count, max(1, min(count, _MAX_RUNS)))
 
 
-def _vectors(
-    data: CutCorpus, first: int, last: int, values: Floats, scale: Floats, seed: int, **fields: Any
+def _build_vectors(
+    data: PartitionedCorpus,
+    first: int,
+    last: int,
+    values: Floats,
+    scale: Floats,
+    seed: int,
+    **fields: Any,
 ) -> Vectors:
-    """`values` are those of the part's tokens, and `scale` is the metric's for each visit."""
+    """Build the kernel's state from the tokens' `values` and the metric's `scale` per visit."""
     count, copies = last - first, data.copies[data.visits(first, last).positions]
     visit, runs, root = data.visit_of_tokens(first, last), run_starts(count), np.sqrt(copies)
     value = values * (root * scale)[visit]
@@ -56,7 +67,7 @@ def _vectors(
         starts=data.corpus.starts[first : last + 1] - data.corpus.starts[first],
         visit=visit,
         value=value,
-        squares=np.maximum(squares, _LEAST_SQUARES),
+        squares=np.maximum(squares, _MIN_SQUARES),
         variable=np.zeros(count),
         logit=np.zeros(count),
         inward=1 / (root * scale),
@@ -76,13 +87,15 @@ def _update(one_pass: Callable[[Floats], None]) -> Callable[..., None]:
     return update
 
 
-def _working(state: Vectors, names: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Array]:
+def _saved_arrays(
+    state: Vectors, names: tuple[str, ...], optional: tuple[str, ...]
+) -> dict[str, Array]:
     arrays = {name: getattr(state, name) for name in ("passes", "run_order", *names)}
     return arrays | {OPTIONAL + name: getattr(state, name) for name in optional}
 
 
-def over_features(
-    data: CutCorpus,
+def feature_part(
+    data: PartitionedCorpus,
     values: Floats,
     first: int,
     last: int,
@@ -90,9 +103,9 @@ def over_features(
     in_step: bool,
     seed: int,
 ) -> Part:
-    """`in_step` says that all parts begin each pass from the same residuals."""
+    """Build a part of the lasso's `cd`. If `in_step`, all parts start from the same residuals."""
     positions, count = data.visits(first, last).positions, last - first
-    state = _vectors(
+    state = _build_vectors(
         data,
         first,
         last,
@@ -109,14 +122,18 @@ def over_features(
         previous=np.zeros(count),
         velocity=np.zeros(len(positions)),
     )
-    working = _working(state, (), ("streak", "recent_length", "least_length", "lead", "velocity"))
+    working = _saved_arrays(
+        state, (), ("streak", "recent_length", "least_length", "lead", "velocity")
+    )
     return Part(_update(partial(sweep, state)), positions, None, (state.variable,), working)
 
 
-class OverRows:
-    """The `examples` are in the order of the data's documents."""
+class RowPasses:
+    """Builds the parts that step on rows. `examples` are in the order of the data's documents."""
 
-    def __init__(self, examples: Examples, data: CutCorpus, metric: Metric, seed: int) -> None:
+    def __init__(
+        self, examples: Examples, data: PartitionedCorpus, metric: Metric, seed: int
+    ) -> None:
         self._examples, self._data, self.metric, self._seed = examples, data, metric, seed
         values = examples.features.values
         self._mean_square = float(values @ values) / len(examples.targets) or 1.0
@@ -143,7 +160,7 @@ class OverRows:
         examples, data, metric = self._examples, self._data, self.metric
         spec, positions = examples.spec, data.visits(first, last).positions
         scale, users = metric.scale[features := data.words[positions]], data.users[positions]
-        state = _vectors(
+        state = _build_vectors(
             data,
             first,
             last,
@@ -156,7 +173,7 @@ class OverRows:
             step_scale=self._mean_square * metric.step,
             target=examples.targets[first:last],
             bound=np.full(last - first, 1 / examples.penalty),
-            centre=np.zeros(len(positions) * (spec.solver == "cd")),
+            centre=np.zeros(len(positions) if spec.solver == "cd" else 0),
             given=np.zeros(len(positions)),
         )
         state.step[0] = spec.first_step / self._mean_square
@@ -168,29 +185,29 @@ class OverRows:
         places = np.searchsorted(positions, data.position_of[metric.dense if last > first else []])
         penalty = examples.penalty * (last - first) / len(examples.targets)
         one_pass = _Pass(state, metric.mixing, places, users, penalty)
-        working = _working(state, ("logit", "step"), ("centre",))
+        working = _saved_arrays(state, ("logit", "step"), ("centre",))
         given, own = state.given[:, None], (state.variable,)
         return Part(_update(one_pass), positions, given, own, working, one_pass.migrate)
 
 
 @dataclass
 class _Pass:
-    """The kernel, and what it cannot do for whitened columns: their penalty is not a sum over
-    them. The dense columns are the visits at `places`."""
+    """Runs the kernel, and applies the penalty of whitened columns, which is not separable."""
 
     state: Vectors
     mixing: Whitening | Centring | None
     places: Ints
+    """The visits of the dense columns."""
     users: Floats
     """How many parts have each visit's feature."""
     penalty: float
     """The share that sgd spreads over this part's rows."""
-    must_give_again: bool = False
+    must_add_again: bool = False
 
     def __call__(self, shared: Floats) -> None:
-        if self.must_give_again:
+        if self.must_add_again:
             shared[self.places] += self.state.given[self.places]
-            self.must_give_again = False
+            self.must_add_again = False
         elif isinstance(self.mixing, Whitening):
             self._whitened(self.mixing, shared)
         else:
@@ -213,35 +230,26 @@ class _Pass:
             state.centre[places] = inner
 
     def migrate(self) -> None:
-        """From a checkpoint of steps that were taken with no metric.
+        """Convert the state of a checkpoint whose steps were taken without a metric.
 
         Its dense weights were in the user's units and have been cleared, so the first pass only
-        gives this part's share of them again. With these centres, all that the part has given
+        adds this part's share of them again. With these centres, all that the part has contributed
         follows from its dual variables.
         """
         state, places = self.state, self.places
-        self.must_give_again = len(places) > 0
+        self.must_add_again = len(places) > 0
         if self.mixing and len(places):
             state.given[places] = self.mixing.from_weights(state.given[places])
         if not state.is_sgd:
             state.centre[:], state.anticipation = self.users * state.given, 0
 
 
-_FLOORS = {"logistic": 1.0, "hinge": 10.0}
-"""The hinge has no curvature, and needs the momentum of a metric on features of any scale."""
-_SHORT_ENOUGH = 4.0
-"""Rows up to this mean squared length, over the penalty, are left as they are."""
-_TRIALS, _PASSES, _MOST_GROWTH, _LEAST_GROWTH = 6, 20, 10.0, 2.0
-_SAMPLE_NONZEROS, _SAMPLE_ROWS_A_COLUMN = 2**18, 20
-_FADED = 20.0
-_STRETCHES = np.geomspace(0.1, 10, 11)
-
-
 def _sample(examples: Examples) -> Examples:
-    """With many more rows than columns, or it could be separable where the whole is not."""
+    """Return a sample with far more rows than columns, so that it is not easier to separate."""
     features, count = examples.features, len(examples.targets)
     rows = max(
-        count * _SAMPLE_NONZEROS // len(features.values), _SAMPLE_ROWS_A_COLUMN * features.shape[1]
+        count * _SAMPLE_NONZEROS // len(features.values),
+        _SAMPLE_ROWS_PER_COLUMN * features.shape[1],
     )
     if rows >= count:
         return examples
@@ -252,9 +260,9 @@ def _sample(examples: Examples) -> Examples:
     )
 
 
-def _trial_objective(sample: Examples, data: CutCorpus, metric: Metric) -> float:
-    """After a few passes on one worker, with the best multiple of the weights."""
-    part = OverRows(sample, data, metric, 0).part(0, len(sample.targets))
+def _trial_objective(sample: Examples, data: PartitionedCorpus, metric: Metric) -> float:
+    """Return the objective after a few serial passes, at the best multiple of the weights."""
+    part = RowPasses(sample, data, metric, 0).part(0, len(sample.targets))
     rows, shared = np.zeros((len(part.positions), 1)), np.zeros(sample.features.shape[1])
     for _ in range(_PASSES):
         part.update(0, rows, part.positions, np.zeros(0), None)
@@ -264,20 +272,20 @@ def _trial_objective(sample: Examples, data: CutCorpus, metric: Metric) -> float
     return min(sample.objective(each * weights, each * outputs) for each in _STRETCHES)
 
 
-def metric_for(examples: Examples, dense: Ints) -> Metric:
-    """Every row holds the `dense` columns. All processes come to the same metric."""
+def choose_metric(examples: Examples, dense: Ints) -> Metric:
+    """Return the metric, the same in every process. Each row must hold the `dense` columns."""
     spec = examples.spec
     if spec.loss == "lasso":
-        return standardizing(examples.features, dense)
+        return standard_metric(examples.features, dense)
     moments = Moments(examples.features, dense, _FLOORS[spec.loss])
     if moments.mean_square() <= _SHORT_ENOUGH * examples.penalty:
         return moments.metric(np.inf)
     sample = _sample(replace(examples, spec=spec.model_copy(update={"solver": "cd"})))
-    data, length = CutCorpus(sample.features.pattern, Cut(1, 1)), 1.0
+    data, length = PartitionedCorpus(sample.features.pattern, Cut(1, 1)), 1.0
     for _ in range(_TRIALS):
         objective = _trial_objective(sample, data, moments.metric(length * examples.penalty))
-        tried, length = length, min(1 / objective, _MOST_GROWTH * length)
-        if length < _LEAST_GROWTH * tried or length * examples.penalty > moments.mean_square():
+        tried, length = length, min(1 / objective, _MAX_GROWTH * length)
+        if length < _MIN_GROWTH * tried or length * examples.penalty > moments.mean_square():
             break
     metric = moments.metric(length * examples.penalty)
     if spec.loss == "logistic":  # its slope fades as the objective does, so sgd needs longer steps

@@ -5,7 +5,7 @@ the features' second moments: among the dense columns with their correlations, a
 column the mean square of its nonzeros. With M⁻¹ = TT', a kernel sees the features T'x and the
 weights T⁻¹w. The objective stays in the user's units, and so do the shared weights of sparse
 columns. Those of dense columns are shared as the kernel sees them: under model D a worker may read
-only part of another's change, and in the user's units its parts are large and cancel.
+only part of another's update, and in the user's units its parts are large and cancel.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ import numpy as np
 from ...data.sparse_rows import SparseRows
 from ...spec.arrays import Floats, Ints
 
-_MOST_CORRELATED = 256
-"""Of more dense columns than this, only the means and the variances are taken out."""
-_OUTLYING, _USUAL_SHARE = 10.0, 0.9
+_MAX_CORRELATED = 256
+"""With more dense columns than this, only their means and variances are removed."""
+_OUTLIER_FACTOR, _USUAL_SHARE = 10.0, 0.9
 _LOG_STRENGTHS, _HALVINGS = (-250.0, 250.0), 16
 
 
@@ -45,14 +45,16 @@ class Whitening:
         return np.asarray(self.scale * self._stretched(inner, self.shrink))
 
     def penalty_slope(self, inner: Floats) -> Floats:
-        """The gradient of ‖w‖² / 2, which is T'T times the weights as a kernel sees them."""
+        """Return the gradient of ‖w‖² / 2, which is T'T times the weights as a kernel sees them."""
         return self.features(self.to_weights(inner))
 
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """Moves the dense columns' means into the intercept, which is the last of them. The lasso's
-    penalty then stays a sum over the weights, which it would not if the columns were mixed."""
+    """Moves the means of the dense columns into the intercept, which is the last of them.
+
+    Unlike whitening, this keeps the lasso's penalty a sum over the weights.
+    """
 
     means: Floats
 
@@ -68,7 +70,7 @@ class Centring:
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """T is `mixing` on the `dense` columns, and then `scale` on every column."""
+    """The transform T: `mixing` on the `dense` columns, and then `scale` on every column."""
 
     scale: Floats
     dense: Ints
@@ -77,7 +79,7 @@ class Metric:
     """The unit of sgd's step: 1 over a row's mean squared length, as a kernel sees it."""
 
     def weights(self, shared: Floats) -> Floats:
-        """In the user's units."""
+        """Return the shared weights in the user's units."""
         weights = shared.copy()
         if self.mixing:
             weights[self.dense] = self.mixing.to_weights(shared[self.dense])
@@ -89,24 +91,24 @@ def _dense_block(rows: SparseRows, dense: Ints) -> Floats:
 
 
 def _column_squares(rows: SparseRows) -> tuple[Floats, Floats]:
-    """Each column's mean square over its nonzeros, and its share of nonzeros."""
+    """Return each column's mean square over its nonzeros, and its share of nonzeros."""
     counts = np.bincount(rows.columns, minlength=rows.shape[1])
     sums = np.bincount(rows.columns, rows.values**2, rows.shape[1])
     return sums / counts.clip(1), counts / rows.shape[0]
 
 
 def _typical_squares(rows: SparseRows) -> Floats:
-    """The geometric mean of the squares of each column's nonzeros."""
+    """Return the geometric mean of the squares of each column's nonzeros."""
     logs = np.log(np.abs(rows.values), where=rows.values != 0, out=np.zeros(len(rows.values)))
     counts = np.bincount(rows.columns, minlength=rows.shape[1])
     return np.asarray(np.exp(2 * np.bincount(rows.columns, logs, rows.shape[1]) / counts.clip(1)))
 
 
 def _without_outliers(block: Floats) -> Floats:
-    """A row that lies far out is drawn towards the median, which keeps the columns' relations."""
+    """Pull outlying rows towards the median, which preserves the columns' correlations."""
     middle = np.median(block, axis=0)
     distances = np.abs(block - middle)
-    usual = _OUTLYING * np.quantile(distances, _USUAL_SHARE, axis=0)
+    usual = _OUTLIER_FACTOR * np.quantile(distances, _USUAL_SHARE, axis=0)
     distances /= np.where(usual > 0, usual, np.inf)
     outlying = distances.max(axis=1, initial=1)
     far = outlying > 1
@@ -114,8 +116,8 @@ def _without_outliers(block: Floats) -> Floats:
     return block
 
 
-def standardizing(rows: SparseRows, dense: Ints) -> Metric:
-    """For the lasso: the dense columns get a mean of 0, and all nonzeros a mean square of 1."""
+def standard_metric(rows: SparseRows, dense: Ints) -> Metric:
+    """Return the lasso's metric: dense columns get mean 0, and nonzeros a mean square of 1."""
     (squares, shares), mixing = _column_squares(rows), None
     if len(dense):
         block = _dense_block(rows, dense)
@@ -127,7 +129,7 @@ def standardizing(rows: SparseRows, dense: Ints) -> Metric:
 
 
 class Moments:
-    """Of rows that all hold the `dense` columns, in that order.
+    """The second moments of rows that all hold the `dense` columns, in that order.
 
     Outliers count less. One wild value would otherwise shrink its column until it has no effect.
     """
@@ -135,12 +137,12 @@ class Moments:
     def __init__(self, rows: SparseRows, dense: Ints, floor: float) -> None:
         self._dense, self._floor, self._root = dense, floor, None
         self._squares, shares = _column_squares(rows)
-        self._squares = np.minimum(self._squares, _OUTLYING**2 * _typical_squares(rows))
+        self._squares = np.minimum(self._squares, _OUTLIER_FACTOR**2 * _typical_squares(rows))
         self._squares[dense] = 0
         block = _without_outliers(_dense_block(rows, dense))
         self._means, self._variances = block.mean(axis=0), block.var(axis=0)
         spectrum = np.append(self._variances, self._means @ self._means)
-        if 0 < len(dense) <= _MOST_CORRELATED:
+        if 0 < len(dense) <= _MAX_CORRELATED:
             self._root = np.asarray(np.linalg.qr(block, mode="r")) / math.sqrt(len(block))
             spectrum = np.linalg.svd(self._root, compute_uv=False) ** 2
         used = self._squares > 0
@@ -148,7 +150,7 @@ class Moments:
         self._shares = np.append(shares[used], np.ones(len(spectrum)))
 
     def mean_square(self, strength: float = 0.0) -> float:
-        """Of a row's length in the metric of this strength, with a floor of 1."""
+        """Return the mean squared length of a row in a metric of this strength and floor 1."""
         return float(self._shares @ (self._spectrum / (1 + strength * self._spectrum)))
 
     def _strength(self, mean_square: float) -> float:
@@ -175,7 +177,7 @@ class Moments:
         return Whitening(scale / math.sqrt(self._floor), axes.T, shrink)
 
     def metric(self, mean_square: float) -> Metric:
-        """The weakest in which rows have at most this `mean_square`."""
+        """Return the weakest metric in which rows have at most this `mean_square`."""
         strength = self._strength(mean_square)
         step = self._floor / (self.mean_square(strength) or 1.0)
         scale = (self._floor * (1 + strength * self._squares)) ** -0.5

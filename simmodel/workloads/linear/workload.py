@@ -1,11 +1,7 @@
-"""The `linear` workload. Its unit of work is a nonzero, and a row of its model is one number.
-
-`kind: linear`, as the catalogue lists it.
-"""
+"""The `linear` workload. The unit of work is a nonzero, and a row of the model is one number."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -21,35 +17,46 @@ from ...spec.arrays import Array, Ints
 from ...spec.seeds import generator
 from ...spec.workloads import LinearSpec, SkewedShape
 from ..scaling import ShapeScaling
-from ..sparse.expected import NOTE, reshaped_use, transposed_use
-from ..sparse.partition import CutCorpus, Use, balanced_parts, tokens_held, visits_held
-from ..sparse.shards import Part, PartedNumerics, PartedWorkload
+from ..sparse.partition import (
+    SHAPE_NOTE,
+    PartitionedCorpus,
+    RowUsage,
+    balanced_parts,
+    reweighted_usage,
+    tokens_per_worker,
+    transposed_usage,
+    visits_per_worker,
+)
+from ..sparse.shards import Part, SparseNumerics, SparseWorkload
 from .examples import Examples
-from .passes import OverRows, metric_for, over_features, run_starts
+from .passes import RowPasses, choose_metric, feature_part, run_starts
 
-_BYTES_A_NONZERO, _BYTES_A_VECTOR, _BYTES_A_VISIT = 8, 48, 84
-_LOADING_BYTES_A_NONZERO, _LOADING_BYTES_AN_INDEX = 80, 64
-_LOADING_BYTES_A_NONZERO_OF_A_FILE = 120
-"""Its dense columns are also filled in and whitened."""
+_BYTES_PER_NONZERO, _BYTES_PER_VECTOR, _BYTES_PER_VISIT = 8, 48, 84
+_LOADING_BYTES_PER_NONZERO, _LOADING_BYTES_PER_INDEX = 80, 64
+_LOADING_BYTES_PER_FILE_NONZERO = 120
+"""This is higher because a file's dense columns are also filled in and whitened."""
 _SORTED_VECTORS = 256
 _DENSE_SHARE = 0.5
 """A column with a smaller share of nonzeros has a mean below its standard deviation."""
+_METHODS = [(solver, loss) for solver in ("cd", "sgd") for loss in ("lasso", "logistic", "hinge")]
+"""If two methods share a kernel, the later one is its probe."""
+_MIN_PROBE_NONZEROS, _MAX_PROBE_FEATURES = 60_000, 2**18
 
 
 def kernel_name(solver: str, loss: str) -> str:
-    """Under cd, a step of the lasso costs what the hinge's does."""
-    is_plain = loss == "hinge" or (solver, loss) == ("cd", "lasso")
-    return f"linear.{solver}" + f"-{loss}" * (not is_plain)
+    """Return the kernel's name in calibrations. Under cd, lasso and hinge steps cost the same."""
+    costs_as_hinge = loss == "hinge" or (solver, loss) == ("cd", "lasso")
+    return f"linear.{solver}" if costs_as_hinge else f"linear.{solver}-{loss}"
 
 
 def _by_features(spec: LinearSpec) -> bool:
-    """Whether the workers divide the features, and share the residuals."""
+    """Return whether the workers divide the features and share the residuals."""
     return (spec.solver, spec.loss) == ("cd", "lasso")
 
 
-def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: Use, *notes: str) -> Sizes:
+def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: RowUsage, *notes: str) -> Sizes:
     """The kernel's width is a vector's mean length, over which the cost of its step is spread."""
-    nonzeros, visits = tokens_held(use), visits_held(use, cut)
+    nonzeros, visits = tokens_per_worker(use), visits_per_worker(use, cut)
     length = max(1, round(float(nonzeros.mean() / max(vectors.mean(), 1e-9))))
     copy_bytes = int(8 * visits.mean() / (cut.pieces * cut.threads))
     return Sizes(
@@ -57,9 +64,9 @@ def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: Use, *notes: str) ->
         width=1,
         dtype=np.dtype(float),
         totals=0,
-        data_bytes=_BYTES_A_NONZERO * nonzeros
-        + _BYTES_A_VECTOR * vectors
-        + _BYTES_A_VISIT * visits,
+        data_bytes=_BYTES_PER_NONZERO * nonzeros
+        + _BYTES_PER_VECTOR * vectors
+        + _BYTES_PER_VISIT * visits,
         all_at_once=True,
         notes=notes,
         **use,
@@ -67,8 +74,10 @@ def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: Use, *notes: str) ->
 
 
 def _by_length(lengths: Ints, parts: Ints) -> Ints:
-    """An order that sorts short stretches of each run, so that a processor can foresee where the
-    loop over a vector ends. That saves a third of the time of short vectors."""
+    """Return an order that sorts short stretches of each run by length.
+
+    The processor can then predict where each loop ends, which saves a third on short vectors.
+    """
     begins = np.arange(len(lengths) + 1) % _SORTED_VECTORS == 0
     for first, last in parts.reshape(-1, 2).tolist():
         begins[first + run_starts(last - first)] = True
@@ -76,7 +85,7 @@ def _by_length(lengths: Ints, parts: Ints) -> Ints:
 
 
 def _dense_columns(rows: SparseRows, parts: Ints, spec: LinearSpec) -> Ints:
-    """Those that may have a large mean, and that every part can mix with each other."""
+    """Return the columns that are dense enough for a large mean, and occur in every part."""
     if spec.shape or (spec.loss == "lasso" and not spec.intercept):
         return np.zeros(0, np.int64)
     dense = np.bincount(rows.columns, minlength=rows.shape[1]) >= _DENSE_SHARE * rows.shape[0]
@@ -86,8 +95,8 @@ def _dense_columns(rows: SparseRows, parts: Ints, spec: LinearSpec) -> Ints:
     return np.flatnonzero(dense) if dense.sum() > 1 else np.zeros(0, np.int64)
 
 
-def _filled(rows: SparseRows, dense: Ints) -> SparseRows:
-    """Each row ends with all the dense columns, zeros included."""
+def _fill_dense(rows: SparseRows, dense: Ints) -> SparseRows:
+    """Return the rows with all the dense columns at the end of each, zeros included."""
     if not len(dense):
         return rows
     count, is_dense = rows.shape[0], np.isin(rows.columns, dense)
@@ -96,8 +105,8 @@ def _filled(rows: SparseRows, dense: Ints) -> SparseRows:
     return rest.with_columns(dense, block)
 
 
-def _centred(features: SparseRows, is_intercept: Array) -> SparseRows:
-    """Of features as rows. Those that are dense get a mean of 0."""
+def _centre_dense(features: SparseRows, is_intercept: Array) -> SparseRows:
+    """Subtract the mean from each dense feature. Features are rows here."""
     count = features.shape[1]
     dense = (np.diff(features.pattern.starts) >= _DENSE_SHARE * count) & ~is_intercept
     held, rest = features.take_rows(np.flatnonzero(dense)), features.where(~dense[features.rows])
@@ -113,8 +122,8 @@ def _centred(features: SparseRows, is_intercept: Array) -> SparseRows:
     )
 
 
-class LinearNumerics(PartedNumerics):
-    """All weights start at zero. The work is divided by the nonzeros as they were given."""
+class LinearNumerics(SparseNumerics):
+    """Training state, with weights that start at zero. Work is divided by the original nonzeros."""
 
     revision = 1
 
@@ -135,10 +144,12 @@ class LinearNumerics(PartedNumerics):
         self._dense: Ints = np.zeros(0, np.int64)
         if not _by_features(spec):
             self._dense = _dense_columns(vectors, parts, spec)
-            vectors = _filled(vectors, self._dense)
+            vectors = _fill_dense(vectors, self._dense)
         elif spec.intercept and not spec.shape:
-            vectors = _centred(vectors, self._numbers == examples.features.shape[1] - 1)
-        super().__init__(data := CutCorpus(vectors.pattern, cut, parts, balanced_by=nonzeros))
+            vectors = _centre_dense(vectors, self._numbers == examples.features.shape[1] - 1)
+        super().__init__(
+            data := PartitionedCorpus(vectors.pattern, cut, parts, balanced_by=nonzeros)
+        )
         self._vectors, self._seed = vectors, seed
         self._dense_positions: Ints = data.position_of[self._dense]
         self._in_step = cut.in_step and cut.pieces == 1
@@ -150,27 +161,27 @@ class LinearNumerics(PartedNumerics):
         return np.zeros((last - first, 1))
 
     def migrate_rows(self, first: int, rows: Array) -> None:
-        """The parts give the dense weights again, as they are shared now."""
+        """Clear an old checkpoint's dense weights. The parts add them again in the metric."""
         rows[np.isin(np.arange(first, first + len(rows)), self._dense_positions)] = 0
 
     def release(self) -> None:
-        """A checkpoint is restored after this."""
+        """Release the data, but keep what restoring a checkpoint needs."""
         kept = self._dense_positions
         super().release()
         self._dense_positions = kept
 
     @cached_property
-    def _passes(self) -> OverRows:
+    def _passes(self) -> RowPasses:
         targets = self._examples.targets[self._numbers]
         examples = replace(self._examples, features=self._vectors, targets=targets)
-        return OverRows(examples, self._data, metric_for(examples, self._dense), self._seed)
+        return RowPasses(examples, self._data, choose_metric(examples, self._dense), self._seed)
 
     def _part(self, first: int, last: int) -> Part:
         if not _by_features(self._examples.spec):
             return self._passes.part(first, last)
         penalties = self._examples.penalties(self._numbers[first:last])
         values, in_step = self._vectors.values, self._in_step
-        return over_features(self._data, values, first, last, penalties, in_step, self._seed)
+        return feature_part(self._data, values, first, last, penalties, in_step, self._seed)
 
     def _trained(self, shared: Array, own: Array) -> Trained:
         if not _by_features(self._examples.spec):
@@ -180,7 +191,7 @@ class LinearNumerics(PartedNumerics):
         return self._examples.trained(weights)
 
 
-class Linear(PartedWorkload[LinearSpec]):
+class Linear(SparseWorkload[LinearSpec]):
     @cached_property
     def _examples(self) -> Examples:
         return Examples.of(self._spec, self._seed)
@@ -199,28 +210,20 @@ class Linear(PartedWorkload[LinearSpec]):
         law = column_law(shape).model_copy(update={"documents": rows})
         lengths = column_lengths(shape)
         if _by_features(spec):
-            use = transposed_use(law, lambda share: kept * lengths(share), cut, self._seed)
+            use = transposed_usage(law, lambda share: kept * lengths(share), cut, self._seed)
             used = split_vocabulary(law, 1).sums(lambda s: np.minimum(kept * lengths(s), 1)[None])
             vectors = used[0].item()
         else:
-            use = reshaped_use(law, lambda share: kept * lengths(share), cut, self._seed)
-        return _sizes(spec, cut, np.array([vectors / cut.workers]), use, NOTE)
-
-    def _tiny(self) -> Mapping[str, Any]:
-        return {"shape": SkewedShape(rows=2, columns=2)}
+            use = reweighted_usage(law, lambda share: kept * lengths(share), cut, self._seed)
+        return _sizes(spec, cut, np.array([vectors / cut.workers]), use, SHAPE_NOTE)
 
     @property
     def loading_bytes(self) -> float:
         shape = self._spec.shape
         nonzeros = shape.entries if shape else len(self._examples.features.values)
         indices = sum(shape.dimensions if shape else self._examples.features.shape)
-        each = _LOADING_BYTES_A_NONZERO if shape else _LOADING_BYTES_A_NONZERO_OF_A_FILE
-        return each * nonzeros + _LOADING_BYTES_AN_INDEX * indices
-
-
-_METHODS = [(solver, loss) for solver in ("cd", "sgd") for loss in ("lasso", "logistic", "hinge")]
-"""Where two share a kernel, the later is its probe."""
-_LEAST_NONZEROS, _MOST_FEATURES = 60_000, 2**18
+        each = _LOADING_BYTES_PER_NONZERO if shape else _LOADING_BYTES_PER_FILE_NONZERO
+        return each * nonzeros + _LOADING_BYTES_PER_INDEX * indices
 
 
 def _scaling(spec: LinearSpec, workers: int) -> ShapeScaling:
@@ -239,16 +242,20 @@ def _all_zero_advice(spec: LinearSpec) -> str:
 
 def _needs_all_rows(spec: LinearSpec) -> str:
     needs = "the weights of all an example's features"
-    if (spec.solver, spec.loss) == ("cd", "lasso"):
+    if _by_features(spec):
         needs = "the residuals of all the examples that have a feature"
     return f"a step needs {needs} at once, and models A and B give a worker only some at a time"
 
 
-def _input(solver: Any, loss: Any, length: int, working_set: int, many_rows: bool) -> LinearSpec:
-    """A feature is a row of the model. With many rows, there are fewer nonzeros for each."""
-    features = min(max(working_set // 8, 4 * length), _MOST_FEATURES)
+def _probe_input(
+    solver: Any, loss: Any, length: int, working_set: int, many_rows: bool
+) -> LinearSpec:
+    """Return a probe's data. A feature is a row of the model, so `many_rows` makes each rarer."""
+    features = min(max(working_set // 8, 4 * length), _MAX_PROBE_FEATURES)
     nonzeros = (
-        features if many_rows else max(_LEAST_NONZEROS, min(16 * features, 2 * _MOST_FEATURES))
+        features
+        if many_rows
+        else max(_MIN_PROBE_NONZEROS, min(16 * features, 2 * _MAX_PROBE_FEATURES))
     )
     rows = max(4, nonzeros // length)
     skew = 0 if many_rows else 1
@@ -267,7 +274,7 @@ KIND = Kind(
     ),
     probes={
         kernel_name(*method): Probing(
-            partial(_input, *method), (8, 128), lambda n: (2**15, 2**19), settling_calls=12
+            partial(_probe_input, *method), (8, 128), lambda n: (2**15, 2**19), settling_calls=12
         )
         for method in _METHODS
     },

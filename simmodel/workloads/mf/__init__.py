@@ -1,1 +1,1 @@
-"""Factorization of ratings, by stochastic gradient or by cyclic coordinate descent."""
+"""Matrix factorization of ratings, by stochastic gradient or cyclic coordinate descent."""

@@ -1,12 +1,11 @@
-"""Cyclic coordinate descent (Yu, Hsieh, Si and Dhillon, 2012): each factor in turn takes its best
-value, with all others held.
+"""The `ccd` solver: cyclic coordinate descent (Yu, Hsieh, Si and Dhillon, 2012).
 
-Users and items are all rows of the shared model, and each has one worker that holds its ratings
-and changes it. An iteration has pieces of users, and then as many of items. No row is read in a
-piece that changes it, so under model C any number of workers give the serial result.
+Each factor in turn takes its best value while the others are fixed. With the residuals e of a row's
+ratings, and the values v that multiply it there, a coordinate x moves by (e·v − λx) / (v·v + λ).
 
-One cycle of coordinate descent on each of a part's rows. With residuals e over its ratings, and
-the values v that multiply it there, a coordinate x moves by (e·v − λx) / (v·v + λ).
+Users and items are all rows of the shared model. One worker holds each row's ratings and changes
+it. An iteration has pieces of users and then as many pieces of items. No piece reads a row that it
+changes, so under model C any number of workers compute the serial result.
 """
 
 from __future__ import annotations
@@ -23,18 +22,27 @@ from ...program.kernels import Kernel
 from ...program.workload import Cut, Demand, Guard, Sizes, Trained, Visits
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.workloads import MfSpec
-from ..sparse.partition import CutCorpus, Use, balanced_parts, tokens_held, visits_held
-from ..sparse.shards import VISIT_BYTES, Part, PartedNumerics, vector_rows, whole_vectors
+from ..sparse.partition import (
+    PartitionedCorpus,
+    RowUsage,
+    balanced_parts,
+    tokens_per_worker,
+    visits_per_worker,
+)
+from ..sparse.shards import VISIT_BYTES, Part, SparseNumerics, aligned_rows, padded
 from .ratings import Ratings
 
-_SHORT = 48
-"""Rows with at most so many ratings go sixteen at once, one in each lane of the vectors. A longer
-one goes alone, with its ratings across the lanes."""
-_LEAST_CURVATURE = 1e-20
+_MAX_SHORT_ROW = 48
+"""Rows with at most this many ratings are updated sixteen at once, one per vector lane. A longer
+row is updated alone, with its ratings across the lanes."""
+_MIN_CURVATURE = 1e-20
+KERNEL = "mf.ccd"
+_ROW_WORK = 3.0
+"""Changing a row costs about as much as this many of its ratings do, in addition."""
 
 
 class Coordinates(Block):
-    """A row's first token names the row itself, and the others its ratings."""
+    """The kernel's state. A row's first token is the row itself, and the others are its ratings."""
 
     penalty = float_field()
     bias_penalty = float_field()
@@ -69,7 +77,7 @@ def _subtract(gathered: Floats, column: int, room: int, times: Vector) -> None:
 
 @inlined
 def _cycle(state: Coordinates, width: int, room: int, stride: int, alone: bool) -> None:
-    """The bias goes first."""
+    """Update each coordinate of a batch once, starting with the bias."""
     gathered, own, zero = state.gathered, state.own, spread(0.0)
     for factor in range(width):
         _subtract(gathered, (factor + 1) * stride, room, load(own, factor * LANES))
@@ -83,20 +91,20 @@ def _cycle(state: Coordinates, width: int, room: int, stride: int, alone: bool) 
             slope, curvature = total(slope), total(curvature)
         old = load(own, factor * LANES)
         penalty = spread(state.bias_penalty if factor == width - 1 else state.penalty)
-        moved = (slope - penalty * old) / (curvature + penalty + spread(_LEAST_CURVATURE))
+        moved = (slope - penalty * old) / (curvature + penalty + spread(_MIN_CURVATURE))
         _subtract(gathered, column, room, moved)
         store(own, factor * LANES, old + moved)
 
 
 @nonallocating_kernel
 def cycle_rows(state: Coordinates, rows: Floats) -> None:
-    """`rows` has one for each visit."""
+    """Run one cycle of coordinate descent on a part. `rows` has one row per visit."""
     own, starts, width = state.own, state.starts, rows.shape[1]
     for batch in range(len(state.batch_starts) - 1 if len(rows) else 0):
         first, count = state.batch_starts[batch], state.batch_starts[batch + 1]
         count -= first
         longest = starts[state.order[first] + 1] - starts[state.order[first]] - 1
-        alone = longest > _SHORT
+        alone = longest > _MAX_SHORT_ROW
         room = (longest + LANES - 1) // LANES * LANES if alone else longest * LANES
         stride = room | LANES  # an odd number of cache lines spreads the columns over the cache
         for column in range(width + 1):
@@ -122,55 +130,50 @@ def cycle_rows(state: Coordinates, rows: Floats) -> None:
 def _batch_starts(lengths: Ints, users: int) -> Ints:
     starts: list[int] = []
     for first, last in ((0, users), (users, len(lengths))):
-        short = first + np.count_nonzero(lengths[first:last] > _SHORT)
+        short = first + np.count_nonzero(lengths[first:last] > _MAX_SHORT_ROW)
         starts += [*range(first, short), *range(short, last, LANES)]
     return np.array([*starts, len(lengths)])
 
 
-def batched(starts: Ints, users: int, rank: int, **values: object) -> Coordinates:
-    """Of rows whose tokens start here, of which the first so many are users."""
+def _build_coordinates(starts: Ints, users: int, rank: int, **values: object) -> Coordinates:
+    """Build the state for rows whose tokens begin at `starts`. The first `users` rows are users."""
     lengths = np.diff(starts) - 1
     order = np.lexsort((-lengths, np.arange(len(lengths)) >= users))
-    room = max(whole_vectors(int(lengths.max(initial=0))), _SHORT * LANES) + LANES
+    room = max(padded(int(lengths.max(initial=0))), _MAX_SHORT_ROW * LANES) + LANES
     return Coordinates(
         starts=starts - starts[0],
         order=order,
         batch_starts=_batch_starts(lengths[order], users),
-        own=vector_rows(rank + 1, LANES).reshape(-1),
-        gathered=vector_rows(rank + 2, room).reshape(-1),
+        own=aligned_rows(rank + 1, LANES).reshape(-1),
+        gathered=aligned_rows(rank + 2, room).reshape(-1),
         **values,
     )
 
 
-KERNEL = "mf.ccd"
-_ROW_WORK = 3.0
-"""Changing a row costs about as much as this many of its ratings do, beside those."""
-
-
-def _is_whole(cut: Cut) -> bool:
-    """With one part there is nobody to wait for, so one piece takes the users and the items."""
+def _is_serial(cut: Cut) -> bool:
+    """Return whether there is only one part, which can take users and items in one piece."""
     return cut.workers * cut.pieces * cut.threads == 1
 
 
-def ccd_sizes(spec: MfSpec, cut: Cut, use: Use, *notes: str) -> Sizes:
+def ccd_sizes(spec: MfSpec, cut: Cut, use: RowUsage, *notes: str) -> Sizes:
     row_bytes = 4 * (spec.rank + 1)
     read = np.mean([piece.thread_rows.sum(axis=1).mean() for piece in use["demand"]])
     gathered_bytes = (row_bytes + 4) * use["heaviest_row_amount"] * cut.threads
-    visit_bytes = (row_bytes + VISIT_BYTES) * visits_held(use, cut)
+    visit_bytes = (row_bytes + VISIT_BYTES) * visits_per_worker(use, cut)
     return Sizes(
         kernel=Kernel(KERNEL, spec.rank, int(row_bytes * read)),
         width=spec.rank + 1,
         dtype=np.dtype(np.float32),
         totals=0,
-        data_bytes=8 * tokens_held(use) + visit_bytes + gathered_bytes,
+        data_bytes=8 * tokens_per_worker(use) + visit_bytes + gathered_bytes,
         all_at_once=True,
         notes=notes,
         **use,
     )
 
 
-def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
-    """What is expected of a shape, from the use that its users make of items and the reverse."""
+def combined_usage(of_items: RowUsage, of_users: RowUsage, cut: Cut) -> RowUsage:
+    """Return a shape's expected usage, from the users' usage of items and the reverse."""
     sides, parts = (of_items, of_users), cut.workers * cut.pieces
     counts = np.array([side["partition_rows"] for side in sides])
 
@@ -181,7 +184,7 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
 
     @functools.cache
     def places(side: int) -> Ints:
-        """In each partition the items come first."""
+        """Return the positions of one side's rows. In each partition the items come first."""
         before = np.cumsum(counts[1 - side]) - counts[1 - side] * (1 - side)
         return np.asarray(np.arange(counts[side].sum()) + np.repeat(before, counts[side]))
 
@@ -210,10 +213,10 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
         return Visits(np.arange(len(amounts)), amounts)
 
     pieces = tuple(demand(read, piece) for read in (0, 1) for piece in range(cut.pieces))
-    if whole := _is_whole(cut):
+    if whole := _is_serial(cut):
         rows, amount = counts.sum(axis=0)[None, :], pieces[0].amount + pieces[1].amount
         pieces = (Demand(amount, rows, rows, np.maximum(*(each.heaviest for each in pieces))),)
-    return Use(
+    return RowUsage(
         partition_rows=counts.sum(axis=0),
         demand=pieces,
         visits=all_rows if whole else visits,
@@ -225,8 +228,7 @@ def both_sides(of_items: Use, of_users: Use, cut: Cut) -> Use:
 
 
 def _neighbours(ratings: SparseRows) -> SparseRows:
-    """A square matrix of the users and then the items: each itself, and then those that it has a
-    rating with."""
+    """Return a square matrix of users, then items. A row lists itself and then its ratings."""
     users, items = ratings.rows, ratings.columns + np.int32(ratings.shape[0])
     selves = np.arange(count := sum(ratings.shape), dtype=np.int32)
     return SparseRows.of(
@@ -237,7 +239,7 @@ def _neighbours(ratings: SparseRows) -> SparseRows:
     )
 
 
-class CcdNumerics(PartedNumerics):
+class CcdNumerics(SparseNumerics):
     def __init__(self, ratings: Ratings, cut: Cut) -> None:
         self._ratings, self._users = ratings, ratings.training.shape[0]
         both = _neighbours(ratings.training)
@@ -248,10 +250,10 @@ class CcdNumerics(PartedNumerics):
         of_users = balanced_parts(before[: self._users + 1], cut)
         of_items = self._users + balanced_parts(before[self._users :] - before[self._users], cut)
         parts = np.concatenate([of_users, of_items], axis=1)
-        if _is_whole(cut):
+        if _is_serial(cut):
             parts = np.array([[[[0, len(starts) - 1]]]])
-        super().__init__(CutCorpus(both.pattern, cut, parts, work))
-        self._first_rows = np.vstack([ratings.first_rows(False), ratings.first_rows(True)])
+        super().__init__(PartitionedCorpus(both.pattern, cut, parts, work))
+        self._first_rows = np.vstack([ratings.initial_rows(False), ratings.initial_rows(True)])
         self.sizes = ccd_sizes(ratings.spec, cut, self._data.use, *ratings.notes)
 
     def initial_rows(self, first: int, last: int) -> Array:
@@ -261,7 +263,7 @@ class CcdNumerics(PartedNumerics):
         spec, data = self._ratings.spec, self._data
         starts, positions = data.corpus.starts[first : last + 1], data.visits(first, last).positions
         given = np.zeros((len(positions), spec.rank + 1), np.float32)
-        state = batched(
+        state = _build_coordinates(
             starts,
             min(max(self._users - first, 0), last - first),
             spec.rank,

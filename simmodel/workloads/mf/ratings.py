@@ -1,7 +1,7 @@
-"""The ratings that `mf` trains on, its first factors, and how good a model of them is.
+"""The ratings that `mf` trains on, its initial factors, and the quality of a model.
 
-A user or an item is a row of `rank` factors and then its bias. Training works on ratings with
-mean 0 and deviation 1, so that its settings suit any scale.
+A user or an item is a row of `rank` factors followed by its bias. Training works on ratings scaled
+to mean 0 and standard deviation 1, so that its settings suit any scale.
 """
 
 from __future__ import annotations
@@ -18,12 +18,13 @@ from ...data.sparse_rows import SparseRows
 from ...data.synthetic import generate_cells
 from ...program.workload import Trained
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.errors import InputError, RunError
+from ...spec.errors import RunError
 from ...spec.seeds import generator
 from ...spec.workloads import MfSpec, SkewedShape
+from ..sparse.partition import holdout_count, id_arrays
 
 _PLANTED_RANK, _PLANTED_SPREAD, _NOISE = 4, 0.6, 0.5
-_FIRST_SPREAD = 0.1
+_INITIAL_SPREAD = 0.1
 
 
 @nonallocating_kernel
@@ -43,8 +44,8 @@ def _predicted(users: Floats, items: Floats, rows: Ints, columns: Ints) -> Float
     return values
 
 
-def _generated(shape: SkewedShape, draws: np.random.Generator) -> SparseRows:
-    """Planted factors and biases, and noise."""
+def _generate(shape: SkewedShape, draws: np.random.Generator) -> SparseRows:
+    """Generate ratings from planted factors and biases, plus noise."""
     rows, columns = generate_cells(shape, draws)
     users, items = (
         _PLANTED_SPREAD * draws.standard_normal((count, _PLANTED_RANK + 1), np.float32)
@@ -70,7 +71,7 @@ class Ratings:
         ids: dict[str, Array] = {}
         notes: tuple[str, ...] = ()
         if spec.shape:
-            given = _generated(spec.shape, generator(seed, "ratings"))
+            given = _generate(spec.shape, generator(seed, "ratings"))
         else:
             data = read_cached(
                 read_data, DataFile.of(spec), Purpose.RATINGS, key=("workload", "data")
@@ -78,25 +79,19 @@ class Ratings:
             entries, notes = data.entries, data.notes
             rows, columns = entries.indices
             given = SparseRows.of(entries.dimensions, rows, columns, entries.values)
-            for name, labels in zip(("user_ids", "item_ids"), entries.ids, strict=False):
-                if labels is not None:
-                    ids[name] = labels.astype(str) if labels.dtype == object else labels
-        count, held = len(given.values), np.zeros(len(given.values), bool)
-        held[generator(seed, "holdout").choice(count, round(spec.holdout * count), False)] = True
-        if held.all():
-            raise InputError("this leaves no rating to train on", key=("workload", "holdout"))
-        if spec.holdout and not held.any():
-            problem = f"this share of {count:,} ratings is none; raise it, or leave it out"
-            raise InputError(problem, key=("workload", "holdout"))
+            ids = id_arrays(("user_ids", "item_ids"), entries.ids)
+        count = len(given.values)
+        held, held_count = np.zeros(count, bool), holdout_count(spec.holdout, count, "rating")
+        held[generator(seed, "holdout").choice(count, held_count, False)] = True
         mean, deviation = float(given.values[~held].mean()), float(given.values[~held].std()) or 1.0
         scaled = SparseRows(given.pattern, (given.values - mean) / deviation)
         return cls(spec, seed, scaled.where(~held), scaled.where(held), mean, deviation, ids, notes)
 
-    def first_rows(self, of_items: bool) -> Floats:
-        """Small random factors. Those of a user or an item with no rating are zero, and stay so."""
+    def initial_rows(self, of_items: bool) -> Floats:
+        """Return small random factors. A user or an item with no rating gets zeros, which stay."""
         training, draws = self.training, generator(self.seed, "first factors", of_items)
         count = training.shape[of_items]
-        rows = _FIRST_SPREAD * draws.standard_normal((count, self.spec.rank + 1), np.float32)
+        rows = _INITIAL_SPREAD * draws.standard_normal((count, self.spec.rank + 1), np.float32)
         rows[np.bincount(training.columns if of_items else training.rows, minlength=count) == 0] = 0
         rows[:, -1] = 0
         return rows

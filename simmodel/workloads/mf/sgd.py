@@ -1,13 +1,12 @@
-"""Stochastic gradient descent, item by item. The items are shared, and each worker keeps its users.
+"""The `sgd` solver: stochastic gradient descent, item by item.
 
-Under models A and B this equals a serial pass in some order (Gemulla and others, 2011; Yun and
-others, 2014). Where σ stale copies of an item are changed at once, their sum would overshoot. So a
-copy moves with σ times the step, as if the others' ratings were like its own, and gives back 1/σ
-of the way that it went.
+The items are shared, and each worker keeps its users. Under models A and B this equals a serial
+pass in some order (Gemulla and others, 2011; Yun and others, 2014). If σ stale copies of an item
+change at once, their sum would overshoot. So each copy moves with σ times the step, as if the other
+workers' ratings were like its own, and contributes 1/σ of its movement.
 
-Ratings such as counts of plays have outliers of tens of deviations. Their factors grow long, and a
-full step would overshoot further each time. So no step corrects a large error by more than
-its size.
+Ratings such as play counts have outliers of tens of standard deviations, on which full steps would
+diverge. So no step corrects a large error by more than its size.
 """
 
 from __future__ import annotations
@@ -31,27 +30,27 @@ from ...program.kernels import Kernel
 from ...program.workload import Cut, Sizes, Trained
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import MfSpec
-from ..sparse.partition import CutCorpus, Use, tokens_held, visits_held
+from ..sparse.partition import PartitionedCorpus, RowUsage, tokens_per_worker, visits_per_worker
 from ..sparse.shards import (
     VISIT_BYTES,
     Part,
-    PartedNumerics,
+    SparseNumerics,
     Sweep,
-    Visiting,
-    vector_rows,
-    whole_vectors,
+    VisitBuffers,
+    aligned_rows,
+    padded,
 )
 from .ratings import Ratings
 
 KERNEL = "mf.sgd"
 _RATINGS_AHEAD = 6
-_LEAST_STEP, _LARGEST_STEP = 1e-12, 0.2
+_MIN_STEP, _MAX_STEP = 1e-12, 0.2
 _LARGE_ERROR = 2.5
-"""In deviations of the ratings. Smaller ones are too many to check, and cannot diverge unseen."""
+"""In standard deviations. Smaller errors are too common to check, and cannot diverge unnoticed."""
 
 
 class Descent(Block):
-    """A row's penalty is spread over its ratings, so each has the `share` 1 / their number."""
+    """The kernel's state. Each of a row's n ratings carries the `share` 1 / n of its penalty."""
 
     rank = int_field()
     decay = float_field()
@@ -65,13 +64,13 @@ class Descent(Block):
     item_share = array_field(np.float32)
     copies = array_field(np.float32)
     step = array_field(np.float32)
-    """These three are of each visit."""
+    """`item_share`, `copies` and `step` have one value per visit."""
     item = array_field(np.float32)
 
 
 @inlined
-def _kept(step: np.float32, penalty: float) -> np.float32:
-    """An implicit step on a square, which is stable however large the penalty."""
+def _shrinkage(step: np.float32, penalty: float) -> np.float32:
+    """Return the factor of an implicit step on a squared penalty, which is always stable."""
     return np.float32(1) / (np.float32(1) + step * np.float32(penalty))
 
 
@@ -79,8 +78,11 @@ def _kept(step: np.float32, penalty: float) -> np.float32:
 def _damped(
     state: Descent, user: int, error: np.float32, step: np.float32, item_step: np.float32
 ) -> np.float32:
-    """The gain is the share of the error that a full step would correct, at most. It has a term
-    for the change in each of the two rows alone, and one for the product of their changes."""
+    """Return the error, scaled down so that a step does not overshoot.
+
+    The gain bounds the share of the error that a full step would correct. It has a term for the
+    change in each of the two rows, and one for the product of their changes.
+    """
     width, gains = len(state.item), spread(0.0)
     for at in range(0, width, LANES):
         p, q = load(state.users, user * width + at), load(state.item, at)
@@ -92,19 +94,19 @@ def _damped(
 
 @inlined
 def descend(
-    state: Descent, visiting: Visiting, visit: int, first: int, last: int, totals: Floats
+    state: Descent, buffers: VisitBuffers, visit: int, first: int, last: int, totals: Floats
 ) -> None:
-    users, item, seen, rank = state.users, state.item, visiting.seen, state.rank
+    users, item, seen, rank = state.users, state.item, buffers.seen, state.rank
     step, copies, width = state.step[visit], state.copies[visit], len(item)
-    item_step = min(copies * step, max(step, np.float32(_LARGEST_STEP)))
+    item_step = min(copies * step, max(step, np.float32(_MAX_STEP)))
     shared_step, item_bias = item_step * state.item_share[visit], seen[rank]
-    item_kept = spread(_kept(shared_step, state.penalty))
-    bias_kept = _kept(shared_step, state.bias_penalty)
+    item_kept = spread(_shrinkage(shared_step, state.penalty))
+    bias_kept = _shrinkage(shared_step, state.bias_penalty)
     for at in range(0, width, LANES):
         store(item, at, load_first(seen, at, rank - at))
     for number in range(first, last):
-        user, products = visiting.document[number], spread(0.0)
-        ahead = visiting.document[min(number + _RATINGS_AHEAD, len(state.rating) - 1)]
+        user, products = buffers.document[number], spread(0.0)
+        ahead = buffers.document[min(number + _RATINGS_AHEAD, len(state.rating) - 1)]
         for at in range(0, width, LANES):
             prefetch(users, ahead * width + at)
             products = multiply_add(load(users, user * width + at), load(item, at), products)
@@ -112,32 +114,34 @@ def descend(
         error = state.rating[number] - user_bias - item_bias - lane_of(total(products), 0)
         if abs(error) > _LARGE_ERROR:
             error = _damped(state, user, error, step, item_step)
-        state.user_bias[user] = (user_bias + step * error) * _kept(own_step, state.bias_penalty)
+        state.user_bias[user] = (user_bias + step * error) * _shrinkage(
+            own_step, state.bias_penalty
+        )
         item_bias = (item_bias + item_step * error) * bias_kept
         of_user, of_item = spread(step * error), spread(item_step * error)
-        user_kept = spread(_kept(own_step, state.penalty))
+        user_kept = spread(_shrinkage(own_step, state.penalty))
         for at in range(0, width, LANES):
             p, q = load(users, user * width + at), load(item, at)
             store(users, user * width + at, multiply_add(of_user, q, p) * user_kept)
             store(item, at, multiply_add(of_item, p, q) * item_kept)
     for at in range(0, width, LANES):
-        store(visiting.change, at, (load(item, at) - load(seen, at)) / spread(copies))
-    visiting.change[rank] = (item_bias - seen[rank]) / copies
-    if last == visiting.starts[visit + 1]:
-        state.step[visit] = max(step * state.decay, _LEAST_STEP)
+        store(buffers.change, at, (load(item, at) - load(seen, at)) / spread(copies))
+    buffers.change[rank] = (item_bias - seen[rank]) / copies
+    if last == buffers.starts[visit + 1]:
+        state.step[visit] = max(step * state.decay, _MIN_STEP)
 
 
-def sgd_sizes(spec: MfSpec, cut: Cut, users: Array, use: Use, *notes: str) -> Sizes:
-    """`users` is how many each worker has."""
-    width = whole_vectors(spec.rank)
+def sgd_sizes(spec: MfSpec, cut: Cut, users: Array, use: RowUsage, *notes: str) -> Sizes:
+    """Return the solver's sizes, given the number of `users` of each worker."""
+    width = padded(spec.rank)
     user_bytes = (4.0 * width + 8) * users
-    visit_bytes = (4 * spec.rank + 16 + VISIT_BYTES) * visits_held(use, cut)
+    visit_bytes = (4 * spec.rank + 16 + VISIT_BYTES) * visits_per_worker(use, cut)
     return Sizes(
         kernel=Kernel(KERNEL, width, int(user_bytes.mean() / (cut.pieces * cut.threads))),
         width=spec.rank + 1,
         dtype=np.dtype(np.float32),
         totals=0,
-        data_bytes=user_bytes + 8 * tokens_held(use) + visit_bytes,
+        data_bytes=user_bytes + 8 * tokens_per_worker(use) + visit_bytes,
         takes_guard=True,
         copies_each_hold=True,
         by_unit=cut.singly,
@@ -146,11 +150,12 @@ def sgd_sizes(spec: MfSpec, cut: Cut, users: Array, use: Use, *notes: str) -> Si
     )
 
 
-class SgdNumerics(PartedNumerics):
+class SgdNumerics(SparseNumerics):
     def __init__(self, ratings: Ratings, cut: Cut) -> None:
-        super().__init__(data := CutCorpus(ratings.training.pattern, cut))
+        super().__init__(data := PartitionedCorpus(ratings.training.pattern, cut))
         self._ratings = ratings
-        self._first_users, self._first_items = ratings.first_rows(False), ratings.first_rows(True)
+        self._first_users = ratings.initial_rows(of_items=False)
+        self._first_items = ratings.initial_rows(of_items=True)
         self.sizes = sgd_sizes(ratings.spec, cut, data.documents, data.use, *ratings.notes)
 
     def initial_rows(self, first: int, last: int) -> Array:
@@ -159,7 +164,7 @@ class SgdNumerics(PartedNumerics):
     def _part(self, first: int, last: int) -> Part:
         spec, data = self._ratings.spec, self._data
         sweep = Sweep(data, first, last, spec.rank + 1)
-        users = vector_rows(last - first, spec.rank)
+        users = aligned_rows(last - first, spec.rank)
         users[:, : spec.rank] = self._first_users[first:last, :-1]
         state = Descent(
             rank=spec.rank,
@@ -173,7 +178,7 @@ class SgdNumerics(PartedNumerics):
             item_share=1 / data.frequencies[data.words[sweep.positions]],
             copies=data.copies[sweep.positions],
             step=np.full(len(sweep.positions), spec.first_step),
-            item=vector_rows(1, spec.rank)[0],
+            item=aligned_rows(1, spec.rank)[0],
         )
         own = users[:, : spec.rank], state.user_bias[:, None]
         return Part(

@@ -1,13 +1,8 @@
-"""The `mf` workload. Its unit of work is a rating.
-
-`kind: mf`, as the catalogue lists it.
-"""
+"""The `mf` workload and its calibration probes. The unit of work is a rating."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,22 +11,24 @@ from ...program.workload import Cut, Sizes
 from ...protocols import Kind, Probing
 from ...spec.workloads import MfSpec, SkewedShape
 from ..scaling import ShapeScaling
-from ..sparse.expected import NOTE, reshaped_use, transposed_use
-from ..sparse.shards import PartedNumerics, PartedWorkload
+from ..sparse.partition import SHAPE_NOTE, reweighted_usage, transposed_usage
+from ..sparse.shards import SparseNumerics, SparseWorkload
 from . import ccd, sgd
-from .ccd import CcdNumerics, both_sides, ccd_sizes
+from .ccd import CcdNumerics, ccd_sizes, combined_usage
 from .ratings import Ratings
 from .sgd import SgdNumerics, sgd_sizes
 
-_LOADING_BYTES_A_RATING = {"sgd": 72, "ccd": 150}
+_LOADING_BYTES_PER_RATING = {"sgd": 72, "ccd": 150}
+_WIDTHS = (16, 128)
+_MIN_PROBE_RATINGS, _MAX_PROBE_ROWS = 30_000, 100_000
 
 
-class Mf(PartedWorkload[MfSpec]):
+class Mf(SparseWorkload[MfSpec]):
     @cached_property
     def _ratings(self) -> Ratings:
         return Ratings.of(self._spec, self._seed)
 
-    def numerics(self, cut: Cut) -> PartedNumerics:
+    def numerics(self, cut: Cut) -> SparseNumerics:
         return (SgdNumerics if self._spec.solver == "sgd" else CcdNumerics)(self._ratings, cut)
 
     def _expected(self, cut: Cut) -> Sizes | None:
@@ -40,25 +37,18 @@ class Mf(PartedWorkload[MfSpec]):
             return None
         lengths = column_lengths(shape)
         users = ByDocuments(law := column_law(shape), breadth=RATINGS_BREADTH)
-        of_items = reshaped_use(law, lambda share: kept * lengths(share), cut, seed, users)
+        of_items = reweighted_usage(law, lambda share: kept * lengths(share), cut, seed, users)
         if spec.solver == "sgd":
-            return sgd_sizes(spec, cut, np.array([shape.rows / cut.workers]), of_items, NOTE)
-        of_users = transposed_use(law, lambda share: kept * lengths(share), cut, seed)
-        return ccd_sizes(spec, cut, both_sides(of_items, of_users, cut), NOTE)
-
-    def _tiny(self) -> Mapping[str, Any]:
-        return {"shape": SkewedShape(rows=2, columns=2)}
+            return sgd_sizes(spec, cut, np.array([shape.rows / cut.workers]), of_items, SHAPE_NOTE)
+        of_users = transposed_usage(law, lambda share: kept * lengths(share), cut, seed)
+        return ccd_sizes(spec, cut, combined_usage(of_items, of_users, cut), SHAPE_NOTE)
 
     @property
     def loading_bytes(self) -> float:
         spec, shape = self._spec, self._spec.shape
         count = shape.entries if shape else len(self._ratings.training.values)
         rows = sum(shape.dimensions if shape else self._ratings.training.shape)
-        return _LOADING_BYTES_A_RATING[spec.solver] * count + (8 * spec.rank + 64) * rows
-
-
-_WIDTHS = (16, 128)
-_LEAST_RATINGS, _MOST_ROWS = 30_000, 100_000
+        return _LOADING_BYTES_PER_RATING[spec.solver] * count + (8 * spec.rank + 64) * rows
 
 
 def _needs_all_rows(spec: MfSpec) -> str | None:
@@ -73,7 +63,7 @@ def _needs_all_rows(spec: MfSpec) -> str | None:
 def _needs_sums(spec: MfSpec) -> str | None:
     if spec.solver == "sgd":
         return None
-    return "under ccd each row is one worker's to set (solver: sgd can be averaged)"
+    return "under ccd only one worker changes each row (solver: sgd can be averaged)"
 
 
 def _scaling(spec: MfSpec, workers: int) -> ShapeScaling:
@@ -81,16 +71,16 @@ def _scaling(spec: MfSpec, workers: int) -> ShapeScaling:
 
 
 def _sgd_input(rank: int, working_set: int, many_rows: bool) -> MfSpec:
-    users = min(max(working_set // (4 * rank + 8), 16), _MOST_ROWS)
-    count = max(_LEAST_RATINGS, 2 * users)
+    users = min(max(working_set // (4 * rank + 8), 16), _MAX_PROBE_ROWS)
+    count = max(_MIN_PROBE_RATINGS, 2 * users)
     items = count // 3 if many_rows else count // min(users // 4, 200)
     shape = SkewedShape(rows=users, columns=items, nonzeros=count, skew=0)
     return MfSpec(kind="mf", rank=rank, shape=shape)
 
 
 def _ccd_input(rank: int, working_set: int, many_rows: bool) -> MfSpec:
-    """Users have many ratings and most items few, as in real data."""
-    rows = min(max(working_set // (4 * rank + 4), 256), _MOST_ROWS)
+    """Return ratings in which users have many and most items have few, as in real data."""
+    rows = min(max(working_set // (4 * rank + 4), 256), _MAX_PROBE_ROWS)
     count = rows * (3 if many_rows else 12)
     users = max(16, rows // 10)
     shape = SkewedShape(rows=users, columns=rows - users, nonzeros=count, skew=0.5)

@@ -1,1 +1,1 @@
-"""What the workloads on sparse data share: cutting it, and going over the rows that it needs."""
+"""What the workloads on sparse data share: partitioning, shards and the loop over rows."""

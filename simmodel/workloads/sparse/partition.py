@@ -1,31 +1,51 @@
-"""Cuts sparse data among workers, and the model's rows that it names among partitions.
+"""Partitions sparse data among workers, and works out which model rows each worker needs.
 
-Names are a corpus's. A *document* is what one worker keeps whole, such as a user or an example.
-Each of its *tokens* names a *word*, which is a row of the shared model. The documents are cut
-into *parts*: one for each thread, of each piece, of each worker.
+The names are those of a corpus. A *document* is what one worker keeps whole, such as a user or an
+example. Each of its *tokens* refers to a *word*, which is a row of the shared model. The documents
+are split into *parts*: one for each thread, of each piece, of each worker.
+
+With a data file, the usage of rows is counted exactly. With only a shape, it is drawn from the
+means and variances that the shape implies. The variances matter, because identical workers would
+stay in step, and would never meet at a server or wait for each other.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
 
 from ...compiled.jit import nonallocating_kernel
 from ...data.corpus import Corpus
-from ...data.partition import balance_ranges, balance_rows
+from ...data.partition import balance_ranges, balance_rows, place_head
+from ...data.synthetic import (
+    ByDocuments,
+    ByWords,
+    Division,
+    SplitVocabulary,
+    split_vocabulary,
+    transposed,
+    word_shares,
+)
 from ...program.workload import Cut, Demand, Visits
 from ...spec.arrays import Array, Floats, Ints
+from ...spec.errors import InputError
 from ...spec.host import require_memory
+from ...spec.seeds import generator
+from ...spec.workloads import CorpusShape
 
-_BYTES_A_CELL = 64
-"""Of the tables of workers × partitions."""
+_BYTES_PER_CELL = 64
+"""The memory that the tables of workers × partitions take for each cell."""
+_MAX_UNEVEN_WORKERS, _MAX_UNEVEN_CELLS = 2**10, 2**22
+_INTERPOLATION_POINTS = 5
+SHAPE_NOTE = "Sizes are expected values for the shape; generated data differs from them a little."
 
 
-class Use(TypedDict):
-    """The fields of `Sizes` that say who needs which rows."""
+class RowUsage(TypedDict):
+    """The fields of `Sizes` that say which worker needs which rows."""
 
     partition_rows: Ints
     demand: tuple[Demand, ...]
@@ -38,13 +58,13 @@ class Use(TypedDict):
 
 @nonallocating_kernel
 def _count_words(words: Ints, counts: Ints) -> None:
-    """`np.bincount` would first copy them to 64 bits."""
+    """Count like `np.bincount`, but without first copying the words to 64 bits."""
     for word in words:
         counts[word] += 1
 
 
 def _visits_of(counts: Array, singly: bool) -> Visits:
-    """From the number of tokens at each position."""
+    """Return the visits for the given number of tokens at each position."""
     positions = np.flatnonzero(counts)
     if singly:
         positions = np.repeat(positions, counts[positions])
@@ -53,12 +73,14 @@ def _visits_of(counts: Array, singly: bool) -> Visits:
 
 
 def balanced_parts(starts: Ints, cut: Cut) -> Ints:
-    """Each part's first document and its end: workers × pieces × threads × 2."""
+    """Return each part's range of documents, as workers × pieces × threads × 2."""
     cuts = balance_ranges(starts, cut.workers * cut.pieces * cut.threads)
     return np.stack([cuts[:-1], cuts[1:]], axis=1).reshape(cut.workers, cut.pieces, cut.threads, 2)
 
 
-class CutCorpus:
+class PartitionedCorpus:
+    """A corpus whose documents are split into parts, and whose words into partitions."""
+
     def __init__(
         self,
         corpus: Corpus,
@@ -67,8 +89,11 @@ class CutCorpus:
         work: Floats | None = None,
         balanced_by: Ints | None = None,
     ) -> None:
-        """`parts` is as `balanced_parts` gives it. `work` is each token's, where they differ. The
-        partitions get equal sums of `balanced_by`, by default of the words' frequencies."""
+        """By default, parts and partitions are balanced by their numbers of tokens.
+
+        `parts` is laid out as by `balanced_parts`, `work` weights each token, and `balanced_by`
+        weights each word.
+        """
         self.corpus, self._cut, self._work = corpus, cut, work
         self.parts = balanced_parts(corpus.starts, cut) if parts is None else parts
         self.frequencies = self.word_counts(0, corpus.documents)
@@ -77,7 +102,7 @@ class CutCorpus:
         """The word at each position."""
         self.position_of = np.argsort(self.words).astype(np.int32)
         self.visits = functools.cache(self._count_visits)
-        """Of the documents from a first up to a last."""
+        """Returns the visits of a range of documents."""
 
     def tokens(self, first: int, last: int) -> slice:
         return slice(*self.corpus.starts[[first, last]])
@@ -94,7 +119,7 @@ class CutCorpus:
         return _visits_of(self.word_counts(first, last)[self.words], self._cut.singly)
 
     def ranges(self, worker: int | None = None) -> list[list[int]]:
-        """Of a worker's parts, or of everyone's."""
+        """Return the document ranges of one worker's parts, or of all parts."""
         return list((self.parts if worker is None else self.parts[worker]).reshape(-1, 2).tolist())
 
     def piece_visits(self, worker: int, piece: int) -> Visits:
@@ -105,22 +130,20 @@ class CutCorpus:
         return self.visits(*self.parts[worker, piece, thread].tolist())
 
     def places(self, first: int, last: int) -> Ints:
-        """Where each word's tokens begin, if these documents' are sorted by position."""
+        """Return where each word's tokens begin, once these documents are sorted by position."""
         counts = self.word_counts(first, last)[self.words]
         return np.asarray((np.cumsum(counts) - counts)[self.position_of])
 
     def visit_of_tokens(self, first: int, last: int) -> Ints:
-        """Which of these documents' visits each of their tokens belongs to."""
-        words, visit = (
-            self.words[self.visits(first, last).positions],
-            np.empty_like(self.position_of),
-        )
+        """Return the number of the visit to which each token of these documents belongs."""
+        words = self.words[self.visits(first, last).positions]
+        visit = np.empty_like(self.position_of)
         visit[words] = np.arange(len(words))
         return np.asarray(visit[self.corpus.words[self.tokens(first, last)]])
 
     @property
     def documents(self) -> Ints:
-        """How many each worker has."""
+        """The number of documents of each worker."""
         return np.asarray(np.diff(self.parts).sum(axis=(1, 2, 3)))
 
     @functools.cached_property
@@ -153,15 +176,15 @@ class CutCorpus:
         return Demand(amount, rows, thread_rows, heaviest * (rows > 0))
 
     @functools.cached_property
-    def use(self) -> Use:
+    def use(self) -> RowUsage:
         cut = self._cut
         require_memory(
-            _BYTES_A_CELL * cut.workers * cut.partitions * self.parts.shape[1],
+            _BYTES_PER_CELL * cut.workers * cut.partitions * self.parts.shape[1],
             f"counting what each of {cut.workers:,} workers needs from each other one",
             advice="use fewer workers, or the data's `shape`",
             key=("strategy", "workers"),
         )
-        return Use(
+        return RowUsage(
             partition_rows=self.partition_rows,
             demand=tuple(map(self._demand, range(self.parts.shape[1]))),
             visits=self.piece_visits,
@@ -177,12 +200,212 @@ class CutCorpus:
         self.visits.cache_clear()
 
 
-def tokens_held(use: Use) -> Floats:
-    """By each worker, or by any where all are alike."""
+def tokens_per_worker(use: RowUsage) -> Floats:
+    """Return each worker's number of tokens, or one number if all workers are alike."""
     return np.asarray(sum(piece.amount.sum(axis=1) for piece in use["demand"]), float)
 
 
-def visits_held(use: Use, cut: Cut) -> Floats:
-    """By all the parts of each worker."""
+def visits_per_worker(use: RowUsage, cut: Cut) -> Floats:
+    """Return each worker's number of visits, summed over its parts."""
     each = (piece.rows if cut.threads == 1 else piece.thread_rows for piece in use["demand"])
     return np.asarray(cut.threads * sum(rows.sum(axis=1) for rows in each), float)
+
+
+def _expected_demand(vocabulary: SplitVocabulary, tokens: float, cut: Cut) -> Demand:
+    """Return the mean demand of a piece that has `tokens` tokens."""
+    amount = vocabulary.tokens(tokens)
+    columns = (
+        amount,
+        amount if cut.singly else vocabulary.distinct_words(tokens),
+        vocabulary.distinct_words(tokens / cut.threads),
+        vocabulary.heaviest(tokens),
+    )
+    return Demand(*(column[None, :] for column in columns))
+
+
+@dataclass(frozen=True)
+class _UnevenDemand:
+    """Draws the demands of pieces that hold unequal numbers of tokens."""
+
+    vocabulary: SplitVocabulary
+    cut: Cut
+    tokens: Floats
+    """Workers × pieces."""
+    division: Division
+
+    def demands(self, draws: np.random.Generator) -> tuple[Demand, ...]:
+        """Return each piece's demand. If a call takes one row, only the visits are random."""
+        if self.cut.a_call == "row":
+            return tuple(self._expected(self.tokens))
+        variance = self.division.breadth_variance(self.tokens.size)
+        breadth = draws.lognormal(-variance / 2, np.sqrt(variance), self.tokens.shape)
+        variances = self._variances()
+        return tuple(
+            self._draw(each, tokens, *variances, draws)
+            for each, tokens in zip(
+                self._expected(self.tokens * breadth), self.tokens.T, strict=True
+            )
+        )
+
+    def _expected(self, tokens: Floats) -> Iterator[Demand]:
+        """Yield each piece's mean demand, interpolated between a few numbers of tokens."""
+        levels = np.unique(np.quantile(tokens, np.linspace(0, 1, _INTERPOLATION_POINTS)))
+        known = [vars(_expected_demand(self.vocabulary, each, self.cut)) for each in levels]
+        tables = [np.vstack([each[name] for each in known]) for name in known[0]]
+        weights = np.stack([np.interp(tokens.T, levels, e) for e in np.eye(len(levels))], -1)
+        return (Demand(*(piece @ table for table in tables)) for piece in weights)
+
+    def _variances(self) -> tuple[Floats, Floats]:
+        """Return the variances of a piece's rows and of its tokens, for each partition.
+
+        A row that is needed with probability q adds q (1 − q). Geometric bursts of b tokens, with m
+        tokens in all, have the variance (2 b − 1) m.
+        """
+        tokens, bursts = float(self.tokens.mean()), self.vocabulary.burstiness
+        rate_variance = self.division.rate_variance(self.tokens.size)
+
+        def of_a_word(share: Floats) -> Floats:
+            mean = tokens * share
+            absent = np.exp(-mean / bursts)
+            of_tokens = (2 * bursts - 1) * mean + rate_variance * mean**2
+            return np.array([absent * (1 - absent), of_tokens])
+
+        of_rows, of_tokens = self.vocabulary.sums(of_a_word)
+        return of_rows, of_tokens
+
+    def _draw(
+        self,
+        mean: Demand,
+        tokens: Floats,
+        of_rows: Floats,
+        of_tokens: Floats,
+        draws: np.random.Generator,
+    ) -> Demand:
+        """Draw a demand around the mean, keeping each worker's number of tokens."""
+
+        def around(centre: Floats, variance: Floats, reach: Floats) -> Floats:
+            """The noise sums to zero over workers, and symmetric clipping keeps the mean."""
+            normal = draws.standard_normal(centre.shape, np.float32)
+            noise = (normal - normal.mean(axis=0)) * np.sqrt(variance)
+            return np.asarray(centre + noise.clip(-reach, reach))
+
+        most = self.vocabulary.rows
+        rows = around(mean.rows, of_rows, np.minimum(mean.rows, most - mean.rows).clip(min=0))
+        rows = np.minimum(np.floor(rows + draws.random(rows.shape)), most)
+        lacking = np.flatnonzero((tokens > 0) & ~rows.any(axis=1))
+        rows[lacking, mean.amount[lacking].argmax(axis=1)] = 1
+        repeats = (mean.amount - mean.rows).clip(min=0)
+        amount = rows + around(repeats, of_tokens, repeats) * (rows > 0)
+        amount *= safe_ratio(tokens, amount.sum(axis=1))[:, None]
+        thread_rows = mean.thread_rows * safe_ratio(rows, mean.rows)
+        return Demand(amount, rows, thread_rows, mean.heaviest * safe_ratio(amount, mean.amount))
+
+
+def safe_ratio(part: Floats, whole: Floats) -> Floats:
+    """Divide, with 0 / 0 = 0."""
+    return np.asarray(part / np.maximum(whole, 1e-300))
+
+
+def expected_usage(
+    shape: CorpusShape, tokens: float, cut: Cut, seed: int, division: Division | None = None
+) -> RowUsage:
+    """Return the usage of rows by `tokens` tokens in all, whose words follow the shape.
+
+    By default, workers hold whole documents, which have no topics.
+    """
+    vocabulary, division = split_vocabulary(shape, cut.partitions), division or ByDocuments(shape)
+    return _draw_usage(vocabulary, lambda: word_shares(shape), tokens, cut, seed, division)
+
+
+def reweighted_usage(
+    shape: CorpusShape,
+    tokens_of: Callable[[Floats], Floats],
+    cut: Cut,
+    seed: int,
+    division: Division | None = None,
+) -> RowUsage:
+    """Return the usage if a word has `tokens_of(its share)` tokens, at most one per document."""
+    split, division = split_vocabulary(shape, cut.partitions), division or ByDocuments(shape)
+    head, tail = tokens_of(split.head_shares), tokens_of(split.tail_shares)
+    tokens = float(head.sum() + tail @ split.tail_words)
+    vocabulary = replace(
+        split,
+        burstiness=1.0,
+        head_shares=head / tokens,
+        head_owners=place_head(head, cut.partitions),
+        tail_shares=tail / tokens,
+    )
+    return _draw_usage(
+        vocabulary, lambda: tokens_of(word_shares(shape)) / tokens, tokens, cut, seed, division
+    )
+
+
+def transposed_usage(
+    shape: CorpusShape, tokens_of: Callable[[Floats], Floats], cut: Cut, seed: int
+) -> RowUsage:
+    """Like `reweighted_usage`, but workers hold whole words and documents are the shared rows."""
+    tokens = split_vocabulary(shape, 1).sums(lambda share: tokens_of(share)[None, :])[0].item()
+    rows = transposed(shape).model_copy(update={"burstiness": 1.0})
+    return expected_usage(rows, tokens, cut, seed, ByWords(shape, tokens_of))
+
+
+def _draw_usage(
+    vocabulary: SplitVocabulary,
+    by_rank: Callable[[], Floats],
+    total: float,
+    cut: Cut,
+    seed: int,
+    division: Division,
+) -> RowUsage:
+    parts = cut.workers * cut.pieces
+    # Workers are made to differ only while the tables of workers × partitions are small.
+    if 1 < cut.workers <= _MAX_UNEVEN_WORKERS and parts * cut.partitions <= _MAX_UNEVEN_CELLS:
+        draws = generator(seed, "workers' data")
+        tokens = total * division.shares(parts, draws).reshape(cut.workers, cut.pieces)
+        demand = _UnevenDemand(vocabulary, cut, tokens, division).demands(draws)
+    else:
+        tokens = np.broadcast_to(total / parts, (cut.workers, cut.pieces))
+        demand = (_expected_demand(vocabulary, total / parts, cut),) * cut.pieces
+    row_ids = functools.cache(vocabulary.word_at_position)
+    shares = functools.cache(lambda: by_rank()[row_ids()])
+
+    @functools.lru_cache(maxsize=2)
+    def chances(tokens: float) -> tuple[Array, Array]:
+        """Return the running sum of the rows' probabilities, and each row's amount if needed."""
+        mean = tokens * shares()
+        chance = mean if cut.singly else -np.expm1(-mean / vocabulary.burstiness)
+        return np.cumsum(chance), safe_ratio(mean, chance)
+
+    def visits(tokens: float, *whose: int) -> Visits:
+        """Draw by systematic sampling, so that each partition gets its expected share."""
+        (running, amounts), offset = chances(tokens), generator(seed, "visits", *whose).random()
+        drawn = np.diff(np.floor(running + offset), prepend=0).astype(np.int64)
+        positions = np.flatnonzero(drawn)
+        return Visits(positions, (drawn if cut.singly else amounts)[positions])
+
+    return RowUsage(
+        partition_rows=vocabulary.rows,
+        demand=demand,
+        visits=lambda worker, piece: visits(tokens.item(worker, piece), worker, piece),
+        thread_visits=functools.partial(visits, total / parts / cut.threads),
+        row_ids=row_ids,
+        heaviest_row_amount=total * float(vocabulary.head_shares[0]),
+        typical_threads=True,
+    )
+
+
+def holdout_count(share: float, total: int, unit: str) -> int:
+    """Return how many of `total` rows or ratings to hold out, which must be some but not all."""
+    count, key = round(share * total), ("workload", "holdout")
+    if count == total:
+        raise InputError(f"this leaves no {unit} to train on", key=key)
+    if share and not count:
+        problem = f"this share of {total:,} {unit}s rounds to none; raise it, or leave it out"
+        raise InputError(problem, key=key)
+    return count
+
+
+def id_arrays(names: Iterable[str], ids: Iterable[Array | None]) -> dict[str, Array]:
+    """Return a data file's row and column ids by name, in types that model.npz can store."""
+    named = zip(names, ids, strict=False)
+    return {n: a.astype(str) if a.dtype == object else a for n, a in named if a is not None}

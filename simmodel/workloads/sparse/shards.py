@@ -1,6 +1,7 @@
-"""Shards, numerics and workloads that are made of the parts of a `CutCorpus`.
+"""The base classes of the workloads on sparse data, and their compiled loop over rows.
 
-A kernel's way through rows that it updates one at a time: alone, or beside other threads.
+A workload turns each part of a `PartitionedCorpus` into a `Part`. These classes make the shards,
+snapshots and checkpoints from those.
 """
 
 from __future__ import annotations
@@ -33,26 +34,32 @@ from ...program.workload import (
     unlock,
 )
 from ...spec.arrays import Array, Floats, Ints
-from ...spec.workloads import TrainingSpec
-from .partition import CutCorpus
+from ...spec.workloads import SkewedShape, TrainingSpec
+from .partition import PartitionedCorpus
 
 S = TypeVar("S", bound=TrainingSpec)
+_UNGUARDED = -1
+_NO_GUARD = Guard(mode=_UNGUARDED)
+VISIT_BYTES = 32
+"""The bytes of a visit's indices, in addition to its row of `given`."""
 
 
 @dataclass(frozen=True)
 class Part:
+    """One thread's share of a piece: its update function, and the arrays that it changes."""
+
     update: Callable[[int, Array, Ints, Array, Guard | None], None]
-    """As `Shard.update`, without the piece."""
+    """Like `Shard.update`, without the argument `piece`."""
     positions: Ints
     given: Array | None
-    """For each visit, all that it has added to its row. These sum to the shared model, so quality
-    can be measured while the rows are on their way. None if quality does not depend on the rows."""
+    """The total that each visit has added to its row. These sum to the shared model, so quality can
+    be measured while rows are in transit. None if quality does not depend on the rows."""
     own: tuple[Array, ...]
     """Its documents' share of the trained model, as columns."""
     working: Mapping[str, Array] = field(default_factory=dict)
-    """Whatever else training changes."""
+    """The other arrays that training changes."""
     migrate: Callable[[], None] | None = None
-    """Works out the optional arrays of `working`, after a checkpoint that lacks them."""
+    """Recomputes the optional arrays of `working`, after restoring a checkpoint without them."""
 
     def arrays(self) -> dict[str, Array]:
         own = {f"own{column}_": array for column, array in enumerate(self.own)}
@@ -60,7 +67,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class PartedShard:
+class SparseShard:
     parts: list[Part]
 
     def update(
@@ -91,26 +98,27 @@ class PartedShard:
         own = self.save()
         for name in own.keys() & arrays.keys():
             own[name][...] = arrays[name]
-        for part in self.parts if own.keys() - arrays.keys() else ():
-            if part.migrate:
+        is_incomplete = bool(own.keys() - arrays.keys())
+        for part in self.parts:
+            if is_incomplete and part.migrate:
                 part.migrate()
 
 
-class PartedNumerics(ABC):
-    """The first model depends on the seed alone, so every strategy starts from one state."""
+class SparseNumerics(ABC):
+    """A workload's partitioned data. The initial model depends only on the seed."""
 
     sizes: Sizes
 
-    def __init__(self, data: CutCorpus) -> None:
+    def __init__(self, data: PartitionedCorpus) -> None:
         self._data = data
 
     @abstractmethod
     def _part(self, first: int, last: int) -> Part:
-        """Of the documents from `first` up to `last`."""
+        """Build the part for the documents from `first` up to `last`."""
 
     @abstractmethod
     def _trained(self, shared: Array, own: Array) -> Trained:
-        """From the rows by their ids, and what the documents own, in their order."""
+        """Return the model, given the shared rows by id and the documents' own rows in order."""
 
     @abstractmethod
     def initial_rows(self, first: int, last: int) -> Array: ...
@@ -118,8 +126,8 @@ class PartedNumerics(ABC):
     def initial_totals(self) -> Array:
         return np.zeros(0)
 
-    def shard(self, worker: int) -> PartedShard:
-        return PartedShard([self._part(*each) for each in self._data.ranges(worker)])
+    def shard(self, worker: int) -> SparseShard:
+        return SparseShard([self._part(*each) for each in self._data.ranges(worker)])
 
     def quality(self, snapshots: Sequence[Any]) -> Quality:
         rows = self.initial_rows(0, len(self._data.words))
@@ -139,129 +147,129 @@ class PartedNumerics(ABC):
             delattr(self, name)
 
 
-class PartedWorkload(ABC, Generic[S]):
+class SparseWorkload(ABC, Generic[S]):
+    _tiny_keys: Mapping[str, Any] = {"shape": SkewedShape(rows=2, columns=2)}
+    """The keys that make the data as small as possible, for warming up."""
+
     def __init__(self, spec: S, seed: int) -> None:
         self._spec, self._seed = spec, seed
 
     @abstractmethod
-    def numerics(self, cut: Cut) -> PartedNumerics: ...
+    def numerics(self, cut: Cut) -> SparseNumerics: ...
 
     @abstractmethod
     def _expected(self, cut: Cut) -> Sizes | None:
-        """Of a shape. None for a file."""
-
-    @abstractmethod
-    def _tiny(self) -> Mapping[str, Any]:
-        """The keys that make it as small as can be."""
+        """Return the expected sizes of a shape, or None if the data is a file."""
 
     def sizes(self, cut: Cut) -> Sizes:
         return self._expected(cut) or self.numerics(cut).sizes
 
     def warm_up(self, threads: int = 1) -> None:
-        spec = self._spec.model_copy(update={"data": None, "holdout": 0.0, **self._tiny()})
+        spec = self._spec.model_copy(update={"data": None, "holdout": 0.0, **self._tiny_keys})
         tiny = type(self)(spec, 0).numerics(Cut(1, 1))
         rows, nothing = tiny.initial_rows(0, 1), np.zeros(0, np.int64)
         tiny.shard(0).update(0, 0, rows, nothing, tiny.initial_totals())
         row_kernels.warm_up(rows.dtype)
 
 
-_ALONE = -1
-_NO_GUARD = Guard(mode=_ALONE)
-VISIT_BYTES = 32
-"""Of indices, beside a row of `given`."""
+def padded(width: int, multiple: int = LANES) -> int:
+    """Round a row's width up to whole vectors, or to another multiple."""
+    return -(-width // multiple) * multiple
 
 
-def whole_vectors(width: int) -> int:
-    return -(-width // LANES) * LANES
+def aligned_rows(count: int, width: int) -> Floats:
+    """Return aligned zeros, with each row padded to whole vectors."""
+    return aligned_zeros((count, padded(width)), np.float32)
 
 
-def vector_rows(count: int, width: int) -> Floats:
-    """Zeros, with each row padded to whole vectors."""
-    return aligned_zeros((count, whole_vectors(width)), np.float32)
-
-
-class Visiting(Block):
-    """A part's tokens, in order of their words' positions."""
+class VisitBuffers(Block):
+    """A part's tokens, sorted by their words' positions, and the buffers of one visit."""
 
     starts = array_field(np.int64)
-    """Of each visit's tokens."""
+    """Where each visit's tokens start."""
     document = array_field(np.int32)
     seen = array_field(np.float32)
-    """The row in hand, padded with zeros."""
+    """A copy of the current row, padded with zeros."""
     change = array_field(np.float32)
-    """What the visit leaves to be added to the row."""
+    """What the visit adds to the row."""
     given = array_field(np.float32)
 
 
 def _visit(*arguments: Any) -> None:
-    """Stands for a workload's: of its state, the `Visiting`, the visit's number, its first and last
-    token, and the totals."""
+    """The placeholder for a workload's kernel, such as `cvb.update_pairs`."""
 
 
 def _sweep(
     state: Any,
-    visiting: Visiting,
+    buffers: VisitBuffers,
     first_visit: int,
     rows: Floats,
     slots: Ints,
     totals: Floats,
     guard: Guard,
 ) -> None:
-    seen, change, given, width = visiting.seen, visiting.change, visiting.given, rows.shape[1]
+    seen, change, given, width = buffers.seen, buffers.change, buffers.given, rows.shape[1]
     locks = guard.mode in (LOCK_A_VISIT, LOCK_A_UNIT)
     for turn in range(len(slots)):
         place = guard.start + turn
         place -= len(slots) * (place >= len(slots))
         visit, slot = first_visit + place, slots[place]
-        row, token, last = rows[slot], visiting.starts[visit], visiting.starts[visit + 1]
+        row, token, last = rows[slot], buffers.starts[visit], buffers.starts[visit + 1]
         held = int64(1) if guard.mode == LOCK_A_UNIT else last - token
         while token < last:
             if locks:
                 lock(guard, slot, visit)
             for column in range(width):
                 seen[column] = row[column]
-            _visit(state, visiting, visit, token, token + held, totals)
+            _visit(state, buffers, visit, token, token + held, totals)
             if guard.mode == RACING:
                 lock(guard, slot, visit)
             for column in range(width):
                 row[column] += change[column]
-            if guard.mode != _ALONE:
+            if guard.mode != _UNGUARDED:
                 unlock(guard, slot)
             for column in range(width):
                 given[visit * width + column] += change[column]
             token += held
 
 
+def specialize(template: Any, placeholder: str, callee: Any) -> Callable[..., None]:
+    """Return a copy of `template` that calls `callee` in place of the global `placeholder`.
+
+    A closure would be simpler, but Numba cannot cache a closure over a compiled function.
+    """
+    function = FunctionType(template.__code__, template.__globals__ | {placeholder: callee})
+    function.__qualname__ = f"{template.__name__}_{callee.__name__}"
+    return function
+
+
 @functools.cache
-def _sweep_of(visit: Any) -> Callable[..., None]:
-    """Numba cannot cache a closure over a compiled function, so this copies its globals."""
-    copy = FunctionType(_sweep.__code__, globals() | {"_visit": visit})
-    copy.__qualname__ = f"_sweep_{visit.__name__}"
-    return nonallocating_kernel(copy)
+def _sweep_kernel(visit: Any) -> Callable[..., None]:
+    return nonallocating_kernel(specialize(_sweep, "_visit", visit))
 
 
 class Sweep:
-    """Lays a part out by its rows. `order` has the corpus's number of each of its tokens."""
+    """Sorts a part's tokens by row. `order` has the index of each in the corpus."""
 
-    def __init__(self, data: CutCorpus, first: int, last: int, width: int) -> None:
+    def __init__(self, data: PartitionedCorpus, first: int, last: int, width: int) -> None:
         visits, tokens = data.visits(first, last), data.tokens(first, last)
         order = group_by_key(data.position_of[data.corpus.words[tokens]], len(data.words))[1]
         self.order, self.positions = order + tokens.start, visits.positions
         self.given = np.zeros((len(visits.positions), width), np.float32)
-        self.visiting = Visiting(
+        self.buffers = VisitBuffers(
             starts=np.append(0, np.cumsum(visits.amounts)),
             document=data.corpus.document_of_tokens(first, last)[order],
-            seen=vector_rows(1, width)[0],
-            change=vector_rows(1, width)[0],
+            seen=aligned_rows(1, width)[0],
+            change=aligned_rows(1, width)[0],
             given=self.given.reshape(-1),
         )
 
     def update(self, visit: Any, state: Block) -> Callable[..., None]:
-        kernel, visiting = _sweep_of(visit), self.visiting
+        kernel, buffers = _sweep_kernel(visit), self.buffers
 
         def update(
             first: int, rows: Array, slots: Ints, totals: Array, guard: Guard | None
         ) -> None:
-            kernel(state, visiting, first, rows, slots, totals, guard or _NO_GUARD)
+            kernel(state, buffers, first, rows, slots, totals, guard or _NO_GUARD)
 
         return update

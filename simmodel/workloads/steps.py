@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from ...cost.kernels import reference_calibration
-from ...cost.machine import Machine
-from ...program import script
-from ...program.collectives import Call, segment_count
-from ...program.kernels import BUFFER_ADD, BUFFER_COPY, BURN, Kernel
-from ...program.operations import PhaseName
-from ...program.schedule import NOBODY, Groups
-from ...program.script import DISK, NETWORK, Label, Step
-from ...program.script_set import ScriptSet
-from ...program.server import Servers
-from ...protocols import Kind
-from ...spec.arrays import Array, Floats, Ints
-from ...spec.errors import InputError, Key, dotted, suggestion
-from ...spec.formulas import DIMENSIONLESS, SIZE, TIME, Dimension, Quantity, parse_formula
-from ...spec.host import require_memory
-from ...spec.seeds import derived_seed
-from ...spec.steps import ComputeTime, Locks, StepSpec, StepsSpec
+from ..cost.kernels import reference_calibration
+from ..cost.machine import Machine
+from ..program import script
+from ..program.collectives import Call, segment_count
+from ..program.kernels import BUFFER_ADD, BUFFER_COPY, BURN, Kernel
+from ..program.operations import PhaseName
+from ..program.schedule import NOBODY, Groups
+from ..program.script import DISK, NETWORK, Label, Step
+from ..program.script_set import ScriptSet
+from ..program.server import Servers
+from ..protocols import Kind
+from ..spec.arrays import Array, Floats, Ints
+from ..spec.errors import InputError, Key, dotted, suggestion
+from ..spec.formulas import DIMENSIONLESS, SIZE, TIME, Dimension, Quantity, parse_formula
+from ..spec.host import require_memory
+from ..spec.seeds import derived_seed
+from ..spec.steps import ComputeTime, Locks, StepSpec, StepsSpec
 from .scaling import StepsScaling
 
 _MAX_SEGMENTS = _MAX_STEPS = 100_000

@@ -1,11 +1,13 @@
-"""The `traffic` workload: flows between named nodes. Worker i stands for node i.
+"""The workloads that run programs directly: `program` and `traffic`.
 
-It is not a script: its flows start at times of their own and all run at once, so it has no order
-of steps to follow.
+`program` is the user's own generator function. `traffic` is a list of flows between named nodes,
+where worker i stands for node i. Its flows start at their own times and overlap, so they have no
+order of steps that a script could follow.
 """
 
 from __future__ import annotations
 
+import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +17,47 @@ from typing import Any
 import numpy as np
 
 from ..cluster.fabric import Fabric
-from ..cluster.site import Site, fabric_of
+from ..cluster.site import Site, fabric_of, site_of
 from ..cost.closed_form import ClosedForm
 from ..cost.hockney import message_times
 from ..cost.machine import Machine
 from ..cost.sharing import Traffic, on_routes
 from ..program.operations import Clock, Mark, Payload, Program, Sleep, Spawn, Wait, receive, send
+from ..program.worker import Worker, run_on
 from ..protocols import Context, Kind
 from ..spec.errors import InputError
 from ..spec.results import Term
 from ..spec.workloads import TrafficSpec
+
+_KEY = ("workload", "kind")
+
+
+class UserPrograms:
+    """The user's program on every worker. It always has real data, which sizes its messages."""
+
+    flow_bytes: Sequence[int] = ()
+
+    def __init__(self, context: Context) -> None:
+        if (program := context.program) is None:
+            problem = "kind: program needs a Python function, as in simulate(scenario, program=…)"
+            raise InputError(problem, key=_KEY)
+        if not inspect.isgeneratorfunction(program):
+            raise InputError("expected a generator function that takes a worker", where="program")
+        self._program, self._seed = program, context.scenario.seed
+        self.site = site_of(context.scenario)
+
+    def programs(self, processes: Sequence[int], iterations: int) -> list[Program[Any]]:
+        workers = (Worker(rank, self.site.workers, iterations, self._seed) for rank in processes)
+        return [run_on(worker, self._program) for worker in workers]
+
+    def estimate(self, machine: Machine) -> ClosedForm:
+        raise InputError("a program has no closed form; simulate it", key=_KEY)
+
+    def flow_ends(self, returned: Sequence[Any]) -> list[float]:
+        return []
+
+
+PROGRAM = Kind(lambda spec, seed: UserPrograms, "programs", takes_program=True)
 
 
 @dataclass(frozen=True)
@@ -62,7 +95,7 @@ class Flows:
         return [ends[flow.number] for flow in self._flows]
 
 
-KIND = Kind(lambda spec, seed: partial(Flows, spec), "programs", names_nodes=True)
+TRAFFIC = Kind(lambda spec, seed: partial(Flows, spec), "programs", names_nodes=True)
 
 
 def _resolve_flows(spec: TrafficSpec, fabric: Fabric) -> list[Flow]:
