@@ -1,1 +1,1 @@
-"""Closed forms, and the costs of kernels, messages and machines."""
+"""The costs of kernels and messages on a machine, and the estimates and bounds built on them."""

@@ -1,11 +1,4 @@
-"""The accelerators that a job's workers use, and what kernels and copies cost on them.
-
-What a kernel costs on an accelerator that is known only by its profile.
-
-A unit takes as long as the lowest of its roofs allows (Williams, Waterman and Patterson, 2009). A
-kernel that goes set by set also waits once in each set for a whole unit's chain of steps: that is
-the fill of an FPGA's pipeline, and on a GPU the wait at a barrier.
-"""
+"""The accelerators that a job's workers use, and what kernels and copies cost on them."""
 
 from __future__ import annotations
 
@@ -28,10 +21,19 @@ from ..spec.strategy import StrategySpec
 from ..spec.yaml_files import read_document
 from .kernels import Rates, rates_from, reference_calibration
 
+_DEFAULT_PROFILES = {"cpu": "host", "gpu": "a100", "fpga": "de5-net"}
+"""These supply what a device's calibration lacks, on a node that names no profile."""
+_FPGA_ONLY = ("clock", "arithmetic_clocks")
+_UNUSED_BY = {
+    "cpu": (*_FPGA_ONLY, "compute_units", "memory_latency"),
+    "gpu": _FPGA_ONLY,
+    "fpga": ("compute_units",),
+}
+
 
 @dataclass(frozen=True)
 class Roofs:
-    """Seconds that a unit would take if each limit were the only one, and a row's seconds."""
+    """A unit's seconds if each limit were the only one, and the seconds per row."""
 
     compute: float
     memory: float
@@ -48,6 +50,11 @@ class Roofs:
 
 
 def roofs_of(footprint: Footprint, profile: Profile, pipelined: bool = True) -> Roofs:
+    """Return a kernel's roofline (Williams, Waterman and Patterson, 2009) on an accelerator.
+
+    A kernel that goes set by set also waits once per set for a unit's whole chain of steps. That is
+    the fill of an FPGA's pipeline, and on a GPU the wait at a barrier.
+    """
     flops, streaming = (profile.efficiency * r for r in (profile.flops, profile.memory_bandwidth))
     bursts = sum(-(-size // profile.burst) for size in footprint.scattered_bytes)
     scattered = bursts * profile.burst / (profile.scattered_efficiency * profile.memory_bandwidth)
@@ -66,21 +73,6 @@ def roofs_of(footprint: Footprint, profile: Profile, pipelined: bool = True) -> 
     if pipelined:
         return Roofs(intake, memory, 0.0, per_row + depth)
     return Roofs(intake, memory, intake + depth, 0.0)
-
-
-def roof_rates(footprint: Footprint, profile: Profile, pipelined: bool) -> Rates:
-    roofs = roofs_of(footprint, profile, pipelined)
-    return Rates(profile.launch, roofs.per_unit, roofs.per_row)
-
-
-_STAND_INS = {"cpu": "host", "gpu": "a100", "fpga": "de5-net"}
-"""For what the calibration of a device lacks, on a node that names no profile."""
-_FPGA_ONLY = ("clock", "arithmetic_clocks")
-_UNUSED_BY = {
-    "cpu": (*_FPGA_ONLY, "compute_units", "memory_latency"),
-    "gpu": _FPGA_ONLY,
-    "fpga": ("compute_units",),
-}
 
 
 @functools.cache
@@ -104,7 +96,7 @@ def profile_of(accelerator: Accelerator, key: Key) -> Profile:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class DeviceModel:
     """One kind of accelerator, as a job uses it."""
 
     name: str
@@ -124,24 +116,25 @@ class Model:
         if curve := self.curve(kernel.name):
             return rates_from(curve, kernel.width, kernel.working_set_bytes)
         assert kernel.footprint
-        return roof_rates(kernel.footprint, self.profile, self.pipelined)
+        roofs = roofs_of(kernel.footprint, self.profile, self.pipelined)
+        return Rates(self.profile.launch, roofs.per_unit, roofs.per_row)
 
     def copying(self, way: str) -> tuple[float, float]:
-        """The latency of a copy, and its bytes a second."""
+        """Return the latency of a copy, and its bytes per second."""
         if curve := self.curve(UPLOAD if way == "upload" else DOWNLOAD):
             return curve.per_call, 1 / max(curve.points[0].per_unit, 1e-15)
         return self.profile.link_latency, self.profile.link_bandwidth * self.profile.efficiency
 
 
-def _model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategySpec) -> Model:
+def _build_model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategySpec) -> DeviceModel:
     key, written = ("cluster", "nodes", group, "accelerator"), nodes.groups[group].accelerator
     measured = cluster.calibration.devices.get(strategy.device) if cluster.calibration else None
     if written is None and measured:
-        written = Accelerator(profile=_STAND_INS[measured.processor])
+        written = Accelerator(profile=_DEFAULT_PROFILES[measured.processor])
         profile = profile_of(written, key)
         if measured.memory and measured.processor != "cpu":
             profile = profile.model_copy(update={"memory": measured.memory})
-        return Model(measured.name, written, profile, measured, strategy.pipelined)
+        return DeviceModel(measured.name, written, profile, measured, strategy.pipelined)
     if written is None:
         if strategy.device != "opencl" or not shares_one_machine(cluster, nodes):
             raise InputError(
@@ -153,7 +146,9 @@ def _model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategySpec) -
             )
         written, borrowed = Accelerator(profile="host"), reference_calibration().devices
         profile = profile_of(written, key)
-        return Model("the processor", written, profile, borrowed.get("opencl"), strategy.pipelined)
+        return DeviceModel(
+            "the processor", written, profile, borrowed.get("opencl"), strategy.pipelined
+        )
     profile, name = profile_of(written, key), written.profile or "the accelerator"
     if strategy.device == "cuda" and profile.processor != "gpu":
         problem = f"cuda needs a GPU, and {name} takes opencl"
@@ -162,34 +157,34 @@ def _model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategySpec) -
         measured.processor != profile.processor or measured.profile not in (None, written.profile)
     ):
         measured = None
-    return Model(name, written, profile, measured, strategy.pipelined)
+    return DeviceModel(name, written, profile, measured, strategy.pipelined)
 
 
-def turns_on_nodes(node_of: Ints) -> Ints:
-    """How many workers before each are on its node."""
-    order, turns = np.argsort(node_of, kind="stable"), np.empty(len(node_of), int)
-    turns[order] = np.arange(len(node_of)) - np.searchsorted(node_of[order], node_of[order])
-    return turns
+def _local_ranks(node_of: Ints) -> Ints:
+    """Return each worker's rank within its node."""
+    order, ranks = np.argsort(node_of, kind="stable"), np.empty(len(node_of), int)
+    ranks[order] = np.arange(len(node_of)) - np.searchsorted(node_of[order], node_of[order])
+    return ranks
 
 
 class Accelerators:
-    """A node's workers take its accelerators in turn. Those on one share its time and memory."""
+    """A node's workers take its accelerators round-robin, and share their time and memory."""
 
     def __init__(
         self, cluster: Cluster, nodes: Nodes, node_of: Ints, strategy: StrategySpec
     ) -> None:
         self._cluster, self._strategy = cluster, strategy
         groups, self.model_of = np.unique(nodes.group_of[node_of], return_inverse=True)
-        self.models = [_model(cluster, nodes, group, strategy) for group in groups.tolist()]
+        self.models = [_build_model(cluster, nodes, group, strategy) for group in groups.tolist()]
         self.on_host = np.array([model.on_host for model in self.models])[self.model_of]
         counts = np.array([model.written.count for model in self.models])[self.model_of]
-        turns = turns_on_nodes(node_of)
-        seats = node_of * np.int64(len(node_of)) + np.where(self.on_host, turns, turns % counts)
-        _, self.device_of, sharers = np.unique(seats, return_inverse=True, return_counts=True)
+        ranks = _local_ranks(node_of)
+        slots = node_of * np.int64(len(node_of)) + np.where(self.on_host, ranks, ranks % counts)
+        _, self.device_of, sharers = np.unique(slots, return_inverse=True, return_counts=True)
         self.count, self.sharers = len(sharers), sharers[self.device_of]
-        self._rates: dict[tuple[Model, Kernel], Rates] = {}
+        self._rates: dict[tuple[DeviceModel, Kernel], Rates] = {}
 
-    def model(self, worker: int) -> Model:
+    def model(self, worker: int) -> DeviceModel:
         return self.models[self.model_of.item(worker % len(self.model_of))]
 
     def rates(self, worker: int, kernel: Kernel) -> Rates:
@@ -197,35 +192,34 @@ class Accelerators:
             self._rates[key] = key[0].rates(kernel)
         return self._rates[key]
 
-    def link_bandwidths(self) -> list[float]:
-        """Of the link to each device, and then of the one from it."""
+    def link_bandwidths(self, way: str) -> list[float]:
+        """Return the bandwidth of each device's bus, for "upload" or "download"."""
         models = np.zeros(self.count, int)
         models[self.device_of] = self.model_of
-        ways = ("upload", "download")
-        return [self.models[number].copying(way)[1] for way in ways for number in models.tolist()]
+        return [self.models[number].copying(way)[1] for number in models.tolist()]
 
     def notes(self) -> Iterator[str]:
         for model in self.models:
-            yield from self._origin(model)
+            yield from self._source_notes(model)
         if self.sharers.max() > 1:
             yield (
                 f"Up to {self.sharers.max()} workers share an accelerator, and each is taken to "
                 "get an equal share of its time."
             )
 
-    def _origin(self, model: Model) -> Iterator[str]:
+    def _source_notes(self, model: DeviceModel) -> Iterator[str]:
         written, calibration = model.written, self._cluster.calibration
         own = calibration.devices.get(self._strategy.device) if calibration else None
-        roofed = any(m is model and not m.curve(kernel.name) for m, kernel in self._rates)
+        roofline = any(m is model and not m.curve(kernel.name) for m, kernel in self._rates)
         idle = _UNUSED_BY[model.profile.processor]
         if model.measured and not own:
             yield (
                 "The device is taken to be the processor, with the reference machine's costs. "
-                "`simmodel calibrate --device opencl` measures this one's."
+                "Run `simmodel calibrate --device opencl` to measure this machine."
             )
         elif own and not model.measured:
             yield f"The calibration measured {own.name}, and is not used for {model.name}."
-        if model.measured and not roofed:
+        if model.measured and not roofline:
             used = {"memory", "processor"}
             if not (model.curve(UPLOAD) and model.curve(DOWNLOAD)):
                 used |= {"link_bandwidth", "link_latency", "efficiency"}
@@ -233,15 +227,12 @@ class Accelerators:
         else:
             known = {*getattr(model.profile, "sourced", ()), *written.figures, *idle, "processor"}
             assumed = ", ".join(key for key in Profile.model_fields if key not in known)
+            costs = "Device costs that the calibration lacks" if model.measured else "Device costs"
             yield (
-                f"Device costs{' that the calibration lacks' * bool(model.measured)} come from the "
-                f"figures of {written.profile or model.name}, and were not measured. "
-                f"Assumed: {assumed or 'none'}."
+                f"{costs} come from the figures of {written.profile or model.name}, and were not "
+                f"measured. Assumed: {assumed or 'none'}."
             )
         for key in sorted(written.figures.keys() & idle):
-            why = (
-                "its costs are calibrated"
-                if model.measured
-                else f"it is no figure of a {model.profile.processor.upper()}"
-            )
+            kind = model.profile.processor.upper()
+            why = "its costs are calibrated" if model.measured else f"a {kind} has no such figure"
             yield f"The accelerator's {key} has no effect: {why}."

@@ -1,4 +1,4 @@
-"""A closed form's terms, for one iteration. docs/explanation/cost-model.md derives them."""
+"""The analytic estimate of one iteration. docs/explanation/cost-model.md derives its terms."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .machine import Machine
 from .paths import Stage, longest_path, working
 from .sharing import Links, Usage, on_cores
 
-FOLLOWED_WORKERS = 2048
+MAX_FOLLOWED_WORKERS = 2048
 UNEVEN = Term("uneven workers", "compute", "longest path − sum", 0)
-_COUNTS = ("compute_seconds", "lock_wait_seconds", "bytes_sent", "bytes_received")
+_COUNTERS = ("compute_seconds", "lock_wait_seconds", "bytes_sent", "bytes_received")
 _ROUNDING = 1e-9
 
 
 def merged(terms: Iterable[Term]) -> list[Term]:
-    """Like terms added up, and empty ones left out."""
+    """Add up like terms, and drop those that are zero."""
     totals: dict[Term, float] = {}
     for term in terms:
         like = replace(term, seconds=0.0)
@@ -32,20 +32,20 @@ def merged(terms: Iterable[Term]) -> list[Term]:
 
 @dataclass
 class ClosedForm:
-    """Starts empty, and each part of an iteration adds to it."""
+    """The terms and counters of one iteration. It starts empty, and each part adds to it."""
 
     machine: Machine
     terms: list[Term] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
-    """Through which the longest path is followed."""
+    """The rounds through which the longest path is followed."""
     worker_seconds: Floats | None = None
-    """Where workers go at their own pace."""
+    """Each worker's time, if workers go at their own pace."""
     flow_ends: list[float] = field(default_factory=list)
     phase_seconds: Floats = field(default_factory=lambda: np.zeros(0))
     """Named phases × workers."""
     load: PhaseTally = field(default_factory=PhaseTally)
     evaluate: PhaseTally = field(default_factory=PhaseTally)
-    """Unlike all else here, these two are of the whole run."""
+    """Unlike the other fields, `load` and `evaluate` cover the whole run."""
 
     def __post_init__(self) -> None:
         self.compute_seconds, self.lock_wait_seconds, self.bytes_sent, self.bytes_received = (
@@ -53,7 +53,7 @@ class ClosedForm:
         )
         self.moved = {way: np.zeros(self.machine.workers) for way in MOVED}
         self.links, self.link_loads = Links(self.machine), np.zeros(len(self.machine.capacity))
-        self.follows = self.machine.workers <= FOLLOWED_WORKERS
+        self.follows = self.machine.workers <= MAX_FOLLOWED_WORKERS
 
     def as_phase(self) -> PhaseTally:
         moved = {MOVED[way]: sizes for way, sizes in self.moved.items()}
@@ -68,8 +68,8 @@ class ClosedForm:
         return merged(replace(term, seconds=term.seconds * iterations) for term in self.terms)
 
     def add(self, part: ClosedForm, times: float, phase: str | None = None) -> None:
-        """Its terms and its counts, but not its stages."""
-        for name in (*_COUNTS, "link_loads"):
+        """Add a part's terms and counters, `times` over, but not its stages."""
+        for name in (*_COUNTERS, "link_loads"):
             getattr(self, name)[:] += times * getattr(part, name)
         for way, sizes in part.moved.items():
             self.moved[way] += times * sizes
@@ -88,7 +88,7 @@ class ClosedForm:
         self.link_loads[: len(loads)] += loads
 
     def work(self, seconds: Floats, on_core: bool, jitters: Sequence[float] = ()) -> Stage:
-        """Counts each worker's computation, and gives its stage."""
+        """Count each worker's computation, and return its stage."""
         machine = self.machine
         self.compute_seconds += seconds
         if on_core:
@@ -96,19 +96,19 @@ class ClosedForm:
         return working(machine, seconds, on_core, jitters)
 
     def follow_path(self, iterations: int, term: Term = UNEVEN) -> None:
-        """Adds, as this term, what the longest path through the stages has more than the sum."""
+        """Add a term for the difference between the longest path and the sum of the terms."""
         if self.follows:
             self.worker_seconds = longest_path(self.machine, self.stages, iterations) / iterations
             self.adjust_to(float(self.worker_seconds.max()), term)
         self.stages = []
 
     def adjust_to(self, seconds: float, term: Term) -> None:
-        """Adds the difference from the sum so far, of either sign, as this term."""
+        """Add a term, of either sign, that brings the sum to `seconds`."""
         if abs(difference := seconds - self.seconds) > _ROUNDING * seconds:
             self.terms.append(replace(term, seconds=difference))
 
     def respect_busiest_link(self) -> None:
-        """No iteration is shorter than any one link, disk or processor is busy."""
+        """Lengthen the iteration to the time for which any one link, disk or processor is busy."""
         busy = self.links.busy_seconds(self.link_loads)
         if (excess := busy.max() - self.seconds) <= 0:
             return

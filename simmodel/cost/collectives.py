@@ -1,9 +1,4 @@
-"""Closed forms of collectives: a sum over their rounds.
-
-The closed form of a buffer that goes down chains of workers in segments.
-
-In wave t, hop i of a chain carries segment t − i, if there is one.
-"""
+"""The closed form of a collective, as a sum over its rounds."""
 
 from __future__ import annotations
 
@@ -14,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..program import collectives
-from ..program import collectives as rings
 from ..program.collectives import Moves, Pattern, Phase, segment_count
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from ..program.schedule import NOBODY
@@ -22,10 +16,43 @@ from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from .closed_form import ClosedForm
 from .hockney import MessageTimes, brief_seconds, message_times
-from .paths import exchanging, in_step, keeping_pace, pipelining
+from .paths import exchanging, extrapolated_stage, in_step, pipeline_stage
 from .rounds import RoundSeconds, Routes, add_round, count_loads, repeated, sampled_rounds
 from .sharing import on_routes
 
+_RING_STAGES = 16
+
+_LOG, _ALL_BUT_ONE = "⌈log₂P⌉ α", "(P−1)/P · n β"
+_FORMULAS: dict[Pattern, tuple[str, str]] = {
+    collectives.ring_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
+    collectives.ring_allgather: ("(P−1) α", _ALL_BUT_ONE),
+    collectives.pairwise_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
+    collectives.pairwise_allgather: ("(P−1) α", _ALL_BUT_ONE),
+    collectives.pairwise_alltoall: ("(P−1) α", _ALL_BUT_ONE),
+    collectives.bruck_allgather: (_LOG, _ALL_BUT_ONE),
+    collectives.bruck_alltoall: (_LOG, "⌈log₂P⌉ · n/2 · β"),
+    collectives.binomial_reduce: (_LOG, "⌈log₂P⌉ n β"),
+    collectives.binomial_broadcast: (_LOG, "⌈log₂P⌉ n β"),
+    collectives.binomial_scatter: (_LOG, _ALL_BUT_ONE),
+    collectives.binomial_gather: (_LOG, _ALL_BUT_ONE),
+    collectives.chain_broadcast: ("(S+P−2) α", "(S+P−2) · n/S · β"),
+    collectives.chain_reduce: ("(S+P−2) α", "(S+P−2) · n/S · β"),
+    collectives.doubling_allreduce: ("(⌊log₂P⌋ + 2f) α", "(⌊log₂P⌋ + 2f) n β"),
+    collectives.doubling_allgather: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
+    collectives.halving_reduce_scatter: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
+    collectives.rabenseifner_allreduce: ("2(⌊log₂P⌋ + f) α", "2((Q−1)/Q + f) n β"),
+    collectives.rabenseifner_reduce: ("(2⌊log₂P⌋ + f) α", "(2(Q−1)/Q + f) n β"),
+}
+_RINGS = {collectives.ring_reduce_scatter: BUFFER_ADD, collectives.ring_allgather: BUFFER_COPY}
+_PAIRWISE = {
+    collectives.pairwise_reduce_scatter: BUFFER_ADD,
+    collectives.pairwise_allgather: BUFFER_COPY,
+    collectives.pairwise_alltoall: BUFFER_COPY,
+}
+_CHAINS: dict[Pattern, Kernel] = {
+    collectives.chain_reduce: BUFFER_ADD,
+    collectives.chain_broadcast: BUFFER_COPY,
+}
 _FOLLOWED_HOPS, _PACED_WAVES = 256, 24
 
 
@@ -36,7 +63,10 @@ def _moving(places: Ints, wave: int, segments: int) -> Array:
 def add_chains(
     form: ClosedForm, chains: Ints, moves: Moves, unpack: Kernel, times: float
 ) -> RoundSeconds:
-    """`chains` has a row of workers for each, from the first sender on."""
+    """Add a buffer that goes in segments down `chains`, each a row of workers in sending order.
+
+    In wave t, hop i of a chain carries segment t − i, if there is one.
+    """
     machine, size_bytes = form.machine, moves.count * moves.item_bytes
     segments = segment_count(size_bytes, moves.segment_bytes)
     routes = Routes(machine, chains[:, :-1].ravel(), chains[:, 1:].ravel())
@@ -46,8 +76,8 @@ def add_chains(
     unpacking = brief_seconds(machine, routes.receivers, unpack, size_bytes / segments)
     form.compute_seconds[routes.senders] += times * segments * packing
     form.compute_seconds[routes.receivers] += times * segments * unpacking
-    plain = message_times(machine, routes.senders, routes.receivers, size_bytes / segments)
-    hop = repeated(plain, times, packing, unpacking)
+    unshared = message_times(machine, routes.senders, routes.receivers, size_bytes / segments)
+    hop = repeated(unshared, times, packing, unpacking)
     count_loads(form, routes, repeated(hop, segments)[routes.kept])
 
     hops = hop.seconds.reshape(len(chains), -1)
@@ -55,9 +85,9 @@ def add_chains(
     if form.follows and hops.shape[1] <= _FOLLOWED_HOPS:
         _follow_waves(form, chains, routes, hop, segments)
     else:
-        form.follow(pipelining(chains, hops, (segments - 1) * hops.max(axis=1) + sharing))
+        form.follow(pipeline_stage(chains, hops, (segments - 1) * hops.max(axis=1) + sharing))
     chain = hops.sum(axis=1).argmax()
-    parts = times * np.array([plain.latency, plain.transfer, packing + unpacking])
+    parts = times * np.array([unshared.latency, unshared.transfer, packing + unpacking])
     parts = parts.reshape(3, *hops.shape)[:, chain]
     latency, transfer, handling = (
         parts.sum(axis=1) + (segments - 1) * parts[:, hops[chain].argmax()]
@@ -68,7 +98,7 @@ def add_chains(
 def _sharing_seconds(
     form: ClosedForm, routes: Routes, hop: MessageTimes, length: int, segments: int
 ) -> float:
-    """By how much the busiest link outlasts the longest flight, over all waves."""
+    """Return by how much the busiest link outlasts the longest flight, over all waves."""
     waves, count = sampled_rounds(segments + length - 1, form.machine.workers)
     places, carried = routes.kept % length, routes.weight * hop.carried_bytes[routes.kept]
     busiest: Floats = np.array(
@@ -84,7 +114,7 @@ def _sharing_seconds(
 def _follow_waves(
     form: ClosedForm, chains: Ints, routes: Routes, hop: MessageTimes, segments: int
 ) -> None:
-    """Some of the waves in which all hops are busy are followed, and the rest keep their pace."""
+    """Follow some of the waves in which all hops are busy, and extrapolate the rest."""
     length = chains.shape[1] - 1
     followed, places = min(segments, length + 2 * _PACED_WAVES), np.arange(len(hop.delay)) % length
     waves = []
@@ -94,48 +124,15 @@ def _follow_waves(
         waves.append(exchanging(form.machine, ends, on_routes(form.machine, *ends), hop[moving]))
     if followed < segments:
         paced = slice(followed - _PACED_WAVES, followed)
-        waves[paced] = [keeping_pace(chains, waves[paced], (segments - followed) / _PACED_WAVES)]
+        waves[paced] = [
+            extrapolated_stage(chains, waves[paced], (segments - followed) / _PACED_WAVES)
+        ]
     form.stages += waves
-
-
-_RING_STAGES = 16
-
-_LOG, _ALL_BUT_ONE = "⌈log₂P⌉ α", "(P−1)/P · n β"
-_FORMULAS: dict[Pattern, tuple[str, str]] = {
-    rings.ring_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
-    rings.ring_allgather: ("(P−1) α", _ALL_BUT_ONE),
-    rings.pairwise_reduce_scatter: ("(P−1) α", _ALL_BUT_ONE),
-    rings.pairwise_allgather: ("(P−1) α", _ALL_BUT_ONE),
-    rings.pairwise_alltoall: ("(P−1) α", _ALL_BUT_ONE),
-    rings.bruck_allgather: (_LOG, _ALL_BUT_ONE),
-    rings.bruck_alltoall: (_LOG, "⌈log₂P⌉ · n/2 · β"),
-    collectives.binomial_reduce: (_LOG, "⌈log₂P⌉ n β"),
-    collectives.binomial_broadcast: (_LOG, "⌈log₂P⌉ n β"),
-    collectives.binomial_scatter: (_LOG, _ALL_BUT_ONE),
-    collectives.binomial_gather: (_LOG, _ALL_BUT_ONE),
-    collectives.chain_broadcast: ("(S+P−2) α", "(S+P−2) · n/S · β"),
-    collectives.chain_reduce: ("(S+P−2) α", "(S+P−2) · n/S · β"),
-    collectives.doubling_allreduce: ("(⌊log₂P⌋ + 2f) α", "(⌊log₂P⌋ + 2f) n β"),
-    collectives.doubling_allgather: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
-    collectives.halving_reduce_scatter: ("(⌊log₂P⌋ + 2f) α", "≈ ((P−1)/P + f) n β"),
-    collectives.rabenseifner_allreduce: ("2(⌊log₂P⌋ + f) α", "2((Q−1)/Q + f) n β"),
-    collectives.rabenseifner_reduce: ("(2⌊log₂P⌋ + f) α", "(2(Q−1)/Q + f) n β"),
-}
-_RINGS = {rings.ring_reduce_scatter: BUFFER_ADD, rings.ring_allgather: BUFFER_COPY}
-_PAIRWISE = {
-    rings.pairwise_reduce_scatter: BUFFER_ADD,
-    rings.pairwise_allgather: BUFFER_COPY,
-    rings.pairwise_alltoall: BUFFER_COPY,
-}
-_CHAINS: dict[Pattern, Kernel] = {
-    collectives.chain_reduce: BUFFER_ADD,
-    collectives.chain_broadcast: BUFFER_COPY,
-}
 
 
 @dataclass(frozen=True)
 class _Round:
-    """Ranks that send at once, `times` over."""
+    """Messages that are sent at once, in a round that is repeated `times` over."""
 
     senders: Ints
     receivers: Ints
@@ -150,7 +147,7 @@ def _shifted(moves: Moves, distance: int, unpack: Kernel, times: float) -> _Roun
 
 
 def _rounds(form: ClosedForm, phase: Phase) -> list[_Round]:
-    """Patterns of about P rounds are sampled. Those of log P are listed."""
+    """Return a sample of the rounds if there are about P, and all of them if about log P."""
     pattern, moves = phase.pattern, phase.moves
     if pattern in _RINGS:
         return [_shifted(moves, 1, _RINGS[pattern], moves.size - 1)]

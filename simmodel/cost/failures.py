@@ -1,4 +1,4 @@
-"""How long work takes when nodes fail: by Daly's formula, and by drawing the failures."""
+"""The run time when nodes fail, by Daly's formula and by Monte Carlo simulation."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from ..spec.arrays import Array, Floats
 
-_DRAWS, _LEAST_TRIALS, _MOST_TRIALS = 2_000_000, 16, 10_000
-_LARGEST_EXPONENT = 600
+_DRAWS, _MIN_TRIALS, _MAX_TRIALS = 2_000_000, 16, 10_000
+_MAX_EXPONENT = 600
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Exposure:
     checkpoint_seconds: float
     restart_seconds: float
     mtbf_seconds: float
-    """Of the whole job."""
+    """The mean time between failures of the whole job."""
     shape: float = 1.0
 
-    def _stretches(self, every: Array) -> tuple[Array, Array, Array]:
-        """How many end in a checkpoint, the seconds of each, and those of the last."""
+    def _intervals(self, every: Array) -> tuple[Array, Array, Array]:
+        """Return how many intervals end in a checkpoint, their length, and the last one's."""
         saved = (self.iterations - 1) // every
         each = every * self.iteration_seconds + self.checkpoint_seconds
         return saved, each, (self.iterations - saved * every) * self.iteration_seconds
@@ -38,20 +38,18 @@ class Exposure:
         """Daly (2006): w seconds that must run unbroken take M exp(R/M) (exp(w/M) − 1)."""
 
         def grown(seconds: Array | float) -> Floats:
-            return np.asarray(
-                np.expm1(np.minimum(seconds / self.mtbf_seconds, _LARGEST_EXPONENT / 2))
-            )
+            return np.asarray(np.expm1(np.minimum(seconds / self.mtbf_seconds, _MAX_EXPONENT / 2)))
 
-        saved, each, last = self._stretches(every)
+        saved, each, last = self._intervals(every)
         restarting = self.mtbf_seconds * (1 + grown(self.restart_seconds))
         return np.asarray(restarting * (saved * grown(each) + grown(last)))
 
     def expected_seconds(self, every: int) -> float:
-        """Exact where failures come at random, with `shape` 1."""
+        """Return the mean run time. It is exact for exponential failures, where `shape` is 1."""
         return float(self._expected(np.array(every)))
 
     def best_interval(self) -> int:
-        """In iterations. For any number of stretches, equal ones are best."""
+        """Return the best iterations between checkpoints. Equal intervals are always best."""
         few = np.arange(1, math.isqrt(self.iterations) + 2)
         intervals = np.unique(np.append(few, -(-self.iterations // few)).clip(max=self.iterations))
         return int(intervals[::-1][self._expected(intervals[::-1]).argmin()])
@@ -61,17 +59,17 @@ class Exposure:
         return self.mtbf_seconds / math.gamma(1 + 1 / self.shape)
 
     def attempts(self, every: int) -> float:
-        """How often, on average, a restarted job must try to get through one stretch."""
-        saved, each, last = self._stretches(np.array(every))
+        """Return how many tries a restarted job needs, on average, to get through one interval."""
+        saved, each, last = self._intervals(np.array(every))
         needed = float(each if saved else last) + self.restart_seconds
         exponents = (needed / self._scale_seconds) ** self.shape, needed / self.mtbf_seconds
-        return math.exp(min(max(exponents), _LARGEST_EXPONENT))
+        return math.exp(min(max(exponents), _MAX_EXPONENT))
 
     def drawn(self, every: int, draws: np.random.Generator) -> tuple[Floats, Floats]:
-        """The seconds and the failures of many runs, each followed from failure to failure."""
-        saved, each, last = self._stretches(np.array(every))
+        """Simulate many runs from failure to failure, and return their seconds and failures."""
+        saved, each, last = self._intervals(np.array(every))
         block = int(min(self.expected_seconds(every) / self.mtbf_seconds + 2, _DRAWS / 64))
-        trials = int(np.clip(_DRAWS // block, _LEAST_TRIALS, _MOST_TRIALS))
+        trials = int(np.clip(_DRAWS // block, _MIN_TRIALS, _MAX_TRIALS))
         seconds, failures, done = np.zeros((3, trials))
         # A job starts at a random moment, which falls more often into a long gap than a short one.
         around = draws.gamma(1 + 1 / self.shape, size=(trials, 1)) ** (1 / self.shape)

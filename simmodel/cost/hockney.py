@@ -1,4 +1,4 @@
-"""One message as α + nβ (Hockney, 1994), and one kernel as a time, for many workers at once."""
+"""The times of single messages, as α + nβ (Hockney, 1994), and of kernels, for many workers."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def spread(count: int, at_most: int) -> Ints:
-    """Evenly spaced indices, with the first and the last."""
+    """Return evenly spaced indices, including the first and the last."""
     if count <= at_most:
         return np.arange(count)
     return np.linspace(0, count - 1, at_most).round().astype(int)
 
 
 def midpoints(count: int, at_most: int) -> Ints:
-    """One index from each of so many equal ranges, at offsets that fall in with no period."""
+    """Return one index from each of `at_most` equal ranges, at offsets that follow no period."""
     if count <= at_most:
         return np.arange(count)
     strata = np.arange(at_most)
@@ -32,7 +32,7 @@ def midpoints(count: int, at_most: int) -> Ints:
 
 @dataclass(frozen=True)
 class MessageTimes:
-    """The seconds of messages that have their links to themselves, in the order that they pass."""
+    """The seconds that messages spend in each of their stages, if they share no link."""
 
     sending: Floats
     delay: Floats
@@ -52,12 +52,12 @@ class MessageTimes:
 
     @property
     def latency(self) -> Floats:
-        """α: all that does not grow with the size."""
+        """α, the part that does not grow with the size."""
         return self.delay + self.fixed
 
     @property
     def transfer(self) -> Floats:
-        """nβ: the rest."""
+        """nβ, the part that grows with the size."""
         return self.flight + self.sending + self.receiving - self.fixed
 
     @property
@@ -68,13 +68,10 @@ class MessageTimes:
 def message_times(
     machine: Machine, senders: ArrayLike, receivers: ArrayLike, size_bytes: ArrayLike
 ) -> MessageTimes:
-    """The arguments broadcast against each other."""
+    """Return the times of messages. The arguments broadcast against each other."""
     sender, receiver = np.broadcast_arrays(senders, receivers)
-    here, there = machine.node_of[sender], machine.node_of[receiver]
-    paths = machine.fabric.paths(here.ravel(), there.ravel())
-    within, own = here == there, sender == receiver
-    route_latency = np.where(within, machine.port_latency_seconds, paths[0].reshape(own.shape))
-    bandwidth = np.where(within, machine.port_bandwidth, paths[1].reshape(own.shape))
+    within, route_latency, bandwidth = machine.paths(sender, receiver)
+    own = sender == receiver
     size = np.asarray(size_bytes, float) + np.zeros(own.shape)
     near, far = machine.within_node, machine.between_nodes
     processor, overhead, carried = np.where(within, near.of_many(size), far.of_many(size))
@@ -96,57 +93,47 @@ def message_times(
 def brief_seconds(
     machine: Machine, workers: Any, kernel: Kernel | None, amount: ArrayLike, rows: ArrayLike = 0
 ) -> Floats:
-    """On these workers, each with a core to itself."""
+    """Return the time of a brief kernel on these workers, each with a core to itself."""
     if kernel is None:
         return np.zeros(np.broadcast_shapes(np.shape(workers), np.shape(amount)))
-    rates = machine.kernels.rates(kernel)
-    varying = rates.per_unit * np.asarray(amount) + rates.per_row * np.asarray(rows)
-    seconds = rates.per_call + varying * rates.stretch(machine.busy[workers])
+    seconds = machine.kernels.rates(kernel).many_seconds(amount, rows, machine.busy[workers])
     return np.asarray(seconds * machine.slowdown[workers])
 
 
 def crowding(machine: Machine) -> Floats:
-    """For each worker, the workers that share a core with it while all compute."""
+    """Return, for each worker, how many workers share its core while all compute."""
     return np.asarray(np.maximum(1, machine.neighbours / machine.cores))
 
 
 def pace(machine: Machine) -> Floats:
-    """Each worker's factor on a long kernel: its speed, its share of a core, and mean jitter."""
+    """Return each worker's factor on a long kernel, from its speed, crowding and mean jitter."""
     return np.asarray(machine.slowdown * crowding(machine) * (1 + machine.jitter / 2))
 
 
 def device_seconds(
     machine: Machine, worker: int, kernel: Kernel, amount: ArrayLike, rows: ArrayLike, calls: int
 ) -> Floats:
-    """On one worker's device, which may differ from the others'."""
+    """Return the time of a kernel on one worker's device, which may differ from the others'."""
     rates, jitter = machine.accelerators.rates(worker, kernel), 1 + machine.jitter / 2
-    varying = rates.per_unit * np.asarray(amount) + rates.per_row * np.asarray(rows)
-    if machine.runs_apart(worker, kernel):
-        seconds = (calls * rates.per_call + varying) * machine.apart_stretch(worker)
+    if machine.runs_off_host(worker, kernel):
+        seconds = rates.many_seconds(amount, rows, 0, calls) * machine.device_slowdown(worker)
         return np.asarray((seconds + calls * machine.handoff_seconds) * jitter)
-    seconds = calls * rates.per_call + varying * rates.stretch(machine.busy[worker])
+    seconds = rates.many_seconds(amount, rows, machine.busy[worker], calls)
     cores = machine.cores[worker]
     slower = machine.slowdown[worker] * max(1, machine.neighbours[worker] / cores) * jitter
-    around = machine.around_long(seconds, calls)
+    around = machine.long_kernel_overhead(seconds, calls)
     return np.asarray((seconds * machine.long_stretch[worker] + around) * slower)
 
 
 def long_seconds(
     machine: Machine, kernel: Kernel, amount: ArrayLike, rows: ArrayLike, calls: int = 1
 ) -> Floats:
-    """For each worker, of `calls` calls that do this much between them."""
+    """Return each worker's time for `calls` calls of a long kernel that do this much in all."""
     if kernel == ELAPSED:
         return np.asarray(np.add(amount, np.zeros(machine.workers)))
     if kernel.footprint:
-        each = np.broadcast_arrays(amount, rows, np.arange(machine.workers))
-        return np.array(
-            [
-                device_seconds(machine, w, kernel, units, sets, calls)
-                for units, sets, w in zip(*each, strict=True)
-            ]
-        )
-    rates = machine.kernels.rates(kernel)
-    varying = rates.per_unit * np.asarray(amount) + rates.per_row * np.asarray(rows)
-    seconds = calls * rates.per_call + varying * rates.stretch(machine.busy)
-    around = machine.around_long(seconds, calls)
+        each = np.broadcast(np.arange(machine.workers), amount, rows)
+        return np.array([device_seconds(machine, w, kernel, a, r, calls) for w, a, r in each])
+    seconds = machine.kernels.rates(kernel).many_seconds(amount, rows, machine.busy, calls)
+    around = machine.long_kernel_overhead(seconds, calls)
     return np.asarray((seconds * machine.long_stretch + around) * pace(machine))

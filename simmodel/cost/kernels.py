@@ -1,7 +1,4 @@
-"""What a kernel costs on the reference core, from calibrated points.
-
-The bundled calibration, for clusters that have none of their own.
-"""
+"""The cost of a kernel on the reference core, interpolated between calibrated points."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..program.kernels import BURN, ELAPSED, FREE_LOCK, HANDED_LOCK, TEAM, Kernel
 from ..spec.arrays import Floats
@@ -32,12 +30,17 @@ class Rates:
     crowding: float = 1.0
 
     def stretch(self, busy: Any) -> Any:
-        """`busy` is the share of the node's other cores that are at work."""
+        """Return the slowdown when a fraction `busy` of the node's other cores are at work."""
         return 1 + (self.crowding - 1) * busy
 
     def seconds(self, amount: float, rows: float, busy: float) -> float:
         varying = self.per_unit * amount + self.per_row * rows
         return self.per_call + varying * float(self.stretch(busy))
+
+    def many_seconds(self, amount: ArrayLike, rows: ArrayLike, busy: Any, calls: int = 1) -> Any:
+        """Like `seconds`, for arrays, and for `calls` calls that do this much between them."""
+        varying = self.per_unit * np.asarray(amount) + self.per_row * np.asarray(rows)
+        return calls * self.per_call + varying * self.stretch(busy)
 
 
 def _over_width(width: int, widths: Floats, costs: Floats) -> float:
@@ -79,9 +82,9 @@ class KernelCosts:
         self._rates: dict[Kernel, Rates] = dict.fromkeys((BURN, ELAPSED, TEAM), Rates(per_unit=1.0))
         self._curves: dict[Kernel, KernelCurve] = {}
         self.assumed: dict[str, Rates] = {}
-        """Those of plugins, which the cluster has no curve for."""
+        """The rates that plugins declare, for kernels that the cluster has no curve for."""
         self.borrowed: set[str] = set()
-        """The kernels asked for so far whose costs are the reference's."""
+        """The kernels looked up so far whose costs come from the reference calibration."""
 
     def rates(self, kernel: Kernel) -> Rates:
         if kernel not in self._rates:
@@ -96,9 +99,7 @@ class KernelCosts:
         elif kernel.assumed:
             return self.assumed.setdefault(kernel.name, Rates(*kernel.assumed))
         elif kernel.name.startswith("buffer."):
-            return (
-                Rates()
-            )  # handling a collective's buffer is overhead, and ideal networks have none
+            return Rates()  # it is overhead of a collective, and ideal networks have none
         else:
             curve = self._reference[kernel.name]
             self.borrowed.add(kernel.name)
@@ -106,7 +107,7 @@ class KernelCosts:
         return rates_from(curve, kernel.width, kernel.working_set_bytes)
 
     def workload_curves(self) -> list[tuple[Kernel, KernelCurve]]:
-        """Of the kernels asked for so far, without those that only move data or take locks."""
+        """Return the curves looked up so far, except for kernels that move data or take locks."""
         return [
             (kernel, curve)
             for kernel, curve in self._curves.items()
@@ -121,7 +122,10 @@ class KernelCosts:
 
 @functools.cache
 def reference_calibration() -> Calibration:
-    """Its YAML takes longer to parse than a small simulation, so it is cached as JSON."""
+    """Return the bundled calibration, for clusters that have none of their own.
+
+    Its YAML takes longer to parse than a small simulation, so it is cached as JSON.
+    """
     source = bundled_files("cluster")["reference"]
     name = f"reference.{zlib.crc32(source.read_bytes()):08x}.json"
     cached = Path(__file__).with_name("__pycache__") / name

@@ -1,9 +1,7 @@
-"""What the library's collectives cost a job, on a cluster that was calibrated from logs.
+"""The time of an MPI or NCCL collective, on a cluster that was calibrated from benchmark logs.
 
-How the time of a library's collective grows with the nodes.
-
-On N nodes it is a(n) + b(n) log₂N + w(n, N) / B. The library works within each node, takes
-log₂N rounds between them, and must put w bytes on each node's link of bandwidth B. Its choice of
+On N nodes it is a(n) + b(n) log₂N + w(n, N) / B. The library works within each node, takes log₂N
+rounds between them, and must put w bytes on each node's link of bandwidth B. Its choice of
 algorithm changes with the size n, so a and b are curves. See Thakur, Rabenseifner and Gropp (2005).
 """
 
@@ -24,9 +22,16 @@ from ..spec.collectives import Collective
 from ..spec.results import Term
 from ..spec.units import show_bytes
 
+_MAX_RANKS_RATIO = 2.0
+"""A fit applies to jobs whose ranks per node are within this factor of its own."""
+_MEDIAN_TO_95 = 2.9
+"""The ratio of the 95th percentile to the median, for the magnitude of a normal error."""
+_UNCHECKED_ERROR = 0.15
+"""The error per doubling if no job could be held out: the mean in docs/explanation/accuracy.md."""
+
 
 def link_bytes(collective: Collective, size_bytes: float, nodes: int, ranks_per_node: int) -> float:
-    """The least that any algorithm puts on the busiest node's link, in one direction."""
+    """Return the least that any algorithm puts on the busiest node's link, in one direction."""
     elsewhere = size_bytes * (nodes - 1) / nodes
     match collective:
         case "allreduce":
@@ -40,7 +45,7 @@ def link_bytes(collective: Collective, size_bytes: float, nodes: int, ranks_per_
 
 
 def along(curve: Mapping[int, float], size_bytes: float) -> float:
-    """Straight between its points, level before them, and at its mean slope after them."""
+    """Interpolate a curve linearly. It is level before its points, and has its mean slope after."""
     sizes, seconds = zip(*sorted(curve.items()), strict=True)
     if size_bytes <= sizes[-1] or not sizes[-1]:
         return float(np.interp(size_bytes, sizes, seconds))
@@ -49,7 +54,7 @@ def along(curve: Mapping[int, float], size_bytes: float) -> float:
 
 
 def collective_seconds(fit: CollectiveFit, bandwidth: float, size_bytes: int, nodes: int) -> float:
-    """A measured job takes its measured time, and any other starts from the nearest."""
+    """Return a fit's time, which is exact for a logged job, and else starts from the nearest."""
 
     def on_links(count: int) -> float:
         return link_bytes(fit.collective, size_bytes, count, fit.ranks_per_node) / bandwidth
@@ -64,21 +69,15 @@ def collective_seconds(fit: CollectiveFit, bandwidth: float, size_bytes: int, no
     return float(max(seconds + on_links(nodes), least))
 
 
-_ALIKE = 2.0
-"""A fit serves jobs whose ranks a node are within this factor of its own."""
-_MEDIAN_TO_95 = 2.9
-"""Of the magnitude of a normal error."""
-_UNCHECKED_ERROR = 0.15
-"""Of one doubling, where no job could be held out: the mean of those in docs/explanation/accuracy.md."""
-
-
 def _span(fit: CollectiveFit) -> str:
     first, last = fit.jobs[0].nodes, fit.jobs[-1].nodes
-    return f"{first} to {last} nodes" if first < last else f"{last} node{'s' * (last > 1)}"
+    if first < last:
+        return f"{first} to {last} nodes"
+    return f"{last} nodes" if last > 1 else "1 node"
 
 
 class Library:
-    """Its `notes` and `uncertainty` are of the calls that it has been asked about so far."""
+    """Prices library calls. Its `notes` and `uncertainty` cover the calls priced so far."""
 
     def __init__(self, cluster: Cluster, node_of: Ints, on_device: bool = False) -> None:
         self._logs = cluster.calibration.logs if cluster.calibration else None
@@ -96,7 +95,7 @@ class Library:
         return list(self._notes)
 
     def seconds(self, call: LibraryCall | None) -> float:
-        """In the slowest group. Zero where no fit applies, and the algorithm must be simulated."""
+        """Return the slowest group's time, or zero if no fit applies and it must be simulated."""
         if call is None or not self._fits:
             return 0.0
         members = call.groups.members
@@ -106,7 +105,7 @@ class Library:
         return call.share * self._known[key]
 
     def terms(self, part: str, call: LibraryCall, times: float = 1.0) -> list[Term]:
-        """Of a call that has `seconds`. Its latency is the time of the smallest that was logged."""
+        """Return the terms of a fitted call. Its latency is the time of the smallest logged."""
         seconds = times * self.seconds(call)
         latency = min(seconds, times * self.seconds(replace(call, size_bytes=0)))
         part = f"{part}: the library's fit"
@@ -116,7 +115,7 @@ class Library:
         ]
 
     def priced(self, schedule: Schedule) -> Schedule:
-        """With the seconds of each round that a fit applies to."""
+        """Return the schedule with the seconds of each round that a fit applies to."""
         if not self._fits:
             return schedule
         if schedule not in self._priced:
@@ -147,7 +146,7 @@ class Library:
             return abs(math.log(fit.ranks_per_node / ranks_per_node))
 
         logged = [fit for fit in self._fits if fit.collective == name]
-        near = [fit for fit in logged if distance(fit) <= math.log(_ALIKE)]
+        near = [fit for fit in logged if distance(fit) <= math.log(_MAX_RANKS_RATIO)]
         near = [fit for fit in near if nodes > 1 or fit.jobs[0].nodes == 1]
         if near:
             return min(near, key=lambda fit: (fit.library != self._preferred, distance(fit)))
@@ -155,14 +154,14 @@ class Library:
         if logged:
             nearest = min(logged, key=distance)
             why = (
-                f"The logs' {name} ran on {_span(nearest)} with {nearest.ranks_per_node} a node, "
-                f"and this one on {nodes} with {ranks_per_node} (strategy.workers_per_node)"
+                f"The logs' {name} ran on {_span(nearest)} with {nearest.ranks_per_node} per "
+                f"node, and this one on {nodes} with {ranks_per_node} (strategy.workers_per_node)"
             )
         self._notes[f"{why}, so it is predicted from its messages."] = None
         return None
 
     def _on_this_network(self, fit: CollectiveFit, size: int, nodes: int, sharers: int) -> float:
-        """Bytes on the links feel a change of bandwidth and other groups; rounds, of latency."""
+        """Adjust a fit's bytes for bandwidth and other groups, and its rounds for latency."""
         assert self._logs is not None
         logs, network = self._logs, self._network
         bandwidth = logs.bandwidth or network.bandwidth or math.inf
@@ -180,11 +179,11 @@ class Library:
         notes = [
             f"{name} takes the time of the {fit.library.upper()} library, fitted to logs of "
             f"{_span(fit)}{spread}. It loads no simulated link, so uplinks, "
-            "degraded links and other traffic do not slow it; a named algorithm feels them."
+            "degraded links and other traffic do not slow it. Name an algorithm to include them."
         ]
         doublings = max(0.0, math.log2(nodes / last), math.log2(first / nodes))
         if doublings:
-            checked = "One job cannot show its growth, which is assumed."
+            checked = "Only one node count was logged, so its growth is assumed."
             if fit.holdout_error is not None:
                 checked = f"With the largest held out, the error was {fit.holdout_error:.0%}."
             notes.append(
@@ -199,7 +198,7 @@ class Library:
             )
         if ranks_per_node != fit.ranks_per_node:
             notes.append(
-                f"Extrapolated: {name} has {ranks_per_node} ranks a node, and takes the time "
+                f"Extrapolated: {name} has {ranks_per_node} ranks per node, and takes the time "
                 f"measured with {fit.ranks_per_node}."
             )
         self._notes |= dict.fromkeys(notes)

@@ -24,7 +24,7 @@ _EMPTY_REPLY = op.Message(0, (), op.Payload())
 
 
 @dataclass(frozen=True)
-class LeastMessage:
+class MessageBounds:
     """Lower bounds on the parts of a message, in seconds. They hold for larger messages too."""
 
     sending: Floats
@@ -58,19 +58,16 @@ def _from_here_up(costs: MessageCosts, size: Floats) -> tuple[Floats, Floats, Fl
 
 def least_message(
     machine: Machine, senders: ArrayLike, receivers: ArrayLike, size_bytes: ArrayLike
-) -> LeastMessage:
+) -> MessageBounds:
     """Return the bounds for messages. The arguments broadcast against each other."""
     sender, receiver, size = np.broadcast_arrays(senders, receivers, np.asarray(size_bytes, float))
-    here, there = machine.node_of[sender], machine.node_of[receiver]
-    paths = machine.fabric.paths(here.ravel(), there.ravel())
-    within, own = here == there, sender == receiver
-    latency = np.where(within, machine.port_latency_seconds, paths[0].reshape(size.shape))
-    bandwidth = np.where(within, machine.port_bandwidth, paths[1].reshape(size.shape))
+    within, latency, bandwidth = machine.paths(sender, receiver)
+    own = sender == receiver
     processor, overhead, carried, eager = np.where(
         within, _from_here_up(machine.within_node, size), _from_here_up(machine.between_nodes, size)
     )
     processor = np.where(own, machine.loop.own_message, processor)
-    return LeastMessage(
+    return MessageBounds(
         processor * machine.slowdown[sender],
         np.where(own, 0.0, latency + overhead),
         np.where(own, 0.0, carried / bandwidth),
@@ -100,7 +97,9 @@ def least_call(
     """Return the least time of one call of a kernel, on the processor or on a device."""
     seconds = machine.kernel_seconds(worker, kernel, amount, rows, brief)
     return (
-        seconds if machine.runs_apart(worker, kernel) else seconds * machine.slowdown.item(worker)
+        seconds
+        if machine.runs_off_host(worker, kernel)
+        else seconds * machine.slowdown.item(worker)
     )
 
 

@@ -1,10 +1,8 @@
 """A cluster with workers placed on it, as the simulator and the closed forms see it.
 
-Everything that can be shared is a link: the network's cables, then each worker's channel within
-its node, each loop thread, each pool of cores, each disk, and each way of each accelerator's bus.
-Processor time flows over loops and cores at no more than one second a second.
-
-What a message costs beyond the links' own latency and bandwidth.
+Every resource that can be shared is a link with a capacity: the network's cables, each worker's
+port within its node, each event loop, each pool of cores, each disk, and each direction of each
+accelerator's bus. Processor time flows over loops and cores at up to one second per second.
 """
 
 from __future__ import annotations
@@ -16,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..cluster.fabric import Fabric
 from ..cluster.placement import shares_one_machine, slowdowns
@@ -33,9 +32,13 @@ from .accelerators import Accelerators
 from .kernels import KernelCosts, reference_calibration
 from .library import Library
 
+NO_LINK = -1
+RESUME_SHARE = 0.25
+"""A short kernel displaces little from the caches, so `resume` is at most this much of it."""
+
 
 class MessageCosts:
-    """A message takes processor time, a delay, its share of the links, and processor time again."""
+    """What a message costs beyond its links: processor time at each end, and a delay."""
 
     def __init__(self, channel: Channel) -> None:
         self.eager_limit, self.stream = channel.eager_limit, channel.stream
@@ -46,7 +49,7 @@ class MessageCosts:
         ]
 
     def of(self, size_bytes: float) -> tuple[float, float, float]:
-        """Processor seconds at each end, the delay, and the bytes that the links must carry."""
+        """Return the processor seconds at each end, the delay, and the bytes on the links."""
         index = bisect.bisect_right(self._sizes, size_bytes) - 1
         start, overhead, efficiency, processor, per_byte = self.ranges[index]
         return processor + (size_bytes - start) * per_byte, overhead, size_bytes / efficiency
@@ -55,11 +58,6 @@ class MessageCosts:
         index = np.searchsorted(self._sizes, sizes, side="right") - 1
         start, overhead, efficiency, processor, per_byte = np.array(self.ranges).T[:, index]
         return processor + (sizes - start) * per_byte, overhead, sizes / efficiency
-
-
-NO_LINK = -1
-RESUME_SHARE = 0.25
-"""A short kernel displaces little from the caches, so `resume` is at most this much of it."""
 
 
 @dataclass(frozen=True)
@@ -71,14 +69,35 @@ class Background:
 
 @dataclass(frozen=True)
 class TransferPath:
-    """To a disk or device: a link where the cluster describes one, and else measured copying."""
+    """The way to a disk or device: a link if the cluster describes one, or else a measured copy."""
 
     latency_seconds: float
     link: int | None = None
     processor_seconds_a_byte: float = 0.0
 
 
+class LinkTable:
+    """Numbers a machine's links. Each kind of resource is appended under its name."""
+
+    def __init__(self) -> None:
+        self.ranges: dict[str, range] = {}
+        self.capacity: Floats = np.zeros(0)
+
+    def append(self, name: str, capacities: ArrayLike) -> range:
+        """Add a link for each capacity, and return the numbers of those links."""
+        first, self.capacity = len(self.capacity), np.append(self.capacity, capacities)
+        self.ranges[name] = range(first, len(self.capacity))
+        return self.ranges[name]
+
+
 class Machine:
+    """The resources of one job, and the costs of using them.
+
+    With `has_servers`, a worker's event loop runs beside its long kernels and competes with them.
+    The last `servers` of the processes only serve. `cached_bytes` returns the memory that each
+    process needs to keep its files in the file cache, with all else that it holds.
+    """
+
     def __init__(
         self,
         cluster: Cluster,
@@ -91,11 +110,6 @@ class Machine:
         servers: int = 0,
         cached_bytes: Callable[[], Floats] | None = None,
     ) -> None:
-        """With `has_servers`, a worker's loop runs beside its long kernels, and competes with them.
-
-        The last `servers` of the processes only serve. `cached_bytes` returns the memory that each
-        process needs to keep its files in the file cache, with all else that it holds.
-        """
         self.cluster, self.fabric, self.node_of = cluster, fabric, node_of
         self.workers = len(node_of)
         nodes = fabric.nodes
@@ -114,6 +128,7 @@ class Machine:
         self.jitter, self.jitter_seed = cluster.jitter, derived_seed(seed, "jitter")
         self.background = self._background()
         self._cached_bytes = cached_bytes
+        self._path_of: dict[tuple[int, Way], TransferPath] = {}
         self._paths: dict[Way, tuple[Floats, Ints, Floats]] = {}
         self.library = Library(cluster, node_of, bool(strategy and strategy.device != "cpu"))
 
@@ -122,7 +137,7 @@ class Machine:
         self.cores = cores = (
             np.full_like(node_of, own.testbed.cores) if own.testbed else nodes.cores[node_of]
         )
-        """For each worker: the cores that it shares with its `neighbours`."""
+        """For each worker, the cores that it shares with its `neighbours`."""
         self.busy = (np.minimum(self.neighbours * threads, cores) - 1) / np.maximum(cores - 1, 1)
         offloads = has_servers or (self.loop.shared and self.workers > 1)
         self.handoff_seconds = self.loop.handoff if offloads else 0.0
@@ -132,41 +147,54 @@ class Machine:
         sharing = np.maximum(1, threads / np.maximum(1, cores / self.neighbours))
         self.long_stretch = sharing * (1 + self.loop.busy_load * (crowded & self.polls))
 
-        # A measured channel within a node is all processor time, unless a bandwidth is stated.
-        port = cluster.network.within_node or WithinNode()
-        has_port = own.within_node is None or cluster.network.within_node is not None
+        self._servers, self._strategy = servers, strategy or StrategySpec()
+        _, first_on_node, node_rank = np.unique(node_of, return_index=True, return_inverse=True)
+        self.links = LinkTable()
+        self.links.append("cables", fabric.bandwidth)
+        self._add_ports()
+        self._add_processors(first_on_node[node_rank], offloads, crowded)
+        self._add_disks(node_of[first_on_node], node_rank)
+        if self._strategy.device != "cpu":
+            for way in ("upload", "download"):
+                self.links.append(way, self.accelerators.link_bandwidths(way))
+        self.capacity = self.links.capacity
+
+    def _add_ports(self) -> None:
+        """A measured channel within a node is all processor time, unless a bandwidth is stated."""
+        stated = self.cluster.network.within_node
+        port, has_port = stated or WithinNode(), bool(stated or not self.calibration.within_node)
+        ports = self.links.append("ports", np.full(self.workers, port.bandwidth))
         self.port_latency_seconds = port.latency
         self.port_bandwidth = port.bandwidth if has_port else np.inf
-        worker = np.arange(self.workers)
-        ports, loops, pools = len(fabric.bandwidth) + self.workers * np.arange(3)
-        self.port_link = ports + worker if has_port else np.full(self.workers, NO_LINK)
-        _, first_on_node, node_rank = np.unique(node_of, return_index=True, return_inverse=True)
-        loop_of = first_on_node[node_rank] if self.loop.shared else worker
-        self.loop_link = np.where(offloads, loops + loop_of, NO_LINK)
+        self.port_link = np.where(has_port, np.arange(ports.start, ports.stop), NO_LINK)
+
+    def _add_processors(self, first_on_node: Ints, offloads: bool, crowded: Array) -> None:
+        """Workers that share an event loop or a pool of cores use the link of the first of them."""
+        worker, shared = np.arange(self.workers), self.loop.shared
+        loops = self.links.append("loops", np.ones(self.workers))
+        loop_of = first_on_node if shared else worker
+        self.loop_link = np.where(offloads, loops.start + loop_of, NO_LINK)
         # Processes that are no more than the cores are bound to equal shares of them.
-        bound = (self.neighbours <= cores) & (not self.loop.shared)
-        pool_of = np.where(bound, worker, 0 if own.testbed else first_on_node[node_rank])
-        self.core_link = np.where(crowded, pools + pool_of, NO_LINK)
-        pool_cores = np.where(bound, cores / self.neighbours, cores)
-        own_links = np.full(self.workers, port.bandwidth), np.ones(self.workers), pool_cores
-        # Each node has a link for reading and one for writing. A stated disk takes the first alone.
-        assert own.disk
-        self._disk_link, measured = pools + self.workers + 2 * node_rank, own.disk
-        disks = np.array(
+        bound = (self.neighbours <= self.cores) & (not shared)
+        pools = self.links.append("cores", self.cores / np.where(bound, self.neighbours, 1))
+        pool_of = np.where(bound, worker, 0 if self.calibration.testbed else first_on_node)
+        self.core_link = np.where(crowded, pools.start + pool_of, NO_LINK)
+        self.processors = range(loops.start, pools.stop)
+        """The links that carry processor time."""
+
+    def _add_disks(self, used_nodes: Ints, node_rank: Ints) -> None:
+        """Each node has a link to read and one to write. A stated disk uses the first for both."""
+        nodes, measured = self.fabric.nodes, self.calibration.disk
+        assert measured
+        rates = np.array(
             [(g.disk.bandwidth if g.disk else measured.read, measured.write) for g in nodes.groups]
         )
-        disk_links = disks[nodes.group_of[node_of[first_on_node]]].ravel()
-        self.capacity = np.concatenate([fabric.bandwidth, *own_links, disk_links])
-        self.processors = range(loops, pools + self.workers)
-        """The links that are loops and cores."""
-        self._servers = servers
-        self._first_bus, self._strategy = len(self.capacity), strategy or StrategySpec()
-        if self._strategy.device != "cpu":
-            self.capacity = np.append(self.capacity, self.accelerators.link_bandwidths())
+        disks = self.links.append("disks", rates[nodes.group_of[used_nodes]])
+        self._disk_link = disks.start + 2 * node_rank
 
     @cached_property
     def accelerators(self) -> Accelerators:
-        """Only a job on a device has them. Servers use none."""
+        """The workers' accelerators, in a job that uses a device. Servers use none."""
         node_of = self.node_of[: self.workers - self._servers]
         return Accelerators(self.cluster, self.fabric.nodes, node_of, self._strategy)
 
@@ -178,12 +206,12 @@ class Machine:
         needed = np.bincount(self.node_of, self._cached_bytes())[self.node_of]
         return np.asarray(needed > self.fabric.nodes.memory_bytes[self.node_of])
 
-    def runs_apart(self, worker: int, kernel: Kernel) -> bool:
-        """Whether it takes none of the node's cores, so that their speed does not matter."""
+    def runs_off_host(self, worker: int, kernel: Kernel) -> bool:
+        """Return whether a kernel uses none of the node's cores, whose speed then has no effect."""
         return kernel.footprint is not None and not self.accelerators.model(worker).on_host
 
-    def apart_stretch(self, worker: int) -> float:
-        """A straggler's accelerator is slow too."""
+    def device_slowdown(self, worker: int) -> float:
+        """Return the factor on a device's kernels, from its sharers and from being a straggler."""
         straggling = self.slowdown[worker] * self.fabric.nodes.speed[self.node_of[worker]]
         return float(straggling * self.accelerators.sharers[worker])
 
@@ -199,12 +227,23 @@ class Machine:
             flows.append(Background(source, destination, flow.rate or np.inf))
         return flows
 
+    def paths(self, senders: Ints, receivers: Ints) -> tuple[Array, Floats, Floats]:
+        """Return whether each pair is on one node, and the latency and bandwidth between them."""
+        here, there = self.node_of[senders], self.node_of[receivers]
+        latency, bandwidth = self.fabric.paths(here.ravel(), there.ravel())
+        within = here == there
+        return (
+            within,
+            np.where(within, self.port_latency_seconds, latency.reshape(within.shape)),
+            np.where(within, self.port_bandwidth, bandwidth.reshape(within.shape)),
+        )
+
     def channel(self, worker: int, other: int) -> MessageCosts:
         same_node = self.node_of[worker] == self.node_of[other]
         return self.within_node if same_node else self.between_nodes
 
     def latency_seconds(self, worker: int, other: int) -> float:
-        """Of a small message."""
+        """Return the latency of a small message."""
         overhead = self.channel(worker, other).of(0)[1]
         nodes = self.node_of[[worker, other]].tolist()
         if nodes[0] == nodes[1]:
@@ -212,7 +251,7 @@ class Machine:
         return overhead + float(self.fabric.latency_seconds[self.fabric.route(*nodes)].sum())
 
     def processor_seconds(self, worker: int, other: int, size_bytes: int) -> float:
-        """On the reference core, at either end of a message."""
+        """Return the time at either end of a message, on the reference core."""
         if worker == other:
             return self.loop.own_message
         return self.channel(worker, other).of(size_bytes)[0]
@@ -220,31 +259,28 @@ class Machine:
     def kernel_seconds(
         self, worker: int, kernel: Kernel, amount: float, rows: float, brief: bool
     ) -> float:
-        """With no jitter: on the reference core and alone there, or else on the accelerator."""
-        rates = (
-            self.accelerators.rates(worker, kernel)
-            if kernel.footprint
-            else self.kernels.rates(kernel)
-        )
-        if self.runs_apart(worker, kernel):
-            seconds = rates.seconds(amount, rows, 0) * self.apart_stretch(worker)
+        """Return a kernel's time without jitter, alone on the reference core or on its device."""
+        if kernel.footprint:
+            rates = self.accelerators.rates(worker, kernel)
+        else:
+            rates = self.kernels.rates(kernel)
+        if self.runs_off_host(worker, kernel):
+            seconds = rates.seconds(amount, rows, 0) * self.device_slowdown(worker)
             return seconds + self.handoff_seconds * (not brief)
         seconds = rates.seconds(amount, rows, self.busy.item(worker))
         if brief:
             return seconds
-        return float(seconds * self.long_stretch.item(worker) + self.around_long(seconds))
+        return float(seconds * self.long_stretch.item(worker) + self.long_kernel_overhead(seconds))
 
-    def around_long(self, seconds: Any, calls: Any = 1) -> Any:
-        """What the loop spends on long kernels that take so many seconds in all."""
+    def long_kernel_overhead(self, seconds: Any, calls: Any = 1) -> Any:
+        """Return what the event loop spends on long kernels that take `seconds` in all."""
         resuming = np.minimum(calls * self.loop.resume, RESUME_SHARE * seconds)
         return calls * self.handoff_seconds + resuming
 
     def disk_notes(self) -> Iterator[str]:
-        """For a job that reads or writes files."""
+        """Yield the notes for a job that reads or writes files."""
         nodes = self.fabric.nodes
-        unstated = np.array([not group.disk for group in nodes.groups])[
-            nodes.group_of[self.node_of]
-        ]
+        unstated = np.array([not g.disk for g in nodes.groups])[nodes.group_of[self.node_of]]
         if (unstated & ~self.outgrows_cache).any():
             yield "A node with no `disk` reads and writes at the measured speed of a file cache."
         if (unstated & self.outgrows_cache).any() and (disk := self.calibration.disk):
@@ -255,13 +291,17 @@ class Machine:
             )
 
     def transfer_path(self, worker: int, way: Way) -> TransferPath:
+        if (path := self._path_of.get((worker, way))) is None:
+            path = self._path_of[worker, way] = self._find_path(worker, way)
+        return path
+
+    def _find_path(self, worker: int, way: Way) -> TransferPath:
         if way in ("upload", "download"):
             devices = self.accelerators
             latency, bandwidth = devices.model(worker).copying(way)
             if devices.model(worker).on_host:
                 return TransferPath(latency, None, 1 / bandwidth)
-            bus = devices.device_of.item(worker) + devices.count * (way == "download")
-            return TransferPath(latency, self._first_bus + bus)
+            return TransferPath(latency, self.links.ranges[way][devices.device_of.item(worker)])
         nodes = self.fabric.nodes
         if disk := nodes.groups[nodes.group_of[self.node_of[worker]]].disk:
             return TransferPath(disk.latency, self._disk_link.item(worker))
@@ -271,7 +311,7 @@ class Machine:
         return TransferPath(rates.per_call, None, rates.per_unit)
 
     def transfer_paths(self, way: Way) -> tuple[Floats, Ints, Floats]:
-        """The three fields of each worker's `transfer_path`, with NO_LINK for none."""
+        """Return the fields of all workers' `transfer_path` as arrays, with NO_LINK for none."""
         if way not in self._paths:
             paths = [self.transfer_path(worker, way) for worker in range(self.workers)]
             self._paths[way] = (

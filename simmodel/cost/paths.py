@@ -98,7 +98,7 @@ def working(
     return stage
 
 
-def carrying(usage: Usage, size_bytes: Floats, before: Floats) -> Stage:
+def transfer_stage(usage: Usage, size_bytes: Floats, before: Floats) -> Stage:
     """Return a stage in which each worker waits `before`, then moves bytes over a disk or bus."""
 
     def stage(clocks: Clocks) -> None:
@@ -148,7 +148,7 @@ def in_step(members: Ints, seconds: float = 0.0) -> Stage:
     return stage
 
 
-def keeping_pace(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
+def extrapolated_stage(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
     """Return a stage that takes `stages`, and then `more` times their mean duration."""
 
     def stage(clocks: Clocks) -> None:
@@ -160,7 +160,7 @@ def keeping_pace(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
     return stage
 
 
-def pipelining(members: Ints, hops: Floats, following: Floats) -> Stage:
+def pipeline_stage(members: Ints, hops: Floats, following: Floats) -> Stage:
     """Return a stage in which one segment goes down each chain, and the rest follow it."""
 
     def stage(clocks: Clocks) -> None:

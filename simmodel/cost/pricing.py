@@ -1,4 +1,4 @@
-"""What the machines cost. Only the nodes and accelerators in use are paid for."""
+"""The price of a job's machines. Only the nodes and accelerators in use are paid for."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ class Unpriced:
 
     words: str
     key: Key
-    """Of the first price that is missing."""
+    """The key of the first missing price."""
 
 
 @dataclass(frozen=True)
 class Bill:
-    """A cost is known only if every node in use has a price.
+    """The machines that a job pays for. A cost is known only if every node in use has a price.
 
     Ports and accelerators without one are part of the node's price. But once one accelerator of a
     cluster has a price of its own, each needs one.
@@ -47,7 +47,7 @@ class Bill:
         return {*own, *self._accelerator_prices(), self.network.price_per_port_hour} != {None}
 
     def unpriced(self) -> Unpriced | None:
-        """None also where the cluster has no price at all."""
+        """Return what lacks a price, or None if nothing does or the cluster has no prices."""
         nodes = self.nodes
         lacking = self.used[np.isnan(nodes.price_per_hour[self.used])]
         if len(lacking) and self._has_prices():
@@ -67,7 +67,7 @@ class Bill:
         return Unpriced(words, ("cluster", "nodes", group, *part, "price_per_hour"))
 
     def price_per_hour(self) -> float | None:
-        """Each node in use takes one port of the network, if there is another to talk to."""
+        """Return the total price. Each node takes one network port, unless it is the only one."""
         nodes = self.nodes
         total = float(nodes.price_per_hour[self.used].sum())
         if np.isnan(total) or self.unpriced():
@@ -85,7 +85,7 @@ class Bill:
 
 
 def _named(nodes: Nodes, numbers: Ints) -> str:
-    """As in "31 nodes (b0 to b30)"."""
+    """Describe nodes, as in "31 nodes (b0 to b30)"."""
     if len(numbers) == 1:
         return f"node {nodes.names[numbers[0]]}"
     numbers = np.sort(numbers)

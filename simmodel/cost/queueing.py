@@ -1,7 +1,4 @@
-"""Waiting at locks and links that workers come to at their own pace.
-
-Workers that each ask servers in turn, at their own pace.
-"""
+"""Queueing at locks, links and servers, which workers come to at their own pace."""
 
 from __future__ import annotations
 
@@ -20,11 +17,11 @@ from .paths import Clocks, Stage, passing
 from .rounds import Routes, can_follow, count_loads, repeated, sampled_rounds, sharing_seconds
 from .sharing import Usage, on_loops
 
-_GROUPS, _HALVINGS = 4096, 50
+_GROUPS, _BISECTIONS = 4096, 50
 
 
-def queueing(clients: Ints, hold_seconds: Floats) -> Stage:
-    """Each client takes the one lock, in the order of arrival."""
+def lock_stage(clients: Ints, hold_seconds: Floats) -> Stage:
+    """Return a stage in which the clients take a single lock, in order of arrival."""
 
     def stage(clocks: Clocks) -> None:
         free_at = clocks.memory.setdefault("lock", np.zeros(1))
@@ -41,11 +38,11 @@ def queueing(clients: Ints, hold_seconds: Floats) -> Stage:
 
 
 def mean_wait_seconds(workers: float, shares: Floats, hold_seconds: float) -> float:
-    """For one of many locks, when workers take one after another. `shares` descend.
+    """Return the mean wait for one of many locks, which are taken with descending `shares`.
 
-    By mean value analysis with Schweitzer's approximation. The other workers keep lock i busy for
-    a share u = (P − 1) shares[i] hold / cycle of the time. A worker finds its holder half done, so
-    waits hold · u / 2(1 − u), and never more than for all the others.
+    This is mean value analysis with Schweitzer's approximation. The other workers keep lock i busy
+    for a share u = (P − 1) shares[i] hold / cycle of the time. A worker finds its holder half done,
+    so waits hold · u / 2(1 − u), and never more than for all the others.
     """
     if workers == 1 or not hold_seconds:
         return 0.0
@@ -55,7 +52,7 @@ def mean_wait_seconds(workers: float, shares: Floats, hold_seconds: float) -> fl
     weights = np.add.reduceat(shares, cuts[:-1])
     loads = (workers - 1) * weights / np.diff(cuts)
     low, high = max(1.0, loads[0]), float(workers)
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTIONS):
         cycle = (low + high) / 2
         busy = np.minimum(loads / cycle, 1 - 1e-12)
         wait = weights @ np.minimum(busy / (2 * (1 - busy)), workers - 1)
@@ -64,15 +61,15 @@ def mean_wait_seconds(workers: float, shares: Floats, hold_seconds: float) -> fl
 
 
 def found_ahead(busy_shares: Floats, users: int) -> Floats:
-    """How many others a worker finds at something that so many keep busy for this share."""
+    """Return how many others a worker finds at a resource with this utilization and `users`."""
     by_others = np.minimum(busy_shares, 1) * (1 - 1 / users)
     return np.asarray(by_others / (1 - by_others))
 
 
 def steady_seconds(own_seconds: float, waits: Callable[[float], float]) -> float:
-    """The time that equals a worker's own seconds plus its waits, which fall as that time grows."""
+    """Solve t = own_seconds + waits(t) by bisection. The waits must fall as t grows."""
     low, high = own_seconds, own_seconds + waits(own_seconds)
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         low, high = (middle, high) if own_seconds + waits(middle) > middle else (low, middle)
     return high
@@ -93,12 +90,12 @@ class ChanceMessages:
         return times
 
     def busiest_seconds(self) -> float:
-        """Of the links that these messages cross."""
+        """Return the busy time of the busiest link that these messages cross."""
         busy = self._form.links.busy_seconds(self._form.link_loads)
         return max(float(busy[usage.links].max(initial=0.0)) for usage, _ in self._flights)
 
     def waits(self, workers: int, at_once: int) -> Callable[[float], float]:
-        """A worker's mean loss, by the seconds in which all these messages are sent."""
+        """Return a worker's mean wait, as a function of the time in which all these are sent."""
         busy = self._form.links.busy_seconds(self._form.link_loads)
         flights = np.zeros(len(busy))
         for usage, seconds in self._flights:
@@ -116,7 +113,7 @@ def lock_delays(
     transfer_seconds: float,
     pause_seconds: float,
 ) -> tuple[float, float]:
-    """What sharing links adds to one hold among many locks, and then the wait for that lock.
+    """Return what shared links add to holding one of many locks, and the wait for that lock.
 
     Workers set out in step, and their waits scatter them. So both are taken half way between
     workers that are in step, and workers that meet by chance and may be pausing.
@@ -136,7 +133,7 @@ def lock_delays(
 
 @dataclass(frozen=True)
 class Turn:
-    """Each client's request to one server, which stands for `count` of its turns."""
+    """Each client's request to one server, which stands for `count` of its requests."""
 
     number: int
     clients: Ints
@@ -149,7 +146,7 @@ class Turn:
 
 
 def turns(workers: int, servers: Ints, clients: Ints | None = None) -> list[Turn]:
-    """Each client starts at a server of its own. By default, all workers are clients."""
+    """Return a sample of the turns, in which each client starts at a server of its own."""
     clients = np.arange(workers) if clients is None else clients
     (numbers, count), dedicated = sampled_rounds(len(servers), workers), servers[0] >= workers
     homes = [(clients + number) % len(servers) for number in numbers]
@@ -157,17 +154,17 @@ def turns(workers: int, servers: Ints, clients: Ints | None = None) -> list[Turn
 
 
 class Requests:
-    """Adds them to a form, and keeps each client's seconds as if no one were in its way."""
+    """Adds requests to a closed form, and keeps each client's seconds without contention."""
 
     def __init__(self, form: ClosedForm) -> None:
         self._form, self._machine = form, form.machine
         self.latency, self.transfer, self.handling = np.zeros((3, form.machine.workers))
         self.at_links = self.at_servers = 0.0
-        """What the busiest link and the busiest server add, were all clients in step."""
+        """What the busiest link and the busiest server would add if all clients were in step."""
 
     @property
     def waits(self) -> Term:
-        """For what the longest path adds. It is of the kind that the clients compete for most."""
+        """The term for what the longest path adds, of the kind that clients compete for most."""
         moving = self.at_links + self.transfer.max()
         on_processors = self.at_servers + self.handling.max() > moving
         part = "waits for the servers' processors" if on_processors else "waits for links"
@@ -186,7 +183,7 @@ class Requests:
             turn,
             routes,
             asking.seconds + reply.seconds,
-            _fetching(machine, turn, routes, asking, reply),
+            _fetch_stage(machine, turn, routes, asking, reply),
         )
 
     def push(self, turn: Turn, size_bytes: Floats, at_client: Floats, at_server: Floats) -> None:
@@ -196,14 +193,19 @@ class Requests:
         sent = self._add(turn, routes, sent, at_client, at_server)
         self._count_handling(turn, at_client, at_server)
         self._queue(turn, sent.receiving)
-        self._follow(turn, routes, sent.seconds, _pushing(machine, turn, routes, sent))
+        self._follow(turn, routes, sent.seconds, _push_stage(machine, turn, routes, sent))
 
     def _add(
-        self, turn: Turn, routes: Routes | None, plain: MessageTimes, before: Floats, after: Floats
+        self,
+        turn: Turn,
+        routes: Routes | None,
+        unshared: MessageTimes,
+        before: Floats,
+        after: Floats,
     ) -> MessageTimes:
-        self.latency[turn.clients] += turn.count * plain.latency
-        self.transfer[turn.clients] += turn.count * plain.transfer
-        times = repeated(plain, turn.count, before, after)
+        self.latency[turn.clients] += turn.count * unshared.latency
+        self.transfer[turn.clients] += turn.count * unshared.transfer
+        times = repeated(unshared, turn.count, before, after)
         if routes:
             count_loads(self._form, routes, times[routes.kept])
             self.at_links += sharing_seconds(self._form, routes, times[routes.kept])
@@ -225,10 +227,10 @@ class Requests:
         self._form.follow(stage if can_follow(routes) else passing(padded))
 
 
-def _heard(
+def _flow_starts(
     machine: Machine, clocks: Clocks, turn: Turn, now: Floats, times: MessageTimes, wakes: bool
 ) -> Floats:
-    """When messages that are sent now begin to flow.
+    """Return when messages that are sent at `now` begin to flow.
 
     A server notices them late for the share of its time that it spends in long kernels. A request
     `wakes` it, and it then stays awake for a while.
@@ -246,12 +248,12 @@ def _heard(
 
 
 def _pending(clocks: Clocks, turn: Turn) -> Floats:
-    """When the server is done with each client's last push, which comes before its next fetch."""
+    """Return when the server is done with each client's last push, which a fetch waits for."""
     key = "pushed", turn.number, turn.clients.tobytes()
     return clocks.memory.setdefault(key, np.zeros(len(turn.clients)))
 
 
-def _fetching(
+def _fetch_stage(
     machine: Machine, turn: Turn, routes: Routes, asking: MessageTimes, reply: MessageTimes
 ) -> Stage:
     clients = turn.clients
@@ -259,9 +261,11 @@ def _fetching(
 
     def stage(clocks: Clocks) -> None:
         now = clocks.after_work(at_clients, clients, clocks.free[clients], asking.sending)
-        now = np.maximum(_heard(machine, clocks, turn, now, asking, True), _pending(clocks, turn))
+        now = np.maximum(
+            _flow_starts(machine, clocks, turn, now, asking, True), _pending(clocks, turn)
+        )
         now = clocks.after_work(at_servers, clients, now, asking.receiving + reply.sending)
-        now = _heard(machine, clocks, turn, now, reply, False)
+        now = _flow_starts(machine, clocks, turn, now, reply, False)
         now = clocks.traffic.ends(routes.usage, clients, now, reply.carried_bytes, reply.flight)
         clocks.free[clients] = clocks.after_work(at_clients, clients, now, reply.receiving)
         clocks.catch_up()
@@ -269,7 +273,7 @@ def _fetching(
     return stage
 
 
-def _pushing(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -> Stage:
+def _push_stage(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -> Stage:
     clients, nobody = turn.clients, np.full_like(turn.clients, NOBODY)
     at_clients, at_servers = on_loops(machine, clients), on_loops(machine, turn.servers)
 
@@ -277,7 +281,7 @@ def _pushing(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -
         pending = _pending(clocks, turn)
         ready = clocks.after_work(at_clients, clients, clocks.free[clients], sent.sending)
         now = np.where(sent.unasked, ready, np.maximum(ready, pending))
-        now = _heard(machine, clocks, turn, now, sent, True)
+        now = _flow_starts(machine, clocks, turn, now, sent, True)
         now = clocks.traffic.ends(routes.usage, clients, now, sent.carried_bytes, sent.flight)
         clocks.free[clients] = np.where(sent.eager, ready, now)
         pending[:] = clocks.after_work(at_servers, nobody, np.maximum(now, pending), sent.receiving)
@@ -288,7 +292,7 @@ def _pushing(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes) -
 
 
 def keeping_within(staleness: int, workers: int, round_trip_seconds: Floats) -> Stage:
-    """Begins an iteration, once all workers have ended the one that is `staleness` before."""
+    """Return a stage that waits until all workers have ended the iteration `staleness` back."""
 
     def stage(clocks: Clocks) -> None:
         free = clocks.free[:workers]

@@ -1,4 +1,4 @@
-"""Rounds of messages, each as long as its slowest message or its busiest link."""
+"""The closed form of a round of messages, which lasts as long as its slowest message or link."""
 
 from __future__ import annotations
 
@@ -15,21 +15,18 @@ from .paths import exchanging, in_step
 from .sharing import on_loops, on_routes
 
 SHARING = "the other messages on the busiest link"
-_MOST_ROUNDS, _LEAST_ROUNDS, _SAMPLED_MESSAGES = 32, 4, 2**20
-_PROBED_ROUTES, _LONG_ROUTE, _MOST_HOPS, _FOLLOWED_HOPS = 64, 256, 2**23, 2**16
+_MAX_ROUNDS, _MIN_ROUNDS, _SAMPLED_MESSAGES = 32, 4, 2**20
+_PROBED_ROUTES, _LONG_ROUTE, _MAX_HOPS, _FOLLOWED_HOPS = 64, 256, 2**23, 2**16
 
 
 def sampled_rounds(count: int, workers: int) -> tuple[Ints, float]:
-    """The numbers of some of so many rounds, and how many rounds each stands for."""
-    sample = midpoints(count, max(_LEAST_ROUNDS, min(_MOST_ROUNDS, _SAMPLED_MESSAGES // workers)))
+    """Return a sample of `count` rounds, and how many rounds each one stands for."""
+    sample = midpoints(count, max(_MIN_ROUNDS, min(_MAX_ROUNDS, _SAMPLED_MESSAGES // workers)))
     return sample, count / max(len(sample), 1)
 
 
 class Routes:
-    """The links between some senders and their receivers.
-
-    Where the routes are very many and long, as round a large ring, some stand for all.
-    """
+    """The links between senders and receivers. Very many long routes are sampled."""
 
     def __init__(self, machine: Machine, senders: Ints, receivers: Ints) -> None:
         count = len(senders)
@@ -38,7 +35,7 @@ class Routes:
         if count > _PROBED_ROUTES:
             probed = spread(count, _PROBED_ROUTES)
             hops = len(on_routes(machine, senders[probed], receivers[probed]).links) / len(probed)
-            self.kept = midpoints(count, int(min(_MOST_HOPS, _LONG_ROUTE * count) / max(hops, 1)))
+            self.kept = midpoints(count, int(min(_MAX_HOPS, _LONG_ROUTE * count) / max(hops, 1)))
         self.ends = senders[self.kept], receivers[self.kept]
         self.usage, self.weight = on_routes(machine, *self.ends), count / max(len(self.kept), 1)
 
@@ -59,7 +56,7 @@ class RoundSeconds:
         return self.latency + self.transfer + self.sharing + self.handling
 
     def terms(self, part: str, latency: str, transfer: str, handling: str) -> list[Term]:
-        """With these formulas."""
+        """Return the terms, labelled with these formulas."""
         return [
             Term(part, "latency", latency, self.latency),
             Term(part, "bandwidth", transfer, self.transfer),
@@ -74,7 +71,7 @@ def repeated(
     packing: Floats | float = 0.0,
     unpacking: Floats | float = 0.0,
 ) -> MessageTimes:
-    """So many of each message one after another, with the work at their ends."""
+    """Return the times of `count` of each message in a row, with the work at their ends."""
     return replace(
         times,
         sending=count * (times.sending + packing),
@@ -87,7 +84,7 @@ def repeated(
 
 
 def sharing_seconds(form: ClosedForm, routes: Routes, times: MessageTimes) -> float:
-    """By how much the busiest link outlasts the longest flight."""
+    """Return by how much the busiest link outlasts the longest flight."""
     busiest = form.links.round_seconds(routes.usage, times.carried_bytes) * routes.weight
     excess = busiest - float(times.flight.max())
     return excess if excess > 1e-9 * busiest else 0.0
@@ -111,7 +108,7 @@ def add_round(
     count: float = 1.0,
     stages: int = 1,
 ) -> RoundSeconds:
-    """`count` rounds alike, which the longest path takes in so many stages.
+    """Add `count` equal rounds, which the longest path takes in so many `stages`.
 
     `handling` has the seconds to pack each message, and to unpack it.
     """
@@ -121,14 +118,14 @@ def add_round(
     for workers, each in zip((routes.senders, routes.receivers), handling, strict=True):
         form.compute_seconds[workers] += count * each * crowding(machine)[workers]
     packing, unpacking = (each[kept] for each in handling)
-    plain = message_times(machine, *routes.ends, size_bytes[kept])
-    times = repeated(plain, count, packing, unpacking)
+    unshared = message_times(machine, *routes.ends, size_bytes[kept])
+    times = repeated(unshared, count, packing, unpacking)
     count_loads(form, routes, times)
     slowest = int(times.seconds.argmax())
     crowd = float(crowding(machine)[[routes.ends[0][slowest], routes.ends[1][slowest]]].mean())
     seconds = RoundSeconds(
-        count * plain.latency[slowest],
-        count * plain.transfer[slowest],
+        count * unshared.latency[slowest],
+        count * unshared.transfer[slowest],
         sharing_seconds(form, routes, times),
         count * (packing + unpacking)[slowest]
         + (crowd - 1) * (times.sending + times.receiving)[slowest],

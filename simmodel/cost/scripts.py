@@ -32,12 +32,12 @@ from ..program.script import (
 from ..program.server import Servers
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
-from .closed_form import FOLLOWED_WORKERS, ClosedForm
+from .closed_form import MAX_FOLLOWED_WORKERS, ClosedForm
 from .collectives import add_collective
 from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import Clocks, Stage, carrying, extrapolated, in_step, longest_path, passing
-from .queueing import ChanceMessages, Requests, lock_delays, queueing, turns
+from .paths import Clocks, Stage, extrapolated, in_step, longest_path, passing, transfer_stage
+from .queueing import ChanceMessages, Requests, lock_delays, lock_stage, turns
 from .rounds import SHARING, Routes, add_round, sampled_rounds
 from .sharing import Usage
 
@@ -248,7 +248,7 @@ class _StepCosts:
 
     def coarse(self, step: Step, seconds: float) -> Stage:
         """Return a stage in which all of a step's workers take the same time."""
-        must_meet = step.workers is not None or self._machine.workers > FOLLOWED_WORKERS
+        must_meet = step.workers is not None or self._machine.workers > MAX_FOLLOWED_WORKERS
         if must_meet and isinstance(step, SendRecv | Collective):
             return in_step(self._members(step), seconds)
         workers = slice(self._workers) if step.workers is None else step.workers
@@ -315,7 +315,7 @@ class _StepCosts:
         before = (times * step.calls * latency + sizes * per_byte * machine.slowdown) * (sizes > 0)
         usage = Usage.of(links)
         form.carry(usage, sizes)
-        form.follow(carrying(usage, sizes, before))
+        form.follow(transfer_stage(usage, sizes, before))
         seconds = before.copy()
         seconds[usage.flows] += form.links.busy_seconds(usage.loads(sizes))[usage.links]
         on_disk, label = step.way in ("read", "write"), step.label
@@ -403,7 +403,7 @@ class _StepCosts:
             Term("lock", "bandwidth", "2 n β", transfer[holds.argmax()]),
         ]
         if lock.rows == 1 and form.follows:
-            form.follow(queueing(clients, holds))
+            form.follow(lock_stage(clients, holds))
             return
         sharing, waiting = lock_delays(
             messages, lock.probabilities, holds, float(transfer.mean()), self._pause_seconds

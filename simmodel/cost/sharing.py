@@ -1,7 +1,7 @@
-"""Links that several flows want at once. Each link is shared out fairly, and by itself.
+"""How closed forms share links among flows: fairly, and each link independently of the others.
 
-A flow then ends when the slowest of its links is done with it. The simulator also hands on to the
-others what a flow cannot use of a link, because another link holds it back.
+A flow ends when the slowest of its links is done with it. Unlike this, the simulator passes on to
+other flows what a flow cannot use of one link because another link holds it back.
 """
 
 from __future__ import annotations
@@ -21,20 +21,20 @@ _LINK, _START, _AMOUNT, _END, _FLOW_END, _WAITER = range(6)
 
 @dataclass(frozen=True)
 class Usage:
-    """Flow number `flows[i]` takes the link `links[i]`."""
+    """The links that flows use: flow number `flows[i]` takes the link `links[i]`."""
 
     flows: Ints
     links: Ints
 
     @classmethod
     def of(cls, *links: ArrayLike) -> Usage:
-        """From arrays that each have a link, or NO_LINK, for every flow."""
+        """Make one from arrays that each have a link, or NO_LINK, for every flow."""
         table = np.array(links, np.int64)
         taken = table != NO_LINK
         return cls(np.nonzero(taken)[1], table[taken])
 
     def loads(self, amounts: Array) -> Floats:
-        """For each link, up to the last that is taken."""
+        """Return the total amount on each link, up to the last one in use."""
         return np.bincount(self.links, amounts[self.flows]).astype(float, copy=False)
 
 
@@ -67,7 +67,7 @@ class Links:
         ]
 
     def limits(self, links: Ints) -> Floats:
-        """Rows: the capacity, the most that one flow takes, and the background's flows and rate."""
+        """Return four rows: capacity, the limit per flow, and background flows and their rate."""
         limits, processors = np.zeros((4, len(links))), self._machine.processors
         limits[0] = self._machine.capacity[links]
         limits[1] = np.where((processors.start <= links) & (links < processors.stop), 1, np.inf)
@@ -76,7 +76,7 @@ class Links:
         return limits
 
     def busy_seconds(self, loads: Floats, flows: Array | float = np.inf) -> Floats:
-        """For each link to carry its load, if so many flows compete with the background."""
+        """Return each link's time for its load, if so many flows compete with the background."""
         capacity = self._machine.capacity[: len(loads)]
         if self._background:
             _, _, rivals, rate = self.limits(np.arange(len(loads)))
@@ -84,7 +84,7 @@ class Links:
         return np.asarray(loads / capacity)
 
     def round_seconds(self, usage: Usage, amounts: Floats) -> float:
-        """Until the busiest link is done with flows that start together."""
+        """Return when the busiest link is done with flows that start together."""
         flows = usage.loads(amounts > 0) if self._background else np.inf
         return float(self.busy_seconds(usage.loads(amounts), flows).max(initial=0.0))
 
@@ -126,12 +126,12 @@ def _share(order: Ints, steps: Floats, limits: Floats, marks: Floats, waiting: I
 
 
 class Traffic:
-    """The flows of the last rounds. Those that have not ended slow the next, and are slowed too."""
+    """The flows of recent rounds. Those still running slow new flows, and are slowed by them."""
 
     def __init__(self, machine: Machine, streams: int = 1) -> None:
         self._links = Links(machine)
         self._slips = np.zeros((streams, machine.workers + 1))
-        """By stream and worker. The last column is that of NOBODY."""
+        """The delays not yet reported, by stream and worker. The last column is NOBODY's."""
         self.stream = 0
         """The stream on which workers wait for the next flows."""
         self.horizon = 0.0
@@ -153,7 +153,7 @@ class Traffic:
         alone: Floats,
         in_turn: Array | bool = False,
     ) -> Floats:
-        """Of flows that would take `alone` seconds with their links to themselves.
+        """Add flows that would take `alone` seconds on unshared links, and return when they end.
 
         A flow that goes `in_turn` would have begun later, had its waiter's last one been known to
         slip. What it lost to others meanwhile is then part of that slip, and counts once.
@@ -188,7 +188,7 @@ class Traffic:
         return slips
 
     def _remaining(self, now: float) -> Floats:
-        """What has not ended by now, as if it began now."""
+        """Return what is left of the flows that have not ended, as if it began at `now`."""
         steps = self._recent[:, self._recent[_END] > now * (1 + 1e-12)]
         begun = steps[_START] < now
         steps[_AMOUNT, begun] *= (steps[_END, begun] - now) / (

@@ -1,1 +1,1 @@
-"""The SimPy driver and its resources."""
+"""The discrete-event simulator, which runs programs on a machine."""

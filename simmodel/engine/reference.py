@@ -1,4 +1,4 @@
-"""The slow, plain twin of the compiled kernel: it solves for all rates at every event."""
+"""The slow reference implementation of the compiled kernel. It solves all rates at every event."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SAME_MOMENT = 1 + 1e-14
 def max_min_rates(
     routes: Sequence[Sequence[int]], caps: Sequence[float], capacity: Floats
 ) -> list[float]:
-    """Progressive filling: all rates rise together, and each stops when a link of its own fills."""
+    """Return rates by progressive filling: all rise together until a link or cap stops them."""
     rates = [0.0] * len(routes)
     rising = set(range(len(routes)))
     left = {link: float(capacity[link]) for route in routes for link in route}
@@ -46,7 +46,7 @@ class _Flow:
     start_seconds: float
 
 
-class PlainFlows:
+class ReferenceFlows:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._clock = 0.0

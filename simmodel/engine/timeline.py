@@ -1,7 +1,4 @@
-"""Virtual time: SimPy's events and the flows, in one order, and the ways to wait for them.
-
-What the SimPy driver asks of whatever shares out links and cores.
-"""
+"""Virtual time, which merges SimPy's events with those of the flow solver."""
 
 from __future__ import annotations
 
@@ -20,33 +17,33 @@ from ..spec.errors import RunError
 
 
 class Flows(Protocol):
-    """Starting something gives a token, which `advance` gives back when it has ended."""
+    """Shares links and cores among flows. Each flow has a token, which `advance` returns."""
 
     def transfer(self, source: int, destination: int, size_bytes: int) -> int:
-        """A message between two workers: its route's latency, and then a flow."""
+        """Start a message between two workers: its route's latency, and then a flow."""
 
     def work(self, worker: int, seconds: float, on_loop: bool) -> int:
-        """Processor time, which stretches if the loop or the cores are shared."""
+        """Start using processor time, which stretches if the loop or the cores are shared."""
 
     def carry(self, link: int, size_bytes: int) -> int:
-        """A flow over one link that is no part of the network, such as a disk."""
+        """Start a flow over one link outside the network, such as a disk."""
 
     def advance(self, until: float) -> tuple[float, list[int]]:
-        """Run to `until`, or to the first moment at which something ends; say when and what."""
+        """Run to `until` or until something ends, and return the time and the tokens that ended."""
 
     @property
     def idle(self) -> bool:
         """Whether the last `advance` found that nothing will ever end."""
 
     def link_bytes(self) -> Floats:
-        """What each link has carried."""
+        """Return what each link has carried."""
 
 
 Steps: TypeAlias = Generator[simpy.Event, Any, Any]
 
 
 class Handle:
-    """Something that a program can wait for. Its event is made only if it has to."""
+    """Something that a program can wait for. Its SimPy event is created only if one waits."""
 
     __slots__ = ("done", "event", "operation", "seconds", "value")
 
@@ -58,7 +55,7 @@ class Handle:
         self.event: simpy.Event | None = None
 
     def end(self, value: Any = None, seconds: float = 0.0) -> None:
-        """`seconds` is when its message arrived, or its program ended."""
+        """Complete it. `seconds` is when its message arrived, or its program ended."""
         self.done, self.value, self.seconds = True, value, seconds
         if self.event is not None:
             self.event.succeed()
@@ -82,10 +79,10 @@ class Timeline:
         self.machine, self.flows = machine, flows
         self.env = simpy.Environment()
         self.endings: dict[int, Callable[[], object]] = {}
-        """What to call when the flows give each token back."""
+        """What to call when the flow with each token ends."""
 
     def step(self) -> bool:
-        """SimPy's events of this moment first; then the flows, up to SimPy's next event."""
+        """Take a SimPy event of this moment, or else advance the flows. Return False if idle."""
         env = self.env
         if (next_event := env.peek()) > env.now:
             seconds, tokens = self.flows.advance(next_event)
@@ -104,7 +101,7 @@ class Timeline:
         return event
 
     def spend(self, worker: int, seconds: float, on_loop: bool = True) -> Steps:
-        """Use the reference core's `seconds` of this worker's processor."""
+        """Use this worker's processor for `seconds` of the reference core."""
         if not 0 <= seconds < math.inf:
             raise RunError(f"worker {worker} was asked to compute for {seconds} s")
         if seconds:

@@ -1,1 +1,1 @@
-"""What a worker's program is made of, and the protocols around it."""
+"""Worker programs: operations, scripts, schedules, collectives and the training loop."""

@@ -1,20 +1,8 @@
-"""The pieces that collective algorithms are built from.
+"""Collective algorithms, each written as a list of exchanges between ranks.
 
-Algorithms in which every rank sends the same distance ahead: ring, pairwise and Bruck.
-
-All-to-all works on rotated buffers. Before it, block j of rank r is meant for rank r + j; after
-it, block j has come from rank r − j. (Thakur, Rabenseifner and Gropp, 2005, describe them all.)
-
-Algorithms with a root at rank 0: the binomial tree and the pipelined chain.
-
-Recursive doubling and halving, and Rabenseifner's algorithms, which combine them.
-
-They need a power of two of ranks. Of any more, the first odd ranks hand their data to the rank
-before them, sit out, and get the result at the end.
-
-From a collective, an algorithm's name and groups of workers, to phases and then to steps.
-
-What `algorithm: auto` means: MPICH's choice by size and count, at its default thresholds.
+Thakur, Rabenseifner and Gropp (2005) describe them all. Rank 0 is the root. All-to-all works on
+rotated buffers: before it, block j of rank r is meant for rank r + j, and after it, block j has
+come from rank r − j.
 """
 
 from __future__ import annotations
@@ -34,11 +22,13 @@ from ..spec.collectives import Collective
 from .kernels import BUFFER_ADD, BUFFER_COPY, Kernel
 from .schedule import NOBODY, Exchange, Groups, LibraryCall, PerRank, Round, standing_for
 
+_SEGMENT_BYTES = 65536
+_MAX_DEFAULT_SEGMENTS = 1024
 Part = slice | list[slice]
 
 
 class Buffer:
-    """The cargo of a collective: a flat array."""
+    """The `Buffers` of a collective: one flat array, whose parts are slices."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -63,9 +53,9 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Moves:
-    """Makes exchanges for `size` ranks whose buffers hold `count` items.
+    """Builds exchanges for `size` ranks whose buffers hold `count` items.
 
-    Whatever is sent lands at the same place in the receiver's buffer.
+    Whatever is sent lands at the same offset in the receiver's buffer.
     """
 
     size: int
@@ -82,12 +72,12 @@ class Moves:
         return self.ranks[None, :]
 
     def cuts(self, blocks: int) -> Ints:
-        """Where the buffer is cut into blocks as equal as can be."""
+        """Return the offsets that split the buffer into nearly equal blocks."""
         return even_cuts(self.count, blocks)
 
     @cached_property
     def edges(self) -> Ints:
-        """One block for each rank."""
+        """The offsets of one block per rank."""
         return self.cuts(self.size)
 
     @cached_property
@@ -143,7 +133,7 @@ class Moves:
 
 
 def doublings(size: int) -> list[int]:
-    """1, 2, 4, … below `size`."""
+    """Return 1, 2, 4, … below `size`."""
     return [1 << bit for bit in range((size - 1).bit_length())]
 
 
@@ -202,12 +192,8 @@ def bruck_alltoall(moves: Moves) -> list[Exchange]:
     return [exchange(distance) for distance in doublings(moves.size)]
 
 
-_SEGMENT_BYTES = 65536
-_DEFAULT_SEGMENTS_AT_MOST = 1024
-
-
 def _levels(size: int) -> Iterator[tuple[Ints, Ints, Ints]]:
-    """From the leaves up: parents, their children, and where each child's subtree ends."""
+    """Yield, from the leaves up, the parents, their children, and each child's subtree's end."""
     for distance in doublings(size):
         children = np.arange(distance, size, 2 * distance)
         yield children - distance, children, np.minimum(children + distance, size)
@@ -229,7 +215,7 @@ def binomial_scatter(moves: Moves) -> list[Exchange]:
 
 
 def binomial_gather(moves: Moves, ranks: Ints | None = None) -> list[Exchange]:
-    """The i-th of `ranks` holds the i-th of as many blocks."""
+    """Gather among `ranks`, the i-th of which holds the i-th of as many blocks."""
     ranks = moves.ranks if ranks is None else ranks
     edges = moves.cuts(len(ranks))
     return [
@@ -240,7 +226,7 @@ def binomial_gather(moves: Moves, ranks: Ints | None = None) -> list[Exchange]:
 
 def segment_count(size_bytes: int, segment_bytes: int | None) -> int:
     if segment_bytes is None:
-        return max(1, min(math.ceil(size_bytes / _SEGMENT_BYTES), _DEFAULT_SEGMENTS_AT_MOST))
+        return max(1, min(math.ceil(size_bytes / _SEGMENT_BYTES), _MAX_DEFAULT_SEGMENTS))
     return max(1, math.ceil(size_bytes / segment_bytes))
 
 
@@ -278,7 +264,13 @@ def power_of_two_within(size: int) -> int:
     return 1 << (size.bit_length() - 1)
 
 
-class _Butterfly:
+class _Hypercube:
+    """Recursive doubling and halving, which need a power of two of ranks.
+
+    If there are more, the first odd ranks fold their data into the rank before them, stay idle, and
+    receive the result at the end.
+    """
+
     def __init__(self, moves: Moves) -> None:
         self.moves = moves
         self.idle = 2 * np.arange(moves.size - power_of_two_within(moves.size)) + 1
@@ -315,34 +307,36 @@ class _Butterfly:
 
 
 def doubling_allreduce(moves: Moves) -> list[Exchange]:
-    fly = _Butterfly(moves)
-    rounds = [moves.pairs(fly.active, fly.partners(step), add=True) for step in fly.distances]
-    return fly.fold() + rounds + fly.unfold()
+    cube = _Hypercube(moves)
+    rounds = [moves.pairs(cube.active, cube.partners(step), add=True) for step in cube.distances]
+    return cube.fold() + rounds + cube.unfold()
 
 
 def doubling_allgather(moves: Moves) -> list[Exchange]:
-    fly = _Butterfly(moves)
-    return fly.fold(own_block=True) + fly.double(fly.own_edges) + fly.unfold()
+    cube = _Hypercube(moves)
+    return cube.fold(own_block=True) + cube.double(cube.own_edges) + cube.unfold()
 
 
 def halving_reduce_scatter(moves: Moves) -> list[Exchange]:
-    fly = _Butterfly(moves)
-    return fly.fold() + fly.halve(fly.own_edges) + fly.unfold(own_block=True)
+    cube = _Hypercube(moves)
+    return cube.fold() + cube.halve(cube.own_edges) + cube.unfold(own_block=True)
 
 
 def rabenseifner_allreduce(moves: Moves) -> list[Exchange]:
-    fly = _Butterfly(moves)
-    edges = moves.cuts(len(fly.active))
-    return fly.fold() + fly.halve(edges) + fly.double(edges) + fly.unfold()
+    cube = _Hypercube(moves)
+    edges = moves.cuts(len(cube.active))
+    return cube.fold() + cube.halve(edges) + cube.double(edges) + cube.unfold()
 
 
 def rabenseifner_reduce(moves: Moves) -> list[Exchange]:
-    fly = _Butterfly(moves)
-    return fly.fold() + fly.halve(moves.cuts(len(fly.active))) + binomial_gather(moves, fly.active)
+    cube = _Hypercube(moves)
+    return (
+        cube.fold() + cube.halve(moves.cuts(len(cube.active))) + binomial_gather(moves, cube.active)
+    )
 
 
 def automatic(collective: Collective, size_bytes: int, workers: int) -> str:
-    """`size_bytes` is each worker's input. See Thakur, Rabenseifner and Gropp (2005)."""
+    """Return MPICH's default algorithm for `size_bytes` of input per worker, as `auto` does."""
     within = power_of_two_within(workers)
     worth_splitting = size_bytes > 2048 and size_bytes // 4 >= within
     match collective:
@@ -420,11 +414,11 @@ class Call:
     segment_bytes: int | None = None
 
     @property
-    def is_left_open(self) -> bool:
+    def is_automatic(self) -> bool:
         return self.algorithm in ("auto", "native")
 
     def algorithm_for(self, workers: int) -> str:
-        if not self.is_left_open:
+        if not self.is_automatic:
             return self.algorithm
         return automatic(self.collective, self.count * self.item_bytes, workers)
 
@@ -434,7 +428,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Phase:
-    """One pattern, played by all the groups at once."""
+    """One pattern of exchanges, which all the groups carry out at once."""
 
     pattern: Pattern
     moves: Moves
@@ -442,7 +436,7 @@ class Phase:
     level: int = 0
     """Phases of one level on different groups run side by side."""
     call: LibraryCall | None = None
-    """What it stands for, when the choice of algorithm was left to the library."""
+    """The library call that it stands for, if the library was left to choose the algorithm."""
 
     def steps(self) -> list[Round]:
         exchanges = self.pattern(self.moves)
@@ -451,6 +445,7 @@ class Phase:
 
 
 def phases(call: Call, groups: Groups, node_of: Ints) -> Iterator[Phase]:
+    """Yield the phases of a collective. `node_of` has each worker's node."""
     if call.algorithm == "two-level":
         yield from _two_level(call, groups, node_of)
     elif groups.size > 1:
@@ -459,7 +454,7 @@ def phases(call: Call, groups: Groups, node_of: Ints) -> Iterator[Phase]:
         patterns = _PATTERNS[call.collective][call.algorithm_for(groups.size)]
         share = LibraryCall(call.collective, count * call.item_bytes, groups).part(len(patterns))
         for pattern in patterns:
-            yield Phase(pattern, moves, groups, call=share if call.is_left_open else None)
+            yield Phase(pattern, moves, groups, call=share if call.is_automatic else None)
 
 
 def collective_steps(call: Call, groups: Groups, node_of: Ints) -> tuple[Round, ...]:
@@ -467,7 +462,7 @@ def collective_steps(call: Call, groups: Groups, node_of: Ints) -> tuple[Round, 
 
 
 def _two_level(call: Call, groups: Groups, node_of: Ints) -> Iterator[Phase]:
-    """A tree within each node, and the automatic choice among the nodes' first workers."""
+    """Use a tree within each node, and the automatic choice among the nodes' first workers."""
     neighbours: list[Ints] = []
     leaders: list[Ints] = []
     for members in groups.members:

@@ -270,7 +270,7 @@ def _on_buffer(exchange: Exchange, array_of: Action | None) -> Exchange:
 
 
 class _Actions:
-    """The cargo of a script's schedules. Its parts are actions on a worker's state."""
+    """The `Buffers` of a script's schedules, whose parts are actions on a worker's state."""
 
     def __init__(self, state: Any) -> None:
         self._state = state
@@ -293,7 +293,7 @@ class Interpreter:
 
     def __init__(self, worker: int, state: Any, client: server.Client | None = None) -> None:
         self._worker, self._state, self._client = worker, state, client
-        self._cargo = None if state is None else _Actions(state)
+        self._buffers = None if state is None else _Actions(state)
         self._draws = 0
         self._last_on: dict[str, op.Handle] = {}
         """Each stream's last overlapping segment, which itself waits for the one before."""
@@ -301,7 +301,7 @@ class Interpreter:
 
     def iterations(self, script: CompiledScript, count: int) -> Program[None]:
         if whole := script.as_one_schedule(count):
-            yield op.Play(whole, self._cargo)
+            yield op.Play(whole, self._buffers)
             return
         for iteration in range(1, count + 1):
             yield from self.once(script, iteration)
@@ -349,18 +349,18 @@ class Interpreter:
 
     def _operation(self, segment: Segment, index: int, seed: int) -> op.Operation | None:
         """Return a segment's single operation, if any. The worker is at `index` in its arrays."""
-        step, cargo = segment.step, self._cargo
+        step, buffers = segment.step, self._buffers
         if segment.schedule:
-            return op.Play(segment.schedule, cargo)
+            return op.Play(segment.schedule, buffers)
         if isinstance(step, Transfer) and (size := int(_at(step.size_bytes, index))):
             action = step.action or methodcaller("transfer", step.way, size)
-            move = partial(action, self._state) if cargo else None
+            move = partial(action, self._state) if buffers else None
             return op.Transfer(step.way, size, move, step.calls)
         if isinstance(step, Compute):
             amount, rows = float(_at(step.amount, index)), float(_at(step.rows, index))
             if amount or rows or step.workers is not None:
                 stretch = 1 + step.jitter * self._draw(seed) if step.jitter else 1.0
-                run = partial(cargo.compute, step.action, amount * stretch) if cargo else None
+                run = partial(buffers.compute, step.action, amount * stretch) if buffers else None
                 return op.Compute(step.kernel, amount * stretch, rows, run, stretch=stretch)
         elif isinstance(step, Callback):
             step.action(self._state)

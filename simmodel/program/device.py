@@ -1,13 +1,7 @@
-"""What a real device promises, and how one is found.
+"""The interface to real accelerators, and the lookup of their backends.
 
-Kernels are C, in `.cl` files of the package. Each adapter puts a short prelude before the source,
-which spells a few macros in its own dialect (`executors/devices/*.h`).
-
-The products that a device's maker has a library for, on operands in the device's buffers.
-
-A device whose memory is the host's, and whose kernels are their twins on the CPU.
-
-`simulate --numerics` trains on it, so that it needs no device and draws what a device would.
+Kernels are written in C, in the package's `.cl` files. Each backend puts a short prelude before the
+source, which defines a few macros in its own dialect (`executors/devices/*.h`).
 """
 
 from __future__ import annotations
@@ -18,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -28,13 +22,16 @@ from ..spec.errors import InputError, RunError, suggestion
 from ..spec.host import launch
 from ..spec.units import show_bytes
 
-if TYPE_CHECKING:
-    pass
+Defines: TypeAlias = Mapping[str, int | str]
+
+DEVICE_KEY = ("strategy", "device")
+_UNLIMITED = 2**62
+_LOCAL_RANK_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Cell (r, c) is item `first + r × down + c × along` of the buffer."""
+    """A strided matrix: cell (r, c) is item `first + r × down + c × along` of the buffer."""
 
     buffer: DeviceBuffer
     first: int
@@ -50,7 +47,7 @@ class Matrix:
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Indices are int32. `rows` has each entry's row, rising, or if compressed each row's start."""
+    """A matrix with int32 indices, as CSR if `compressed`, and else as COO sorted by row."""
 
     rows: DeviceBuffer
     columns: DeviceBuffer
@@ -60,21 +57,15 @@ class SparseMatrix:
 
 
 class Algebra(Protocol):
-    """`right` and `out` are contiguous and row-major."""
+    """A vendor's library of matrix products. `right` and `out` are contiguous and row-major."""
 
     def dense_product(self, left: Matrix, right: Matrix, out: Matrix, dtype: np.dtype[Any]) -> None:
-        """out = left · right."""
+        """Set out = left · right."""
 
     def sparse_product(
         self, left: SparseMatrix, right: Matrix, out: Matrix, dtype: np.dtype[Any]
     ) -> None:
-        """The same where `left` is compressed, and else out += left · right."""
-
-
-Defines: TypeAlias = Mapping[str, int | str]
-
-DEVICE_KEY = ("strategy", "device")
-_RANK_ON_HOST = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+        """Set out = left · right if `left` is compressed, and else add the product to `out`."""
 
 
 @dataclass(frozen=True)
@@ -85,19 +76,19 @@ class DeviceInfo:
     memory_bytes: int
     largest_buffer_bytes: int
     largest_group: int
-    """The most work-items that can meet at a barrier."""
+    """The largest work-group, within which work-items can meet at a barrier."""
 
 
 @dataclass(eq=False)
 class DeviceBuffer:
     size_bytes: int
     handle: Any
-    """The adapter's own, and None once the buffer is freed."""
+    """The backend's own object, or None once the buffer is freed."""
 
 
 @dataclass(frozen=True)
 class Module:
-    """A built source's kernels, by name."""
+    """The kernels of a compiled source file, by name."""
 
     kernels: Mapping[str, Any]
 
@@ -106,11 +97,13 @@ Argument: TypeAlias = DeviceBuffer | np.generic
 
 
 class Device(ABC):
-    """One worker's queue on a device. Its calls take effect in order, and one thread at a time
-    makes them. Copies have ended when they return; launches, when `finish` does."""
+    """One worker's in-order queue on a device, used by one thread at a time.
+
+    Copies block. Launches do not, and have ended when `finish` returns.
+    """
 
     algebra: Algebra | None = None
-    """Its maker's library, which is used in place of our own kernels where it can be."""
+    """The vendor's library, which is preferred to the bundled kernels."""
 
     def __init__(self, info: DeviceInfo, limit_bytes: int | None = None) -> None:
         self.info, self.name = info, info.name
@@ -120,7 +113,7 @@ class Device(ABC):
         self.held_bytes = self.peak_bytes = self.uploaded_bytes = self.downloaded_bytes = 0
 
     def allocate(self, size_bytes: int) -> DeviceBuffer:
-        """Its contents are undefined. It may be of no bytes."""
+        """Return an uninitialized buffer, which may have no bytes."""
         size_bytes = int(size_bytes)
         room = min(self.memory_bytes - self.held_bytes, self.info.largest_buffer_bytes)
         if size_bytes > room:
@@ -141,7 +134,7 @@ class Device(ABC):
         buffer.handle = None
 
     def upload(self, buffer: DeviceBuffer, array: Array, offset_bytes: int = 0) -> int:
-        """Gives the bytes copied."""
+        """Copy an array into a buffer, and return the bytes copied."""
         flat = self._span(buffer, np.ascontiguousarray(array), offset_bytes)
         if flat.size:
             self._upload(buffer.handle, flat, int(offset_bytes))
@@ -149,7 +142,7 @@ class Device(ABC):
         return flat.size
 
     def download(self, array: Array, buffer: DeviceBuffer, offset_bytes: int = 0) -> int:
-        """Fills the array, and gives the bytes copied."""
+        """Fill an array from a buffer, and return the bytes copied."""
         if not array.flags.c_contiguous:
             raise ValueError("a download needs a contiguous array")
         flat = self._span(buffer, array, offset_bytes)
@@ -159,7 +152,7 @@ class Device(ABC):
         return flat.size
 
     def holding(self, array: Array) -> DeviceBuffer:
-        """A new buffer with a copy of the array."""
+        """Return a new buffer with a copy of the array."""
         buffer = self.allocate(array.nbytes)
         self.upload(buffer, array)
         return buffer
@@ -167,7 +160,7 @@ class Device(ABC):
     def launch(
         self, module: Module, kernel: str, items: int, group: int, *arguments: Argument
     ) -> None:
-        """Of at least `items` work-items, in whole groups. Scalars are NumPy's, of the C type."""
+        """Launch at least `items` work-items in whole groups. Scalars need their NumPy type."""
         values = [self._live(a) if isinstance(a, DeviceBuffer) else a for a in arguments]
         if items:
             self._launch(module.kernels[kernel], -(-int(items) // group), group, values)
@@ -189,7 +182,7 @@ class Device(ABC):
 
     @abstractmethod
     def build(self, source: Path, defines: Defines | None = None) -> Module:
-        """Compiled once in each process. A kernel's first launch may compile further."""
+        """Compile a source file, once per process. A first launch may compile further."""
 
     @abstractmethod
     def finish(self) -> None:
@@ -197,7 +190,7 @@ class Device(ABC):
 
     @abstractmethod
     def _allocate(self, size_bytes: int) -> Any:
-        """A handle, whose memory is released with the last reference to it."""
+        """Return a handle, whose memory is released with the last reference to it."""
 
     @abstractmethod
     def _upload(self, handle: Any, data: Array, offset_bytes: int) -> None: ...
@@ -215,12 +208,12 @@ def with_defines(source: Path, defines: Defines | None) -> str:
 
 
 class Backend(Protocol):
-    """What an entry point of `simmodel.devices` names: a module with these functions."""
+    """A module that an entry point of `simmodel.devices` names."""
 
     def installed(self) -> list[DeviceInfo]: ...
 
     def devices(self) -> list[DeviceInfo]:
-        """Those that workers would use. If there is none, an `InputError` says what to install."""
+        """Return the devices for workers, or raise an `InputError` that says what to install."""
 
     def open_device(self, number: int, limit_bytes: int | None) -> Device: ...
 
@@ -238,26 +231,29 @@ def find_backend(kind: str) -> Backend:
 
 
 def find_device(kind: str, worker: int = 0, limit_bytes: int | None = None) -> Device:
-    """A host's ranks, or else a process's workers, take its devices in turn."""
+    """Open a worker's device. A host's ranks, or a process's workers, are assigned round-robin."""
     backend = find_backend(kind)
-    ranks = (os.environ.get(name, "") for name in _RANK_ON_HOST)
+    ranks = (os.environ.get(name, "") for name in _LOCAL_RANK_VARIABLES)
     turn = next((int(rank) for rank in ranks if rank.isdecimal()), worker) if launch() else worker
     return backend.open_device(turn % len(backend.devices()), limit_bytes)
 
 
-Twins = Callable[[Defines], Mapping[str, Callable[..., None]]]
-"""Gives functions that take their kernels' arguments, with each buffer as an array of bytes."""
-
-_UNLIMITED = 2**62
+ReferenceKernels = Callable[[Defines], Mapping[str, Callable[..., None]]]
+"""Returns the kernels' reference implementations, which take each buffer as an array of bytes."""
 
 
 class TwinDevice(Device):
-    def __init__(self, twins: Twins) -> None:
-        super().__init__(DeviceInfo("the CPU twin", "Numba", "cpu", _UNLIMITED, _UNLIMITED, 1))
-        self._twins = twins
+    """A device in host memory, whose kernels are their reference implementations on the CPU.
+
+    `simulate --numerics` trains on it, which needs no hardware and draws the same random numbers.
+    """
+
+    def __init__(self, kernels: ReferenceKernels) -> None:
+        super().__init__(DeviceInfo("the CPU reference", "Numba", "cpu", _UNLIMITED, _UNLIMITED, 1))
+        self._kernels = kernels
 
     def build(self, source: Path, defines: Defines | None = None) -> Module:
-        return Module(self._twins(defines or {}))
+        return Module(self._kernels(defines or {}))
 
     def finish(self) -> None:
         """A launch has ended when it returns."""

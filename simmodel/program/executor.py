@@ -1,9 +1,7 @@
-"""What a real executor promises, and how one is found.
+"""The interface to real executors, their lookup, and agreement among a launcher's ranks.
 
-Keeps the ranks of a user's launcher in agreement before and after a run.
-
-Each exchange here is the same roll call, at which a rank answers with a value or with a failure.
-So whichever call the others wait in, they hear of one rank's failure.
+Ranks always agree through the same allgather, to which each contributes a value or a failure. So
+whichever call the others wait in, they learn of one rank's failure.
 """
 
 from __future__ import annotations
@@ -20,8 +18,10 @@ from ..spec.host import HostResources, is_root_rank, launch, own_resources
 from .metrics import Tally
 from .operations import Program
 
+T = TypeVar("T")
+_RAISED_EVERYWHERE = "raised_on_all_ranks"
 Progress: TypeAlias = Callable[[str, float], None]
-"""Told what is under way, and the share of it that is done."""
+"""A callback that takes the current activity, and the fraction of it that is done."""
 
 
 def silent(activity: str, done: float) -> None:
@@ -29,7 +29,7 @@ def silent(activity: str, done: float) -> None:
 
 
 def share_of(progress: Progress, number: int, parts: int) -> Progress:
-    """The progress of one part among several."""
+    """Return the progress callback for part `number` of `parts` equal parts."""
     return lambda activity, done: progress(activity, (number + done) / parts)
 
 
@@ -46,10 +46,10 @@ class Task(Protocol):
     def iterations(self) -> int: ...
 
     def warm_up(self) -> None:
-        """Compile or load its kernels, so that no clock sees that."""
+        """Compile or load the kernels, so that this is not timed."""
 
     def programs(self, workers: Sequence[int]) -> list[Program[Any]]:
-        """Load these workers' data. Their programs have not started."""
+        """Load these workers' data, and return their programs, which have not started."""
 
 
 class Executor(Protocol):
@@ -79,16 +79,12 @@ def find_executor(name: str | None) -> Executor:
     return executor
 
 
-T = TypeVar("T")
-_HEARD = "heard_by_all_ranks"
-
-
-class _Launched(Protocol):
+class _Launcher(Protocol):
     def exchange(self, own: Any) -> list[Any]:
-        """What each rank has passed to this call."""
+        """Return what each rank has passed to this call."""
 
     def abandon(self, stop: BaseException) -> None:
-        """When this process exits, it ends the job, and waits for nobody."""
+        """Make this process abort the whole job when it exits, without waiting for any rank."""
 
 
 @dataclass(frozen=True)
@@ -98,71 +94,74 @@ class _Failure:
     host: str
 
 
-def _roll_call(own: Any) -> list[Any]:
+def _allgather(own: Any) -> list[Any]:
     if launch() is None:
         return [own]
     try:
-        answers = cast(_Launched, find_executor("mpi")).exchange(own)
+        answers = cast(_Launcher, find_executor("mpi")).exchange(own)
         for rank, answer in enumerate(answers):
             if isinstance(answer, _Failure):
                 place = f"rank {rank}, on {answer.host}: " if rank else ""
                 raise (InputError if answer.is_input else RunError)(place + answer.message)
     except SimmodelError as error:
-        setattr(error, _HEARD, True)
+        setattr(error, _RAISED_EVERYWHERE, True)
         raise
     return answers
 
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Under a launcher, an error on any rank is raised on all. It is a decorator too."""
+    """Under a launcher, raise any rank's error on all ranks. This also works as a decorator."""
     seats()
     try:
         yield
     except Exception as error:
-        if launch() is None or hasattr(error, _HEARD):
+        if launch() is None or hasattr(error, _RAISED_EVERYWHERE):
             raise
         known = isinstance(error, SimmodelError)
         message = str(error) if known else f"{type(error).__name__}: {error}"
         try:
-            _roll_call(_Failure(isinstance(error, InputError), message, own_resources().host))
+            _allgather(_Failure(isinstance(error, InputError), message, own_resources().host))
         except SimmodelError as agreed:
             raise agreed from (None if known else error)
     except BaseException as stop:
         if launch():
-            cast(_Launched, find_executor("mpi")).abandon(stop)
+            cast(_Launcher, find_executor("mpi")).abandon(stop)
         raise
     all_present()
 
 
 def all_present() -> None:
-    """Returns once all ranks have come this far with no failure."""
-    _roll_call(None)
+    """Wait until all ranks have come this far without a failure."""
+    _allgather(None)
 
 
 def seats() -> list[HostResources]:
-    """Where each rank runs; with no launcher, this process alone. Within `together`, any rank
-    may ask by itself."""
-    return _seats_of_ranks() if launch() else [own_resources()]
+    """Return each rank's host, or this process's alone if there is no launcher.
+
+    Inside `errors_on_all_ranks`, a rank may call this without the others.
+    """
+    return _gather_hosts() if launch() else [own_resources()]
 
 
 @functools.cache
-def _seats_of_ranks() -> list[HostResources]:
-    return _roll_call(own_resources())
+def _gather_hosts() -> list[HostResources]:
+    return _allgather(own_resources())
 
 
 def from_first_rank(work: Callable[[], T]) -> T:
-    """The first rank alone does the work, and all get its value."""
-    return cast(T, _roll_call(work() if is_root_rank() else None)[0])
+    """Do the work on rank 0 alone, and return its result on all ranks."""
+    return cast(T, _allgather(work() if is_root_rank() else None)[0])
 
 
-def warming_turns(seats: Sequence[HostResources]) -> list[set[int]]:
-    """Ranks that compile at once thrash the kernel cache, which hosts may or may not share.
+def warming_turns(hosts: Sequence[HostResources]) -> list[set[int]]:
+    """Return the sets of ranks that compile their kernels, one set after another.
 
-    So one rank goes alone for each kind of processor, then one of each other host, then the rest.
+    Ranks that compile at once thrash the kernel cache, which hosts may or may not share. So one
+    rank goes alone for each kind of processor, then one of each other host, then the rest.
     """
-    last_first = list(enumerate(seats))[::-1]
-    alone = {seat.processor: rank for rank, seat in last_first}.values()
-    of_hosts = set({seat.host: rank for rank, seat in last_first}.values()).difference(alone)
-    rest = set(range(len(seats))).difference(alone, of_hosts)
+    last_first = list(enumerate(hosts))[::-1]
+    alone = {host.processor: rank for rank, host in last_first}.values()
+    of_hosts = set({host.host: rank for rank, host in last_first}.values()).difference(alone)
+    rest = set(range(len(hosts))).difference(alone, of_hosts)
     return [turn for turn in (*({rank} for rank in sorted(alone)), of_hosts, rest) if turn]

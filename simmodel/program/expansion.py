@@ -9,10 +9,12 @@ from ..compiled.hashing import uniform
 from ..spec.errors import RunError
 from .kernels import Codec
 from .operations import SCHEDULE_TAG, Compute, Mark, Payload, Program, Receive, Send, Wait
-from .schedule import NOBODY, Cargo, Computation, Exchange, Schedule, fitted_seconds
+from .schedule import NOBODY, Buffers, Computation, Exchange, Schedule, fitted_seconds
 
 
-def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = "") -> Program[None]:
+def expand(
+    schedule: Schedule, worker: int, buffers: Buffers | None, label: str = ""
+) -> Program[None]:
     """Yield a worker's operations. With a `label`, a message that has another is an error."""
     count, tag = 0, SCHEDULE_TAG - schedule.stream
     for _ in range(schedule.iterations or 1):
@@ -24,7 +26,7 @@ def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = ""
             compute = None
             if work := step.computation:
                 draw = uniform(schedule.seed, worker, count) if work.jitter else 0.0
-                compute = _compute(work, rank, 1 + work.jitter * draw, cargo)
+                compute = _compute(work, rank, 1 + work.jitter * draw, buffers)
             if step.native:
                 yield step.native
             elif step.exchange:
@@ -33,16 +35,16 @@ def expand(schedule: Schedule, worker: int, cargo: Cargo | None, label: str = ""
                     NOBODY if peer == NOBODY else step.groups.members.item(group, peer)
                     for peer in peers
                 )
-                yield from _exchange(step.exchange, rank, to, source, tag, compute, cargo, label)
+                yield from _exchange(step.exchange, rank, to, source, tag, compute, buffers, label)
             elif compute:
                 yield compute
         if schedule.iterations is not None:
             yield Mark()
 
 
-def _compute(work: Computation, rank: int, stretch: float, cargo: Cargo | None) -> Compute:
+def _compute(work: Computation, rank: int, stretch: float, buffers: Buffers | None) -> Compute:
     amount = work.amount.at(rank) * stretch
-    run = partial(cargo.compute, work.part and work.part(rank), amount) if cargo else None
+    run = partial(buffers.compute, work.part and work.part(rank), amount) if buffers else None
     return Compute(work.kernel, amount, work.rows.at(rank), run)
 
 
@@ -64,7 +66,7 @@ def _exchange(
     source: int,
     tag: int,
     meanwhile: Compute | None,
-    cargo: Cargo | None,
+    buffers: Buffers | None,
     label: str,
 ) -> Program[None]:
     handles, stamp = [], (zlib.crc32(label.encode()),) if label else ()
@@ -73,7 +75,7 @@ def _exchange(
         handles.append((yield Receive(source, tag)))
     if to != NOBODY:
         size, dense_bytes = exchange.size_bytes.at(rank), exchange.dense_bytes.at(rank)
-        pack = partial(cargo.pack, exchange.sent(rank)) if cargo else None
+        pack = partial(buffers.pack, exchange.sent(rank)) if buffers else None
         if exchange.pack and not fitted:
             array = yield Compute(exchange.pack, dense_bytes, run=pack, brief=True)
         else:
@@ -88,10 +90,12 @@ def _exchange(
     arrived = yield Wait(tuple(handles))
     if source != NOBODY:
         if arrived[0].header != stamp:
-            raise RunError(f"a worker is in {label}, and worker {source} in some other call")
+            raise RunError(f"a worker is in {label}, and worker {source} is in some other call")
         payload, unpack = arrived[0].payload, None
-        if cargo:
-            unpack = partial(cargo.unpack, exchange.received(rank), payload.array, exchange.unpack)
+        if buffers:
+            unpack = partial(
+                buffers.unpack, exchange.received(rank), payload.array, exchange.unpack
+            )
         dense_bytes = payload.size_bytes
         if encoded:
             dense_bytes = encoded.dense_bytes.at(exchange.source.at(rank))

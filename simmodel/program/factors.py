@@ -1,7 +1,7 @@
-"""The seam between the arithmetic of a factorization and the schemes that share it out.
+"""The interface between the arithmetic of a factorization and the schemes that distribute it.
 
-A matrix or tensor has a factor of `rank` columns for each mode. Updating factor A takes the
-product C of the data with the other factors, and the product K of their Gram matrices.
+A matrix or tensor has a factor of `rank` columns for each mode. Updating factor A takes the product
+C of the data with the other factors, and the product K of their Gram matrices.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ LOOSE_PRODUCT, COLUMN_PRODUCT = "factors.loose", "factors.columns"
 """Sparse products that add entry by entry: from a chunk, and from a matrix read by columns."""
 
 SCRATCH_BYTES = 2**18
-"""At most, for each thread of a kernel."""
+"""The most scratch memory that one thread of a kernel uses."""
 _WORTH_THREADS = 2**19
 
 
 def threads_for(entries: Any, threads: int) -> Any:
-    """A call that reads few entries of factors is over before more threads could wake."""
+    """Return a call's threads. One that reads few entries ends before more threads could wake."""
     return np.where(entries >= _WORTH_THREADS, threads, 1)
 
 
@@ -47,7 +47,7 @@ class Problem:
 
     @property
     def order(self) -> Sequence[int]:
-        """Of the updates. A matrix has H first."""
+        """The order in which the modes are updated. A matrix has H first."""
         return self.modes[::-1] if len(self.modes) == 2 else self.modes
 
     def others(self, mode: int) -> list[int]:
@@ -58,59 +58,59 @@ class Arithmetic(Protocol):
     """One worker's kernels on the processor."""
 
     def first_rows(self, mode: int, ids: Ints, columns: slice, out: Floats) -> None:
-        """The start of a factor, which is the same however it is cut."""
+        """Write a factor's initial values, which are the same however it is partitioned."""
 
     def forget_start(self) -> None: ...
 
     def multiply(self, tile: Tile, inputs: Sequence[Floats], out: Floats) -> None:
-        """`inputs` are the other modes' rows, in the modes' order."""
+        """Multiply a tile by `inputs`, which are the other modes' rows in order of mode."""
 
     def add_gram(self, left: Floats, right: Floats, out: Floats) -> None:
         """out += leftᵀ · right, in the precision of `out`."""
 
     def combined(self, grams: Sequence[Floats]) -> Floats:
-        """K with its regularization, or for ALS its inverse, from the other modes' Grams."""
+        """Return the regularized K, or for ALS its inverse, from the other Gram matrices."""
 
     def update(self, factor: Floats, product: Floats, combined: Floats) -> float:
-        """Changes some rows of A in place, and gives their ⟨A, C⟩."""
+        """Update some rows of A in place, and return their ⟨A, C⟩."""
 
     def rescale(self, factor: Floats, product: Floats, model: Floats) -> float:
-        """The multiplicative update, where D = A·K is at hand."""
+        """Apply the multiplicative update, given `model` = A·K."""
 
     def inner(self, factor: Floats, product: Floats) -> float: ...
 
     def squared_cells(self, left: Floats, right: Floats) -> float:
-        """‖left · rightᵀ‖², cell by cell."""
+        """Return ‖left · rightᵀ‖², summed cell by cell."""
 
     def relative_error(self, inner: float, model_squared: float) -> float:
-        """From ⟨V, model⟩ and ‖model‖²."""
+        """Return the relative error, from ⟨V, model⟩ and ‖model‖²."""
 
     def restored(self, mode: int, rows: Array) -> Array:
-        """Rows of a trained factor, on the scale of the input."""
+        """Return rows of a trained factor on the scale of the input."""
 
 
 class DeviceSteps(Protocol):
-    """One worker's kernels on a device. Dense operands lie at places, in items, of one space.
+    """One worker's kernels on a device. Dense operands lie at offsets, in items, of one buffer.
 
-    Whatever copies gives the bytes that it copied. All has ended when a call returns.
+    Every call blocks, and those that copy return the bytes copied.
     """
 
     def reserve(self, items: int, inputs: Ints, chunk_entries: int) -> int:
-        """`inputs[mode]` has the places of the other factors, in that mode's products."""
+        """Allocate memory. `inputs[mode]` has the other factors' offsets for that mode."""
 
     def upload(self, array: Array, place: int) -> int: ...
 
     def download(self, array: Array, place: int) -> int: ...
 
     def hold(self, tile: Tile) -> int:
-        """A loose tile takes the place of the last. The others stay."""
+        """Upload a tile. A loose tile replaces the previous one, and other tiles stay."""
 
     def clear(self, place: int, items: int) -> None: ...
 
     def multiply(
         self, tile: Tile, mode: int, heights: Sequence[int], rows: int, width: int, out: int
     ) -> None:
-        """`heights` are the inputs' rows."""
+        """Multiply a tile by the other factors, which have `heights` rows."""
 
     def gram(self, factor: int, rows: int, out: int, scratch: slice) -> None: ...
 

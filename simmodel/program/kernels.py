@@ -1,4 +1,4 @@
-"""Names for what is computed, which the simulator prices and a real run executes."""
+"""Descriptions of kernels, which the simulator prices and a real run executes."""
 
 from __future__ import annotations
 
@@ -9,27 +9,27 @@ from ..spec.arrays import Array
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    """Of a kernel whose rows are sets of units, each of which must end before the next begins."""
+    """The dependencies of a kernel whose rows are sets of units that must run one after another."""
 
     round_trips: int
-    """A unit's accesses to memory that each wait for the one before."""
+    """A unit's memory accesses that each wait for the one before."""
     units_at_once: int
-    """In the one work-group that runs it."""
+    """The units in flight in the single work-group that runs the kernel."""
     clocks_per_unit: int
-    """At which a pipeline takes units in."""
+    """The initiation interval of a pipeline."""
 
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
-    """What a kernel asks of a device, for each unit of its amount and for each row."""
+    """The arithmetic and memory traffic of a device kernel, per unit of its amount and per row."""
 
     flops_per_unit: float = 0.0
     bytes_per_unit: float = 0.0
-    """Read or written in order."""
+    """The bytes that are read or written sequentially."""
     flops_per_row: float = 0.0
     bytes_per_row: float = 0.0
     scattered_bytes: tuple[int, ...] = ()
-    """The size of each further access that a unit makes, at a place of its own."""
+    """The size of each random access that a unit makes besides."""
     chain: Chain | None = None
 
 
@@ -42,7 +42,7 @@ class Kernel:
     working_set_bytes: int = 0
     footprint: Footprint | None = None
     assumed: tuple[float, float] | None = None
-    """Its seconds for a call and for a unit, where no calibration has measured it."""
+    """Its seconds per call and per unit, if no calibration has measured it."""
 
     @property
     def only_moves_data(self) -> bool:
@@ -60,7 +60,7 @@ class Codec:
 
 @dataclass(frozen=True)
 class Work:
-    """One call of a kernel for each worker and block; a single row where workers are alike."""
+    """One kernel call per worker and block. The arrays have one row if all workers are alike."""
 
     kernel: Kernel
     amount: Array
@@ -71,10 +71,10 @@ BURN = Kernel("burn")
 """Its amount is seconds of one reference core."""
 
 TEAM = Kernel("team")
-"""The same, for which all of a worker's threads are busy."""
+"""Like `BURN`, but all of a worker's threads are busy."""
 
 ELAPSED = Kernel("elapsed")
-"""In a closed form, seconds as they pass, whatever the worker's speed."""
+"""In a closed form, its amount is elapsed seconds, whatever the worker's speed."""
 
 # The amount of each of these is bytes.
 BUFFER_COPY = Kernel("buffer.copy")

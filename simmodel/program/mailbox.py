@@ -1,7 +1,4 @@
-"""Matches messages with receives, by one rule for every driver.
-
-Words for who waits for what, when programs can go no further.
-"""
+"""Message matching and deadlock reports, which all drivers share."""
 
 from __future__ import annotations
 
@@ -13,20 +10,21 @@ from typing import Generic, TypeVar
 from ..spec.errors import DeadlockError
 from .operations import ANY_SOURCE, Acquire, Enter, Evaluate, Operation, Receive, Send, Spawn
 
+_MAX_LISTED = 12
 M = TypeVar("M")
 R = TypeVar("R")
 X = TypeVar("X")
 
 
 class _Queues(Generic[X]):
-    """For each source and tag, items with the moment at which they came."""
+    """A queue for each source and tag, whose items are numbered in order of arrival."""
 
     def __init__(self) -> None:
         self.queues: dict[tuple[int, int], deque[tuple[int, X]]] = {}
-        self._moments = itertools.count()
+        self._sequence = itertools.count()
 
     def add(self, key: tuple[int, int], item: X) -> None:
-        self.queues.setdefault(key, deque()).append((next(self._moments), item))
+        self.queues.setdefault(key, deque()).append((next(self._sequence), item))
 
     def take_oldest(self, keys: list[tuple[int, int]]) -> X | None:
         if not keys:
@@ -39,14 +37,14 @@ class _Queues(Generic[X]):
 
 
 class Mailbox(Generic[M, R]):
-    """One worker's messages that no receive has asked for, and receives that have no message."""
+    """One worker's unmatched messages and unmatched receives."""
 
     def __init__(self) -> None:
         self._messages: _Queues[M] = _Queues()
         self._receives: _Queues[R] = _Queues()
 
     def deliver(self, source: int, tag: int, message: M) -> R | None:
-        """The oldest receive that wants the message. If there is none, the message stays."""
+        """Return the oldest receive that matches, or else queue the message."""
         posted = self._receives.queues
         keys = [key for key in ((source, tag), (ANY_SOURCE, tag)) if key in posted]
         if (receive := self._receives.take_oldest(keys)) is None:
@@ -54,7 +52,7 @@ class Mailbox(Generic[M, R]):
         return receive
 
     def post(self, source: int, tag: int, receive: R) -> M | None:
-        """The oldest message that the receive wants. If there is none, the receive stays."""
+        """Return the oldest message that matches, or else queue the receive."""
         if source == ANY_SOURCE:
             keys = [key for key in self._messages.queues if key[1] == tag]
         else:
@@ -64,10 +62,7 @@ class Mailbox(Generic[M, R]):
         return message
 
 
-_SHOWN = 12
-
-
-def awaited(operation: Operation) -> str:
+def _describe_wait(operation: Operation) -> str:
     match operation:
         case Receive(source, tag):
             sender = "any worker" if source == ANY_SOURCE else f"worker {source}"
@@ -88,12 +83,12 @@ def awaited(operation: Operation) -> str:
 def deadlock(
     seconds: float, stuck: Sequence[tuple[int, str, Sequence[Operation]]]
 ) -> DeadlockError:
-    """`stuck` has each unfinished program's worker, its name, and what has not happened for it."""
+    """Return the error for programs that are `stuck`, each as (worker, name, what it awaits)."""
     lines = [
         f"  worker {worker}{f' ({name})' if name else ''} waits for "
-        + " and ".join(map(awaited, operations))
-        for worker, name, operations in sorted(stuck, key=lambda entry: entry[:2])[:_SHOWN]
+        + " and ".join(map(_describe_wait, operations))
+        for worker, name, operations in sorted(stuck, key=lambda entry: entry[:2])[:_MAX_LISTED]
     ]
-    if len(stuck) > _SHOWN:
-        lines.append(f"  … and {len(stuck) - _SHOWN} more")
+    if len(stuck) > _MAX_LISTED:
+        lines.append(f"  … and {len(stuck) - _MAX_LISTED} more")
     return DeadlockError("\n".join([f"deadlock after {seconds:.6g} s:", *lines]))

@@ -1,7 +1,4 @@
-"""What a driver observes while programs run.
-
-Keeps what happens outside training off the training's clock and counters.
-"""
+"""The times and counters that a driver collects while programs run."""
 
 from __future__ import annotations
 
@@ -22,12 +19,12 @@ MOVED: dict[Way, str] = {
     "download": "bytes_from_device",
 }
 COUNTERS = ("compute_seconds", "bytes_sent", "bytes_received", *MOVED.values())
-"""The fields of a worker's tally that add up."""
+"""The fields of `WorkerMetrics` that can be summed."""
 
 
 @dataclass(frozen=True)
 class PhaseTally:
-    """A phase other than training. `counts` has each of COUNTERS, summed over the workers."""
+    """The metrics of a phase other than training. `counts` has COUNTERS, summed over workers."""
 
     seconds: float = 0.0
     counts: Floats = field(default_factory=lambda: np.zeros(len(COUNTERS)))
@@ -43,7 +40,7 @@ class PhaseTally:
 
 
 @dataclass(slots=True)
-class LockTally:
+class LockMetrics:
     acquisitions: int = 0
     contended: int = 0
     wait_seconds: float = 0.0
@@ -70,24 +67,24 @@ class WorkerTally:
 
 @dataclass
 class Tally:
-    """One process's share of a run, or the whole run."""
+    """The metrics of a run, or of one process's part in it."""
 
     workers: dict[int, WorkerTally]
     seconds: float = 0.0
     iteration_ends: list[float] = field(default_factory=list)
     """When the last worker ended each iteration."""
-    locks: defaultdict[int, LockTally] = field(default_factory=lambda: defaultdict(LockTally))
+    locks: defaultdict[int, LockMetrics] = field(default_factory=lambda: defaultdict(LockMetrics))
     lock_wait_seconds: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
-    """By the worker on whose behalf the lock was asked for."""
+    """By the worker for which the lock was requested."""
     curve: list[dict[str, float | None]] = field(default_factory=list)
     evaluate_seconds: float = 0.0
-    """Spent on snapshots, while the clock stood still."""
+    """The time spent on snapshots, while the training clock was stopped."""
     phases: defaultdict[PhaseName, PhaseTally] = field(
         default_factory=lambda: defaultdict(PhaseTally)
     )
     link_bytes: Floats | None = None
     messages: Counter[tuple[int, int, bool]] = field(default_factory=Counter)
-    """Those of a real run's training, by source, destination, and whether they had data."""
+    """A real run's training messages, by source, destination and whether they had data."""
     hosts: set[str] = field(default_factory=set)
 
     def end_iteration(self, iteration: int, seconds: float) -> None:
@@ -97,7 +94,7 @@ class Tally:
             self.iteration_ends[iteration] = max(self.iteration_ends[iteration], seconds)
 
     def judge(self, evaluate: Evaluate, snapshots: dict[int, Any], seconds: float) -> bool:
-        """Adds a point to the curve, and says whether to stop."""
+        """Add a point to the quality curve, and return whether to stop."""
         ordered = (snapshots[worker] for worker in sorted(snapshots))
         quality, stop = evaluate.judge([snapshot for snapshot in ordered if snapshot is not None])
         self.curve.append({"iteration": evaluate.iteration, "seconds": seconds, **quality})
@@ -114,7 +111,7 @@ class Tally:
             self.lock_wait_seconds[client] += waited_seconds
 
     def absorb(self, other: Tally) -> None:
-        """Add another process's share. Each worker and each lock belongs to one process."""
+        """Merge in another process's metrics. Each worker and each lock belongs to one process."""
         self.workers |= other.workers
         self.seconds = max(self.seconds, other.seconds)
         self.locks |= other.locks
@@ -131,11 +128,11 @@ class Tally:
 
 
 class Ledger:
-    """A driver counts everything in one tally, and tells this whenever the phase changes."""
+    """Keeps other phases out of the training metrics. A driver tells it of each change of phase."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, metrics: Tally) -> None:
         self.phase: PhaseName = "train"
-        self._tally = tally
+        self._metrics = metrics
         self._since = 0.0
         self._trained: list[list[float]] = []
         self._clock, self._training_clock = [0.0], [0.0]
@@ -143,14 +140,14 @@ class Ledger:
         self._trained_links: Floats | float = 0.0
 
     def enter(self, phase: PhaseName, now: float, link_bytes: Floats | float = 0.0) -> None:
-        workers, seconds = self._tally.workers.values(), now - self._since
+        workers, seconds = self._metrics.workers.values(), now - self._since
         counts = [[getattr(worker, name) for name in COUNTERS] for worker in workers]
         if self.phase == "train":
             self._trained = counts
             self._trained_links = self._trained_links + (link_bytes - self._links_then)
         else:
             added = np.sum(np.subtract(counts, self._trained), axis=0)
-            self._tally.phases[self.phase] += PhaseTally(seconds, added)
+            self._metrics.phases[self.phase] += PhaseTally(seconds, added)
             for worker, kept in zip(workers, self._trained, strict=True):
                 for name, value in zip(COUNTERS, kept, strict=True):
                     setattr(worker, name, value)
@@ -159,36 +156,38 @@ class Ledger:
         self.phase, self._since, self._links_then = phase, now, link_bytes
 
     def close(self) -> None:
-        """Once the tally has the whole run, which ended at its `seconds`."""
-        tally = self._tally
+        """Convert the metrics to training time, once they cover the whole run up to `seconds`."""
+        metrics = self._metrics
         if len(self._clock) == 1:
             return
-        self.enter("train", tally.seconds, 0.0 if tally.link_bytes is None else tally.link_bytes)
-        if tally.link_bytes is not None:
-            tally.link_bytes = np.asarray(self._trained_links)
-        tally.seconds = self._training_clock[-1]
-        tally.iteration_ends = self._in_training(tally.iteration_ends)
-        ends = self._in_training([worker.seconds for worker in tally.workers.values()])
-        for worker, seconds in zip(tally.workers.values(), ends, strict=True):
+        self.enter(
+            "train", metrics.seconds, 0.0 if metrics.link_bytes is None else metrics.link_bytes
+        )
+        if metrics.link_bytes is not None:
+            metrics.link_bytes = np.asarray(self._trained_links)
+        metrics.seconds = self._training_clock[-1]
+        metrics.iteration_ends = self._in_training(metrics.iteration_ends)
+        ends = self._in_training([worker.seconds for worker in metrics.workers.values()])
+        for worker, seconds in zip(metrics.workers.values(), ends, strict=True):
             worker.seconds = seconds
-        moments = self._in_training([point["seconds"] or 0.0 for point in tally.curve])
-        for point, seconds in zip(tally.curve, moments, strict=True):
+        moments = self._in_training([point["seconds"] or 0.0 for point in metrics.curve])
+        for point, seconds in zip(metrics.curve, moments, strict=True):
             point["seconds"] = seconds
 
     def so_far(self, now: float) -> Tally:
-        """A copy of the tally, closed as if the run ended now."""
-        tally, ledger = self._tally, copy.copy(self)
+        """Return a copy of the metrics, as if the run ended now."""
+        metrics, ledger = self._metrics, copy.copy(self)
         ledger._clock, ledger._training_clock = [*self._clock], [*self._training_clock]
-        ledger._tally = replace(
-            tally,
+        ledger._metrics = replace(
+            metrics,
             seconds=now,
-            workers={number: replace(worker) for number, worker in tally.workers.items()},
-            curve=[dict(point) for point in tally.curve],
-            lock_wait_seconds=tally.lock_wait_seconds.copy(),
-            phases=tally.phases.copy(),
+            workers={number: replace(worker) for number, worker in metrics.workers.items()},
+            curve=[dict(point) for point in metrics.curve],
+            lock_wait_seconds=metrics.lock_wait_seconds.copy(),
+            phases=metrics.phases.copy(),
         )
         ledger.close()
-        return ledger._tally
+        return ledger._metrics
 
     def _in_training(self, moments: list[float]) -> list[float]:
         return list(np.interp(moments, self._clock, self._training_clock).tolist())

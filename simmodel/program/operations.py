@@ -1,4 +1,4 @@
-"""The operations that a worker's program yields. Drivers carry them out."""
+"""The operations that a worker's program yields. A driver carries each out, and returns a value."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..spec.arrays import Array
 from .kernels import Kernel
-from .schedule import Cargo, LibraryCall, Schedule
+from .schedule import Buffers, LibraryCall, Schedule
 
 T = TypeVar("T")
 Program: TypeAlias = Generator["Operation", Any, T]
@@ -16,9 +16,9 @@ Handle: TypeAlias = object
 """A driver's own token for a send, a receive or a spawned program."""
 
 Way: TypeAlias = Literal["read", "write", "upload", "download"]
-"""From or to a worker's disk, and to or from its device."""
+"""The direction of a transfer: from or to a worker's disk, or to or from its device."""
 PhaseName: TypeAlias = Literal["load", "train", "evaluate", "checkpoint", "collect"]
-"""`collect` brings the trained model together, and is on no clock."""
+"""`collect` gathers the trained model, and is not timed."""
 
 ANY_SOURCE = -1
 SCHEDULE_TAG = 0
@@ -27,14 +27,14 @@ SCHEDULE_TAG = 0
 
 @dataclass(frozen=True, slots=True)
 class Payload:
-    """Always knows its size; holds an array only when there is real data."""
+    """The data of a message. It always has a size, and an array only if there is real data."""
 
     size_bytes: int = 0
     array: Array | None = None
     times: int = 1
     """In a simulation, it may stand for this many messages in a row, of `size_bytes` in all."""
     seconds: float = 0.0
-    """In a simulation, unless zero: all that it costs, once its receive is posted."""
+    """In a simulation, if not zero, its whole cost from when its receive is posted."""
 
     @classmethod
     def of(cls, array: Array) -> Payload:
@@ -43,7 +43,7 @@ class Payload:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """What a receive gives. The array is flat, and belongs to the receiver."""
+    """A received message. The array is flat, and belongs to the receiver."""
 
     source: int
     header: tuple[int, ...]
@@ -52,7 +52,7 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Compute:
-    """Gives what `run` returns. A brief kernel runs on the thread that moves messages."""
+    """Call a kernel, and return what `run` returns. A brief one runs on the event loop's thread."""
 
     kernel: Kernel
     amount: float
@@ -66,7 +66,7 @@ class Compute:
 
 @dataclass(frozen=True, slots=True)
 class Transfer:
-    """Move data within a worker, in `calls` requests. `run` gives the bytes that it moved."""
+    """Move data within a worker, in `calls` requests. `run` returns the bytes that it moved."""
 
     way: Way
     size_bytes: int
@@ -76,17 +76,18 @@ class Transfer:
 
 @dataclass(frozen=True, slots=True)
 class Send:
-    """Gives a handle, and gives up the array. The header is at most three integers."""
+    """Start a send, which takes over the array, and return its handle."""
 
     destination: int
     tag: int
     payload: Payload = Payload()
     header: tuple[int, ...] = ()
+    """At most three integers."""
 
 
 @dataclass(frozen=True, slots=True)
 class Receive:
-    """Gives a handle. Messages of one source and tag are received in the order sent."""
+    """Post a receive, and return its handle. Messages of one source and tag arrive in order."""
 
     source: int
     tag: int
@@ -94,7 +95,7 @@ class Receive:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """Gives, for each handle, its message, its program's result, or None for a send."""
+    """Wait, and return each handle's message, its program's result, or None for a send."""
 
     handles: tuple[Handle, ...]
 
@@ -104,14 +105,14 @@ class Play:
     """Take this worker's part in a schedule. A worker plays one at a time on each stream."""
 
     schedule: Schedule
-    cargo: Cargo | None = None
+    cargo: Buffers | None = None
     label: str = ""
-    """If there is one, it is an error to get a message from a worker with another."""
+    """If it is set, a message from a worker with another label is an error."""
 
 
 @dataclass(frozen=True, slots=True)
 class Acquire:
-    """Join the queue of one of this worker's locks. The wait is charged to `client`."""
+    """Wait for the lock on one of this worker's rows. The wait is charged to `client`."""
 
     row: int
     client: int
@@ -125,14 +126,14 @@ class Release:
 
 @dataclass(frozen=True, slots=True)
 class Spawn:
-    """Start another program on this worker. Gives a handle; waiting for it is the join."""
+    """Start another program on this worker, and return a handle with which to join it."""
 
     program: Program[Any]
     name: str = "server"
 
 
 DEDICATED_SERVER = "dedicated server"
-"""Names the programs of a process that only serves. Their kernels count as its computing."""
+"""The name of the programs of a process that only serves. Their kernels count as its computing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,25 +143,25 @@ class Sleep:
 
 @dataclass(frozen=True, slots=True)
 class Clock:
-    """Gives the seconds since training began. Programs record it, and never branch on it."""
+    """Return the seconds since training began. Programs record it, and never branch on it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Dial:
-    """Gives an observer the clock as a function: of nothing for now, or of a handle for its end.
+    """Return a clock for tracing. `clock()` is the current time.
 
-    A handle that ended at once may give any earlier time.
+    `clock(handle)` is when that operation ended, or any earlier time if it ended at once.
     """
 
 
 @dataclass(frozen=True, slots=True)
 class Tallied:
-    """Gives this process's tally as if the run ended now. Only real runs keep checkpoints."""
+    """Return this process's metrics so far, for a checkpoint. Only real runs support this."""
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """This worker has ended an iteration."""
+    """Record that this worker has ended an iteration."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,10 +173,10 @@ class Enter:
 
 @dataclass(frozen=True, slots=True)
 class Evaluate:
-    """Hand in a snapshot, to be judged with the others' while the clock stands still.
+    """Submit a snapshot to be evaluated with the others', off the clock. Return whether to stop.
 
-    Gives whether to stop. In virtual time, a worker that is not `in_step` does not wait for the
-    others, and gets the latest verdict. A real run always pauses all.
+    In a simulation, a worker that is not `in_step` does not wait for the others, and gets the
+    latest decision. A real run always pauses all workers.
     """
 
     iteration: int
@@ -219,7 +220,7 @@ def receive(source: int, tag: int) -> Program[Message]:
 def ask(
     server: int, tag: int, reply_tag: int, header: tuple[int, ...], payload: Payload = Payload()
 ) -> Program[Message]:
-    """A request with no data, and its reply."""
+    """Send a request, and return its reply."""
     reply = yield Receive(server, reply_tag)
     arrived: list[Message] = yield Wait((reply, (yield Send(server, tag, payload, header))))
     return arrived[0]

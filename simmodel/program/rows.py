@@ -1,9 +1,7 @@
-"""Kernels that take rows out of a partition, and add changes into it.
+"""Kernels that update the rows of a partition, and the sparse encoding of rows of counts.
 
-Rows of counts on the wire: as they are, or as their non-zero entries.
-
-A sparse message is bytes: each row's number of entries (4), the values (4 each), and their
-columns (2 each). A dense one keeps its own type, which is how the receiver tells them apart.
+A sparse message is an array of bytes: each row's number of entries (4 bytes), the values (4 each),
+and their columns (2 each). A dense one keeps its own dtype, by which the receiver tells them apart.
 """
 
 from __future__ import annotations
@@ -16,6 +14,11 @@ from numpy.typing import DTypeLike
 from ..compiled.jit import kernel
 from ..spec.arrays import Array, Ints
 
+MAX_WIDTH = 2**16
+_ROW_BYTES, _ENTRY_BYTES = 4, 6
+
+ENCODE, DECODE, COUNT = "rows.encode", "rows.decode", "rows.count"
+"""Their amount is the bytes of the dense rows, and their `rows` are the bytes on the wire."""
 GATHER, STORE, SUBTRACT, ADD = "rows.gather", "rows.store", "rows.subtract", "rows.add"
 
 
@@ -29,13 +32,6 @@ def add_rows(partition: Array, indices: Ints, changes: Array) -> None:
 
 def warm_up(dtype: DTypeLike) -> None:
     add_rows(np.zeros((0, 1), dtype), np.zeros(0, np.int64), np.zeros((0, 1), dtype))
-
-
-MAX_WIDTH = 2**16
-_ROW_BYTES, _ENTRY_BYTES = 4, 6
-
-ENCODE, DECODE, COUNT = "rows.encode", "rows.decode", "rows.count"
-"""Their amount is the bytes of the dense rows, and their `rows` are the bytes on the wire."""
 
 
 @kernel
@@ -68,7 +64,7 @@ def _sections(wire: Array, rows: int) -> tuple[Ints, Ints, Ints]:
 @dataclass(frozen=True)
 class Encoding:
     name: str
-    """dense, sparse, or auto: the smaller for each message."""
+    """`dense`, `sparse`, or `auto`, which picks the smaller for each message."""
     width: int
 
     def size_bytes(self, rows: Array, entries: Array) -> Ints:

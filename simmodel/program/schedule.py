@@ -89,8 +89,8 @@ class Encoded:
 class Exchange:
     """Each rank sends to one rank and receives from one, either of which may be NOBODY.
 
-    `sent` and `received` tell a cargo, for a rank, which part of its data is meant. `pack` and
-    `unpack` are the kernels that take it out and put it in; their amount is its bytes in memory.
+    `sent` and `received` return the part of a rank's `Buffers` that is meant. `pack` and `unpack`
+    are the kernels that copy it out and in, and their amount is its bytes in memory.
     """
 
     to: PerRank
@@ -109,7 +109,7 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Computation:
-    """Each rank calls a kernel. `part` tells a cargo, for a rank, what the kernel works on."""
+    """Each rank calls a kernel. `part` returns the part of a rank's `Buffers` that it works on."""
 
     kernel: Kernel
     amount: PerRank
@@ -127,7 +127,7 @@ class LibraryCall:
 
     collective: Collective
     size_bytes: int
-    """Of the whole buffer, which for an allgather is the output."""
+    """The size of the whole buffer, which for an allgather is the output."""
     groups: Groups
     share: float = 1.0
 
@@ -185,11 +185,11 @@ class Schedule:
         return sum(step.groups.members.size for step in self.steps if step.exchange)
 
 
-class Cargo(Protocol):
+class Buffers(Protocol):
     """The real data that a schedule moves and works on."""
 
     def pack(self, part: Any) -> Array:
-        """Return the part as an array that the cargo will not touch again."""
+        """Return the part as an array that these buffers will not touch again."""
 
     def unpack(self, part: Any, array: Array, kernel: Kernel | None) -> None: ...
 

@@ -26,30 +26,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
+from . import operations as op
 from .kernels import BUFFER_ADD, BUFFER_COPY, BURN
-from .operations import (
-    ANY_SOURCE,
-    DEDICATED_SERVER,
-    Acquire,
-    Compute,
-    Payload,
-    Program,
-    Receive,
-    Release,
-    Send,
-    Spawn,
-    Wait,
-    ask,
-    receive,
-    send,
-)
-from .schedule import Cargo
+from .operations import Payload, Program
+from .schedule import Buffers
 
 T = TypeVar("T")
 
 PULL, PUSH, LOCK, UNLOCK, SYNC, CLOSE = range(6)
 _REQUEST_TAG, _REPLY_TAG, _CLOCK_TAG, _PROCEED_TAG = range(1, 5)
-_LARGEST_IN_HEADER = 2**62
+_MAX_HEADER_VALUE = 2**62
 _PICOSECONDS_PER_SECOND = 10**12
 _EMPTY = Payload()
 
@@ -113,30 +99,30 @@ class Client:
         request = Request(kind, self.rank, server, key, argument, times)
         rank, header = self.servers.ranks[server], (kind, key, argument)
         if kind in (PULL, LOCK):
-            posted = yield Receive(rank, _REPLY_TAG)
+            posted = yield op.Receive(rank, _REPLY_TAG)
             payload = _EMPTY if times == 1 else Payload(times=times)
-            reply, _ = yield Wait((posted, (yield Send(rank, _REQUEST_TAG, payload, header))))
+            reply, _ = yield op.Wait((posted, (yield op.Send(rank, _REQUEST_TAG, payload, header))))
             yield from self.store.unpack(request, reply.payload)
         else:
             payload = yield from self.store.pack(request)
-            yield Wait(((yield Send(rank, _REQUEST_TAG, payload, header)),))
+            yield op.Wait(((yield op.Send(rank, _REQUEST_TAG, payload, header)),))
 
     def sync(self) -> Program[None]:
         """Wait until the servers have carried out all of this client's earlier requests."""
         for server in self.order:
-            yield from ask(self.servers.ranks[server], _REQUEST_TAG, _REPLY_TAG, (SYNC, 0, 0))
+            yield from op.ask(self.servers.ranks[server], _REQUEST_TAG, _REPLY_TAG, (SYNC, 0, 0))
 
     def wait_for_slowest(self, completed: int) -> Program[None]:
         """Wait until the staleness bound lets this worker go beyond `completed` iterations."""
         if self.servers.staleness is not None and completed:
-            yield from ask(self.servers.ranks[0], _CLOCK_TAG, _PROCEED_TAG, (completed,))
+            yield from op.ask(self.servers.ranks[0], _CLOCK_TAG, _PROCEED_TAG, (completed,))
 
     def close(self) -> Program[None]:
         ranks = self.servers.ranks
         if self.servers.staleness is not None and self.order:
-            yield from send(ranks[0], _CLOCK_TAG, header=(_LARGEST_IN_HEADER,))
+            yield from op.send(ranks[0], _CLOCK_TAG, header=(_MAX_HEADER_VALUE,))
         for server in self.order:
-            yield from send(ranks[server], _REQUEST_TAG, header=(CLOSE, 0, 0))
+            yield from op.send(ranks[server], _REQUEST_TAG, header=(CLOSE, 0, 0))
 
 
 def run_with_server(client: Client, main: Program[T]) -> Program[T]:
@@ -148,53 +134,51 @@ def run_with_server(client: Client, main: Program[T]) -> Program[T]:
     if rank in servers.ranks:
         server = servers.ranks.index(rank)
         name = "lock server" if servers.local_locks else "server"
+        name = name if rank < servers.workers else op.DEDICATED_SERVER
         for worker in range(servers.workers):
             if not (servers.local_locks and worker == rank):
-                program = _serve(client.store, server, worker)
-                handles.append(
-                    (yield Spawn(program, name if rank < servers.workers else DEDICATED_SERVER))
-                )
+                handles.append((yield op.Spawn(_serve(client.store, server, worker), name)))
         if server == 0 and servers.staleness is not None:
             program = _bound_staleness(servers.workers, servers.staleness)
-            handles.append((yield Spawn(program, "clock server")))
+            handles.append((yield op.Spawn(program, "clock server")))
     result = yield from main
     yield from client.close()
-    yield Wait(tuple(handles))
+    yield op.Wait(tuple(handles))
     return result
 
 
 def _serve(store: Store, server: int, client: int) -> Program[None]:
-    next_request = Receive(client, _REQUEST_TAG)
+    next_request = op.Receive(client, _REQUEST_TAG)
     while True:
-        (message,) = yield Wait(((yield next_request),))
+        (message,) = yield op.Wait(((yield next_request),))
         kind, key, argument = message.header
         request = Request(kind, client, server, key, argument, message.payload.times)
         if kind == LOCK:
-            yield Acquire(key, client, request.times)
+            yield op.Acquire(key, client, request.times)
         if kind in (PULL, LOCK):
-            yield Wait(((yield Send(client, _REPLY_TAG, (yield from store.pack(request)))),))
+            yield op.Wait(((yield op.Send(client, _REPLY_TAG, (yield from store.pack(request)))),))
         elif kind in (PUSH, UNLOCK):
             yield from store.unpack(request, message.payload)
         elif kind == SYNC:
-            yield from send(client, _REPLY_TAG)
+            yield from op.send(client, _REPLY_TAG)
         else:
             return
         if kind == UNLOCK:
-            yield Release(key)
+            yield op.Release(key)
 
 
 def _bound_staleness(workers: int, staleness: int) -> Program[None]:
     """A worker that has closed reports an endless count of iterations, and waits for no reply."""
     completed, waiting = [0] * workers, list[int]()
-    while min(completed) < _LARGEST_IN_HEADER:
-        report = yield from receive(ANY_SOURCE, _CLOCK_TAG)
+    while min(completed) < _MAX_HEADER_VALUE:
+        report = yield from op.receive(op.ANY_SOURCE, _CLOCK_TAG)
         completed[report.source] = report.header[0]
-        if report.header[0] < _LARGEST_IN_HEADER:
+        if report.header[0] < _MAX_HEADER_VALUE:
             waiting.append(report.source)
         allowed = min(completed) + staleness
         for worker in [worker for worker in waiting if completed[worker] <= allowed]:
             waiting.remove(worker)
-            yield from send(worker, _PROCEED_TAG)
+            yield from op.send(worker, _PROCEED_TAG)
 
 
 @dataclass(frozen=True)
@@ -205,7 +189,7 @@ class ByteStore:
     picoseconds. A real run copies from and to the start of `buffer`, which also burns that time.
     """
 
-    buffer: Cargo | None
+    buffer: Buffers | None
 
     def pack(self, request: Request) -> Program[Payload]:
         if request.kind == PULL:
@@ -213,21 +197,21 @@ class ByteStore:
         if not (size := request.argument):
             return _EMPTY
         run = partial(self.buffer.pack, slice(size)) if self.buffer else None
-        return Payload(size, (yield Compute(BUFFER_COPY, size, run=run, brief=True)))
+        return Payload(size, (yield op.Compute(BUFFER_COPY, size, run=run, brief=True)))
 
     def unpack(self, request: Request, payload: Payload) -> Program[None]:
         if size := payload.size_bytes:
             kernel, run = BUFFER_ADD if request.kind == PUSH else BUFFER_COPY, None
             if self.buffer and payload.array is not None:
                 run = partial(self.buffer.unpack, slice(size), payload.array, kernel)
-            yield Compute(kernel, size, run=run, brief=True)
+            yield op.Compute(kernel, size, run=run, brief=True)
         if request.kind == PUSH:
             yield from self._service(request)
 
     def _service(self, request: Request) -> Program[None]:
         if seconds := request.key / _PICOSECONDS_PER_SECOND:
             run = partial(self.buffer.compute, None, seconds) if self.buffer else None
-            yield Compute(BURN, seconds, run=run, brief=True)
+            yield op.Compute(BURN, seconds, run=run, brief=True)
 
 
 def request_from_all(
@@ -235,7 +219,7 @@ def request_from_all(
 ) -> Program[None]:
     """Send each server of a `ByteStore` in turn a PULL or PUSH for its part of the bytes."""
     count = len(client.servers.ranks)
-    picoseconds = min(round(service_seconds * _PICOSECONDS_PER_SECOND), _LARGEST_IN_HEADER)
+    picoseconds = min(round(service_seconds * _PICOSECONDS_PER_SECOND), _MAX_HEADER_VALUE)
     for server in client.order:
         part_bytes = size_bytes * (server + 1) // count - size_bytes * server // count
         yield from client.request(kind, server, picoseconds, part_bytes)

@@ -1,12 +1,11 @@
-"""One worker's view of a shared model: its partitions of the global table, and local copies.
+"""A model as a table of rows that is partitioned among workers, and the schedules that move it.
 
-Where the partitions of a table live, and the schedules that move them. Sizes only.
-
-Which rows of a table each worker needs, and the schedules that fetch and return them.
+`Layout` and `RowRequests` know only sizes. `GlobalTable` and `LocalTable` hold the data.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -22,10 +21,12 @@ from .operations import Play, Program
 from .rows import COUNT, DECODE, ENCODE, Encoding, add_rows
 from .schedule import NOBODY, Computation, Encoded, Exchange, Groups, PerRank, Round, Schedule
 
+_MAX_BROADCAST_WORKERS = 1024
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Partition `slice × workers + w` is at home on worker w."""
+    """Where a table's partitions live. The home of partition `slice × workers + w` is worker w."""
 
     ring: Ints
     partition_rows: Ints
@@ -71,7 +72,7 @@ class Layout:
 
     @cached_property
     def partition_bytes(self) -> Ints:
-        """Slices × workers."""
+        """The size of each partition, as slices × workers."""
         return (self.partition_rows * self.row_bytes).reshape(self.slices, self.workers)
 
     def of_slice(self, matrix: Array, number: int) -> Array:
@@ -81,48 +82,37 @@ class Layout:
         return Kernel(name, self.row_bytes, int(self.partition_bytes.mean()))
 
     def rotation(self, work: Work, wire_bytes: Ints | None = None) -> Schedule:
-        """Every partition visits every worker, and comes home.
+        """Return the schedule in which every partition visits every worker, and returns home.
 
-        With several slices, one is on its way while the next is computed on.
+        With several slices, one is in transit while the next is computed on.
         """
         groups, ranks = Groups(self.ring[None, :]), np.arange(self.workers)[None, :]
         to, source = PerRank(ranks, 1), PerRank(ranks, -1)
         wire_bytes = self.partition_bytes if wire_bytes is None else wire_bytes
-        tables = (
-            work.amount,
-            work.rows,
-            wire_bytes.reshape(1, -1),
-            self.partition_bytes.reshape(1, -1),
-        )
-        amounts, counts, sizes, dense = (
+        sizes = wire_bytes.reshape(1, -1), self.partition_bytes.reshape(1, -1)
+        by_slice = [
             [self._by_ring_place(self.of_slice(matrix, number)) for number in range(self.slices)]
-            for matrix in tables
-        )
+            for matrix in (work.amount, work.rows, *sizes)
+        ]
         computations, exchanges = [], []
-        for turn in range(self.workers):
-            for number in range(self.slices):
-                held, coming = (partial(self._held, number, at) for at in (turn, turn + 1))
-                amount, count = PerRank(amounts[number], -turn), PerRank(counts[number], -turn)
-                computations.append(Computation(work.kernel, amount, count, part=held))
-                size, encoded = (
-                    PerRank(sizes[number], -turn),
-                    self.encoded(PerRank(dense[number], -turn)),
-                )
-                exchanges.append(Exchange(to, source, size, held, coming, encoded=encoded))
+        for turn, number in itertools.product(range(self.workers), range(self.slices)):
+            held, coming = (partial(self._held, number, at) for at in (turn, turn + 1))
+            amount, count, size, dense_size = (PerRank(each[number], -turn) for each in by_slice)
+            computations.append(Computation(work.kernel, amount, count, part=held))
+            encoded = self.encoded(dense_size)
+            exchanges.append(Exchange(to, source, size, held, coming, encoded=encoded))
         if self.workers == 1:
             return Schedule(tuple(Round(groups, None, each) for each in computations))
         if self.slices > 1:
             overlapped = zip([None, *exchanges], [*computations, None], strict=True)
             return Schedule(tuple(Round(groups, *both) for both in overlapped))
-        turns = zip(computations, exchanges, strict=True)
-        return Schedule(
-            tuple(
-                s for each, move in turns for s in (Round(groups, None, each), Round(groups, move))
-            )
-        )
+        rounds: list[Round] = []
+        for computation, exchange in zip(computations, exchanges, strict=True):
+            rounds += Round(groups, None, computation), Round(groups, exchange)
+        return Schedule(tuple(rounds))
 
     def hop(self, turn: int) -> Schedule:
-        """One step of a rotation, with no computation, after this many steps."""
+        """Return step number `turn` of a rotation, without its computation."""
         ranks = np.arange(self.workers)[None, :]
         parts = [partial(self._held, 0, turn + n) for n in (0, 1)]
         size = PerRank(self._by_ring_place(self.partition_bytes), -turn)
@@ -136,12 +126,9 @@ class Layout:
         return (matrix if len(matrix) == 1 else matrix[self.ring])[:, self.ring]
 
 
-_MOST_BROADCASTING_WORKERS = 1024
-
-
 @dataclass(frozen=True)
 class Relayed:
-    """The part of a fetch that is a whole partition, on its way down a tree."""
+    """The part of a fetch that is a whole partition, which is broadcast down a tree."""
 
     home: int
 
@@ -157,9 +144,9 @@ class Need:
     slice: int
     clients: int
     row_counts: Array
-    """Workers × home workers, or one row where all workers are alike."""
+    """Workers × homes, or a single row if all workers are alike."""
     positions: Callable[[int], Ints]
-    """All that a worker needs, in any slice. Only real data asks for it."""
+    """Returns the positions that a worker needs in all slices. Only real data uses it."""
     _indices: dict[tuple[int, int], Ints] = field(default_factory=dict)
 
     @cached_property
@@ -167,13 +154,13 @@ class Need:
         return np.rint(self.row_counts).astype(np.int64) * self.layout.row_bytes
 
     def bounds(self, client: int) -> Ints:
-        """Where each home worker's rows start among the client's positions."""
+        """Return where each home's rows start among the client's positions."""
         first = self.slice * self.layout.workers
         edges = self.layout.edges[first : first + self.layout.workers + 1]
         return np.searchsorted(self.positions(client), edges)
 
     def indices(self, client: int, home: int) -> Ints:
-        """The rows that a client needs, counted from the start of the partition."""
+        """Return the rows that a client needs, counted from the start of the partition."""
         if (client, home) not in self._indices:
             first, last = self.bounds(client)[home : home + 2]
             start = self.layout.edges[self.slice * self.layout.workers + home]
@@ -182,15 +169,15 @@ class Need:
 
     @cached_property
     def broadcast_homes(self) -> Ints:
-        """Partitions that all need whole go down a tree, in log P rounds and not P − 1.
+        """The homes whose partitions all workers need whole, and get in log P rounds down a tree.
 
-        With many such, every link is as busy either way, and pairwise exchange has fewer rounds.
+        If there are many, every link is as busy either way, and pairwise exchange has fewer rounds.
         """
         layout = self.layout
         whole = layout.partition_bytes[self.slice]
         homes = np.flatnonzero((self.size_bytes == whole).all(axis=0) & (whole > 0))
         quicker = len(homes) * (layout.workers - 1).bit_length() < layout.workers - 1
-        return homes if quicker and layout.workers <= _MOST_BROADCASTING_WORKERS else homes[:0]
+        return homes if quicker and layout.workers <= _MAX_BROADCAST_WORKERS else homes[:0]
 
     @cached_property
     def fetch(self) -> Schedule:
@@ -201,13 +188,12 @@ class Need:
         return self.push_of(self.size_bytes)
 
     def fetch_of(self, size_bytes: Ints) -> Schedule:
-        """Clients × homes, as the rows are on the wire."""
+        """Return the schedule of a fetch with these sizes on the wire, as clients × homes."""
         workers = self.layout.workers
         sizes = size_bytes.T, self.size_bytes.T
         steps = self._pairwise(*sizes, rows.GATHER, rows.STORE, self.broadcast_homes)
         for home in self.broadcast_homes.tolist():
             groups = Groups(np.roll(np.arange(workers), -home)[None, :])
-
             part = Relayed(home).for_rank
             kernel = self.layout.row_kernel(rows.STORE)
             encoded = self.layout.encoded(PerRank.each(self.size_bytes[0, home]))
@@ -223,12 +209,12 @@ class Need:
         return Schedule(tuple(self._pairwise(*sizes, rows.SUBTRACT, rows.ADD, np.zeros(0, int))))
 
     def _pairwise(
-        self, wire_bytes: Array, dense_bytes: Array, pack: str, unpack: str, silent: Ints
+        self, wire_bytes: Array, dense_bytes: Array, pack: str, unpack: str, skipped: Ints
     ) -> list[Round]:
         """Each worker serves itself, then the worker one ahead, then two ahead, and so on."""
         ranks = receivers = senders = np.arange(self.layout.workers)[None, :]
-        if len(silent):
-            senders = np.where(np.isin(ranks, silent), NOBODY, ranks)
+        if len(skipped):
+            senders = np.where(np.isin(ranks, skipped), NOBODY, ranks)
             receivers = np.where(senders.T == NOBODY, NOBODY, ranks)
         groups = Groups(ranks)
         kernels = (self.layout.row_kernel(pack), self.layout.row_kernel(unpack))
@@ -279,7 +265,7 @@ class LocalTable:
         return self.need.layout.encoding.encode(self._fetched[home].copy())
 
     def changes(self, home: int) -> Array:
-        """Since the rows were stored. The copy is freed with its last changes."""
+        """Return the changes to a home's rows since the fetch. The last call frees the copy."""
         fetched = self._fetched.pop(home)
         np.subtract(self._rows_of(home), fetched, out=fetched)
         if not self._fetched:
@@ -288,8 +274,8 @@ class LocalTable:
 
 
 @dataclass(frozen=True)
-class _Hooks:
-    """A cargo made of functions."""
+class _Callbacks:
+    """`Buffers` that are made of functions."""
 
     take: Callable[[Any], Array]
     put: Callable[[Any, Array], None]
@@ -307,7 +293,7 @@ class _Hooks:
 
 
 class GlobalTable:
-    """The partitions that one worker holds now. With no `initial`, only their sizes move."""
+    """The partitions that one worker holds. Without `initial`, only their sizes move."""
 
     def __init__(
         self, layout: Layout, worker: int, initial: Callable[[int, int], Array] | None
@@ -315,17 +301,15 @@ class GlobalTable:
         self.layout, self.worker = layout, worker
         self._real = initial is not None
         own = range(worker, len(layout.partition_rows), layout.workers)
-        self.partitions: dict[int, Array] = (
-            {number: initial(*layout.edges[number : number + 2]) for number in own}
-            if initial
-            else {}
-        )
+        self.partitions: dict[int, Array] = {}
+        if initial:
+            self.partitions = {n: initial(*layout.edges[n : n + 2]) for n in own}
 
     def _partition(self, need: Need) -> Array:
         return self.partitions[need.slice * self.layout.workers + self.worker]
 
     def expect(self, need: Need) -> None:
-        """Work out which rows each client needs from here, so that training need not."""
+        """Precompute which rows each client needs from here, so that this is not timed."""
         for client in range(need.clients) if self.partitions else ():
             need.indices(client, self.worker)
 
@@ -339,23 +323,23 @@ class GlobalTable:
         add_rows(self._partition(need), indices, changes.reshape(-1, self.layout.width))
 
     def sync_local_with_global(self, fetch: Schedule, local: LocalTable | None) -> Program[None]:
-        """Every worker fetches the rows that it needs."""
+        """Fetch the rows that this worker needs. All workers call this together."""
 
         def take(local: LocalTable, part: int | Relayed) -> Array:
-            return (
-                local.relay(part.home)
-                if isinstance(part, Relayed)
-                else self.gather(local.need, part)
-            )
+            if isinstance(part, Relayed):
+                return local.relay(part.home)
+            return self.gather(local.need, part)
 
-        yield Play(fetch, _Hooks(partial(take, local), local.store) if local else None)
+        yield Play(fetch, _Callbacks(partial(take, local), local.store) if local else None)
 
     def sync_global_with_local(self, push: Schedule, local: LocalTable | None) -> Program[None]:
-        """Every worker's changes are added to the global table, in an order fixed beforehand."""
-        yield Play(push, _Hooks(local.changes, partial(self.add, local.need)) if local else None)
+        """Add every worker's changes to the global table, in a fixed order."""
+        yield Play(
+            push, _Callbacks(local.changes, partial(self.add, local.need)) if local else None
+        )
 
     def rotate_global(self, rotation: Schedule, visit: Callable[[int], None]) -> Program[None]:
-        """`visit` gets the number of each partition that the schedule computes on."""
+        """Play a rotation. `visit` gets the number of each partition that is computed on."""
         layout = self.layout
 
         def leave(number: int) -> Array:
@@ -365,4 +349,4 @@ class GlobalTable:
             rows = layout.encoding.decode(array, layout.partition_rows[number])
             self.partitions[number] = rows.reshape(-1, layout.width)
 
-        yield Play(rotation, _Hooks(leave, arrive, visit) if self._real else None)
+        yield Play(rotation, _Callbacks(leave, arrive, visit) if self._real else None)

@@ -1,12 +1,8 @@
 """The training loop: iterate, evaluate, stop at a target, save checkpoints and resume from one.
 
-Every strategy that trains a model runs this loop on each of its processes. The strategy supplies
-the iterations and a `WorkerState`.
-
-Save checkpoints during a real run, and carry its metrics across a restart.
-
-Each process writes a file of its own. Rank 0 then commits the checkpoint by replacing the manifest,
-which also holds the metrics so far, so that a resumed run reports on all of its iterations.
+Every strategy that trains a model runs it on each process, with its iterations and a `WorkerState`.
+For a checkpoint, each process writes its own file. Rank 0 then commits it by replacing the
+manifest, which also holds the metrics so far, so that a resumed run reports on all its iterations.
 """
 
 from __future__ import annotations
@@ -34,37 +30,27 @@ from ..spec.checkpoints import (
     write_manifest,
     write_part,
 )
+from . import operations as op
 from .metrics import COUNTERS, PhaseTally, Tally, WorkerTally
-from .operations import (
-    Enter,
-    Evaluate,
-    Payload,
-    PhaseName,
-    Program,
-    Tallied,
-    Transfer,
-    ask,
-    receive,
-    send,
-)
+from .operations import Payload, PhaseName, Program
 
 _CARRIED_PHASES: tuple[PhaseName, ...] = ("evaluate", "checkpoint")
 """Loading is left out, because each restart loads again."""
 _WRITTEN_TAG, _COMMITTED_TAG = 1001, 1002
 
 
-def _account_of(tally: Tally) -> SavedMetrics:
+def _to_saved(metrics: Tally) -> SavedMetrics:
     """Return the metrics in the form that a manifest stores."""
-    phases = {name: tally.phases[name] for name in _CARRIED_PHASES}
-    phases["evaluate"] += PhaseTally(tally.evaluate_seconds)
+    phases = {name: metrics.phases[name] for name in _CARRIED_PHASES}
+    phases["evaluate"] += PhaseTally(metrics.evaluate_seconds)
     return SavedMetrics(
-        tally.seconds,
-        tally.iteration_ends,
-        tally.curve,
+        metrics.seconds,
+        metrics.iteration_ends,
+        metrics.curve,
         {
             number: {name: getattr(worker, name) for name in COUNTERS}
-            | {"lock_wait_seconds": tally.lock_wait_seconds.get(number, 0.0)}
-            for number, worker in tally.workers.items()
+            | {"lock_wait_seconds": metrics.lock_wait_seconds.get(number, 0.0)}
+            for number, worker in metrics.workers.items()
         },
         {
             name: dict(zip(COUNTERS, each.counts.tolist(), strict=True), seconds=each.seconds)
@@ -99,13 +85,13 @@ def resumed_tally(earlier: SavedMetrics, later: Tally) -> Tally:
     )
 
 
-def _counters_of(tally: Tally) -> Tally:
+def _counters_only(metrics: Tally) -> Tally:
     """Return what rank 0 needs of another process's metrics, without the lists that grow."""
     workers = {
         number: WorkerTally(**{name: getattr(worker, name) for name in COUNTERS})
-        for number, worker in tally.workers.items()
+        for number, worker in metrics.workers.items()
     }
-    return Tally(workers, lock_wait_seconds=tally.lock_wait_seconds, phases=tally.phases)
+    return Tally(workers, lock_wait_seconds=metrics.lock_wait_seconds, phases=metrics.phases)
 
 
 @dataclass(frozen=True)
@@ -143,34 +129,34 @@ class Checkpointer:
         """Save the checkpoint that is due. All processes call this together."""
         plan = self._plan
         path = part_file(plan.folder, self._process, self.due)
-        yield Transfer("write", 0, partial(write_part, path, plan.stamp, arrays))
+        yield op.Transfer("write", 0, partial(write_part, path, plan.stamp, arrays))
         self.due = yield from self._report() if self._process else self._commit()
         remove_parts(plan.folder, self._process, keep=path)
 
     def _report(self) -> Program[int]:
         """Tell rank 0 that the file is written. Of workers that share metrics, one sends them."""
-        tally: Tally = yield Tallied()
+        metrics: Tally = yield op.Tallied()
         payload = Payload()
-        if self._process == min(tally.workers):
-            payload = Payload.of(np.frombuffer(pickle.dumps(_counters_of(tally)), np.uint8))
-        return (yield from ask(0, _WRITTEN_TAG, _COMMITTED_TAG, (), payload)).header[0]
+        if self._process == min(metrics.workers):
+            payload = Payload.of(np.frombuffer(pickle.dumps(_counters_only(metrics)), np.uint8))
+        return (yield from op.ask(0, _WRITTEN_TAG, _COMMITTED_TAG, (), payload)).header[0]
 
     def _commit(self) -> Program[int]:
         """On rank 0, write the manifest once all files are written, and announce the next due."""
         plan, shares = self._plan, []
         for other in range(1, plan.processes):
-            if (array := (yield from receive(other, _WRITTEN_TAG)).payload.array) is not None:
+            if (array := (yield from op.receive(other, _WRITTEN_TAG)).payload.array) is not None:
                 shares.append(pickle.loads(array.tobytes()))
-        tally: Tally = yield Tallied()
+        metrics: Tally = yield op.Tallied()
         for share in shares:
-            tally.absorb(share)
-        account = _account_of(resumed_tally(plan.start.account, tally))
+            metrics.absorb(share)
+        account = _to_saved(resumed_tally(plan.start.account, metrics))
         write_manifest(
             plan.folder, replace(plan.start, iteration=self.due, stamp=plan.stamp, account=account)
         )
-        due = self._next(self.due, tally.seconds / (self.due - self.start))
+        due = self._next(self.due, metrics.seconds / (self.due - self.start))
         for other in range(1, plan.processes):
-            yield from send(other, _COMMITTED_TAG, header=(due,))
+            yield from op.send(other, _COMMITTED_TAG, header=(due,))
         return due
 
 
@@ -231,7 +217,7 @@ def train(
     """
     completed, samples = checkpointer.start if checkpointer else 0, []
     if paused := bool(completed or load):
-        yield Enter("load")
+        yield op.Enter("load")
     if state and checkpointer and completed:
         with checkpointer.saved() as saved:
             yield from state.restore(saved)
@@ -241,7 +227,7 @@ def train(
         yield from load
     while completed < iterations:
         if paused:
-            yield Enter("train")
+            yield op.Enter("train")
         pauses = [iterations, *(count for count in sampled if count > completed)]
         if evaluation:
             pauses.append(completed + evaluation.every - completed % evaluation.every)
@@ -252,17 +238,19 @@ def train(
         if evaluation and evaluation.is_due(completed, iterations):
             if evaluation.measure:
                 paused = True
-                yield Enter("evaluate")
+                yield op.Enter("evaluate")
                 yield from evaluation.measure(completed)
-            if state and (yield Evaluate(completed, state.snapshot(), evaluation.judge, in_step)):
+            if state and (
+                yield op.Evaluate(completed, state.snapshot(), evaluation.judge, in_step)
+            ):
                 break
         if state and completed in sampled:
             samples.append(state.snapshot())
         if state and checkpointer and completed == checkpointer.due < iterations:
             paused = True
-            yield Enter("checkpoint")
+            yield op.Enter("checkpoint")
             yield from state.flush()
-            yield Enter("checkpoint")  # a server's rows are complete only once all have flushed
+            yield op.Enter("checkpoint")  # a server's rows are complete only once all have flushed
             named = ((f"sample.{number}", sample) for number, sample in enumerate(samples))
             yield from checkpointer.save(itertools.chain(state.arrays(), named))
     return samples

@@ -33,7 +33,24 @@ def run_on(worker: Worker, program: Callable[[Worker], Program[T]]) -> Program[T
 
 
 class Worker:
-    """All methods but `global_table` are used with `yield from`, by all workers in one order."""
+    """One worker of a parallel program, which is a generator function that takes a `Worker`.
+
+    Every method but `global_table` needs `yield from`. All workers must make the same calls in the
+    same order, except for `compute`. `random` is this worker's own NumPy generator.
+
+    Example:
+        >>> def program(worker):
+        ...     square = yield from worker.compute(lambda: worker.rank**2, seconds=1.0)
+        ...     total = yield from worker.allreduce(square)
+        ...     squares = yield from worker.allgather(square)
+        ...     last = yield from worker.broadcast(square, root=2)
+        ...     at_root = yield from worker.reduce(square)
+        ...     yield from worker.end_iteration()
+        ...     return int(total), squares.tolist(), int(last), at_root
+        >>> job = {"workload": {"kind": "program", "iterations": 1}, "strategy": {"workers": 3}}
+        >>> simmodel.simulate(job, program=program, cluster="gigabit-ring").returned[1]
+        (5, [0, 1, 4], 4, None)
+    """
 
     def __init__(self, rank: int, size: int, iterations: int, seed: int) -> None:
         self.rank, self.size, self.iterations = rank, size, iterations
@@ -43,7 +60,7 @@ class Worker:
         self._calling = ""
 
     def _call(self, name: str, program: Program[T], details: str = "") -> Program[T]:
-        """A generator that nobody steps does nothing, so each is expected to start at once."""
+        """Wrap a call, so that one that lacks `yield from`, and would do nothing, is an error."""
         self._require_started()
         self._unstarted = name
 
@@ -58,7 +75,7 @@ class Worker:
             raise RunError(f"{self._unstarted}(…) needs `yield from` before it")
 
     def _run(self, program: Program[T]) -> Program[T]:
-        """The user's program, with each schedule labelled by the call that it is part of."""
+        """Run the user's program, and label each schedule with the call that it is part of."""
         value = None
         while True:
             try:
@@ -71,17 +88,16 @@ class Worker:
                 raise RunError(
                     f"a program uses `yield from` on a worker's calls; it yielded {operation!r}"
                 )
-            value = (
-                yield replace(operation, label=self._calling)
-                if isinstance(operation, Play)
-                else operation
-            )
+            if isinstance(operation, Play):
+                operation = replace(operation, label=self._calling)
+            value = yield operation
 
     def compute(self, function: Callable[[], T], seconds: float) -> Program[T]:
-        """Gives what the function returns. A simulation charges `seconds` of the reference core."""
+        """Return `function()`. A simulation charges `seconds` on the reference core."""
         return self._call("compute", _once(Compute(BURN, seconds, run=function)))
 
     def end_iteration(self) -> Program[None]:
+        """Mark the end of an iteration."""
         return self._call("end_iteration", _once(Mark()))
 
     def _collective(self, call: Call, root: int) -> Schedule:
@@ -90,44 +106,57 @@ class Worker:
         everyone = np.arange(self.size)
         return Schedule(collective_steps(call, Groups(np.roll(everyone, -root)[None, :]), everyone))
 
-    def _play(self, name: Collective, own: Array, buffer: Array, root: int, gives: T) -> Program[T]:
+    def _play(self, name: Collective, own: Array, buffer: Array, root: int, value: T) -> Program[T]:
         def playing() -> Program[T]:
-            yield Play(
-                self._schedule(Call(name, own.size, own.itemsize), root), Buffer(buffer.reshape(-1))
-            )
-            return gives
+            call = Call(name, own.size, own.itemsize)
+            yield Play(self._schedule(call, root), Buffer(buffer.reshape(-1)))
+            return value
 
         return self._call(name, playing(), f"{own.dtype} of shape {own.shape}, root {root}")
 
     def broadcast(self, array: ArrayLike, root: int = 0) -> Program[Array]:
-        """Gives the root's array. The others pass one of the same shape and type."""
+        """Return the root's array. The other workers pass one of the same shape and type."""
         own = np.array(array, order="C")
         return self._play("broadcast", own, own, root, own)
 
     def reduce(self, array: ArrayLike, root: int = 0) -> Program[Array | None]:
-        """Gives the root the sum of all workers' arrays, and the others None."""
+        """Return the sum of all workers' arrays on the root, and None on the others."""
         own = np.array(array, order="C")
         return self._play("reduce", own, own, root, own if self.rank == root else None)
 
     def allreduce(self, array: ArrayLike) -> Program[Array]:
+        """Return the sum of all workers' arrays."""
         own = np.array(array, order="C")
         return self._play("allreduce", own, own, 0, own)
 
     def allgather(self, array: ArrayLike) -> Program[Array]:
-        """Gives all workers' arrays, stacked in order of rank."""
+        """Return all workers' arrays, stacked in order of rank."""
         own = np.asarray(array)
         stacked = np.zeros((self.size, *own.shape), own.dtype)
         stacked[self.rank] = own
         return self._play("allgather", own, stacked, 0, stacked)
 
     def global_table(self, rows: int, width: int, dtype: DTypeLike = float) -> Table:
-        """Of zeros. Each worker starts with one partition, a range of the rows."""
+        """Return a table of zeros. Each worker starts with one partition, a range of the rows."""
         counts = np.diff(even_cuts(rows, self.size))
         return Table(self, Layout(np.arange(self.size), counts, width, np.dtype(dtype)))
 
 
 class Local:
-    """A local table: one worker's copy of some rows."""
+    """One worker's copy of some `rows` of a `Table`. `Table.local_table` returns it.
+
+    Example:
+        >>> def program(worker):
+        ...     table = worker.global_table(rows=4, width=1)
+        ...     local = yield from table.local_table([0, 3])
+        ...     yield from table.sync_local_with_global(local)
+        ...     local.values += 1
+        ...     yield from table.sync_global_with_local(local)
+        ...     return table.values[:, 0].tolist()
+        >>> job = {"workload": {"kind": "program", "iterations": 1}, "strategy": {"workers": 2}}
+        >>> list(simmodel.simulate(job, program=program, cluster="gigabit-ring").returned)
+        [[2.0, 0.0], [0.0, 2.0]]
+    """
 
     def __init__(self, table: LocalTable, rows: Ints) -> None:
         self._table, self.rows = table, rows
@@ -141,11 +170,23 @@ class Local:
 
     @values.setter
     def values(self, values: ArrayLike) -> None:
+        """The values of `rows`. They exist from a fetch until the changes are sent back."""
         self.values[...] = values
 
 
 class Table:
-    """One worker's view of a global table."""
+    """One worker's view of a table whose rows are partitioned among all workers.
+
+    Example:
+        >>> def program(worker):
+        ...     table = worker.global_table(rows=4, width=1)
+        ...     table.values = worker.rank
+        ...     yield from table.rotate_global()
+        ...     return table.rows, table.values[:, 0].tolist()
+        >>> job = {"workload": {"kind": "program", "iterations": 1}, "strategy": {"workers": 2}}
+        >>> simmodel.simulate(job, program=program, cluster="gigabit-ring").returned[0]
+        (range(2, 4), [1.0, 1.0])
+    """
 
     def __init__(self, worker: Worker, layout: Layout) -> None:
         self._worker, self._layout = worker, layout
@@ -161,7 +202,7 @@ class Table:
 
     @property
     def rows(self) -> range:
-        """Those of the partition that is here now."""
+        """The rows of the partition that this worker currently holds."""
         return range(*self._layout.edges[self._held : self._held + 2])
 
     @property
@@ -173,20 +214,16 @@ class Table:
         self.values[...] = values
 
     def _call(self, name: str, program: Program[T]) -> Program[T]:
-        layout = self._layout
-        return self._worker._call(
-            name, program, f"{layout.dtype}, {layout.edges[-1]} × {layout.width}"
-        )
+        details = f"{self._layout.dtype}, {self._layout.edges[-1]} × {self._layout.width}"
+        return self._worker._call(name, program, details)
 
     def rotate_global(self) -> Program[None]:
         """Pass the partition to the next worker, and take the previous one's."""
-        turn = (self._worker.rank - self._held) % self._worker.size
-        return self._call(
-            "rotate_global", self._table.rotate_global(self._layout.hop(turn), lambda _: None)
-        )
+        hop = self._layout.hop((self._worker.rank - self._held) % self._worker.size)
+        return self._call("rotate_global", self._table.rotate_global(hop, lambda _: None))
 
     def local_table(self, rows: ArrayLike) -> Program[Local]:
-        """For these rows, sorted and each once. Workers tell each other which they need."""
+        """Return a `Local` for these rows, sorted and unique. All workers call this together."""
         own, last = np.unique(np.asarray(rows)), self._layout.edges[-1] - 1
         if len(wrong := own[(own < 0) | (own > last) | (own % 1 != 0)]):
             raise RunError(f"the table has rows 0 to {last}; found {wrong[0]}")
@@ -206,11 +243,11 @@ class Table:
         if local._table.need.layout is not self._layout:
             raise RunError("this local table belongs to another global table")
         if self._held != self._worker.rank:
-            raise RunError("a sync needs the partitions at home: rotate a whole turn first")
+            raise RunError("a sync needs the original partitions: rotate a whole turn first")
         return local._table
 
     def sync_local_with_global(self, local: Local) -> Program[None]:
-        """Fetch the local table's rows."""
+        """Fetch the local table's values from the global table."""
         fetching = self._table.sync_local_with_global(local._table.need.fetch, self._at_home(local))
         return self._call("sync_local_with_global", fetching)
 

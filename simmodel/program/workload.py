@@ -1,11 +1,8 @@
-"""The seam between workloads and strategies. Neither knows the other.
+"""The interface between workloads and strategies, neither of which imports the other.
 
 The shared model is a table of rows, whose changes combine by addition, and a small vector of
-totals. A workload cuts the rows into partitions and numbers them so that each partition is a range
-of *positions*. It cuts the data among workers, and each worker's data into *pieces*.
-
-How a kernel keeps the threads of one process from harming each other's rows.
-
+totals. A workload splits the rows into partitions, and numbers them so that each partition is a
+range of *positions*. It splits the data among workers, and each worker's data into *pieces*.
 """
 
 from __future__ import annotations
@@ -23,18 +20,24 @@ from ..compiled.jit import inlined
 from ..spec.arrays import Array, Floats, Ints
 from .kernels import Kernel
 
+Quality = Mapping[str, float | None]
+OPTIONAL = "optional."
+"""The prefix of saved arrays that a shard can be restored without."""
 RACING, LOCK_A_VISIT, LOCK_A_UNIT = range(3)
-"""A racing thread works on a copy of the row, and holds its lock only to add its changes."""
+"""The modes of a `Guard`. A racing thread updates a copy, and locks only to add its changes."""
 
 _SPINS = 200
 
 
 class Guard(Block):
-    """One thread's. Its locks are indexed by slot, and its counts by the thread's own visits."""
+    """One thread's access to the row locks that the threads of a process share.
+
+    The locks are indexed by slot, and the counters by the thread's own visits.
+    """
 
     mode = int_field()
     start = int_field()
-    """Threads start at different visits and wrap round, so that they do not move as a convoy."""
+    """Threads start at different visits and wrap around, so that they form no convoy."""
     tickets = array_field(np.int32)
     serving = array_field(np.int32)
     acquisitions = array_field(np.int64)
@@ -44,7 +47,7 @@ class Guard(Block):
 
 @inlined
 def lock(guard: Guard, slot: int, visit: int) -> None:
-    """A ticket lock, which is first come, first served."""
+    """Take a row's ticket lock, which is first come, first served."""
     ticket = fetch_add(guard.tickets, slot, 1)
     guard.acquisitions[visit] += 1
     if fetch_add(guard.serving, slot, 0) != ticket:
@@ -62,20 +65,15 @@ def unlock(guard: Guard, slot: int) -> None:
     fetch_add(guard.serving, slot, 1)
 
 
-Quality = Mapping[str, float | None]
-OPTIONAL = "optional."
-"""Starts the name of a saved array that a shard can be restored without."""
-
-
 @dataclass(frozen=True)
 class Cut:
-    """How a strategy wants the work cut."""
+    """How a strategy wants the data and the model partitioned."""
 
     workers: int
     partitions: int
     pieces: int = 1
     singly: bool = False
-    """Visit a row once for each unit of work on it, and not once for all."""
+    """Whether a row is visited once per unit of work on it, instead of once for all."""
     threads: int = 1
     shares_documents: bool = False
     copies: int = 1
@@ -88,9 +86,9 @@ class Cut:
 
 @dataclass(frozen=True)
 class Demand:
-    """What one piece of each worker's data asks of each partition.
+    """The work that one piece of each worker's data does on each partition.
 
-    All are workers × partitions, or have a single row where all workers are alike.
+    The arrays are workers × partitions, or have a single row if all workers are alike.
     """
 
     amount: Array
@@ -103,7 +101,7 @@ class Demand:
 
 @dataclass(frozen=True)
 class Visits:
-    """The rows that one piece needs, by rising position, and the work on each."""
+    """The rows that one piece needs, in ascending position, and the work on each."""
 
     positions: Ints
     amounts: Array
@@ -111,8 +109,10 @@ class Visits:
 
 @dataclass(frozen=True)
 class Fill:
-    """Expected entries that are not zero: in each partition, and as a `Demand`, in the rows that a
-    piece fetches and in its changes to them."""
+    """The expected non-zero entries of each partition, and of a piece's fetched rows and changes.
+
+    The last two are shaped like the arrays of a `Demand`.
+    """
 
     model: Floats
     fetched: Floats
@@ -131,16 +131,16 @@ class Sizes:
     partition_rows: Ints
     demand: tuple[Demand, ...]
     data_bytes: Floats
-    """What each worker holds whatever the strategy; one value where all are alike."""
+    """What each worker holds under any strategy, or a single value if all are alike."""
     visits: Callable[[int, int], Visits]
-    """Of a worker and a piece."""
+    """Returns the visits of a worker's piece."""
     thread_visits: Callable[[int, int, int], Visits]
     row_ids: Callable[[], Ints]
-    """The row at each position."""
+    """Returns the row at each position."""
     heaviest_row_amount: float
     """All workers' work on the most used row."""
     fill: Callable[[int, float], Fill] | None = None
-    """For a piece, after so many iterations. Only rows of 32-bit counts have it."""
+    """Takes a piece and a number of iterations. Only rows of 32-bit counts have it."""
     by_unit: bool = False
     """Whether each unit of a visit's amount is a visit of its own."""
     takes_guard: bool = False
@@ -148,8 +148,9 @@ class Sizes:
     copies_each_hold: bool = False
     """Whether each hold of a lock among threads costs what a visit to a row does."""
     all_at_once: bool = False
-    """Whether a call must cover all the rows that its piece needs. Its slots are then 0, 1, 2
-    and so on, if unused rows come last. It may have more pieces than its cut asks for."""
+    """Whether a call must cover all the rows that its piece needs. Its slots are then 0, 1, 2 and
+    so on, if unused rows come last. The workload may make more pieces than were asked for.
+    """
     typical_threads: bool = False
     """Whether `thread_visits` are those of a worker with the mean demand, whichever is named."""
     notes: tuple[str, ...] = ()
@@ -166,16 +167,16 @@ class Sizes:
 
 class Stateful(Protocol):
     def snapshot(self) -> Any:
-        """What `Numerics.quality` needs of this worker now."""
+        """Return what `Numerics.quality` needs of this worker."""
 
     def state(self) -> Any:
-        """What `Numerics.finish` needs of this worker."""
+        """Return what `Numerics.finish` needs of this worker."""
 
     def save(self) -> dict[str, Array]:
-        """All its own state that training changes. These may be views, until the next update."""
+        """Return all state that training changes. The arrays are valid until the next update."""
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
-        """Into a shard that was just loaded, with the same cut."""
+        """Restore saved state into a shard that was just loaded with the same partitioning."""
 
 
 class Shard(Stateful, Protocol):
@@ -203,11 +204,11 @@ class Trained:
     quality: Quality
     top_words: list[list[str]] = field(default_factory=list)
     parameters: tuple[str, ...] | None = None
-    """The arrays to check for numbers that are not finite, or all zero; by default all."""
+    """The arrays to check for being all zero or not finite. None means all."""
 
 
 class Numerics(Protocol):
-    """A workload's real data, cut in one way."""
+    """A workload's real data, partitioned in one way."""
 
     @property
     def sizes(self) -> Sizes: ...
@@ -215,17 +216,17 @@ class Numerics(Protocol):
     def shard(self, worker: int) -> Shard: ...
 
     def initial_rows(self, first: int, last: int) -> Array:
-        """The model at the start, for a range of positions."""
+        """Return the initial model for a range of positions."""
 
     def initial_totals(self) -> Array: ...
 
     def quality(self, snapshots: Sequence[Any]) -> Quality: ...
 
     def release(self) -> None:
-        """Let go of the whole data, once the shards and initial rows have been taken."""
+        """Free the whole data set, once the shards and initial rows have been taken."""
 
     def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
-        """From the whole model, by position, and each worker's state."""
+        """Return the result, from the whole model by position and each worker's state."""
 
 
 @runtime_checkable
@@ -233,22 +234,22 @@ class Averaging(Protocol):
     """Numerics whose spec has `earlier_samples`."""
 
     def averaged(self, trained: Trained, samples: Sequence[Sequence[Any]]) -> Trained:
-        """With the quality of the final model and of these earlier snapshots together."""
+        """Return the result with the quality of the final model and these samples together."""
 
 
 @runtime_checkable
 class Revised(Protocol):
-    """Numerics whose rows no longer mean what they do in checkpoints that state no revision."""
+    """Numerics that must convert the rows of checkpoints that state no revision."""
 
     revision: int
 
     def migrate_rows(self, first: int, rows: Array) -> None:
-        """Changes such a checkpoint's rows in place. They are those from position `first` on."""
+        """Convert such a checkpoint's rows in place. They start at position `first`."""
 
 
 class Workload(Protocol):
     def sizes(self, cut: Cut) -> Sizes:
-        """Exact for a data file. Expected for a shape, with nothing of the data's size made."""
+        """Return exact sizes for a data file, or expected ones for a shape, making no data."""
 
     def numerics(self, cut: Cut) -> Numerics: ...
 
@@ -256,4 +257,4 @@ class Workload(Protocol):
 
     @property
     def loading_bytes(self) -> float:
-        """About what one process needs to read or generate the data."""
+        """The approximate memory that one process needs to read or generate the data."""

@@ -8,7 +8,7 @@ from scenes import cluster, machine
 from simmodel.engine.kernel.fairness import join
 from simmodel.engine.kernel.flows import CompiledFlows
 from simmodel.engine.kernel.state import FOR_PYTHON, add_hop, new_activity
-from simmodel.engine.reference import PlainFlows
+from simmodel.engine.reference import ReferenceFlows
 
 
 @numba.njit
@@ -28,7 +28,7 @@ def link_sharing():
     def finish_times(solver, capacities, flows):
         bare = machine(cluster(len(capacities)), 1)
         bare.capacity[: len(capacities)] = capacities
-        sharing = (PlainFlows if solver == "plain" else CompiledFlows)(bare)
+        sharing = (ReferenceFlows if solver == "plain" else CompiledFlows)(bare)
         numbers, ends = {}, [None] * len(flows)
 
         def advance(until):

@@ -24,11 +24,12 @@ from .state import (
     take_next,
 )
 
-# Why `advance` came back.
+# Why `advance` returned.
 PAUSED, FULL, IDLE, BUSY = range(4)
 _SAME_MOMENT = 1 + 1e-14
-_MOST_TURNS, _MOST_VISITS = 10_000, 1_000_000
-"""Of the loop, and to flows, in one call: Python sees a signal only between calls."""
+_MAX_STEPS, _MAX_VISITS = 10_000, 1_000_000
+"""The limits on steps and on visits to flows in one call. Python sees signals only between calls.
+"""
 
 
 @inlined
@@ -54,9 +55,9 @@ def _handle_next(state: State) -> None:
 
 @kernel
 def advance(state: State, until: float) -> int:
-    """All that happens at one moment happens before rates change, and before Python hears of it."""
-    visits_left = int64(_MOST_VISITS)
-    for _ in range(_MOST_TURNS):
+    """Run the event loop. All events of a moment happen before rates change or Python is told."""
+    visits_left = int64(_MAX_VISITS)
+    for _ in range(_MAX_STEPS):
         next_event = next_seconds(state)
         if state.ready_count:
             if not has_room(state):
@@ -85,7 +86,7 @@ def advance(state: State, until: float) -> int:
 
 @kernel
 def begin_transfer(state: State, source: int, destination: int, size_bytes: float) -> int:
-    """Like the other ways to begin, it gives NONE if the tables must grow first."""
+    """Start a message. Like all that begin a flow, return NONE if the tables must grow first."""
     if not has_room(state):
         return NONE
     index = new_activity(state, FOR_PYTHON, destination)

@@ -1,10 +1,10 @@
-"""Max-min fair rates, updated only where a flow's coming or going is felt.
+"""Max-min fair rates, updated only on the links that a starting or ending flow affects.
 
 Each full link has a level, and a flow's rate is the least of its cap and its links' levels. The
 rates are max-min fair exactly when no link is over its capacity and every link with a level is
-full. A link that may break this is dirty. It is mended by sharing it out again among its flows,
-given what their other links allow them, which may in turn dirty those links. The lowest level is
-right after one visit and stays right, then the next lowest, and so the process ends.
+full. A link that may break this is dirty. It is repaired by sharing it again among its flows, given
+what their other links allow them, which may in turn dirty those links. The lowest level is correct
+after one visit and stays correct, then the next lowest, and so the process ends.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ _ROUNDING = 1e-12
 def _load(state: State, number: int, change: float) -> None:
     link = state.links[number]
     link["load"] += change
-    felt = link["level"] < np.inf or link["load"] > link["capacity"] * (1 + _ROUNDING)
-    if felt and not link["dirty"]:
+    is_affected = link["level"] < np.inf or link["load"] > link["capacity"] * (1 + _ROUNDING)
+    if is_affected and not link["dirty"]:
         link["dirty"] = True
         state.dirty[(state.dirty_first + state.dirty_count) & (len(state.dirty) - 1)] = number
         state.dirty_count += 1
@@ -88,7 +88,7 @@ def leave(state: State, index: int) -> None:
 
 @inlined
 def _offer(state: State, index: int, number: int) -> float:
-    """The rate that a flow could have but for this link."""
+    """Return the rate that a flow could have without this link."""
     offer, place = state.activities[index]["cap"], int64(state.activities[index]["first_entry"])
     while place != NONE:
         entry = state.entries[place]
@@ -100,7 +100,7 @@ def _offer(state: State, index: int, number: int) -> float:
 
 @inlined
 def _water_level(state: State, count: int, capacity: float) -> float:
-    """The level at which Σ min(offer, level) fills the link."""
+    """Return the level at which Σ min(offer, level) fills the link."""
     level, held = capacity / count, count
     while True:
         below, above = 0.0, 0
@@ -143,7 +143,7 @@ def _credit(state: State, index: int, moved: float) -> None:
 
 @subroutine
 def _share_out(state: State, number: int) -> int:
-    """Gives the number of flows on the link."""
+    """Share a link among its flows, and return their number."""
     link, entries = state.links[number], state.entries
     count, wanted, place = 0, 0.0, int64(link["first_entry"])
     while place != NONE:
@@ -164,11 +164,11 @@ def _share_out(state: State, number: int) -> int:
 
 
 @subroutine
-def rebalance(state: State, most_visits: int) -> int:
-    """Gives how many flows it visited. After `most_visits` it stops, and a later call goes on."""
+def rebalance(state: State, max_visits: int) -> int:
+    """Repair dirty links, and return the flows visited. Pause after `max_visits`."""
     visits = 0
     while state.dirty_count:
-        if visits >= most_visits:
+        if visits >= max_visits:
             return visits
         number = int64(state.dirty[state.dirty_first])
         state.dirty_first = (state.dirty_first + 1) & (len(state.dirty) - 1)

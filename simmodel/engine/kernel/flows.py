@@ -1,9 +1,4 @@
-"""Python's side of the compiled kernel: it fills the tables, and grows them when asked.
-
-Copies schedules into the kernel's tables, each once.
-
-The kernel's log of the schedules that it plays, in the terms of every other log.
-"""
+"""The Python side of the compiled kernel, which fills its tables, grows them and reads results."""
 
 from __future__ import annotations
 
@@ -24,13 +19,14 @@ from ...spec.arrays import Array, Floats
 from ...tracing.log import COMPUTE, HANDLE, MESSAGE, SPAN, WAIT, KernelLog
 from . import events
 from .players import COMPUTED, PACKED, PREPARED, RECEIVED, UNPACKED, WAITING
-from .state import ACTIVITY, ENTRY, FLOWING, FREE, LINK, NONE, WORKER, State, enlarged
+from .state import ACTIVITY, ENTRY, FLOWING, FREE, LINK, NONE, WORKER, State, enlarge_tree
 
+_FIRST_ROWS = 64
 _NOBODY = Groups(np.zeros((0, 1), int))
 
 
-class _Growing:
-    """One of the state's tables. Additions reach it at `flush`."""
+class _GrowingTable:
+    """One of the state's tables. Added rows reach it at `flush`."""
 
     def __init__(self, state: State, name: str) -> None:
         self._state, self._name = state, name
@@ -54,7 +50,7 @@ class _Growing:
             return
         table = getattr(self._state, self._name)
         if self.size > len(table):
-            table = np.append(table, np.zeros(max(self.size - len(table), len(table)), self._dtype))
+            table = _longer(table, max(self.size, 2 * len(table)))
             setattr(self._state, self._name, table)
         added = (
             np.array(self._rows, self._dtype) if self._dtype.names else np.concatenate(self._rows)
@@ -63,12 +59,14 @@ class _Growing:
         self._rows, self._stored = [], self.size
 
 
-class Packer:
+class _SchedulePacker:
+    """Copies schedules into the kernel's tables, each once."""
+
     def __init__(self, state: State, costs: KernelCosts) -> None:
         self._costs, self._workers = costs, len(state.workers)
-        names = ("steps", "per_rank", "numbers", "seats", "rates")
-        self._tables = [_Growing(state, name) for name in names]
-        self._steps, self._per_rank, self._numbers, self._seats, self._rates = self._tables
+        names = ("steps", "per_rank", "numbers", "members", "rates")
+        self._tables = [_GrowingTable(state, name) for name in names]
+        self._steps, self._per_rank, self._numbers, self._members, self._rates = self._tables
         # Keys keep their objects alive, so that an id stays theirs.
         self._schedules: dict[Schedule, tuple[int, int]] = {}
         self._matrices: dict[int, int] = {}
@@ -76,7 +74,7 @@ class Packer:
         self._kernels: dict[Kernel | None, int] = {None: NONE}
 
     def steps_of(self, schedule: Schedule) -> tuple[int, int]:
-        """The range of rows that the schedule has in the table of steps."""
+        """Return the range of rows that the schedule has in the table of steps."""
         if schedule not in self._schedules:
             first = self._steps.size
             for step in schedule.steps or [Round(_NOBODY)]:
@@ -107,7 +105,7 @@ class Packer:
         if work := step.computation:
             computed = (self._field(work.amount), self._field(work.rows), self._kernel(work.kernel))
             jitter = work.jitter
-        return (self._seating(step.groups), jitter, fitted, *moved, *coded, *computed)
+        return (self._membership(step.groups), jitter, fitted, *moved, *coded, *computed)
 
     def _field(self, values: PerRank) -> int:
         matrix = values.matrix
@@ -119,13 +117,13 @@ class Packer:
             (self._matrices[id(matrix)], stride, columns, values.shift % columns)
         )
 
-    def _seating(self, groups: Groups) -> int:
+    def _membership(self, groups: Groups) -> int:
         if groups not in self._groups:
-            listed = self._seats.extend(groups.members.ravel())
+            listed = self._members.extend(groups.members.ravel())
             rank, start = np.full((2, self._workers), NONE)
             rank[groups.members] = np.arange(groups.size)
             start[groups.members] = listed + groups.size * np.arange(len(groups.members))[:, None]
-            self._groups[groups] = self._seats.extend(np.concatenate([rank, start]))
+            self._groups[groups] = self._members.extend(np.concatenate([rank, start]))
         return self._groups[groups]
 
     def _kernel(self, kernel: Kernel | None) -> int:
@@ -134,15 +132,8 @@ class Packer:
         return self._kernels[kernel]
 
 
-def start_log(state: State, most_spans: int) -> None:
-    """The tables take memory only as they fill."""
-    state.spans = np.zeros(most_spans + len(state.workers), SPAN)
-    state.messages = np.zeros(most_spans, MESSAGE)
-    state.noted_until = np.inf
-
-
-def played_log(state: State, schedules: Mapping[int, Schedule]) -> KernelLog:
-    """The kernel notes a stage and a step, which become a kind and a name."""
+def _build_log(state: State, schedules: Mapping[int, Schedule]) -> KernelLog:
+    """Convert the kernel's stages and steps to the kinds and names that tracing uses."""
     names = {"send": 0, "receive": 1}
     name_of = np.zeros((len(state.steps), UNPACKED + 1), int)
     name_of[:, RECEIVED] = names["receive"]
@@ -165,14 +156,11 @@ def played_log(state: State, schedules: Mapping[int, Schedule]) -> KernelLog:
     busy = spans["kind"] != WAITING
     spans["detail"][busy] = name_of[spans["detail"][busy], spans["kind"][busy]]
     spans["kind"] = kind_of[spans["kind"]]
-    return KernelLog(list(names), spans, state.messages[: state.message_count], state.noted_until)
-
-
-_FIRST_ROWS = 64
+    return KernelLog(list(names), spans, state.messages[: state.message_count], state.logged_until)
 
 
 def _queue_for(items: int) -> Array:
-    """A ring buffer's length is a power of two."""
+    """Return a ring buffer, whose length must be a power of two."""
     return np.zeros(1 << items.bit_length(), np.int32)
 
 
@@ -190,7 +178,7 @@ def _idle_players(machine: Machine) -> Array:
     return players
 
 
-def _state_of(machine: Machine) -> State:
+def _build_state(machine: Machine) -> State:
     links = np.zeros(len(machine.capacity), LINK)
     links["capacity"], links["level"], links["first_entry"] = machine.capacity, np.inf, NONE
     links["latency"][: len(machine.fabric.latency_seconds)] = machine.fabric.latency_seconds
@@ -201,7 +189,7 @@ def _state_of(machine: Machine) -> State:
         worker_count=machine.workers,
         activities=np.zeros(0, ACTIVITY),
         entries=np.zeros(0, ENTRY),
-        agenda=[],
+        event_tree=[],
         first_queued=NONE,
         queued_seconds=np.inf,
         changed=[],
@@ -228,21 +216,21 @@ def _state_of(machine: Machine) -> State:
 
 class CompiledFlows:
     def __init__(self, machine: Machine) -> None:
-        self._machine, self._state = machine, _state_of(machine)
+        self._machine, self._state = machine, _build_state(machine)
         self._streams = 1
-        self._packer = Packer(self._state, machine.kernels)
+        self._packer = _SchedulePacker(self._state, machine.kernels)
         self.draws = self._state.draws
         """How many jitters each worker has drawn, within schedules and outside them."""
         self.idle = False
         self._schedules: dict[int, Schedule] = {}
-        """By their first row in the table of steps."""
+        """The schedules played, by their first row in the table of steps."""
         self._grow()
         for flow in machine.background:
             ends = flow.source_node, flow.destination_node
             self._begin(events.begin_background, *ends, float(flow.bytes_per_second))
 
     def _grow(self) -> None:
-        """New rows join the front of their free list."""
+        """Enlarge the tables that are nearly full. New rows join the front of their free list."""
         state = self._state
         if state.spare_activities < 8:
             old = len(state.activities)
@@ -251,7 +239,7 @@ class CompiledFlows:
             state.activities["next"][old:] = [*range(old + 1, rows), state.free_activity]
             state.activities["phase"][old:] = FREE
             state.free_activity, state.spare_activities = old, state.spare_activities + rows - old
-            state.agenda = enlarged(state.agenda, rows)
+            state.event_tree = enlarge_tree(state.event_tree, rows)
             state.ended = _longer(state.ended, rows + len(state.workers))
             state.changed, state.offers = _longer(state.changed, rows), np.zeros(rows)
         if state.spare_entries < (wanted := 4 * len(state.router.path) + _FIRST_ROWS):
@@ -286,7 +274,7 @@ class CompiledFlows:
             state.ready, state.ready_first = _queue_for(len(state.workers)), 0
             state.ready[: len(ready)] = ready
             state.ended = _longer(state.ended, len(state.ended) + count)
-            if state.noted_until:
+            if state.logged_until:
                 state.spans = _longer(state.spans, len(state.spans) + count)
         return stream * count + worker
 
@@ -318,30 +306,30 @@ class CompiledFlows:
         state.ended_count = 0
         return state.clock, tokens
 
-    def keep_log(self, most_spans: int) -> None:
-        start_log(self._state, most_spans)
+    def keep_log(self, max_spans: int) -> None:
+        state = self._state  # zeroed tables take memory only as they fill
+        state.spans = np.zeros(max_spans + len(state.workers), SPAN)
+        state.messages, state.logged_until = np.zeros(max_spans, MESSAGE), np.inf
 
     def log_on(self, worker: int, stream: int, track: int) -> None:
         player = self._player(worker, stream)
         self._state.workers["track"][player] = track
 
     def log(self) -> KernelLog:
-        return played_log(self._state, self._schedules)
+        return _build_log(self._state, self._schedules)
 
     def link_bytes(self) -> Floats:
         state = self._state
         carried = state.links["carried"].copy()
         for flow in state.activities[state.activities["phase"] == FLOWING]:
-            place = flow["first_entry"]
+            place, moved = flow["first_entry"], flow["rate"] * (state.clock - flow["since"])
             while place != NONE:
-                carried[state.entries[place]["link"]] += flow["rate"] * (
-                    state.clock - flow["since"]
-                )
+                carried[state.entries[place]["link"]] += moved
                 place = state.entries[place]["next_hop"]
         return carried
 
     @property
-    def partial_marks(self) -> float:
+    def partial_iterations(self) -> float:
         """How far the workers are into the schedules that they are playing, in iterations."""
         players = self._state.workers[self._state.workers["passes_left"] > 0]
         passes = players["steps_begun"] / (players["last_step"] - players["first_step"])
@@ -358,11 +346,13 @@ class CompiledFlows:
     def iteration_ends(self) -> list[float]:
         return list(self._state.iteration_ends.tolist())
 
-    def hand_over_counts(self, tally: Tally) -> None:
-        """What has happened inside schedules since the last call."""
+    def flush_counts(self, metrics: Tally) -> None:
+        """Move the counts of what has happened inside schedules into the metrics."""
         totals = ["compute_seconds", "bytes_sent", "bytes_received"]
         rows = self._state.workers[totals].tolist()
-        for worker, (seconds, sent, received) in zip(itertools.cycle(tally.workers.values()), rows):
+        for worker, (seconds, sent, received) in zip(
+            itertools.cycle(metrics.workers.values()), rows
+        ):
             worker.compute_seconds += seconds
             worker.bytes_sent += sent
             worker.bytes_received += received

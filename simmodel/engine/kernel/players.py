@@ -1,7 +1,4 @@
-"""Each worker's way through a schedule. It does exactly what `program.expansion` yields.
-
-Starting messages and processor time.
-"""
+"""Plays each worker's part in a schedule, exactly as `program/expansion.py` would."""
 
 from __future__ import annotations
 
@@ -25,6 +22,9 @@ from .state import (
     schedule,
     schedule_latency,
 )
+
+# How far a player is into its step.
+NEW, POSTED, PACKED, PREPARED, SENT, COMPUTED, WAITING, RECEIVED, UNPACKED = range(9)
 
 
 @inlined
@@ -51,7 +51,7 @@ def processor_seconds(state: State, worker: int, other: int, size_bytes: float) 
 
 @subroutine
 def launch(state: State, index: int) -> None:
-    """Set a message on its way. One with no data has a latency, and takes no share of a link."""
+    """Launch a message. One without data has a latency, and takes no share of a link."""
     activity = state.activities[index]
     source, destination = int64(activity["source"]), int64(activity["worker"])
     sender, size = state.workers[source], activity["size_bytes"]
@@ -93,10 +93,6 @@ def start_work(state: State, purpose: int, worker: int, seconds: float, on_loop:
     return index
 
 
-# How far a player is into its step.
-NEW, POSTED, PACKED, PREPARED, SENT, COMPUTED, WAITING, RECEIVED, UNPACKED = range(9)
-
-
 @inlined
 def make_ready(state: State, worker: int) -> None:
     state.ready[(state.ready_first + state.ready_count) & (len(state.ready) - 1)] = worker
@@ -118,8 +114,8 @@ def _peer(state: State, step: Any, row: int, worker: int, rank: int) -> int:
     if peer == NONE:
         return NONE
     number = int64(state.workers[worker]["number"])
-    members = state.seats[step["seats"] + state.worker_count + number]
-    return int64(worker - number + state.seats[members + peer])
+    members = state.members[step["members"] + state.worker_count + number]
+    return int64(worker - number + state.members[members + peer])
 
 
 @inlined
@@ -170,8 +166,8 @@ def _computation_seconds(state: State, step: Any, worker: int) -> float:
 
 
 @subroutine
-def _note_stage(state: State, worker: int) -> None:
-    """The stage that has just ended. The table keeps a last row for each worker."""
+def _log_stage(state: State, worker: int) -> None:
+    """Log the stage that has just ended. The table reserves a last row for each worker."""
     player = state.workers[worker]
     if player["stage"] != NEW and state.clock > player["stage_since"]:
         span = state.spans[state.span_count]
@@ -180,12 +176,12 @@ def _note_stage(state: State, worker: int) -> None:
         span["detail"] = player["woken_by"] if player["stage"] == WAITING else player["step"]
         state.span_count += 1
         if state.span_count + len(state.workers) >= len(state.spans):
-            state.noted_until = min(state.noted_until, state.clock)
+            state.logged_until = min(state.logged_until, state.clock)
     player["stage_since"] = state.clock
 
 
 @subroutine
-def _note_message(state: State, index: int) -> int:
+def _log_message(state: State, index: int) -> int:
     message, row = state.activities[index], state.messages[state.message_count]
     row["source"] = row["launcher"] = state.workers[message["source"]]["track"]
     row["destination"] = state.workers[message["worker"]]["number"]
@@ -193,15 +189,15 @@ def _note_message(state: State, index: int) -> int:
     row["launched"], row["times"] = state.clock, 1
     state.message_count += 1
     if state.message_count == len(state.messages):
-        state.noted_until = state.clock
+        state.logged_until = state.clock
     return state.message_count - 1
 
 
 @inlined
-def _settle(state: State, worker: int, message: Any) -> None:
-    """One of the messages that a player's step waits for is done."""
+def _complete(state: State, worker: int, message: Any) -> None:
+    """Record that one of the messages that a player's step waits for is done."""
     player = state.workers[worker]
-    player["woken_by"] = message["noted"]
+    player["woken_by"] = message["log_row"]
     player["pending"] -= 1
     if player["pending"] == 0 and player["stage"] == WAITING:
         make_ready(state, worker)
@@ -211,14 +207,14 @@ def _settle(state: State, worker: int, message: Any) -> None:
 def arrive(state: State, index: int) -> None:
     message = state.activities[index]
     message["phase"] = ARRIVED
-    if message["noted"] != NONE:
-        state.messages[message["noted"]]["arrived"] = state.clock
+    if message["log_row"] != NONE:
+        state.messages[message["log_row"]]["arrived"] = state.clock
     if message["source"] != message["worker"]:
         state.workers[message["worker"]]["bytes_received"] += int64(message["size_bytes"])
     if not message["eager"]:
-        _settle(state, int64(message["source"]), message)
+        _complete(state, int64(message["source"]), message)
     if message["matched"]:
-        _settle(state, int64(message["worker"]), message)
+        _complete(state, int64(message["worker"]), message)
         free_activity(state, index)
 
 
@@ -241,8 +237,8 @@ def _post_receive(state: State, worker: int) -> None:
         player["inbox_last"] = before
     message["matched"], player["arrived_bytes"] = True, message["size_bytes"]
     if message["phase"] == HELD:
-        if message["noted"] != NONE:
-            row = state.messages[message["noted"]]
+        if message["log_row"] != NONE:
+            row = state.messages[message["log_row"]]
             row["launched"], row["launcher"] = state.clock, player["track"]
         launch(state, index)
     elif message["phase"] == ARRIVED:
@@ -257,7 +253,7 @@ def _send(state: State, worker: int, fitted: float) -> None:
     index, receiver = new_activity(state, FOR_MESSAGE, to), state.workers[to]
     message = state.activities[index]
     message["source"], message["size_bytes"] = worker, size
-    message["noted"] = _note_message(state, index) if state.clock < state.noted_until else NONE
+    message["log_row"] = _log_message(state, index) if state.clock < state.logged_until else NONE
     limit = state.eager_within if same_node(state, worker, to) else state.eager_between
     message["eager"], message["fitted"] = size <= limit and not fitted, fitted
     message["matched"] = receiver["awaiting"] == worker
@@ -295,8 +291,8 @@ def _end_step(state: State, worker: int) -> None:
 
 
 @inlined
-def _takes(state: State, worker: int, seconds: float, stage: int) -> bool:
-    """Spend processor time, if any, and then go on from this stage."""
+def _spend(state: State, worker: int, seconds: float, stage: int) -> bool:
+    """Spend processor time and then resume at `stage`. Return False if there is none to spend."""
     if seconds <= 0:
         return False
     player = state.workers[worker]
@@ -309,10 +305,10 @@ def _takes(state: State, worker: int, seconds: float, stage: int) -> bool:
 
 @inlined
 def _begin_step(state: State, step: Any, worker: int) -> int:
-    """The stage to go on from, which passes over what this worker has no part in."""
+    """Return the stage to begin at, which skips what this worker has no part in."""
     player = state.workers[worker]
     player["steps_begun"] += 1
-    player["rank"] = rank = int64(state.seats[step["seats"] + player["number"]])
+    player["rank"] = rank = int64(state.members[step["members"] + player["number"]])
     if rank == NONE:
         return UNPACKED
     player["to"] = _peer(state, step, step["to"], worker, rank)
@@ -324,11 +320,11 @@ def _begin_step(state: State, step: Any, worker: int) -> int:
 
 @inlined
 def play(state: State, worker: int) -> None:
-    """Go on with the present step until it takes time, or ends."""
+    """Continue the current step until it takes time, or ends."""
     player = state.workers[worker]
     step, stage = state.steps[player["step"]], int64(player["stage"])
-    if player["stage_since"] < state.noted_until:
-        _note_stage(state, worker)
+    if player["stage_since"] < state.logged_until:
+        _log_stage(state, worker)
     if player["began"] >= 0:
         player["compute_seconds"] += state.clock - player["began"]
         player["began"] = -1.0
@@ -337,27 +333,27 @@ def play(state: State, worker: int) -> None:
     if stage == POSTED:
         player["sent_bytes"] = _at(state, step["size"], player["rank"])
         seconds = _packing_seconds(state, step, player)
-        if _takes(state, worker, seconds, int64(PACKED)):
+        if _spend(state, worker, seconds, int64(PACKED)):
             return
     if stage <= PACKED and not step["fitted"]:
         seconds = processor_seconds(state, worker, int64(player["to"]), player["sent_bytes"])
-        if _takes(state, worker, seconds, int64(PREPARED)):
+        if _spend(state, worker, seconds, int64(PREPARED)):
             return
     if stage <= PREPARED:
         _send(state, worker, step["fitted"])
     if stage <= SENT and step["rates"] != NONE:
         seconds = _computation_seconds(state, step, worker)
-        if _takes(state, worker, seconds, int64(COMPUTED)):
+        if _spend(state, worker, seconds, int64(COMPUTED)):
             return
     if stage <= COMPUTED and player["pending"]:
         player["stage"] = WAITING
         return
     if stage <= WAITING and player["source"] != NONE and not step["fitted"]:
         seconds = processor_seconds(state, worker, int64(player["source"]), player["arrived_bytes"])
-        if _takes(state, worker, seconds, int64(RECEIVED)):
+        if _spend(state, worker, seconds, int64(RECEIVED)):
             return
     if stage <= RECEIVED and player["source"] != NONE:
         seconds = _unpacking_seconds(state, step, player)
-        if _takes(state, worker, seconds, int64(UNPACKED)):
+        if _spend(state, worker, seconds, int64(UNPACKED)):
             return
     _end_step(state, worker)

@@ -1,12 +1,9 @@
-"""The kernel's tables, and the lists that hand out their rows.
+"""The compiled kernel's tables, their free lists, and its event queue.
 
-Each activity's next event, in a tournament tree whose root is the earliest time.
-
-Activity i is leaf n + i, and node k holds the earlier of nodes 2k and 2k + 1. Unlike in a heap, the
-path of an update is known beforehand, so the processor has no load to wait for.
-
-Messages mostly have one latency, and so end it in the order in which they began. Those wait in a
-plain queue beside the tree.
+Each activity's next event is in a tournament tree, whose root is the earliest time. Activity i is
+leaf n + i, and node k holds the earlier of nodes 2k and 2k + 1. Unlike in a heap, the path of an
+update is known beforehand, so the processor has no load to wait for. Most messages have the same
+latency, and so end it in the order in which they began. Those wait in a FIFO queue beside the tree.
 """
 
 from __future__ import annotations
@@ -23,7 +20,7 @@ NONE = -1
 
 # What an activity is for.
 FOR_PYTHON, FOR_MESSAGE, FOR_PLAYER = range(3)
-# How far it has come.
+# The phases of an activity.
 HELD, DELAYED, FLOWING, ARRIVED, FREE = range(5)
 
 ACTIVITY = record_dtype(
@@ -39,7 +36,7 @@ ACTIVITY = record_dtype(
     next_queued="i4",
     source="i4",
     worker="i4",
-    noted="i4",
+    log_row="i4",
     purpose="i1",
     phase="i1",
     changed="?",
@@ -102,7 +99,7 @@ MESSAGE_RANGE = record_dtype(
     size="f8", overhead="f8", efficiency="f8", processor="f8", per_byte="f8"
 )
 STEP = record_dtype(
-    seats="i8",
+    members="i8",
     jitter="f8",
     fitted="f8",
     to="i4",
@@ -118,8 +115,9 @@ STEP = record_dtype(
     rows="i4",
     rates="i4",
 )
-"""Its fields are rows of `per_rank` and `rates`, or NONE. From `seats` on, that table has each
-worker's rank, and then where each worker's group is listed."""
+"""One round. Its fields are rows of `per_rank` and `rates`, or NONE. From row `members` on, the
+table of that name has each worker's rank, and then where each worker's group is listed.
+"""
 
 
 class State(Block):
@@ -135,7 +133,7 @@ class State(Block):
     entries = array_field(ENTRY)
     free_entry = int_field()
     spare_entries = int_field()
-    agenda = array_field(np.float64)
+    event_tree = array_field(np.float64)
     last_due = int_field()
     first_queued = int_field()
     last_queued = int_field()
@@ -156,7 +154,7 @@ class State(Block):
     steps = array_field(STEP)
     per_rank = array_field(PER_RANK)
     numbers = array_field(np.float64)
-    seats = array_field(np.int32)
+    members = array_field(np.int32)
     rates = array_field(RATES)
     iteration_ends = array_field(np.float64)
     draws = array_field(np.int64)
@@ -175,8 +173,8 @@ class State(Block):
     jitter = float_field()
     jitter_seed = int_field()
 
-    # The log of schedules. It has all that begins before `noted_until`, which is 0 if none is kept.
-    noted_until = float_field()
+    # The log of schedules has all that begins before `logged_until`, which is 0 if none is kept.
+    logged_until = float_field()
     spans = array_field(SPAN)
     span_count = int_field()
     messages = array_field(MESSAGE)
@@ -185,7 +183,7 @@ class State(Block):
 
 @inlined
 def has_room(state: State) -> bool:
-    """For all that one step of one player can start."""
+    """Return whether the tables can hold all that one step of one player may start."""
     return state.spare_activities >= 4 and state.spare_entries >= 2 * len(state.router.path) + 4
 
 
@@ -228,10 +226,10 @@ def free_entry(state: State, place: int) -> None:
 
 @inlined
 def schedule(state: State, index: int, seconds: float) -> None:
-    """An activity with no event is scheduled for infinity."""
-    agenda, node = state.agenda, len(state.activities) + index
-    while node and agenda[node] != seconds:
-        agenda[node], other = seconds, agenda[node ^ 1]
+    """Set the time of an activity's next event, which is infinity if it has none."""
+    event_tree, node = state.event_tree, len(state.activities) + index
+    while node and event_tree[node] != seconds:
+        event_tree[node], other = seconds, event_tree[node ^ 1]
         seconds = seconds if seconds < other else other
         node >>= 1
 
@@ -251,13 +249,13 @@ def schedule_latency(state: State, index: int, seconds: float) -> None:
 
 @inlined
 def next_seconds(state: State) -> float:
-    return float(min(state.agenda[1], state.queued_seconds))
+    return float(min(state.event_tree[1], state.queued_seconds))
 
 
 @inlined
 def take_next(state: State) -> int:
-    """The activity whose event is first. The caller schedules it anew."""
-    if state.agenda[1] < state.queued_seconds:
+    """Return the activity whose event is first. The caller must schedule it again."""
+    if state.event_tree[1] < state.queued_seconds:
         return _earliest_leaf(state)
     index = state.first_queued
     state.first_queued = following = state.activities[index]["next_queued"]
@@ -268,20 +266,20 @@ def take_next(state: State) -> int:
 @inlined
 def _earliest_leaf(state: State) -> int:
     """Where many events share a moment, the leaf after the last one is usually due too."""
-    agenda, leaves = state.agenda, len(state.activities)
+    event_tree, leaves = state.event_tree, len(state.activities)
     node = leaves + ((state.last_due + 1) & (leaves - 1))
-    if agenda[node] != agenda[1]:
+    if event_tree[node] != event_tree[1]:
         node = 1
         while node < leaves:
-            node = 2 * node + (agenda[2 * node + 1] < agenda[2 * node])
+            node = 2 * node + (event_tree[2 * node + 1] < event_tree[2 * node])
     state.last_due = node - leaves
     return node - leaves
 
 
-def enlarged(agenda: Floats, activities: int) -> Floats:
-    """For a larger power of two of activities."""
+def enlarge_tree(event_tree: Floats, activities: int) -> Floats:
+    """Return a copy of the event tree for a larger power of two of activities."""
     levels = [np.full(activities, np.inf)]
-    levels[0][: len(agenda) // 2] = agenda[len(agenda) // 2 :]
+    levels[0][: len(event_tree) // 2] = event_tree[len(event_tree) // 2 :]
     while len(levels[0]) > 1:
         levels.insert(0, levels[0].reshape(-1, 2).min(axis=1))
     return np.concatenate([[np.inf], *levels])
