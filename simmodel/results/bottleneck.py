@@ -13,8 +13,6 @@ from .metrics import Figures
 
 _MIN_ROW_EXCESS = 1.15
 """A row can limit a job once it has this many times one worker's fair share of the work."""
-
-
 _PHRASES: dict[Resource, tuple[str, str]] = {
     "compute": ("Compute limits", "cores twice as fast"),
     "servers": ("The servers' processor time limits", "servers twice as fast"),

@@ -74,10 +74,8 @@ class ParameterServerStrategy(TableStrategy[ParameterServerSettings]):
     def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
         setup, totals, ranks = self.setup, Totals(self.setup), self._protocol.servers.ranks
         table = setup.table(ranks.index(worker)) if worker in ranks else None
-        trains = worker < setup.workers
-        rounds, shard = (
-            build_rounds(setup, worker, totals, self._device_scripts) if trains else ([], None)
-        )
+        trains, scripts = worker < setup.workers, self._device_scripts
+        rounds, shard = build_rounds(setup, worker, totals, scripts) if trains else ([], None)
         store = _SharedRows(self._protocol, table, rounds, totals)
         client = Client(self._protocol.servers, worker, store)
         if table:

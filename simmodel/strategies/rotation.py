@@ -49,7 +49,7 @@ _FOLLOWED_STEPS, _FOLLOWED_BLOCKS, _STRETCHES = 384, 2**17, 4
 
 
 class RotationStrategy(TableStrategy[RotationSettings]):
-    """Model B: partitions rotate round a ring, so that each has one holder at a time."""
+    """Model B: partitions rotate around a ring, so that each has one holder at a time."""
 
     Settings = RotationSettings
     brings_all_rows = False
@@ -66,11 +66,10 @@ class RotationStrategy(TableStrategy[RotationSettings]):
 
     def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
         setup = self.setup
-        self._schedule(setup.wire.epoch(0))
+        self._schedule(setup.wire.epoch(0))  # built while loading, so that it is not timed
         table, shard, totals = setup.table(worker), setup.shard(worker), Totals(setup)
-        device = (
-            DeviceWorker(self._device_scripts, worker, totals) if self._device_scripts else None
-        )
+        scripts = self._device_scripts
+        device = DeviceWorker(scripts, worker, totals) if scripts else None
         if setup.numerics:
             positions, edges = setup.sizes.visits(worker, 0).positions, setup.layout.edges
             bounds = np.searchsorted(positions, edges)
