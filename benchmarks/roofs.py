@@ -9,7 +9,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simmodel.calibration.factorization import on_processor, operands_of
+from simmodel.calibration.factorization import generate_operands, host_call
 from simmodel.program import factors
 from simmodel.program.kernels import Kernel
 from simmodel.spec.units import show_bytes
@@ -35,7 +35,7 @@ def main():
         for size in (2**18, 2**29):
             for rank in (32, 128):
                 kernel = Kernel(name, rank, size)
-                call = on_processor(kernel, operands_of(kernel))
+                call = host_call(kernel, generate_operands(kernel))
                 entries = call.amount * rank / least_seconds(call.run)
                 # A multiplication for each factor's entry, and an addition for each non-zero's.
                 done = entries * (2 if label == "matrix" else 1.5)

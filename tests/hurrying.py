@@ -33,13 +33,15 @@ def _thinned(probes):
 def hurry(monkeypatch, repeats=1, accepts_noise=True):
     calibrating = import_module("simmodel.calibration.calibrate")
     validating = import_module("simmodel.calibration.validate")
-    one_round, run_trials = calibrating.one_round, validating.run_trials
+    all_probes, run_cases = calibrating.all_probes, validating.run_cases
     monkeypatch.setattr(noise, "ROUNDS", repeats)
     if accepts_noise:  # which depends on what else the machine is doing
         monkeypatch.setattr("simmodel.spec.calibration.MAX_UNCERTAINTY", float("inf"))
-    monkeypatch.setattr(calibrating, "one_round", lambda *given: list(_thinned(one_round(*given))))
     monkeypatch.setattr(
-        validating, "run_trials", lambda trials, _, told: run_trials(trials, repeats, told)
+        calibrating, "all_probes", lambda *given: list(_thinned(all_probes(*given)))
+    )
+    monkeypatch.setattr(
+        validating, "run_cases", lambda cases, _, told: run_cases(cases, repeats, told)
     )
     monkeypatch.setattr(survey, "_LARGE_MESSAGES", (2**15, 2**17))
     monkeypatch.setattr(survey, "_REPEATS", 1)

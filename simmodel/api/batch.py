@@ -1,6 +1,6 @@
-"""`batch`: a folder whose Slurm script calibrates a real cluster, runs on it, and validates.
+"""`batch`: write a folder whose Slurm script calibrates a cluster, runs on it, and validates.
 
-The text of a batch's Slurm script. No name from a user's file reaches it unquoted.
+Names from users' files are always quoted in the script.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from ..program.executor import Progress, silent
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_cluster, load_scenario
-from ..spec.outputs import Content, lock_folder
+from ..spec.outputs import lock_folder
 from ..spec.plugins import named_plugins
 from ..spec.scenario import Scenario
 from ..spec.studies import case_name, combinations
@@ -32,9 +32,15 @@ from ..spec.units import show_bytes
 from ..spec.workloads import FILE_KEYS
 from ..spec.yaml_files import to_yaml
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 SCRIPT_FILE, CLUSTER_FILE, RESULTS_FOLDER = "job.sbatch", "cluster.yaml", "results"
 CALIBRATION, TRIAL = "calibration", "launcher-trial"
 """The two steps that are not cases. Each step has a file in `placements`."""
+_MAX_CASES, _MAX_COPY_BYTES, _MAX_CALIBRATION_RANKS = 1000, 10**9, 64
+_SPARE_MINUTES, _MINUTES_PER_CASE, _TIME_MARGIN = 15, 2, 3
+_TRIAL_SCENARIO = {"workload": {"kind": "steps", "steps": [{"allreduce": "8 B"}]}}
 
 _PREPARE = r"""
 set -uo pipefail
@@ -109,7 +115,7 @@ main() {{
   ((${{#ran[@]}})) || return 1
   "$simmodel" validate "${{ran[@]}}" "${{plugins[@]}}" --cluster results/cluster.yaml \\
     --measured results/runs --out results/validation --force || status=1
-  echo "Bring home $PWD/results"
+  echo "The results are in $PWD/results"
   return $status
 }}
 
@@ -118,56 +124,9 @@ main 2>&1 | tee -a results/job.log
 
 
 @dataclass(frozen=True)
-class Script:
-    folder: Path
-    installed: Path
-    """The command where the script was written, which may not exist where it runs."""
-    directives: Sequence[str]
-    setup: Sequence[str]
-    launcher: Sequence[str]
-    """With none, the script finds one that works."""
-    plugins: Sequence[str]
-    calibrates_with: str | None
-    """A case's name. With none, the cluster's own calibration is judged."""
-    cases: Sequence[Sequence[str]]
-    """Each one's name, and the flags of its run."""
-
-    def text(self) -> str:
-        plugins = [word for plugin in self.plugins for word in ("--plugin", plugin)]
-        head = [
-            "#!/bin/bash",
-            *(f"#SBATCH {directive}" for directive in self.directives),
-            "",
-            "# Calibrates, runs each case, and validates. All that it finds goes into results.",
-            *self.setup,
-            f"written_in={shlex.quote(str(self.folder))}",
-            f"installed={shlex.quote(str(self.installed))}",
-            f"launcher=({shlex.join(self.launcher)})",
-            f"plugins=({shlex.join(plugins)})",
-        ]
-        calibration = f"cp {CLUSTER_FILE} results/cluster.yaml"
-        if self.calibrates_with is not None:
-            scenario = shlex.quote(f"scenarios/{self.calibrates_with}.yaml")
-            calibration = (
-                f'launch {CALIBRATION} "$simmodel" calibrate {scenario} "${{plugins[@]}}" \\\n'
-                "      --force-noisy --out results/cluster.yaml"
-            )
-        cases = "\n".join(f"  run_case {shlex.join(case)}" for case in self.cases)
-        return "\n".join(head) + _PREPARE + _MAIN.format(calibration=calibration, cases=cases)
-
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_MAX_CASES, _LARGEST_COPY_BYTES, _CROWD_AT_MOST = 1000, 10**9, 64
-_SPARE_MINUTES, _MINUTES_A_CASE, _MARGIN = 15, 2, 3
-_MEETING = {"workload": {"kind": "steps", "steps": [{"allreduce": "8 B"}]}}
-
-
-@dataclass(frozen=True)
 class BatchCase:
     name: str
-    """Of its scenario file, and of its folder of results."""
+    """The name of its scenario file, and of its folder of results."""
     title: str
     ranks: int
     nodes: int
@@ -176,6 +135,14 @@ class BatchCase:
 
 @dataclass(frozen=True)
 class Batch:
+    """What `batch` wrote: the path of the script, the allocation that it asks for, and its cases.
+
+    Example:
+        >>> batch = simmodel.batch("ring-shift", out="job")
+        >>> batch.nodes, [case.ranks for case in batch.cases]
+        (1, [2])
+    """
+
     script: str
     nodes: int
     minutes: int
@@ -184,10 +151,11 @@ class Batch:
     notes: list[str]
 
     def to_json(self) -> str:
+        """Return all fields as JSON."""
         return json.dumps(asdict(self), indent=1)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each case."""
+        """Return a pandas DataFrame with one row per case."""
         import pandas as pd
 
         return pd.DataFrame(map(asdict, self.cases))
@@ -195,20 +163,20 @@ class Batch:
 
 @dataclass
 class _Contents:
-    """What the folder is to hold, by path within it."""
+    """The files to write into the folder, by relative path."""
 
     texts: dict[str, str] = field(default_factory=dict)
     copies: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def place(self, step: str, nodes: Sequence[int]) -> None:
+    def add_placement(self, step: str, nodes: Sequence[int]) -> None:
         self.texts[f"placements/{step}"] = "".join(f"{node}\n" for node in nodes)
 
-    def carried(self, path: Path) -> str | None:
-        """Under its own name, by which readers know its format."""
+    def add_copy(self, path: Path) -> str | None:
+        """Add a copy of a data file, keeping the name that tells its format. Return its path."""
         if not path.is_file():
             raise InputError(f"there is no file {path}")
-        if (size := path.stat().st_size) > _LARGEST_COPY_BYTES:
+        if (size := path.stat().st_size) > _MAX_COPY_BYTES:
             self.notes.append(f"{path} ({show_bytes(size)}) is not copied; the nodes must have it.")
             return None
         return self.copies.setdefault(path, f"files/{len(self.copies) + 1}/{path.name}")
@@ -229,17 +197,22 @@ def batch(
     force: bool = False,
     progress: Progress = silent,
 ) -> Batch:
-    """Write the folder `out`, with all that its script needs. Nothing is run or submitted.
+    """Write a folder with a Slurm script that calibrates, runs and validates on a real cluster.
 
-    Each scenario, with each combination of `vary`, is a case that runs `repeats` times. `nodes`
-    spreads scenarios that are written for one machine. `keep_calibration` judges the cluster's
-    own, and measures none. `launcher` is a command such as `srun --mpi=pmix`; by default the script
-    finds one. `sbatch` has more options for Slurm, and `setup` has shell lines to run first.
+    Nothing is run or submitted. Each scenario, with each combination of `vary`, is a case that runs
+    `repeats` times. `nodes` spreads a single-machine scenario over that many nodes, and
+    `keep_calibration` validates the cluster's calibration instead of measuring a new one.
+    `launcher` is a command such as `srun --mpi=pmix`; by default the script finds one. `sbatch`
+    lists more options for Slurm, and `setup` lists shell lines to run first.
+
+    Example:
+        >>> simmodel.batch("ring-shift", out="job", nodes=2, sbatch=["--partition=short"]).script
+        'job/job.sbatch'
     """
     folder, points = Path(out), combinations(vary or {})
     if not 0 < len(scenarios) * len(points) <= _MAX_CASES or repeats < 1:
         raise InputError(f"a batch has 1 to {_MAX_CASES:,} cases, each run at least once")
-    directives, words = _directives(sbatch), _words(launcher)
+    command = _parse_options(sbatch, launcher)
     with lock_folder(folder) as owned:
         owned.check_new(SCRIPT_FILE, force)
         if owned.has(RESULTS_FOLDER):
@@ -252,17 +225,15 @@ def batch(
             title = case_name(loaded.name, settings)
             progress(title, len(cases) / len(scenarios) / len(points))
             if loaded.scenario.cluster != (described := described or loaded.scenario.cluster):
-                problem = (
-                    f"{title} is for another cluster than {cases[0].title}; one batch measures one"
-                )
+                problem = f"{title} and {cases[0].title} use different clusters; choose one"
                 raise InputError(problem, where="--cluster")
             with loaded.origins.locating():
-                job = _job(loaded, nodes)
+                job = _resolve_case(loaded, nodes)
                 cases.append(_add_case(contents, len(cases) + 1, title, job, repeats))
             resumes = repeats == 1 and job.strategy.trains and job.scenario.checkpoint
             runs.append([cases[-1].name, "--set", f"replications={repeats}"])
             runs[-1].append("--resume" if resumes else "--force")
-            jobs.append((job.scenario.strategy.device != "cpu", _crowd(job), cases[-1].name))
+            jobs.append((job.scenario.strategy.device != "cpu", _busy_cores(job), cases[-1].name))
         assert described
         if keep_calibration and described.calibration is None:
             raise InputError("the cluster has no calibration to keep", where="--keep-calibration")
@@ -272,45 +243,24 @@ def batch(
                 used = f"The cases use {count} of the {nodes} nodes"
                 contents.notes.append(f"{used}; raise strategy.workers, or lower --nodes.")
             count = nodes or 1
-        contents.place(CALIBRATION, [0] * crowd + list(range(1, count)))
-        contents.place(TRIAL, [0, count - 1])
-        contents.texts[f"{TRIAL}.yaml"] = to_yaml(_MEETING)
+        contents.add_placement(CALIBRATION, [0] * crowd + list(range(1, count)))
+        contents.add_placement(TRIAL, [0, count - 1])
+        contents.texts[f"{TRIAL}.yaml"] = to_yaml(_TRIAL_SCENARIO)
         contents.texts[CLUSTER_FILE] = to_yaml(described.written())
-        working = _MARGIN * repeats * sum(case.estimated_seconds for case in cases) / 60
-        minutes = _SPARE_MINUTES + _MINUTES_A_CASE * len(cases) + math.ceil(working)
+        working = _TIME_MARGIN * repeats * sum(case.estimated_seconds for case in cases) / 60
+        minutes = _SPARE_MINUTES + _MINUTES_PER_CASE * len(cases) + math.ceil(working)
         asked = [f"--nodes={count}", "--exclusive", "--mem=0", f"--time={minutes}"]
-        script = Script(
-            folder=folder.absolute(),
-            installed=Path(sys.executable).with_name("simmodel"),
-            directives=["--job-name=simmodel", *asked, *directives],
-            setup=setup,
-            launcher=words,
-            plugins=named_plugins(),
-            calibrates_with=None if keep_calibration else max(jobs, key=lambda each: each[0])[2],
-            cases=runs,
-        )
-        contents.notes += [f"The nodes must have the plugin {name}." for name in script.plugins]
-        owned.replace(_files(contents, script), force)
+        # Calibrate with a case that uses a device, if there is one, so that it is measured too.
+        calibration_case = None if keep_calibration else max(jobs, key=lambda each: each[0])[2]
+        script = _script(folder, [*asked, *sbatch], setup, command, calibration_case, runs)
+        contents.notes += [f"The nodes must have the plugin {name}." for name in named_plugins()]
+        copies = {name: partial(_copy, source) for source, name in contents.copies.items()}
+        owned.replace({**contents.texts, **copies, SCRIPT_FILE: script}, force)
     return Batch(str(folder / SCRIPT_FILE), count, minutes, cases, [*dict.fromkeys(contents.notes)])
 
 
-def _directives(given: Sequence[str]) -> Sequence[str]:
-    for option in given:
-        if not (option.startswith("-") and option.isprintable()):
-            problem = f"found {option!r}, expected one option, such as --partition=short"
-            raise InputError(problem, where="--sbatch")
-    return given
-
-
-def _words(launcher: str | None) -> list[str]:
-    try:
-        return shlex.split(launcher or "")
-    except ValueError as error:
-        raise InputError(str(error).lower(), where="--launcher") from None
-
-
-def _job(loaded: LoadedScenario, nodes: int | None) -> Job:
-    """Spread over several nodes, it is on a stand-in for the cluster that will be measured."""
+def _resolve_case(loaded: LoadedScenario, nodes: int | None) -> Job:
+    """Resolve a case. With `nodes`, use a stand-in for the cluster that will be measured."""
     scenario, strategy = loaded.scenario, loaded.scenario.strategy
     if nodes is not None and not scenario.cluster.single_machine:
         problem = "the cluster places the workers; set strategy.workers_per_node or its count"
@@ -326,9 +276,11 @@ def _job(loaded: LoadedScenario, nodes: int | None) -> Job:
     return resolve(scenario.model_copy(update={"cluster": stand_in, "strategy": strategy}))
 
 
-def _crowd(job: Job) -> int:
-    """Ranks to calibrate with on the first node: as many as it will have busy cores."""
-    return int(np.clip(np.bincount(job.site.node_of).max() * job.threads, 2, _CROWD_AT_MOST))
+def _busy_cores(job: Job) -> int:
+    """Return the ranks to calibrate with on the first node: one for each busy core."""
+    return int(
+        np.clip(np.bincount(job.site.node_of).max() * job.threads, 2, _MAX_CALIBRATION_RANKS)
+    )
 
 
 def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: int) -> BatchCase:
@@ -336,11 +288,11 @@ def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: i
     used, placement = np.unique(job.site.node_of, return_inverse=True)
     if used[-1] >= len(used):
         contents.notes.append(
-            "Slurm chooses the nodes, and the prediction is for those that the scenario names. "
-            "--sbatch --nodelist=… asks for the same."
+            "The prediction is for the nodes that the scenario names, but Slurm may choose others. "
+            "Use --sbatch --nodelist=… to request the same nodes."
         )
     seconds = job.estimate().seconds * job.iterations
-    contents.place(name, placement.tolist())
+    contents.add_placement(name, placement.tolist())
     fields = _portable(job.scenario, contents)
     fields["description"] = title
     if "workers" in job.strategy.keys:
@@ -352,18 +304,61 @@ def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: i
 
 
 def _portable(scenario: Scenario, contents: _Contents) -> dict[str, Any]:
-    """Its fields, with paths that hold wherever the folder goes."""
+    """Return the scenario's fields with relative paths, so that the folder can be moved."""
     fields = scenario.model_dump(mode="json", exclude_unset=True, exclude={"cluster", "options"})
     workload = fields["workload"]
     for key in FILE_KEYS:
-        if isinstance(workload.get(key), str) and (copy := contents.carried(Path(workload[key]))):
+        if isinstance(workload.get(key), str) and (copy := contents.add_copy(Path(workload[key]))):
             workload[key] = f"../{copy}"
     return {"version": scenario.version, "cluster": f"../{CLUSTER_FILE}"} | fields
 
 
-def _files(contents: _Contents, script: Script) -> dict[str, Content]:
-    copies = {name: partial(_copy, source) for source, name in contents.copies.items()}
-    return {**contents.texts, **copies, SCRIPT_FILE: script.text()}
+def _script(
+    folder: Path,
+    directives: Sequence[str],
+    setup: Sequence[str],
+    launcher: Sequence[str],
+    calibration_case: str | None,
+    runs: Sequence[Sequence[str]],
+) -> str:
+    """Return the Slurm script. Each of `runs` is a case's name, followed by its flags.
+
+    Without a `launcher`, the script finds one that works. Without a `calibration_case`, it
+    validates the cluster's existing calibration.
+    """
+    plugins = [word for plugin in named_plugins() for word in ("--plugin", plugin)]
+    head = [
+        "#!/bin/bash",
+        *(f"#SBATCH {directive}" for directive in ("--job-name=simmodel", *directives)),
+        "",
+        "# Calibrates, runs each case, and validates. All output goes into the folder results.",
+        *setup,
+        f"written_in={shlex.quote(str(folder.absolute()))}",
+        f"installed={shlex.quote(str(Path(sys.executable).with_name('simmodel')))}",
+        f"launcher=({shlex.join(launcher)})",
+        f"plugins=({shlex.join(plugins)})",
+    ]
+    calibration = f"cp {CLUSTER_FILE} results/cluster.yaml"
+    if calibration_case is not None:
+        scenario = shlex.quote(f"scenarios/{calibration_case}.yaml")
+        calibration = (
+            f'launch {CALIBRATION} "$simmodel" calibrate {scenario} "${{plugins[@]}}" \\\n'
+            "      --force-noisy --out results/cluster.yaml"
+        )
+    cases = "\n".join(f"  run_case {shlex.join(run)}" for run in runs)
+    return "\n".join(head) + _PREPARE + _MAIN.format(calibration=calibration, cases=cases)
+
+
+def _parse_options(sbatch: Sequence[str], launcher: str | None) -> list[str]:
+    """Check the options for Slurm, and return the launcher's command as a list of words."""
+    for option in sbatch:
+        if not (option.startswith("-") and option.isprintable()):
+            problem = f"found {option!r}, expected one option, such as --partition=short"
+            raise InputError(problem, where="--sbatch")
+    try:
+        return shlex.split(launcher or "")
+    except ValueError as error:
+        raise InputError(str(error).lower(), where="--launcher") from None
 
 
 def _copy(source: Path, copy: BinaryIO) -> None:

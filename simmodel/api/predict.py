@@ -26,7 +26,7 @@ from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
 from ..spec.outputs import check_new, lock_output
 from ..spec.results import Result, check_out
 from ..spec.seeds import derived_seed
-from .saving import model_folder, saved
+from .saving import model_folder, save_result
 
 
 def simulate(
@@ -42,13 +42,20 @@ def simulate(
     force: bool = False,
     progress: Progress = silent,
 ) -> Result:
-    """Predict by discrete events. With `numerics`, also train, in virtual time.
+    """Predict a scenario's time, traffic and memory by discrete-event simulation.
 
     `scenario` and `cluster` are each a path, a bundled name or a mapping. `overrides` maps dotted
-    keys to values, as `--set` does. `out` is a folder to save the result in.
+    keys to values, as `--set` does. With `numerics`, the model is also trained, on a simulated
+    clock. `program` is your own worker function, to run in place of the workload's.
 
-    `explain` adds the critical path, a timeline and the traffic matrix; by default it does so if
-    the result is saved. `trace` is a file for Perfetto, and implies it.
+    `out` is a folder to save the result in, and `force` replaces what is there. `explain` adds the
+    critical path, a timeline and the traffic matrix; it is on by default if the result is saved.
+    `trace` is a file to write for Perfetto, and implies `explain`.
+
+    Example:
+        >>> workload = {"kind": "steps", "iterations": 3, "steps": [{"compute": "2 s"}]}
+        >>> round(simmodel.simulate({"workload": workload}).seconds)
+        6
     """
     explain = trace is not None or (out is not None if explain is None else explain)
     with lock_output(out) as folder:
@@ -56,11 +63,13 @@ def simulate(
         check_new(trace, force, "--trace")
         loaded = load_scenario(scenario, overrides, cluster)
         if numerics or program:
-            return saved(_with_numerics(loaded, program, progress, explain, trace), folder, force)
-        return saved(simulate_loaded(loaded, progress, explain, trace), folder, force)
+            return save_result(
+                _simulate_with_numerics(loaded, program, progress, explain, trace), folder, force
+            )
+        return save_result(simulate_loaded(loaded, progress, explain, trace), folder, force)
 
 
-def _with_numerics(
+def _simulate_with_numerics(
     loaded: LoadedScenario,
     program: UserProgram | None,
     progress: Progress,
@@ -75,8 +84,9 @@ def _with_numerics(
         job = resolve_in(Context(loaded.scenario, Mode.NUMERICS, program, folder))
         watcher, progress = Watcher(), announcing(job, job.iterations, progress)
         tally = (watcher.tally if explain else simulated_tally)(job, job.iterations, progress)
-        notes = [*prediction_notes(job), *_left_out(job)]
-        notes += ["With real data there is one replication."] * (loaded.scenario.replications > 1)
+        notes = [*prediction_notes(job), *_coverage_notes(job)]
+        if loaded.scenario.replications > 1:
+            notes.append("replications has no effect with numerics, which run once.")
         runs, origin = [from_tally(job, tally)], provenance(calibration_origin(job))
         result = result_of(job, loaded.name, "simulated", runs, notes, origin)
         result = with_training(result, job, tally)
@@ -95,13 +105,13 @@ def simulate_loaded(
     trace: str | Path | None = None,
     what_ifs: bool = True,
 ) -> Result:
-    """Of several replications, the first is the one that is explained.
+    """Simulate a loaded scenario without numerics. `explain` covers the first replication.
 
-    Without `what_ifs` the result names no limit, and says only where most of the time goes.
+    Without `what_ifs`, the result says where most of the time goes, but not what limits it.
     """
     scenario, count, watcher = loaded.scenario, loaded.scenario.replications, Watcher()
     runs, played = [], []
-    with loaded.origins.locating(), _seldom_collecting():
+    with loaded.origins.locating(), _deferring_gc():
         first = job = resolve(scenario)
         progress = within_memory(first, progress, explain)
         for number in range(count):
@@ -114,9 +124,9 @@ def simulate_loaded(
             played.append(length)
         shortcuts = dict.fromkeys(shortcut_note(first, length) for length in played)
         notes = [*filter(None, shortcuts), *prediction_notes(first)]
-        if count > 1 and all(_alike(runs[0], run) for run in runs[1:]):
-            notes.append("replications has no effect: all of them gave the same figures.")
-        notes += _left_out(first)
+        if count > 1 and all(_are_identical(runs[0], run) for run in runs[1:]):
+            notes.append("replications has no effect: all of them gave the same result.")
+        notes += _coverage_notes(first)
         origin = provenance(calibration_origin(first))
         result = result_of(first, loaded.name, "simulated", runs, notes, origin)
         result = explained(result, watcher.seen, trace) if explain else result
@@ -132,41 +142,46 @@ def estimate(
     out: str | Path | None = None,
     force: bool = False,
 ) -> Result:
-    """Predict by closed form. The result's `terms` add up to its seconds."""
+    """Predict a scenario from formulas, which is quicker and coarser than `simulate`.
+
+    The arguments are those of `simulate`. The result's `terms` add up to its `seconds`.
+
+    Example:
+        >>> result = simmodel.estimate("allreduce", overrides={"strategy.workers": 64})
+        >>> result.source, len(result.placement)
+        ('estimated', 64)
+    """
     with lock_output(out) as folder:
         check_out(folder, force=force)
-        return saved(_estimate_loaded(load_scenario(scenario, overrides, cluster)), folder, force)
+        loaded = load_scenario(scenario, overrides, cluster)
+        with loaded.origins.locating():
+            job = resolve(loaded.scenario)
+            form = job.estimate()
+            notes = [*prediction_notes(job), *_coverage_notes(job)]
+            if loaded.scenario.replications > 1:
+                notes.append("replications has no effect on an estimate.")
+            terms = form.total_terms(job.iterations)
+            runs, origin = [from_closed_form(job, form)], provenance(calibration_origin(job))
+            result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
+            result = with_limit(result, job, runs[0], estimated_limit(job, runs[0], form.seconds))
+        return save_result(result, folder, force)
 
 
-def _estimate_loaded(loaded: LoadedScenario) -> Result:
-    with loaded.origins.locating():
-        job = resolve(loaded.scenario)
-        form = job.estimate()
-        notes = [*prediction_notes(job), *_left_out(job)]
-        if loaded.scenario.replications > 1:
-            notes.append("replications has no effect on an estimate.")
-        terms = form.total_terms(job.iterations)
-        runs, origin = [from_closed_form(job, form)], provenance(calibration_origin(job))
-        result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
-        limit = estimated_limit(job, runs[0], form.seconds)
-        return with_limit(result, job, runs[0], limit)
-
-
-def _alike(one: Figures, other: Figures) -> bool:
+def _are_identical(one: Figures, other: Figures) -> bool:
     names = "iteration_seconds", "worker_seconds", "compute_seconds", "bytes_sent", "link_bytes"
     return all(np.array_equal(getattr(one, n), getattr(other, n)) for n in (*names, "locks"))
 
 
-def _left_out(job: Job) -> list[str]:
+def _coverage_notes(job: Job) -> list[str]:
     if job.strategy.predicts_phases:
-        return ["The load phase deals the data out; reading and sorting it is not predicted."]
-    alone = "Loading and evaluation are not predicted, so total_seconds is training alone."
-    return [alone] * job.strategy.trains
+        return ["The load phase covers distributing the data, but not reading and sorting it."]
+    note = "Loading and evaluation are not predicted, so total_seconds is training alone."
+    return [note] if job.strategy.trains else []
 
 
 @contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Python's collector would search the objects of all workers again and again."""
+def _deferring_gc() -> Iterator[None]:
+    """Collect garbage less often, since each collection scans the objects of all workers."""
     thresholds = gc.get_threshold()
     gc.set_threshold(max(thresholds[0], 1_000_000))
     try:

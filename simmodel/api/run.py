@@ -27,9 +27,9 @@ from ..spec.host import launch
 from ..spec.loading import Overrides, Source, load_scenario
 from ..spec.outputs import OutputFolder, check_new, lock_output
 from ..spec.results import Result, check_out
-from .saving import model_folder, saved
+from .saving import model_folder, save_result
 
-_TO_REPLACE = "choose another --out, or add --force to replace the longer run"
+_REPLACE_HINT = "choose another --out, or add --force to replace the longer run"
 
 
 @together()
@@ -48,48 +48,53 @@ def run(
     force: bool = False,
     progress: Progress = silent,
 ) -> Result:
-    """Run for real, on `threads` (the default) or `mpi`, or on a `testbed`.
+    """Run a scenario for real, and return the measured times and the trained model.
 
-    With the scenario's `checkpoint.every`, the folder `out` keeps a checkpoint. `resume` goes on
-    from it, or else starts a run that keeps one, and never replaces a longer run. `force` replaces
-    what is saved there.
+    `executor` is "threads" (the default) or "mpi". With `testbed`, the ranks run on an emulation
+    of the cluster's network. Under `mpiexec` or `srun` the executor is "mpi": every rank calls this
+    function and gets the result, but only rank 0 gets the model.
 
-    Under `mpiexec` or `srun` the executor is `mpi`. Every rank calls this and gets the result, but
-    only the first has the model.
+    If the scenario sets `checkpoint.every`, a checkpoint is kept in the folder `out`. `resume`
+    continues from it, or starts a run that keeps one, and never replaces a longer run unless
+    `force` is set. The other arguments are those of `simulate`.
+
+    Example:
+        >>> result = simmodel.run("ring-shift", overrides={"workload.iterations": 2})
+        >>> result.source, len(result.iteration_seconds)
+        ('measured', 2)
     """
-    watching = explain or trace is not None
-    if resume and (out is None or watching):
-        problem = (
-            "needs the run's --out DIR" if out is None else "cannot go with --trace or --explain"
-        )
-        raise InputError(problem, where="--resume")
+    traced = explain or trace is not None
+    if resume and out is None:
+        raise InputError("needs the run's --out DIR", where="--resume")
+    if resume and traced:
+        raise InputError("cannot be combined with --trace or --explain", where="--resume")
     check_new(trace, force, "--trace")
     loaded = load_scenario(scenario, overrides, cluster)
     agreed = {"cluster": from_first_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
     with lock_output(out) as owned, loaded.origins.locating(), model_folder() as folder:
-        settled = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
+        ready = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
         if resume and out is not None:
-            settled = resuming.on_saved_data(settled, Path(out) / CHECKPOINT_FOLDER)
-        job = resolve(settled, Mode.PREFLIGHT, program)
+            ready = resuming.on_saved_data(ready, Path(out) / CHECKPOINT_FOLDER)
+        job = resolve(ready, Mode.PREFLIGHT, program)
         driver = testbed_for(job, executor) if testbed else find_executor(executor)
-        task = _task(loaded.name, job, driver, out, owned, resume, force)
+        task = _build_task(loaded.name, job, driver, out, owned, resume, force)
         task = replace(task.with_context(model_folder=folder), for_first_rank=True)
         del job  # it may hold the data
-        tallies = _executed(task, driver, watching, progress)
+        tallies = _execute(task, driver, traced, progress)
         own: list[Result] = []
 
         def finish() -> Result:
-            seen = seen_in(tallies[-1], task.job()) if watching else None
+            seen = seen_in(tallies[-1], task.job()) if traced else None
             result = measured_result(task, tallies, driver)
             result = explained(result, seen, trace) if seen else result
-            own.append(_saved(result, task, owned, resume, force))
+            own.append(_save_run(result, task, owned, resume, force))
             return replace(own[0], model=None)
 
         without_model = from_first_rank(finish)
         return own[0] if own else without_model
 
 
-def _task(
+def _build_task(
     name: str,
     job: Job,
     driver: Executor,
@@ -98,8 +103,8 @@ def _task(
     resume: bool,
     force: bool,
 ) -> JobTask:
-    """Nothing in `out` is touched until every check has passed."""
-    found = from_first_rank(lambda: _checked_start(job, owned, resume, force))
+    """Build the task. Nothing in `out` is changed until every check has passed."""
+    found = from_first_rank(lambda: _check_start(job, owned, resume, force))
     task = task_of(name, job, driver)
     if (place := launch()) and task.workers != place.size:
         problem = f"the job has {task.workers} workers, and the launcher started {place.size} ranks"
@@ -113,10 +118,8 @@ def _task(
     return replace(task.with_context(checkpoints=plan), iterations=left)
 
 
-def _checked_start(
-    job: Job, out: OutputFolder | None, resume: bool, force: bool
-) -> Manifest | None:
-    """The checkpoint to go on from, which gives leave to replace its own run's result."""
+def _check_start(job: Job, out: OutputFolder | None, resume: bool, force: bool) -> Manifest | None:
+    """Check that the run may write to `out`, and return the checkpoint to resume from, if any."""
     if out is None:
         return None
     folder = out.path / CHECKPOINT_FOLDER
@@ -127,37 +130,33 @@ def _checked_start(
         resuming.require_no_progress(folder)
     check_out(out, trains=job.strategy.trains, force=force or found is not None)
     if resume and not force and (kept := resuming.iterations_saved(out.path)) > job.iterations:
-        problem = (
-            f"{out.path} holds a run of {kept:,} iterations, and this one has {job.iterations:,}; "
-        )
-        raise InputError(problem + _TO_REPLACE, key=("workload", "iterations"))
+        problem = f"{out.path} holds a run of {kept:,} iterations, and this one has "
+        problem += f"{job.iterations:,}; {_REPLACE_HINT}"
+        raise InputError(problem, key=("workload", "iterations"))
     return found
 
 
-def _saved(
+def _save_run(
     result: Result, task: JobTask, out: OutputFolder | None, resume: bool, force: bool
 ) -> Result:
-    """A target may stop a resumed run early, so its length is checked again at the end."""
+    """Save the result. A target may have stopped the run early, so its length is checked again."""
     if out is None:
         return result
     ran = len(result.iteration_seconds)
     if resume and not force and (kept := resuming.iterations_saved(out.path)) > ran:
-        problem = (
-            f"this run stopped after {ran:,} iterations, so {out.path} keeps its run of {kept:,}; "
-        )
-        raise RunError(problem + _TO_REPLACE)
+        problem = f"this run stopped after {ran:,} iterations, so {out.path} keeps its run of "
+        raise RunError(f"{problem}{kept:,}; {_REPLACE_HINT}")
     if task.context.checkpoints or not force:
-        return saved(result, out, force or resume)
+        return save_result(result, out, force or resume)
     # The checkpoint of the old result stays for as long as that result does.
-    saved(result, out, force, also={f"{CHECKPOINT_FOLDER}/{MANIFEST_FILE}": None})
+    save_result(result, out, force, also={f"{CHECKPOINT_FOLDER}/{MANIFEST_FILE}": None})
     resuming.discard(out.path / CHECKPOINT_FOLDER)
     return result
 
 
-def _executed(task: JobTask, driver: Executor, watching: bool, progress: Progress) -> list[Tally]:
-    tasks = [task] * (task.context.scenario.replications - 1) + [
-        watched_task(task) if watching else task
-    ]
+def _execute(task: JobTask, driver: Executor, traced: bool, progress: Progress) -> list[Tally]:
+    tasks = [task] * (task.context.scenario.replications - 1)
+    tasks.append(watched_task(task) if traced else task)
     try:
         return driver.execute(tasks, progress)
     except RunError as error:

@@ -1,4 +1,4 @@
-"""Where results and trained models go."""
+"""Save results, and provide a temporary folder for trained models."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..spec.results import MODEL_FILE, save_record
 
 @contextmanager
 def model_folder() -> Iterator[Path]:
-    """Whoever first needs it makes it, so that ranks which are killed leave no empty ones."""
+    """Yield a temporary path. It is created on first use, so that killed ranks leave nothing."""
     with reporting_disk_errors("the trained model"):
         folder = Path(tempfile.gettempdir()) / f"simmodel-{uuid.uuid4().hex}"
     try:
@@ -36,13 +36,13 @@ class _Record(Protocol):
 R = TypeVar("R", bound=_Record)
 
 
-def saved(
+def save_result(
     record: R, out: OutputFolder | None, force: bool, also: Mapping[str, Content] | None = None
 ) -> R:
-    """Save a command's record, in one step with the changes in `also`.
+    """Save a command's record in `out`, if given, atomically with the files in `also`.
 
-    `out` was free when the work began, and no other command can have filled it. If something else
-    has put a file of one of these names there, neither that file nor the record is lost.
+    `out` was free when the work began, and its lock keeps other commands out. If another program
+    has written a file of the same name since, the record is saved in a new folder beside it.
     """
     if out is None:
         return record
@@ -55,6 +55,6 @@ def saved(
         names = (f"{os.path.abspath(out.path)}-{number}" for number in itertools.count(2))
         with lock_folder(next(name for name in names if not os.path.lexists(name))) as beside:
             save_record(beside, files, force=False)
-        problem = f"{out.path} was filled meanwhile, so this result is in {beside.path}"
+        problem = f"another program wrote to {out.path}, so this result is in {beside.path}"
         raise RunError(problem) from None
     return record

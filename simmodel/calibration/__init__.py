@@ -1,1 +1,1 @@
-"""Measures a machine's primitives, and judges predictions against real runs."""
+"""Measure a machine's costs, and validate predictions against real runs."""

@@ -1,12 +1,9 @@
-"""`calibrate`: measure this machine, job or test bed, and put the costs into a cluster.
-
-Which probes a calibration needs, and the calibration that their timings give.
-"""
+"""`calibrate`: choose the probes, run them, and store the fitted costs in a cluster."""
 
 from __future__ import annotations
 
 import platform
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +27,7 @@ from . import factorization
 from .disk import DiskProbe, fit_disk
 from .kernels import (
     WIDTHS,
+    BufferProbe,
     CrowdingProbe,
     RowProbe,
     TokenLockProbe,
@@ -40,8 +38,7 @@ from .kernels import (
 )
 from .locks import ROW_BYTES, LockProbe, with_remote_lock
 from .messages import (
-    Amid,
-    BufferProbe,
+    AmongIdleRanks,
     BusyProbe,
     LinkProbe,
     LoopProbe,
@@ -51,50 +48,59 @@ from .messages import (
     fit_within,
     measured_bandwidth,
 )
-from .noise import measured_steadily, without_noise
-from .placement import Seating, on_testbed, where_launched
+from .noise import measure_until_stable, without_noise
+from .placement import RankPlacement, launched_placement, on_testbed
 from .probe import Probe, Samples
 
 _ROW_BYTES = (8, 64, 512, 4096)
 _LARGE_MESSAGES = (2**15, 2**17, 2**19, 2**21, 2**23, 2**25)
-_NEAR_REPLY_BYTES, _FAR_REPLY_BYTES = 2**21, 2**17
+_LOCAL_REPLY_BYTES, _REMOTE_REPLY_BYTES = 2**21, 2**17
 _LOCKED_WIDTHS = (16, 64, 1024)
 _REPEATS = 8
 
 
-def _amid_all(seating: Seating, *probes: Probe) -> list[Probe]:
-    ranks = len(seating.node_of)
-    return [Amid(ranks, probe) if seating.on_testbed else probe for probe in probes]
+def _among_all_ranks(layout: RankPlacement, *probes: Probe) -> list[Probe]:
+    ranks = len(layout.node_of)
+    return [AmongIdleRanks(ranks, probe) if layout.on_testbed else probe for probe in probes]
 
 
-def _channel_probes(executor: Executor, seating: Seating, large: bool) -> list[Probe]:
+def _channel_probes(executor: Executor, layout: RankPlacement, large: bool) -> list[Probe]:
     limit = executor.eager_limit
-    sizes = (0, ROW_BYTES, limit, *[limit + 1, *_LARGE_MESSAGES] * large)
-    probes: list[Probe] = [MessageProbe(seating.near + 1, sizes)] if seating.near else []
-    return probes + ([LinkProbe(seating.far + 1, sizes, limit)] if seating.far else [])
+    sizes = (0, ROW_BYTES, limit, *((limit + 1, *_LARGE_MESSAGES) if large else ()))
+    probes: list[Probe] = [MessageProbe(layout.local_peer + 1, sizes)] if layout.local_peer else []
+    return probes + (
+        [LinkProbe(layout.remote_peer + 1, sizes, limit)] if layout.remote_peer else []
+    )
 
 
-def _busy_probe(seating: Seating) -> Probe:
-    return BusyProbe(2, _FAR_REPLY_BYTES if seating.far == 1 else _NEAR_REPLY_BYTES)
+def _busy_probe(layout: RankPlacement) -> Probe:
+    return BusyProbe(2, _REMOTE_REPLY_BYTES if layout.remote_peer == 1 else _LOCAL_REPLY_BYTES)
 
 
-def _locks(seating: Seating) -> Probe:
-    """Enough locks that starting and ending the program hardly count."""
-    return LockProbe(len(seating.node_of), 300) if seating.on_testbed else LockProbe(2, 1500)
+def _lock_probe(layout: RankPlacement) -> Probe:
+    """Return a probe with enough locks that its start and end hardly count."""
+    return LockProbe(len(layout.node_of), 300) if layout.on_testbed else LockProbe(2, 1500)
 
 
-def message_probes(executor: Executor, seating: Seating) -> list[Probe]:
-    channels = _channel_probes(executor, seating, large=True)
-    return [*_amid_all(seating, *channels, LoopProbe(1), _busy_probe(seating)), _locks(seating)]
+def message_probes(executor: Executor, layout: RankPlacement) -> list[Probe]:
+    channels = _channel_probes(executor, layout, large=True)
+    return [
+        *_among_all_ranks(layout, *channels, LoopProbe(1), _busy_probe(layout)),
+        _lock_probe(layout),
+    ]
 
 
 def kernel_probes(crowd: int, jobs: Collection[Job] = ()) -> list[Probe]:
-    """Every workload over the standard widths, and over those of these jobs."""
+    """Return probes of every workload's kernel, at the standard widths and at the jobs' own."""
     widths = {(kind, width) for kind in WIDTHS for width in WIDTHS[kind]}
     kernels = (job.strategy.primitives().row_kernel for job in jobs)
     own = {(kernel.name, kernel.width) for kernel in kernels if kernel and kernel.name in WIDTHS}
     middles = {(kind, each[len(each) // 2]) for kind, each in WIDTHS.items()}
-    probes: list[Probe] = [BufferProbe(1), RowProbe(1, _ROW_BYTES), *factorization.standard(crowd)]
+    probes: list[Probe] = [
+        BufferProbe(1),
+        RowProbe(1, _ROW_BYTES),
+        *factorization.standard_probes(crowd),
+    ]
     probes += [TokenLockProbe(1, width) for width in _LOCKED_WIDTHS]
     probes += [probe for job in jobs for probe in plugin_probes(job, crowd)]
     for kind, width in sorted(widths | own):
@@ -105,54 +111,41 @@ def kernel_probes(crowd: int, jobs: Collection[Job] = ()) -> list[Probe]:
     return probes
 
 
-def probes_near(job: Job, executor: Executor, seating: Seating) -> list[Probe]:
-    """The primitives that take most of this job's time, at its sizes but on the probes' data."""
-    return [*_host_probes_near(job, executor, seating), *device_probes.near(job, seating.crowd)]
-
-
-def probes_of_devices(kinds: Collection[str], jobs: Iterable[Job], crowd: int) -> list[Probe]:
-    """Over the standard widths, and over those of these jobs."""
-    probes = [probe for kind in kinds for probe in device_probes.standard(kind, crowd)]
-    probes += [probe for kind in kinds for probe in factorization.standard(crowd, kind)]
-    for job in jobs:
-        probes += device_probes.near(job, crowd, device_probes.WORKING_SETS)
-    return list(dict.fromkeys(probes))
-
-
-def _host_probes_near(job: Job, executor: Executor, seating: Seating) -> list[Probe]:
+def host_probes_for_job(job: Job, executor: Executor, layout: RankPlacement) -> list[Probe]:
+    """Return probes of the job's main host costs, at its sizes but on generated data."""
     primitives = job.strategy.primitives()
-    probes: list[Probe] = [BufferProbe(1), *factorization.near(job, seating.crowd)]
+    probes: list[Probe] = [BufferProbe(1), *factorization.probes_for_job(job, layout.crowd)]
     if (kernel := primitives.row_kernel) is None:
         return probes
     probes.append(RowProbe(1, (primitives.row_bytes,), (primitives.partition_bytes,)))
-    probes += plugin_probes(job, seating.crowd)
+    probes += plugin_probes(job, layout.crowd)
     if kernel.name in WIDTHS and not primitives.device_plan:
         at = (kernel.name, kernel.width, (kernel.working_set_bytes,), _REPEATS)
         probes.append(WorkloadProbe(1, *at))
-        if job.processes * job.threads > 1 and seating.crowd > 1:
-            probes.append(CrowdingProbe(seating.crowd, *at))
+        if job.processes * job.threads > 1 and layout.crowd > 1:
+            probes.append(CrowdingProbe(layout.crowd, *at))
     if primitives.token_locks:
         probes.append(TokenLockProbe(1, kernel.width))
     if primitives.remote_locks:
-        probes += _amid_all(seating, *_channel_probes(executor, seating, large=False))
-        probes.append(_locks(seating))
+        probes += _among_all_ranks(layout, *_channel_probes(executor, layout, large=False))
+        probes.append(_lock_probe(layout))
     if primitives.serves_while_computing:
-        probes += _amid_all(seating, _busy_probe(seating))
+        probes += _among_all_ranks(layout, _busy_probe(layout))
     return probes
 
 
-def calibrated(samples: Samples, executor: Executor, seating: Seating) -> Cluster:
-    """The seating's cluster, with the costs that these timings give in place of any others."""
-    cluster, between = seating.cluster, None
-    if seating.far:
-        if not seating.network_is_stated:
+def fit_cluster(samples: Samples, executor: Executor, layout: RankPlacement) -> Cluster:
+    """Return the placement's cluster with a new calibration, fitted to these timings."""
+    cluster, between = layout.cluster, None
+    if layout.remote_peer:
+        if not layout.network_is_stated:
             rate = float(f"{measured_bandwidth(samples):.3g}")
             network = cluster.network.model_copy(update={"bandwidth": rate})
             cluster = cluster.model_copy(update={"network": network})
-        ends = np.array(seating.node_of)[[0, seating.far], None]
+        ends = np.array(layout.node_of)[[0, layout.remote_peer], None]
         latency, bandwidth = Fabric(cluster.network, Nodes(cluster.nodes)).paths(*ends)
         between = fit_between(samples, executor, latency.item(), bandwidth.item())
-    bed = Testbed(cores=local_cores(), ranks=len(seating.node_of)) if seating.on_testbed else None
+    bed = Testbed(cores=local_cores(), ranks=len(layout.node_of)) if layout.on_testbed else None
     calibration = Calibration(
         host=platform.node(),
         processor=processor_name(),
@@ -160,13 +153,13 @@ def calibrated(samples: Samples, executor: Executor, seating: Seating) -> Cluste
         executor=executor.name,
         kernels=fit_kernels(samples),
         devices=device_probes.fit_devices(samples),
-        loop=fit_loop(samples, executor, far=seating.far == 1),
+        loop=fit_loop(samples, executor, far=layout.remote_peer == 1),
         within_node=fit_within(samples, executor),
         between_nodes=between,
         disk=fit_disk(samples),
         testbed=bed,
     )
-    calibration = with_remote_lock(calibration, samples, replace(seating, cluster=cluster))
+    calibration = with_remote_lock(calibration, samples, replace(layout, cluster=cluster))
     return cluster.model_copy(update={"calibration": calibration})
 
 
@@ -187,17 +180,20 @@ def calibrate(
     force_noisy: bool = False,
     progress: Progress = silent,
 ) -> Cluster:
-    """The cluster of `scenario` or `cluster`, by default this machine, with measured costs.
+    """Measure kernel, message and disk costs, and return a cluster that holds them.
 
-    Message costs are those of `executor`, and under a launcher those of its hosts. With `testbed`
-    they are those of the cluster's own network, built here. A scenario's kernel is also measured
-    at its own width. So is a device: the scenario's, or `device`.
+    The cluster is `cluster`, or the scenario's, or by default this machine. Messages are measured
+    on `executor`, between the launcher's hosts under `mpiexec` or `srun`, and on an emulation of
+    the cluster's network with `testbed`. A scenario adds its own kernel width and its device;
+    `device` adds a device by kind. `out` is a cluster file to write, and `force` replaces it.
 
-    With `logs` nothing runs, and those benchmark logs are fitted. `nodes` and `ranks_per_node`
-    are for logs that do not state them. `out` is a cluster file to write, and `force` replaces one.
+    Noisy timings are measured again. If they stay noisy, this raises `RunError`, unless
+    `force_noisy` is set. With `logs`, nothing runs, and the costs are fitted to those benchmark
+    logs; `nodes` and `ranks_per_node` describe logs that do not state them.
 
-    Figures whose timings vary too much are measured again. If they stay so, this raises RunError,
-    unless `force_noisy` is given.
+    Example:
+        >>> cluster = simmodel.calibrate(executor="mpi", out="here.yaml")  # doctest: +SKIP
+        >>> result = simmodel.simulate("lda", cluster="here.yaml")  # doctest: +SKIP
     """
     check_new(out, force)
     if logs:
@@ -217,7 +213,7 @@ def calibrate(
     elif nodes or ranks_per_node:
         raise InputError("--nodes and --ranks-per-node describe --logs, and there are none")
     else:
-        measured = _measured(
+        measured = _measure(
             scenario, executor, device, testbed, overrides, cluster, force_noisy, progress
         )
     if out is not None and is_root_rank():
@@ -225,7 +221,7 @@ def calibrate(
     return measured
 
 
-def _measured(
+def _measure(
     scenario: Source | None,
     executor: str | None,
     device: str | None,
@@ -246,34 +242,35 @@ def _measured(
     with origins.locating():
         if scenario is not None:
             jobs.append(resolve(loaded.scenario))
-            jobs[0].strategy.memory()  # reads its data, so that a fault there gets its line
+            jobs[0].strategy.memory()  # reads its data, so that an error there has a line
         if testbed:
             site = jobs[0].site if jobs else whole_site(described)
             driver = testbed_at(described, site, executor)
-            seating = on_testbed(as_built(described), site)
+            layout = on_testbed(as_built(described), site)
         else:
-            driver, seating = find_executor(executor), where_launched(described)
-    fit = partial(calibrated, executor=driver, seating=seating)
-    measured = measured_steadily(one_round(driver, seating, jobs, device), driver, fit, progress)
+            driver, layout = find_executor(executor), launched_placement(described)
+    fit = partial(fit_cluster, executor=driver, layout=layout)
+    measured = measure_until_stable(all_probes(driver, layout, jobs, device), driver, fit, progress)
     if measured.calibration and not force_noisy:
         measured = measured.model_copy(update={"calibration": without_noise(measured.calibration)})
-    return _keeping(described, measured, testbed)
+    return _merge_with_stored(described, measured, testbed)
 
 
-def one_round(
-    driver: Executor, seating: Seating, jobs: Sequence[Job], device: str | None
+def all_probes(
+    driver: Executor, layout: RankPlacement, jobs: Sequence[Job], device: str | None
 ) -> list[Probe]:
-    kinds = {device or "cpu", *(job.scenario.strategy.device for job in jobs)} - {"cpu"}
-    return [
-        *message_probes(driver, seating),
-        *kernel_probes(seating.crowd, jobs),
-        *probes_of_devices(sorted(kinds), jobs, seating.crowd),
-        DiskProbe(1),
-    ]
+    kinds = sorted({device or "cpu", *(job.scenario.strategy.device for job in jobs)} - {"cpu"})
+    crowd = layout.crowd
+    on_devices = [probe for kind in kinds for probe in device_probes.standard_probes(kind, crowd)]
+    on_devices += [probe for kind in kinds for probe in factorization.standard_probes(crowd, kind)]
+    for job in jobs:
+        on_devices += device_probes.probes_for_job(job, crowd, device_probes.WORKING_SETS)
+    on_host = [*message_probes(driver, layout), *kernel_probes(crowd, jobs)]
+    return [*on_host, *dict.fromkeys(on_devices), DiskProbe(1)]
 
 
-def _keeping(described: Cluster, measured: Cluster, testbed: bool) -> Cluster:
-    """What was calibrated before, and not measured now, stays."""
+def _merge_with_stored(described: Cluster, measured: Cluster, testbed: bool) -> Cluster:
+    """Keep the parts of an earlier calibration that were not measured again."""
     stored, new = described.calibration or Calibration(), measured.calibration or Calibration()
     named = {group.accelerator.profile for group in described.nodes if group.accelerator}
     profile = {"profile": named.pop() if len(named) == 1 else None}

@@ -1,6 +1,6 @@
-"""Predictions beside measurements: the error of each, in its parts, and their order.
+"""Compare predictions with measured runs: errors, their parts, and the ranking of strategies.
 
-Saved results of real runs, and which of them ran a given scenario.
+It also finds the saved runs that match a scenario.
 """
 
 from __future__ import annotations
@@ -19,7 +19,10 @@ from ..spec.units import format_count
 from ..spec.validation import Case, Part, Ranking, Validation
 from .probe import typical
 
-_REALLY_DIFFERENT = 1.1
+_MIN_RANKED_RATIO = 1.1
+"""Two cases are ranked only if their measured times differ by this factor."""
+_IGNORED_KEYS = {"placement", "workers_per_node", "preset", "vocabulary", "sample"}
+"""Keys that may differ between two descriptions of one run."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +88,8 @@ def _case(pair: Pair) -> Case:
     )
 
 
-def _question(result: Result) -> object:
-    """What two cases must share to be two ways of doing one job."""
+def _job_identity(result: Result) -> object:
+    """Return what two cases must share to count as two strategies for the same job."""
     workload, cluster = dict(result.scenario["workload"]), result.scenario["cluster"]
     if "steps" in workload:
         workload["steps"] = [step | {"algorithm": None} for step in workload["steps"]]
@@ -94,17 +97,17 @@ def _question(result: Result) -> object:
 
 
 def _ranking(pairs: Sequence[Pair], cases: Sequence[Case]) -> Ranking:
-    asked = [(_question(pair.predicted), case) for pair, case in zip(pairs, cases, strict=True)]
+    asked = [(_job_identity(pair.predicted), case) for pair, case in zip(pairs, cases, strict=True)]
     rivals = [
-        (quick, slow)
-        for (one, quick), (other, slow) in itertools.permutations(asked, 2)
-        if slow.measured_seconds > _REALLY_DIFFERENT * quick.measured_seconds and one == other
+        (fast, slow)
+        for (one, fast), (other, slow) in itertools.permutations(asked, 2)
+        if slow.measured_seconds > _MIN_RANKED_RATIO * fast.measured_seconds and one == other
     ]
     wrong = [(q.name, s.name) for q, s in rivals if q.predicted_seconds >= s.predicted_seconds]
     return Ranking(len(rivals), wrong)
 
 
-def compared(
+def compare(
     pairs: Sequence[Pair], bound: float | None, notes: Iterable[str], origin: Provenance
 ) -> Validation:
     cases = [_case(pair) for pair in pairs]
@@ -122,12 +125,8 @@ def compared(
     )
 
 
-_ANYWHERE = {"placement", "workers_per_node", "preset", "vocabulary", "sample"}
-"""Keys that may differ between two descriptions of one run."""
-
-
-def measured_under(folder: str | Path) -> list[Result]:
-    """In a folder and those below it. Predictions and other records there are passed over."""
+def load_measured_runs(folder: str | Path) -> list[Result]:
+    """Load the results of real runs in a folder and its subfolders, skipping other records."""
     root = Path(folder)
     if not root.exists():
         raise InputError(f"there is no folder {folder}", where="--measured")
@@ -139,12 +138,12 @@ def measured_under(folder: str | Path) -> list[Result]:
     return found
 
 
-def runs_of(predicted: Result, name: str, measured: list[Result]) -> list[Result]:
-    """Those with its workload and strategy, wherever their data file lay."""
+def matching_runs(predicted: Result, name: str, measured: list[Result]) -> list[Result]:
+    """Return the runs with the prediction's workload and strategy, wherever their data was."""
     gaps = [list(_differences(predicted.scenario, run.scenario)) for run in measured]
     if alike := [run for run, gap in zip(measured, gaps, strict=True) if not gap]:
         named = [run for run in alike if run.name == predicted.name] or alike
-        return _saved_repeats(
+        return _require_same_environment(
             [run for run in named if _network(run) == _network(predicted)] or named
         )
     nearest = min(
@@ -161,25 +160,25 @@ def _network(result: Result) -> Any:
     return result.scenario["cluster"].get("network")
 
 
-def _setting(run: Result) -> str:
+def _environment(run: Result) -> str:
     if run.links:
         return f"a test bed with the network {_network(run)}"
     return f"{run.provenance.executor} on {format_count(len(run.provenance.hosts), 'host')}"
 
 
-def _saved_repeats(runs: list[Result]) -> list[Result]:
-    if len(settings := list(dict.fromkeys(map(_setting, runs)))) > 1:
-        problem = f"the runs of '{runs[0].name}' are no repeats: some are by {settings[0]}, and "
-        problem += f"others by {settings[1]}; give a folder with one kind"
+def _require_same_environment(runs: list[Result]) -> list[Result]:
+    if len(settings := list(dict.fromkeys(map(_environment, runs)))) > 1:
+        problem = f"the runs of '{runs[0].name}' are not repeats: some used {settings[0]}, and "
+        problem += f"others used {settings[1]}; give a folder with only one kind"
         raise InputError(problem, where="--measured")
     return runs
 
 
 def mismatches(predicted: Result, run: Result) -> Iterator[str]:
-    """Where the run did not have the cluster that was predicted."""
+    """Yield a note if the run's cluster differed from the one that was predicted."""
     nodes, hosts = len(set(predicted.placement)), len(run.provenance.hosts)
     if run.links and _network(run) != _network(predicted):
-        yield "A run's test bed had another network than the one that was predicted."
+        yield "A run's test bed had a different network from the one that was predicted."
     elif not run.links and nodes != hosts:
         yield f"A prediction has its workers on {nodes} nodes, and its run had them on {hosts}."
 
@@ -187,7 +186,7 @@ def mismatches(predicted: Result, run: Result) -> Iterator[str]:
 def _differences(wanted: dict[str, Any], found: dict[str, Any]) -> Iterator[str]:
     for section in ("workload", "strategy"):
         ours, theirs = (_portable(scenario.get(section, {})) for scenario in (wanted, found))
-        for key in sorted((ours.keys() | theirs.keys()) - _ANYWHERE):
+        for key in sorted((ours.keys() | theirs.keys()) - _IGNORED_KEYS):
             if ours.get(key) != theirs.get(key):
                 yield f"{section}.{key} {theirs.get(key)} in place of {ours.get(key)}"
 

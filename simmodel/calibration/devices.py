@@ -1,4 +1,4 @@
-"""Probes of a device's kernels and copies, on generated data, and the curves that they give."""
+"""Probes of a device's kernels and copies, and the cost curves fitted to their timings."""
 
 from __future__ import annotations
 
@@ -23,18 +23,17 @@ from ..workloads.lda.device_sizes import Design, device_sizes
 from ..workloads.lda.numerics import LdaNumerics
 from ..workloads.lda.workload import Lda
 from .kernels import Trial, fit_kernels
-from .probe import Probe, Samples, Timings, doing, timed
+from .probe import SEED, Probe, Samples, Timings, time_call
 
-_SEED = 20240229
 WIDTHS = (16, 32, 64, 128, 512, 2048)
 WORKING_SETS = (2**17, 2**20, 2**22, 2**23, 2**25)
-_LARGEST_SET = 2**25
+_MAX_SET_BYTES = 2**25
 _COPIED_BYTES = 2**22
 
 
 @dataclass(frozen=True)
 class DeviceTrial:
-    """The key of whatever a probe times on a device."""
+    """The key of a timing on a device."""
 
     kind: str
     device: DeviceInfo
@@ -55,29 +54,28 @@ class CopyProbe(Probe):
             }
             for name, copy in copies.items():
                 key = DeviceTrial(self.kind, device.info, Trial(Kernel(name), amount))
-                timings[key] = yield from timed(doing(copy), repeats)
+                timings[key] = yield from time_call(copy, repeats)
         return timings
 
 
 @functools.lru_cache(maxsize=32)
 def _corpus(design: Design, working_set: int, skew: float) -> tuple[LdaNumerics, DeviceSizes]:
-    """Half of the working set is documents. A skewed vocabulary gives many small sets."""
-    half = min(working_set, _LARGEST_SET) // 2
+    """Generate a corpus, half of whose working set is documents. Skew gives many small sets."""
+    half = min(working_set, _MAX_SET_BYTES) // 2
     documents, words = (max(8, half // n) for n in (design.document_bytes, design.word_bytes))
     tokens = max(int(2e7 / (design.width + 60)), 2 * documents)
     tokens = int(tokens / skew)
     shape = CorpusShape.pure_zipf(
         documents=documents, vocabulary=words, tokens=tokens, skew=skew, offset=5
     )
-    numerics = Lda(
-        LdaSpec(kind="lda", topics=design.width, shape=shape, sampler="gibbs"), _SEED
-    ).numerics(Cut(1, 1))
+    spec = LdaSpec(kind="lda", topics=design.width, shape=shape, sampler="gibbs")
+    numerics = Lda(spec, SEED).numerics(Cut(1, 1))
     return numerics, device_sizes(design, numerics.sizes, numerics.degrees(1), 1)
 
 
 @dataclass(frozen=True)
 class SamplerProbe(Probe):
-    """The sampler and its recount at one width. Several workers time the sampler in step."""
+    """Times the sampler and its recount at one width, on all workers at once if several."""
 
     kind: str
     design: Design
@@ -86,9 +84,9 @@ class SamplerProbe(Probe):
     repeats: int = 3
 
     def warm_up(self) -> None:
-        self._loaded(find_device(self.kind), _corpus(self.design, 0, 1.0)[0])
+        self._load_shard(find_device(self.kind), _corpus(self.design, 0, 1.0)[0])
 
-    def _loaded(self, device: Device, numerics: LdaNumerics) -> LdaOnDevice:
+    def _load_shard(self, device: Device, numerics: LdaNumerics) -> LdaOnDevice:
         shard = numerics.on_device(0, device, self.design, self.parallel, 1)
         rows = numerics.initial_rows(0, int(numerics.sizes.edges[-1]))
         shard.pack(rows, numerics.sizes.visits(0, 0).positions)
@@ -101,11 +99,11 @@ class SamplerProbe(Probe):
         for number, working_set in enumerate(self.working_sets):
             numerics, sizes = _corpus(self.design, working_set, 1.0)
             kernel = sizes.parallel if self.parallel else sizes.single_item
-            shard = self._loaded(device, numerics)
+            shard = self._load_shard(device, numerics)
             sweep = _sweep(kernel, shard, numerics, sizes)
             if self.workers > 1:
                 crowded = Trial(kernel, sweep.amount, sweep.rows, crowded=True)
-                seconds[crowded] = yield from self.in_step(worker, sweep, self.repeats)
+                seconds[crowded] = yield from self.time_together(worker, sweep, self.repeats)
                 break
             documents = sizes.recount_amount.item()
             calls = [
@@ -115,13 +113,13 @@ class SamplerProbe(Probe):
             if not number:
                 other = _corpus(self.design, working_set, 2.0)
                 calls += [
-                    (_sweep(kernel, self._loaded(device, other[0]), *other), self.repeats),
+                    (_sweep(kernel, self._load_shard(device, other[0]), *other), self.repeats),
                     (Compute(kernel, 0, 0, shard.sample_nothing, True), 20),
                     (Compute(sizes.recount, 0, 0, shard.recount_nothing, True), 20),
                 ]
             for call, repeats in calls:
                 trial = Trial(call.kernel, call.amount, call.rows)
-                seconds[trial] = yield from timed(doing(call), repeats)
+                seconds[trial] = yield from time_call(call, repeats)
         return {DeviceTrial(self.kind, device.info, trial): s for trial, s in seconds.items()}
 
 
@@ -132,14 +130,19 @@ def _sweep(
     return Compute(kernel, tokens, sets, partial(shard.update, 0, 0), brief=True)
 
 
+def shares_the_processor(kind: str) -> bool:
+    """Return whether a device computes on the host's cores, where other workers slow it down."""
+    return kind == "cpu" or find_backend(kind).devices()[0].processor == "cpu"
+
+
 def _sampler_probes(probe: SamplerProbe, crowd: int) -> list[Probe]:
-    """Only a device that is the processor is slowed by the node's other workers."""
-    on_host = find_backend(probe.kind).devices()[0].processor == "cpu"
-    return [probe, *[replace(probe, workers=crowd, repeats=6)] * (on_host and crowd > 1)]
+    if shares_the_processor(probe.kind) and crowd > 1:
+        return [probe, replace(probe, workers=crowd, repeats=6)]
+    return [probe]
 
 
-def standard(kind: str, crowd: int) -> list[Probe]:
-    """The sampler that this device would run by default, over the standard widths."""
+def standard_probes(kind: str, crowd: int) -> list[Probe]:
+    """Return probes of the device's default sampler, at the standard widths."""
     parallel = find_backend(kind).devices()[0].processor == "gpu"
     probes: list[Probe] = [CopyProbe(1, kind)]
     for width in WIDTHS:
@@ -148,8 +151,8 @@ def standard(kind: str, crowd: int) -> list[Probe]:
     return probes
 
 
-def near(job: Job, crowd: int, working_sets: tuple[int, ...] = ()) -> list[Probe]:
-    """At this job's width and working set, but on the probes' own data."""
+def probes_for_job(job: Job, crowd: int, working_sets: tuple[int, ...] = ()) -> list[Probe]:
+    """Return probes of the job's device, at the job's width and working set."""
     strategy = job.scenario.strategy
     if strategy.device == "cpu":
         return []

@@ -1,4 +1,4 @@
-"""A probe of the disk that holds the temporary folder, past the system's cache."""
+"""A probe of the disk that holds the temporary folder. It bypasses the page cache."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class DiskProbe(Probe):
 
 def _time_the_disk() -> Timings:
     draws = generator(0, "disk")
-    piece, timings = draws.bytes(_PIECE_BYTES), Timings()  # which no disk can compress
+    piece, timings = draws.bytes(_PIECE_BYTES), Timings()  # random, so incompressible
     pages = draws.choice(_PIECES, _SEEKS, replace=False) * _PIECE_BYTES
     with reporting_disk_errors("a probe's file"), tempfile.TemporaryFile(buffering=0) as file:
         began = time.perf_counter()

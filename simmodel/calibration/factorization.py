@@ -1,7 +1,4 @@
-"""Probes of the factorization's kernels and of the file cache, on data that is drawn here.
-
-Single calls of the factorization's kernels, on operands that are drawn here.
-"""
+"""Probes of the factorization kernels and of cached file I/O, on generated operands."""
 
 from __future__ import annotations
 
@@ -19,25 +16,26 @@ from ..data.scratch import SpillFile
 from ..data.sparse import Compressed, Dense, Tile, Transposed, Uncompressed
 from ..job import Job
 from ..program import factors
-from ..program.device import Device, find_backend, find_device
+from ..program.device import Device, find_device
 from ..program.kernels import Kernel
 from ..program.operations import Compute, Program
 from ..spec.arrays import Floats
 from ..spec.seeds import generator
 from ..workloads.factors.device import DeviceKernels
 from ..workloads.factors.kernels import Givens, Kernels
-from .devices import DeviceTrial
+from .devices import DeviceTrial, shares_the_processor
 from .kernels import Trial
-from .probe import Probe, Timings, doing, timed
+from .probe import SEED, Probe, Timings, time_call
 
-_SEED = 20240229
 FLOAT = np.dtype(np.float32)
 SOLVERS = {f"factors.{solver}": solver for solver in ("mu", "hals", "als")}
 SPARSE = {factors.MATRIX_PRODUCT: 1, factors.TENSOR_PRODUCT: 2, factors.LOOSE_PRODUCT: 1}
-"""How many factors each reads."""
+"""The sparse products, and the number of factors that each reads."""
 _CALL_ENTRIES = 2**22
 """A sparse product reads about this many entries of factors."""
 _LONG_ROWS, _SHORT_ROWS = 64, 2
+_BY_ROWS = (factors.GRAM, *SOLVERS)
+_MAX_SET_BYTES, _FILE_UNIT_BYTES = 2**27, 2**22
 
 
 @dataclass(frozen=True)
@@ -50,13 +48,13 @@ class Operands:
 
 
 @functools.cache
-def _numbers() -> Floats:
-    return generator(_SEED, "factors").random(2**16 + 1, np.float32) + np.float32(0.01)
+def _random_block() -> Floats:
+    return generator(SEED, "factors").random(2**16 + 1, np.float32) + np.float32(0.01)
 
 
-def _filled(rows: int, width: int) -> Floats:
+def _matrix(rows: int, width: int) -> Floats:
     array = aligned_zeros((rows, width), FLOAT)
-    flat, numbers = array.reshape(-1), _numbers()
+    flat, numbers = array.reshape(-1), _random_block()
     for first in range(0, len(flat), len(numbers)):
         flat[first : first + len(numbers)] = numbers[: len(flat) - first]
     return array
@@ -71,17 +69,16 @@ def _kernels(kernel: Kernel) -> Kernels:
     return Kernels(_problem(kernel), Givens(1.0, 1.0, 0.0, 0, 1.0), 1, None)
 
 
-def _sparse(kernel: Kernel, empty: bool, short_rows: bool, more: int) -> Operands:
-    """Rows of unequal lengths, whose ends the processor cannot foresee."""
-    modes, width, draws = SPARSE[kernel.name], kernel.width, generator(_SEED, "entries")
+def _sparse(kernel: Kernel, empty: bool, short_rows: bool, scale: int) -> Operands:
+    """Generate a sparse product. Row lengths vary, so that the processor cannot predict them."""
+    modes, width, draws = SPARSE[kernel.name], kernel.width, generator(SEED, "entries")
     height = max(1, kernel.working_set_bytes // (4 * width * modes))
-    entries = (
-        0 if empty else max(more * _CALL_ENTRIES // (width + 16), height) // (1 + 7 * short_rows)
-    )
+    entries = 0 if empty else max(scale * _CALL_ENTRIES // (width + 16), height)
+    entries //= 8 if short_rows else 1
     length = _SHORT_ROWS if short_rows or kernel.name == factors.LOOSE_PRODUCT else _LONG_ROWS
     lengths = draws.poisson(length, entries // length)
     others = draws.integers(height, size=(lengths.sum(), modes), dtype=np.int32)
-    operands = [_filled(height, width) for _ in range(modes)], _filled(len(lengths), width)
+    operands = [_matrix(height, width) for _ in range(modes)], _matrix(len(lengths), width)
     if kernel.name != factors.LOOSE_PRODUCT:
         tile = Compressed(np.append(0, np.cumsum(lengths)), others, np.ones(len(others), FLOAT))
         return Operands(others.size, *operands, tile, len(lengths))
@@ -90,104 +87,102 @@ def _sparse(kernel: Kernel, empty: bool, short_rows: bool, more: int) -> Operand
     return Operands(others.size, *operands, Uncompressed(records, 0))
 
 
-def _by_columns(kernel: Kernel, empty: bool, more: int) -> Operands:
-    """Its working set is the product, into which it scatters."""
-    given = _sparse(replace(kernel, name=factors.MATRIX_PRODUCT), empty, False, more)
-    assert isinstance(given.tile, Compressed)
-    out = given.inputs[0][: 0 if empty else None]
-    return Operands(given.amount, [given.out], out, Transposed(given.tile))
+def _by_columns(kernel: Kernel, empty: bool, scale: int) -> Operands:
+    """Generate a product by columns. Its working set is the output, into which it scatters."""
+    operands = _sparse(replace(kernel, name=factors.MATRIX_PRODUCT), empty, False, scale)
+    assert isinstance(operands.tile, Compressed)
+    out = operands.inputs[0][: 0 if empty else None]
+    return Operands(operands.amount, [operands.out], out, Transposed(operands.tile))
 
 
-def operands_of(
-    kernel: Kernel, empty: bool = False, short_rows: bool = False, more: int = 1
+def generate_operands(
+    kernel: Kernel, empty: bool = False, short_rows: bool = False, scale: int = 1
 ) -> Operands:
-    """`more` multiplies the non-zeros of a sparse product."""
+    """Generate operands for a kernel. `scale` multiplies the non-zeros of a sparse product."""
     name, width, size = kernel.name, kernel.width, kernel.working_set_bytes
     if name == factors.COLUMN_PRODUCT:
-        return _by_columns(kernel, empty, more)
+        return _by_columns(kernel, empty, scale)
     if name in SPARSE:
-        return _sparse(kernel, empty, short_rows, more)
+        return _sparse(kernel, empty, short_rows, scale)
     if name in (factors.DENSE_PRODUCT, factors.CELLS):
         side = max(256, min(size // (4 * width), 2**14))
         rows = 0 if empty else 2**19 // side
-        tile = Dense.of(_filled(rows, side)) if name == factors.DENSE_PRODUCT else None
-        return Operands(rows * side, [_filled(side, width)], _filled(rows, width), tile)
+        tile = Dense.of(_matrix(rows, side)) if name == factors.DENSE_PRODUCT else None
+        return Operands(rows * side, [_matrix(side, width)], _matrix(rows, width), tile)
     rows = 0 if empty else max(1, size // (4 * width * (1 + (name in SOLVERS))))
     if name not in SOLVERS:
-        return Operands(rows * width, [np.zeros((width, width), FLOAT)], _filled(rows, width))
-    other = _filled(2 * width, width)
-    inputs = [_kernels(kernel).combined([other.T @ other]), _filled(rows, width)]
-    return Operands(rows * width, inputs, _filled(rows, width))
+        return Operands(rows * width, [np.zeros((width, width), FLOAT)], _matrix(rows, width))
+    other = _matrix(2 * width, width)
+    inputs = [_kernels(kernel).combined([other.T @ other]), _matrix(rows, width)]
+    return Operands(rows * width, inputs, _matrix(rows, width))
 
 
-def on_processor(kernel: Kernel, given: Operands) -> Compute:
-    kernels, inputs, out = _kernels(kernel), given.inputs, given.out
+def host_call(kernel: Kernel, operands: Operands) -> Compute:
+    kernels, inputs, out = _kernels(kernel), operands.inputs, operands.out
     run: Callable[[], Any]
-    if given.tile:
-        run = partial(kernels.multiply, given.tile, inputs, out)
+    if operands.tile:
+        run = partial(kernels.multiply, operands.tile, inputs, out)
     elif kernel.name == factors.CELLS:
         run = partial(kernels.squared_cells, out, inputs[0])
     elif kernel.name == factors.GRAM:
         run = partial(kernels.add_gram, out, out, inputs[0])
     else:
         run = partial(kernels.update, out, inputs[1], inputs[0])
-    return Compute(kernel, given.amount, given.rows, run, brief=True)
+    return Compute(kernel, operands.amount, operands.rows, run, brief=True)
 
 
-def on_device(device: Device, kernel: Kernel, given: Operands) -> Compute:
-    """A launch of nothing is never made, so the least call has one row."""
-    kernels, arrays = DeviceKernels(device, _problem(kernel)), [*given.inputs, given.out]
-    rows, width = max(1, len(given.out)), kernel.width
+def device_call(device: Device, kernel: Kernel, operands: Operands) -> Compute:
+    """Return a call on a device. Empty launches are skipped, so the smallest has one row."""
+    kernels, arrays = DeviceKernels(device, _problem(kernel)), [*operands.inputs, operands.out]
+    rows, width = max(1, len(operands.out)), kernel.width
     ends = np.cumsum([0, *(max(array.size, width) for array in arrays), rows * width]).tolist()
     *inputs, out, scratch, end = ends
-    chunk = len(given.tile.records) if isinstance(given.tile, Uncompressed) else 0
+    chunk = len(operands.tile.records) if isinstance(operands.tile, Uncompressed) else 0
     kernels.reserve(end, np.array([inputs[: SPARSE.get(kernel.name, 1)]]), chunk)
     kernels.clear(0, end)
     for array, place in zip(arrays, ends, strict=False):
         kernels.upload(array, place)
-    run: Callable[[], Any] = partial(kernels.clear, out, max(1, given.amount))
-    if given.tile and given.amount:
-        kernels.hold(given.tile)
-        heights = [len(array) for array in given.inputs]
-        run = partial(kernels.multiply, given.tile, 0, heights, rows, width, out)
+    run: Callable[[], Any] = partial(kernels.clear, out, max(1, operands.amount))
+    if operands.tile and operands.amount:
+        kernels.hold(operands.tile)
+        heights = [len(array) for array in operands.inputs]
+        run = partial(kernels.multiply, operands.tile, 0, heights, rows, width, out)
     elif kernel.name == factors.GRAM:
-        run = partial(kernels.gram, out, rows * bool(given.amount), 0, slice(scratch, end))
-    elif kernel.name in SOLVERS and given.amount:
+        run = partial(kernels.gram, out, rows * bool(operands.amount), 0, slice(scratch, end))
+    elif kernel.name in SOLVERS and operands.amount:
         run = partial(kernels.update, out, inputs[1], rows, 0, slice(scratch, end))
-    return Compute(kernel, given.amount, given.rows, run, brief=True)
-
-
-_BY_ROWS = (factors.GRAM, *SOLVERS)
-_LARGEST_SET, _LARGEST_FILE = 2**27, 2**22
+    return Compute(kernel, operands.amount, operands.rows, run, brief=True)
 
 
 @dataclass(frozen=True)
 class FactorProbe(Probe):
-    """One kernel at some widths. With several workers it is timed on all, in step."""
+    """Times one kernel at several widths, on all workers at once if there are several."""
 
     kernel: str
     widths: tuple[int, ...]
     working_sets: tuple[int, ...]
     device: str = "cpu"
     repeats: int = 2
-    more: int = 4
-    """Multiplies the non-zeros. A brief product, repeated, would find all its rows cached."""
+    scale: int = 4
+    """Multiplies the non-zeros. A short product, repeated, would find all its rows cached."""
 
     def warm_up(self) -> None:
         for kernel in (Kernel(self.kernel, width) for width in self.widths):
-            call = self._maker(0)(kernel, operands_of(kernel, short_rows=True))
+            call = self._call_builder(0)(kernel, generate_operands(kernel, short_rows=True))
             assert call.run
             call.run()
 
-    def _maker(self, worker: int) -> Callable[..., Compute]:
+    def _call_builder(self, worker: int) -> Callable[..., Compute]:
         if self.device == "cpu":
-            return on_processor
-        return partial(on_device, find_device(self.device, worker))
+            return host_call
+        return partial(device_call, find_device(self.device, worker))
 
     def _cases(self) -> Iterator[tuple[Kernel, bool, bool]]:
-        """Each with whether it is empty, and whether its rows are short."""
+        """Yield each kernel, whether its input is empty, and whether its rows are short."""
         for width in self.widths:
-            kernels = [Kernel(self.kernel, width, min(n, _LARGEST_SET)) for n in self.working_sets]
+            kernels = [
+                Kernel(self.kernel, width, min(n, _MAX_SET_BYTES)) for n in self.working_sets
+            ]
             yield kernels[0], False, False
             if self.workers == 1:
                 yield from ((kernel, False, False) for kernel in kernels[1:])
@@ -196,14 +191,14 @@ class FactorProbe(Probe):
                     yield kernels[0], False, True
 
     def program(self, worker: int) -> Program[Timings]:
-        make, seconds = self._maker(worker), dict[Trial, float]()
+        make, seconds = self._call_builder(worker), dict[Trial, float]()
         for kernel, empty, short_rows in self._cases():
-            call = make(kernel, operands_of(kernel, empty, short_rows, self.more))
+            call = make(kernel, generate_operands(kernel, empty, short_rows, self.scale))
             trial = Trial(kernel, call.amount, call.rows, crowded=self.workers > 1)
-            once = timed(doing(call), 20 if empty else self.repeats)
-            seconds[trial] = (
-                yield from self.in_step(worker, call, 2 * self.repeats) if trial.crowded else once
-            )
+            if trial.crowded:
+                seconds[trial] = yield from self.time_together(worker, call, 2 * self.repeats)
+            else:
+                seconds[trial] = yield from time_call(call, 20 if empty else self.repeats)
         if self.device == "cpu":
             return Timings(seconds.items())
         info = find_device(self.device, worker).info
@@ -212,55 +207,51 @@ class FactorProbe(Probe):
 
 @dataclass(frozen=True)
 class FileProbe(Probe):
-    """A scratch file that the system has in its cache, as it has those that fit in its memory."""
+    """Times a scratch file in the page cache, where files that fit in memory stay."""
 
     def program(self, worker: int) -> Program[Timings]:
-        file = SpillFile(8 * _LARGEST_FILE)
+        file = SpillFile(8 * _FILE_UNIT_BYTES)
         timings: Timings = {}
-        memory, piece = np.ones(8 * _LARGEST_FILE, np.uint8), _LARGEST_FILE // 8
+        memory, piece = np.ones(8 * _FILE_UNIT_BYTES, np.uint8), _FILE_UNIT_BYTES // 8
 
         def whole(move: Callable[[Any, int], None], size: int) -> None:
             for offset in range(0, size or 1, piece):
                 move(memory[offset : offset + min(piece, size or 1)], offset)
 
         for name, move in (("disk.write", file.write), ("disk.read", file.read)):
-            for size in (0, 8 * _LARGEST_FILE):
+            for size in (0, 8 * _FILE_UNIT_BYTES):
                 call = Compute(Kernel(name), size, run=partial(whole, move, size), brief=True)
-                timings[Trial(call.kernel, size)] = yield from timed(doing(call), 1 if size else 20)
+                timings[Trial(call.kernel, size)] = yield from time_call(call, 1 if size else 20)
         return timings
 
 
-def _crowd_on(device: str, crowd: int) -> int:
-    """Only a device that is the processor is slowed by the node's other workers."""
-    on_host = device == "cpu" or find_backend(device).devices()[0].processor == "cpu"
-    return crowd if on_host else 1
-
-
-def standard(crowd: int, device: str = "cpu") -> list[Probe]:
-    """A device needs more work than a core to outweigh its launches, and a GPU far more."""
-    on_cpu, more = device == "cpu", 1 if _crowd_on(device, 2) > 1 else 32
+def standard_probes(crowd: int, device: str = "cpu") -> list[Probe]:
+    """Return the standard probes. A GPU gets larger inputs, to outweigh its launch overhead."""
+    on_cpu, scale = device == "cpu", 1 if shares_the_processor(device) else 32
     sizes: dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
-    sizes = dict.fromkeys(SPARSE, ((16, 32, 128), (2**19, *[2**22] * on_cpu, 2**24 * more)))
-    sizes[factors.LOOSE_PRODUCT] = (4, 64), (2**19, 2**23 * more)
-    sizes |= dict.fromkeys(_BY_ROWS, ((4, 16, 64, 256), (2**20,) + (2**23 * more,) * (not on_cpu)))
+    sparse_sets = (2**19, 2**22, 2**24) if on_cpu else (2**19, 2**24 * scale)
+    sizes = dict.fromkeys(SPARSE, ((16, 32, 128), sparse_sets))
+    sizes[factors.LOOSE_PRODUCT] = (4, 64), (2**19, 2**23 * scale)
+    dense_sets = (2**20,) if on_cpu else (2**20, 2**23 * scale)
+    sizes |= dict.fromkeys(_BY_ROWS, ((4, 16, 64, 256), dense_sets))
     sizes[factors.DENSE_PRODUCT] = (8, 64, 256), (2**19,)
     if on_cpu:
         sizes[factors.CELLS] = (8, 128), (2**19,)
         sizes[factors.COLUMN_PRODUCT] = (4, 16, 64), (2**19, 2**23)
     else:
         sizes[factors.CLEAR] = (1,), (2**22,)
-    probes: list[Probe] = [FileProbe(1)] * on_cpu
+    probes: list[Probe] = [FileProbe(1)] if on_cpu else []
     for name, (widths, working_sets) in sizes.items():
         probes.append(FactorProbe(1, name, widths, working_sets, device))
-        if _crowd_on(device, crowd) > 1:
+        if crowd > 1 and shares_the_processor(device):
             middle = (widths[len(widths) // 2],)
             largest = working_sets[:1] if on_cpu else working_sets[-1:]
             probes.append(FactorProbe(crowd, name, middle, largest, device))
     return probes
 
 
-def near(job: Job, crowd: int) -> list[Probe]:
-    """The kernels of this job's iterations, at its widths and working sets."""
+def probes_for_job(job: Job, crowd: int) -> list[Probe]:
+    """Return probes of the job's own kernels, at its widths and working sets."""
     sets: dict[tuple[str, int, str], set[int]] = {}
     for kernel in job.strategy.primitives().script_kernels:
         if kernel.name.startswith("factors."):
@@ -269,9 +260,9 @@ def near(job: Job, crowd: int) -> list[Probe]:
             sets.setdefault((kernel.name, kernel.width, device), set()).add(size)
     probes: list[Probe] = [FileProbe(1)] if sets and job.strategy.uses_disk else []
     for (name, width, device), sizes in sets.items():
-        probe = FactorProbe(
-            1, name, (width,), tuple(sorted({min(sizes), max(sizes)})), device, 3, 12
-        )
-        crowded = job.processes * job.threads > 1 and _crowd_on(device, crowd) > 1
-        probes += [probe, *[replace(probe, workers=crowd)] * crowded]
+        extremes = tuple(sorted({min(sizes), max(sizes)}))
+        probe = FactorProbe(1, name, (width,), extremes, device, repeats=3, scale=12)
+        probes.append(probe)
+        if job.processes * job.threads > 1 and crowd > 1 and shares_the_processor(device):
+            probes.append(replace(probe, workers=crowd))
     return probes

@@ -1,8 +1,6 @@
-"""Probes of kernels, on generated data of sizes that are fixed here.
+"""Probes of workload, row and buffer kernels, and the cost curves fitted to their timings.
 
-From the timings of kernels to their curves.
-
-Probes of a user's kernel, which has no standard input: they time one worker's batch.
+Built-in kernels are timed on generated data. A plugin's kernel is timed on one worker's batch.
 """
 
 from __future__ import annotations
@@ -18,8 +16,8 @@ import numpy as np
 
 from ..job import Job
 from ..program import rows
-from ..program import rows as encoding
-from ..program.kernels import FREE_LOCK, HANDED_LOCK, Kernel
+from ..program.collectives import Buffer
+from ..program.kernels import BUFFER_ADD, BUFFER_COPY, FREE_LOCK, HANDED_LOCK, Kernel
 from ..program.operations import Clock, Compute, Program
 from ..program.tables import GlobalTable, Layout, LocalTable, Need
 from ..program.workload import Cut, Numerics, Workload
@@ -31,12 +29,13 @@ from ..spec.units import write_bytes
 from ..spec.workloads import TrainingSpec
 from ..strategies.threads import Team
 from ..workloads.catalogue import KINDS, workload_of
-from .probe import Probe, Samples, Timings, doing, evicting, seconds_text, timed, typical
+from .probe import SEED, Probe, Samples, Timings, cache_flush, seconds_text, time_call, typical
 
-_SEED = 20240229
 _ROW_WORKING_SETS = (2**17, 2**21, 2**24)
-_LARGEST_SET = 2**27
-_FILLED_SHARES = (0.01, 0.2)
+_MAX_SET_BYTES = 2**27
+_DENSITIES = (0.01, 0.2)
+_REPEATS, _LIGHT_REPEATS = 4, 50
+_BUFFER_BYTES = 2**20
 _PROBES = {name: each for kind in KINDS.values() for name, each in kind.probes.items()}
 WIDTHS = {name: probing.widths for name, probing in _PROBES.items()}
 _CONTENDED = next(probing.contended for probing in _PROBES.values() if probing.contended)
@@ -44,7 +43,7 @@ _CONTENDED = next(probing.contended for probing in _PROBES.values() if probing.c
 
 @dataclass(frozen=True)
 class Trial:
-    """What one timed call did. Trials that differ in `rows` alone tell its cost from the units'."""
+    """The key of a timed call. Trials that differ in `rows` separate row costs from unit costs."""
 
     kernel: Kernel
     amount: float
@@ -58,12 +57,12 @@ def standard_working_sets(kind: str, width: int) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=128)
 def _numerics(spec: TrainingSpec) -> Numerics:
-    workload: Workload = workload_of(spec, _SEED)
+    workload: Workload = workload_of(spec, SEED)
     return workload.numerics(Cut(1, 1))
 
 
 def _sweep(spec: TrainingSpec, visits: int | None = None) -> Compute:
-    """One call over the share of the rows that its kernel is timed on, or over so many."""
+    """Return a call over `visits` rows, by default the share that the kernel is timed on."""
     numerics, settling = _numerics(spec), 0
     if visits is None:
         probing = _PROBES[numerics.sizes.kernel.name]
@@ -80,7 +79,7 @@ def _sweep(spec: TrainingSpec, visits: int | None = None) -> Compute:
 
 @dataclass(frozen=True)
 class WorkloadProbe(Probe):
-    """A workload's kernel at one width, on a core of an otherwise idle machine."""
+    """Times a workload's kernel at one width, on one core of an otherwise idle machine."""
 
     kind: str
     width: int
@@ -88,10 +87,10 @@ class WorkloadProbe(Probe):
     repeats: int = 3
 
     def _input(self, working_set: int, many_rows: bool = False) -> TrainingSpec:
-        return _PROBES[self.kind].input(self.width, min(working_set, _LARGEST_SET), many_rows)
+        return _PROBES[self.kind].input(self.width, min(working_set, _MAX_SET_BYTES), many_rows)
 
     def warm_up(self) -> None:
-        workload_of(self._input(0), _SEED).warm_up()
+        workload_of(self._input(0), SEED).warm_up()
 
     def program(self, worker: int) -> Program[Timings]:
         smallest, kernel = self.working_sets[0], None
@@ -100,53 +99,45 @@ class WorkloadProbe(Probe):
         timings: Timings = {}
         for spec, visits, repeats in calls:
             sweep = _sweep(spec, visits)
-            # The input with many rows stands beside the first, though its size may differ a little.
+            # The input with many rows is keyed like the first, though its size may differ a little.
             kernel = kernel if kernel and len(timings) == 1 else sweep.kernel
-            timings[Trial(kernel, sweep.amount, sweep.rows)] = yield from timed(
-                doing(sweep), repeats
-            )
+            trial = Trial(kernel, sweep.amount, sweep.rows)
+            timings[trial] = yield from time_call(sweep, repeats)
         return timings
 
 
 @dataclass(frozen=True)
 class CrowdingProbe(WorkloadProbe):
-    """The same kernel on every core, in step."""
+    """Times the same kernel on all cores at once."""
 
     def program(self, worker: int) -> Program[Timings]:
         sweep = _sweep(self._input(self.working_sets[0]))
-        seconds = yield from self.in_step(worker, sweep, self.repeats)
+        seconds = yield from self.time_together(worker, sweep, self.repeats)
         return {Trial(sweep.kernel, sweep.amount, sweep.rows, crowded=True): seconds}
 
 
 @dataclass(frozen=True)
 class TokenLockProbe(Probe):
-    """A token under a lock of its own: one that is free, and one handed over by another thread."""
+    """Times a per-token lock, both uncontended and handed over by another thread."""
 
     width: int
 
     def warm_up(self) -> None:
-        workload_of(_CONTENDED(self.width, 1), _SEED).warm_up(threads=2)
+        workload_of(_CONTENDED(self.width, 1), SEED).warm_up(threads=2)
 
     def program(self, worker: int) -> Program[Timings]:
         timings: Timings = {}
         spec = StrategySpec(model="A", threads=2, lock={"hold": "token"})
         for name, vocabulary, sharing in ((FREE_LOCK, 400, 2), (HANDED_LOCK, 1, 1)):
-            workload = workload_of(_CONTENDED(self.width, vocabulary), _SEED)
+            workload = workload_of(_CONTENDED(self.width, vocabulary), SEED)
             numerics = workload.numerics(Cut(1, 1, threads=2))
             team = Team(numerics.shard(0), numerics.sizes, spec, 0, None)
             slots = numerics.sizes.visits(0, 0).positions
-            run = partial(
-                team.update,
-                0,
-                0,
-                numerics.initial_rows(0, vocabulary),
-                slots,
-                numerics.initial_totals(),
-            )
+            model, totals = numerics.initial_rows(0, vocabulary), numerics.initial_totals()
+            run = partial(team.update, 0, 0, model, slots, totals)
             kernel, tokens = Kernel(name, self.width), numerics.sizes.demand[0].amount.item()
-            timings[Trial(kernel, tokens / sharing)] = yield from timed(
-                doing(Compute(kernel, 0, run=run, brief=True)), 4
-            )
+            call = Compute(kernel, 0, run=run, brief=True)
+            timings[Trial(kernel, tokens / sharing)] = yield from time_call(call, 4)
             timings[Trial(kernel, 0)] = 0.0
             team.state()
         return timings
@@ -154,46 +145,46 @@ class TokenLockProbe(Probe):
 
 @dataclass(frozen=True)
 class RowProbe(Probe):
-    """Moving nine tenths of a partition's rows, and encoding a partition."""
+    """Times moving 90% of a partition's rows, and encoding a partition."""
 
     row_bytes: tuple[int, ...]
     working_sets: tuple[int, ...] = _ROW_WORKING_SETS
 
     def warm_up(self) -> None:
         rows.warm_up(np.int32)
-        encoding.warm_up_encoding()
+        rows.warm_up_encoding()
 
     def program(self, worker: int) -> Program[Timings]:
         timings: Timings = {}
         for width in self.row_bytes:
-            for size in (0, *self.working_sets):
-                timings |= yield from self._rows(width, min(size, _LARGEST_SET))
-                for filled in _FILLED_SHARES:
-                    timings |= yield from self._coding(width, min(size, _LARGEST_SET), filled)
+            for size in (0, *(min(each, _MAX_SET_BYTES) for each in self.working_sets)):
+                timings |= yield from self._time_rows(width, size)
+                for density in _DENSITIES:
+                    timings |= yield from self._time_encoding(width, size, density)
         return timings
 
-    def _coding(self, row_bytes: int, size: int, filled: float) -> Program[Timings]:
-        """Two shares of non-zeros tell what the entries cost from what the rows do."""
-        count, width = -(-size // row_bytes), min(row_bytes // 4, encoding.MAX_WIDTH)
+    def _time_encoding(self, row_bytes: int, size: int, density: float) -> Program[Timings]:
+        """Time the sparse encoding. Two densities separate the costs of entries and of rows."""
+        count, width = -(-size // row_bytes), min(row_bytes // 4, rows.MAX_WIDTH)
         layout = Layout(np.zeros(1, int), np.array([count]), width, np.dtype(np.int32), "sparse")
-        draws = generator(_SEED, "entries").random(count * width, np.float32)
-        dense = (draws < filled).astype(np.int32)
+        draws = generator(SEED, "entries").random(count * width, np.float32)
+        dense = (draws < density).astype(np.int32)
         wire = layout.encoding.encode(dense)
         calls: dict[str, tuple[int, Callable[[], object]]] = {
-            encoding.ENCODE: (wire.nbytes, partial(layout.encoding.encode, dense)),
-            encoding.DECODE: (wire.nbytes, partial(layout.encoding.decode, wire, count)),
-            encoding.COUNT: (0, partial(np.count_nonzero, dense)),
+            rows.ENCODE: (wire.nbytes, partial(layout.encoding.encode, dense)),
+            rows.DECODE: (wire.nbytes, partial(layout.encoding.decode, wire, count)),
+            rows.COUNT: (0, partial(np.count_nonzero, dense)),
         }
         timings: Timings = {}
         for name, (wire_bytes, run) in calls.items():
             call = Compute(layout.row_kernel(name), dense.nbytes, wire_bytes, run, brief=True)
             trial = Trial(call.kernel, call.amount, call.rows)
-            timings[trial] = yield from timed(doing(call), 1 if size else 30)
+            timings[trial] = yield from time_call(call, 1 if size else 30)
         return timings
 
-    def _rows(self, row_bytes: int, size: int) -> Program[Timings]:
+    def _time_rows(self, row_bytes: int, size: int) -> Program[Timings]:
         count, width = -(-size // row_bytes), row_bytes // 4
-        wanted = np.flatnonzero(generator(_SEED, "rows").random(count) < 0.9)
+        wanted = np.flatnonzero(generator(SEED, "rows").random(count) < 0.9)
         layout = Layout(np.zeros(1, int), np.array([count]), width, np.dtype(np.int32))
         need = Need(layout, 0, 1, np.array([[len(wanted)]]), lambda worker: wanted)
         table = GlobalTable(layout, 0, lambda first, last: np.ones((count, width), np.int32))
@@ -206,7 +197,7 @@ class RowProbe(Probe):
         }
         timings: Timings = {Trial(layout.row_kernel(name), amount): 0.0 for name in actions}
         repeats, array = 3 if size else 30, None
-        evict = evicting()
+        evict = cache_flush()
         for repeat in range(1 + repeats):
             for name, action in actions.items():
                 if size and name in (rows.GATHER, rows.SUBTRACT):
@@ -217,7 +208,32 @@ class RowProbe(Probe):
         return timings
 
 
-def _curve(trials: Mapping[Trial, float], crowding: float, uncertainty: str) -> KernelCurve:
+@dataclass(frozen=True)
+class BufferProbe(Probe):
+    """Times copying a message out of a buffer and adding one in, with cold caches as in a job."""
+
+    def program(self, worker: int) -> Program[Timings]:
+        timings: Timings = {}
+        evict = cache_flush()
+        for size in (0, _BUFFER_BYTES):
+            buffer, other = Buffer(np.ones(size, np.uint8)), np.ones(size, np.uint8)
+            for kernel, run in (
+                (BUFFER_COPY, partial(buffer.pack, slice(None))),
+                (BUFFER_ADD, partial(buffer.unpack, slice(None), other, BUFFER_ADD)),
+            ):
+                call, seconds = Compute(kernel, size, run=run, brief=True), 0.0
+                if not size:
+                    seconds = yield from time_call(call, 20)
+                for _ in range(_REPEATS if size else 0):
+                    yield evict
+                    began = yield Clock()
+                    yield call
+                    seconds += ((yield Clock()) - began) / _REPEATS
+                timings[Trial(kernel, size)] = seconds
+        return timings
+
+
+def _fit_curve(trials: Mapping[Trial, float], crowding: float, uncertainty: str) -> KernelCurve:
     per_call = typical(seconds for trial, seconds in trials.items() if not trial.amount)
     alike: dict[tuple[int, int], list[tuple[float, float, float]]] = defaultdict(list)
     for trial, seconds in trials.items():
@@ -255,26 +271,23 @@ def fit_kernels(samples: Samples) -> dict[str, KernelCurve]:
         ratios = [own[t] / own[replace(t, crowded=False)] for t in own if t.crowded]
         alone = {trial: seconds for trial, seconds in own.items() if not trial.crowded}
         uncertainty = samples.uncertainty(trial for trial in own if trial.amount)
-        curves[name] = _curve(alone, max(1.0, typical(ratios or [1.0])), uncertainty)
+        curves[name] = _fit_curve(alone, max(1.0, typical(ratios or [1.0])), uncertainty)
     return curves
-
-
-_REPEATS, _LIGHT_REPEATS = 4, 50
 
 
 @dataclass(frozen=True, eq=False)
 class PluginProbe(Probe):
-    """With several workers it is timed on all, in step."""
+    """Times a plugin's kernel, on all workers at once if there are several."""
 
     plugin: TrainingSpec
     parts: int
 
     def warm_up(self) -> None:
-        workload_of(self.plugin, _SEED).warm_up()
+        workload_of(self.plugin, SEED).warm_up()
 
     def _calls(self) -> tuple[Compute, Compute]:
-        """On all the rows of the largest part, and on its least used row alone."""
-        numerics = workload_of(self.plugin, _SEED).numerics(Cut(self.parts, 1))
+        """Return calls on all rows of the largest part, and on its least used row alone."""
+        numerics = workload_of(self.plugin, SEED).numerics(Cut(self.parts, 1))
         sizes, totals = numerics.sizes, numerics.initial_totals()
         part = int(sizes.demand[0].amount.argmax())
         visits, rows = sizes.visits(part, 0), numerics.initial_rows(0, sizes.edges.item(-1))
@@ -290,13 +303,12 @@ class PluginProbe(Probe):
         whole, light = self._calls()
         trial = Trial(whole.kernel, whole.amount)
         if self.workers > 1:
-            return {
-                replace(trial, crowded=True): (yield from self.in_step(worker, whole, _REPEATS))
-            }
-        long = yield from timed(doing(whole), _REPEATS)
+            seconds = yield from self.time_together(worker, whole, _REPEATS)
+            return {replace(trial, crowded=True): seconds}
+        long = yield from time_call(whole, _REPEATS)
         if light.amount == whole.amount:  # one row, so no call is ever smaller
             return {trial: long, Trial(whole.kernel, 0): 0.0}
-        short = yield from timed(doing(light), _LIGHT_REPEATS)
+        short = yield from time_call(light, _LIGHT_REPEATS)
         per_unit = max(0.0, long - short) / (whole.amount - light.amount)
         return {trial: long, Trial(whole.kernel, 0): max(0.0, short - per_unit * light.amount)}
 
@@ -307,6 +319,6 @@ def plugin_probes(job: Job, crowd: int) -> list[Probe]:
         return []
     plugin = job.strategy.workload_spec
     small, parts = job.kind.probe_input(plugin), job.strategy.primitives().parts
-    needed = crowd * workload_of(small, _SEED).loading_bytes
-    require_memory(needed, f"timing {plugin.kind}, unless its `reduced` gives a smaller one,")
+    needed = crowd * workload_of(small, SEED).loading_bytes
+    require_memory(needed, f"timing {plugin.kind}, unless its `reduced` returns a smaller one,")
     return [PluginProbe(n, small, parts if small == plugin else 1) for n in sorted({1, crowd})]

@@ -1,7 +1,4 @@
-"""A probe of the row-lock protocol, with no contention and no work to do on the rows.
-
-What a lock at another worker costs, beyond its messages.
-"""
+"""Measure what a remote row lock costs beyond its messages, without contention or computation."""
 
 from __future__ import annotations
 
@@ -25,21 +22,24 @@ from ..spec.cluster import Cluster, NodeGroup
 from ..spec.strategy import StrategySpec
 from ..strategies.locking import Locking
 from ..strategies.setting import Setting
-from .placement import Seating
-from .probe import Probe, Samples, Timings, doing, rounded, timed
+from .placement import RankPlacement
+from .probe import Probe, Samples, Timings, rounded, time_call, timed
 
 ROW_BYTES = 256
 OWN_ROW = "own row"
+_SIMULATED_LOCKS, _SOLVER_STEPS = 120, 3
 
 
 @dataclass(frozen=True)
-class _Idle:
-    """A workload that changes nothing. Each worker visits rows that no other wants: all at its own
-    home, or at every home alike."""
+class _IdleWorkload:
+    """A workload that computes nothing, and whose workers never want the same row.
+
+    Each worker visits only its own rows or, if `remote`, equally many rows on every worker.
+    """
 
     workers: int
     each: int
-    """Rows that a worker visits at one home."""
+    """The number of rows that a worker visits at each owner."""
     remote: bool
 
     @cached_property
@@ -71,7 +71,7 @@ class _Idle:
     def initial_totals(self) -> Array:
         return np.zeros(0, np.int64)
 
-    def shard(self, worker: int) -> _Idle:
+    def shard(self, worker: int) -> _IdleWorkload:
         return self
 
     def update(
@@ -102,22 +102,22 @@ class _Idle:
 
 @dataclass(frozen=True)
 class LockProbe(Probe):
-    """All workers lock at once, so each loop also serves the others, as in a job.
+    """Times all workers locking at once, so that each also serves the others, as in a job.
 
-    Their own rows come in between. With none, they would fall into a step that no job keeps.
+    Local rows are mixed in. Without them the workers would fall into lockstep, which no job does.
     """
 
     rows: int
 
     def locking(self, remote: bool, real: bool) -> tuple[Locking, int]:
-        """With the number of locks that a worker takes in an iteration."""
-        homes, everyone = self.workers if remote else 1, np.arange(self.workers)
-        idle = _Idle(self.workers, max(1, self.rows // homes), remote)
+        """Return the strategy, and the number of locks that a worker takes per iteration."""
+        owners, everyone = self.workers if remote else 1, np.arange(self.workers)
+        idle = _IdleWorkload(self.workers, max(1, self.rows // owners), remote)
         setting = Setting(StrategySpec(), idle.sizes, idle if real else None, everyone, everyone, 0)
-        return Locking(setting), idle.each * homes
+        return Locking(setting), idle.each * owners
 
     def program(self, worker: int) -> Program[Timings]:
-        call = yield from timed(doing(Compute(BURN, 0, run=lambda: None, brief=True)), 1000)
+        call = yield from time_call(Compute(BURN, 0, run=lambda: None, brief=True), 1000)
         timings: Timings = {}
         for remote, key in ((False, OWN_ROW), (True, self)):
             model, locks = self.locking(remote, real=True)
@@ -126,20 +126,17 @@ class LockProbe(Probe):
         return timings
 
 
-_SIMULATED_LOCKS, _STEPS = 120, 3
+def with_remote_lock(costs: Calibration, samples: Samples, layout: RankPlacement) -> Calibration:
+    """Fit the processor time per remote lock, so that the simulated probe matches the real one.
 
-
-def with_remote_lock(costs: Calibration, samples: Samples, seating: Seating) -> Calibration:
-    """The processor time at which the simulated probe takes as long as the real one did.
-
-    No formula gives it, since the workers queue for loops and cores. On a test bed the messages
-    alone may take too long: they were timed among idle ranks, which sleep between looks. Then
-    small messages get the share of their overhead that reproduces the probe.
+    There is no formula, because workers queue for event loops and cores. On a test bed the messages
+    alone may already be too slow, since they were timed among idle ranks that sleep between polls.
+    The overhead of small messages is then scaled down to match the probe.
     """
     probe = next(key for key in samples if isinstance(key, LockProbe))
-    node_of, cluster = np.array(seating.node_of[: probe.workers]), seating.cluster
+    node_of, cluster = np.array(layout.node_of[: probe.workers]), layout.cluster
     if not costs.testbed and (node_of == node_of[0]).all():
-        alone = NodeGroup(cores=seating.crowd)
+        alone = NodeGroup(cores=layout.crowd)
         cluster, node_of = Cluster(nodes=(alone,), single_machine=True), np.zeros_like(node_of)
     fabric = Fabric(cluster.network, Nodes(cluster.nodes))
     model, locks = replace(probe, rows=_SIMULATED_LOCKS).locking(remote=True, real=False)
@@ -149,18 +146,18 @@ def with_remote_lock(costs: Calibration, samples: Samples, seating: Seating) -> 
         return costs.model_copy(update={"loop": loop})
 
     def simulated(tried: Calibration) -> float:
-        plain = {"calibration": tried, "stragglers": (), "jitter": 0.0}
-        machine = Machine(cluster.model_copy(update=plain), fabric, node_of, True, seed=0)
+        noiseless = {"calibration": tried, "stragglers": (), "jitter": 0.0}
+        machine = Machine(cluster.model_copy(update=noiseless), fabric, node_of, True, seed=0)
         programs = [model.program(worker, 1) for worker in range(probe.workers)]
         return Simulation(machine).run(programs).seconds / locks
 
     wanted = samples[probe]
     if costs.testbed and simulated(costing(0.0)) > wanted:
-        return _solved(partial(_sooner, costs), 1.0, simulated, wanted)
-    return _solved(costing, wanted, simulated, wanted)
+        return _solve(partial(_with_scaled_overhead, costs), 1.0, simulated, wanted)
+    return _solve(costing, wanted, simulated, wanted)
 
 
-def _sooner(costs: Calibration, share: float) -> Calibration:
+def _with_scaled_overhead(costs: Calibration, share: float) -> Calibration:
     if (channel := costs.between_nodes) is None:
         return costs
     ranges = tuple(
@@ -172,15 +169,15 @@ def _sooner(costs: Calibration, share: float) -> Calibration:
     return costs.model_copy(update={"between_nodes": channel.model_copy(update={"ranges": ranges})})
 
 
-def _solved(
+def _solve(
     costing: Callable[[float], Calibration],
-    most: float,
+    limit: float,
     simulated: Callable[[Calibration], float],
     wanted: float,
 ) -> Calibration:
-    """At a value from zero to `most`, with which the simulated time rises."""
-    tried = {value: simulated(costing(value)) for value in (0.0, most)}
-    for _ in range(_STEPS):
+    """Solve simulated(costing(x)) = wanted for x in [0, `limit`], where the time rises with x."""
+    tried = {value: simulated(costing(value)) for value in (0.0, limit)}
+    for _ in range(_SOLVER_STEPS):
         ordered = sorted(tried)
         best = float(np.interp(wanted, [tried[each] for each in ordered], ordered))
         if best not in tried:

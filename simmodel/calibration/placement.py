@@ -1,4 +1,4 @@
-"""Where the ranks of the probes run, and a cluster that describes those hosts."""
+"""Where the probes' ranks run, and a cluster that describes those hosts."""
 
 from __future__ import annotations
 
@@ -15,28 +15,29 @@ from ..spec.host import HostResources, launch, local_cores
 from ..spec.network import Network
 from ..spec.units import write_bytes, write_rate
 
-_CROWD_AT_MOST = 64
-_ANY_RATE = 1e9
-"""Stands for the bandwidth between hosts that nobody has described, until it is measured."""
+_MAX_CROWD = 64
+_PLACEHOLDER_BANDWIDTH = 1e9
+"""A placeholder for the bandwidth between undescribed hosts, until it is measured."""
 
 
 @dataclass(frozen=True)
-class Seating:
+class RankPlacement:
     node_of: tuple[int, ...]
     """For each rank, its node in `cluster`."""
     crowd: int
-    """How many of the first ranks can compute at once on one machine."""
+    """How many of the lowest ranks can compute at once on one machine."""
     cluster: Cluster
     on_testbed: bool = False
     network_is_stated: bool = True
 
     @property
-    def near(self) -> int | None:
-        """A rank on the first one's node."""
+    def local_peer(self) -> int | None:
+        """The lowest other rank on rank 0's node."""
         return self._first(same=True)
 
     @property
-    def far(self) -> int | None:
+    def remote_peer(self) -> int | None:
+        """The lowest rank on another node."""
         return self._first(same=False)
 
     def _first(self, same: bool) -> int | None:
@@ -44,41 +45,43 @@ class Seating:
         return next((r for r in ranks if (self.node_of[r] == self.node_of[0]) == same), None)
 
 
-def on_testbed(cluster: Cluster, site: Site) -> Seating:
+def on_testbed(cluster: Cluster, site: Site) -> RankPlacement:
     crowd = min(len(site.node_of), local_cores())
-    return Seating(tuple(site.node_of.tolist()), crowd, cluster, on_testbed=True)
+    return RankPlacement(tuple(site.node_of.tolist()), crowd, cluster, on_testbed=True)
 
 
-def where_launched(described: Cluster) -> Seating:
-    """On this machine, or on the launcher's hosts. Every rank must call it."""
+def launched_placement(described: Cluster) -> RankPlacement:
+    """Place the ranks on this machine, or on the launcher's hosts. Every rank must call this."""
     if launch() is None:
-        return Seating((0, 0), min(local_cores(), _CROWD_AT_MOST), described)
-    if len(taken := seats()) < 2:
+        return RankPlacement((0, 0), min(local_cores(), _MAX_CROWD), described)
+    if len(resources := seats()) < 2:
         raise InputError("measuring messages takes two ranks, and the launcher started one")
-    hosts = list(dict.fromkeys(seat.host for seat in taken))
-    first = list(itertools.takewhile(lambda seat: seat.host == hosts[0], taken))
-    crowd = min(len(first), _cores(first), _CROWD_AT_MOST)
+    hosts = list(dict.fromkeys(rank.host for rank in resources))
+    first = list(itertools.takewhile(lambda rank: rank.host == hosts[0], resources))
+    crowd = min(len(first), _cores(first), _MAX_CROWD)
     nodes = Nodes(described.nodes)
     stated = nodes.count >= len(hosts)
     if described.single_machine and nodes.count == 1:
-        described = _of_hosts(described, [[s for s in taken if s.host == h] for h in hosts])
+        described = _resized_to_hosts(
+            described, [[s for s in resources if s.host == h] for h in hosts]
+        )
     elif not stated:
         problem = f"the ranks are on {len(hosts)} hosts, and the cluster has {nodes.count} nodes"
         raise InputError(problem, key=("cluster", "nodes"))
     named = [nodes.numbers.get(host, nodes.numbers.get(host.partition(".")[0])) for host in hosts]
     known = [node for node in named if node is not None]
     numbers = known if len(set(known)) == len(hosts) else list(range(len(hosts)))
-    node_of = tuple(numbers[hosts.index(seat.host)] for seat in taken)
-    return Seating(node_of, crowd, described, network_is_stated=stated)
+    node_of = tuple(numbers[hosts.index(rank.host)] for rank in resources)
+    return RankPlacement(node_of, crowd, described, network_is_stated=stated)
 
 
 def _cores(of_host: Sequence[HostResources]) -> int:
-    """A launcher may have bound each rank to a few."""
-    return len(frozenset().union(*(seat.cores for seat in of_host)))
+    """Count the cores of all ranks on a host, since a launcher may bind each rank to a few."""
+    return len(frozenset().union(*(rank.cores for rank in of_host)))
 
 
-def _of_hosts(local: Cluster, hosts: list[list[HostResources]]) -> Cluster:
-    """`local`, as large as the allocation, and with its prices."""
+def _resized_to_hosts(local: Cluster, hosts: list[list[HostResources]]) -> Cluster:
+    """Return the cluster `local`, resized to the launcher's hosts and keeping its prices."""
     sizes = [(_cores(ranks), ranks[0].memory_bytes // 2**20 * 2**20) for ranks in hosts]
     kept = local.nodes[0].model_dump(mode="json", exclude_defaults=True)
     groups = tuple(
@@ -94,7 +97,7 @@ def _of_hosts(local: Cluster, hosts: list[list[HostResources]]) -> Cluster:
             "description": f"{len(hosts)} hosts, from {hosts[0][0].host} on",
             "single_machine": False,
             "nodes": groups,
-            "network": Network(bandwidth=write_rate(_ANY_RATE)),
+            "network": Network(bandwidth=write_rate(_PLACEHOLDER_BANDWIDTH)),
             "assumptions": ("Assumed: all nodes are on one switch, and like the first two.",),
         }
     )

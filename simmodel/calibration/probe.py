@@ -1,6 +1,6 @@
-"""What all probes share. A probe is a task that times one primitive through the real loop.
+"""The base of all probes, and the statistics of their timings.
 
-Repeated timings of the same things: what is typical of each, and how much they vary.
+A probe is a task that times one primitive, such as a message or a kernel, on a real executor.
 """
 
 from __future__ import annotations
@@ -17,10 +17,11 @@ import numpy as np
 from ..program.collectives import Buffer, Call, collective_steps
 from ..program.kernels import BURN
 from ..program.metrics import Tally
-from ..program.operations import Clock, Compute, Play, Program
+from ..program.operations import Clock, Compute, Play, Program, Transfer
 from ..program.schedule import Groups, Schedule
 from ..spec.units import write_seconds
 
+SEED = 20240229
 _EVICTED_BYTES = 2**25
 
 Timings: TypeAlias = dict[Hashable, float]
@@ -52,10 +53,10 @@ class Probe:
         steps = collective_steps(Call("barrier", 0), group, np.arange(self.workers))
         return Play(Schedule(steps), Buffer(np.zeros(0)))
 
-    def in_step(self, worker: int, call: Compute, repeats: int) -> Program[float]:
-        """Mean seconds of a call that all workers make at once, less those of keeping in step.
+    def time_together(self, worker: int, call: Compute, repeats: int) -> Program[float]:
+        """Return the mean seconds of a call on all workers at once, less the barrier's.
 
-        Keeping in step is slower after a kernel, so it is timed after the first worker's alone.
+        A barrier is slower after a kernel, so it is timed after a call on worker 0 alone.
         """
         call, inside = replace(call, brief=False), list[float]()
 
@@ -66,13 +67,13 @@ class Probe:
             inside.append(time.perf_counter() - began)
 
         yield self.barrier()
-        busy = yield from timed(doing(call, self.barrier()), repeats)
-        alone = yield from timed(doing(replace(call, run=first_alone), self.barrier()), 4)
+        busy = yield from time_call(call, repeats, self.barrier())
+        alone = yield from time_call(replace(call, run=first_alone), 4, self.barrier())
         return busy - (alone - float(np.mean(inside[1:])))
 
 
 def timed(once: Callable[[], Program[Any]], repeats: int) -> Program[float]:
-    """Mean seconds, after one more time to warm the caches."""
+    """Return the mean seconds of a program, after one untimed run that warms the caches."""
     yield from once()
     began: float = yield Clock()
     for _ in range(repeats):
@@ -81,22 +82,22 @@ def timed(once: Callable[[], Program[Any]], repeats: int) -> Program[float]:
     return (ended - began) / repeats
 
 
-def doing(*operations: Any) -> Callable[[], Program[None]]:
-    def program() -> Program[None]:
-        for operation in operations:  # noqa: UP028 - a tuple's iterator has no send()
+def time_call(call: Compute | Transfer, repeats: int, *afterwards: Play) -> Program[float]:
+    def once() -> Program[None]:
+        for operation in (call, *afterwards):  # noqa: UP028 - a tuple's iterator has no send()
             yield operation
 
-    return program
+    return timed(once, repeats)
 
 
-def evicting() -> Compute:
-    """Fills the caches with other data, as a job's own kernel does between its messages."""
+def cache_flush() -> Compute:
+    """Return a step that flushes the caches, as a job's kernel does between its messages."""
     other = np.zeros(_EVICTED_BYTES // 8)[::8]
     return Compute(BURN, 0, run=partial(np.add, other, 1, out=other), brief=True)
 
 
 def typical(samples: Iterable[float]) -> float:
-    """The mean of the middle half: as robust as a median, but it does not jump between modes."""
+    """Return the mean of the middle half. It is robust, and unlike a median it does not jump."""
     ordered = np.sort(list(samples))
     weights = np.diff(np.clip(np.linspace(0, 1, len(ordered) + 1), 0.25, 0.75))
     return float(ordered @ weights / weights.sum())
@@ -111,7 +112,7 @@ def seconds_text(value: float) -> str:
 
 
 class Samples(Mapping[Hashable, float]):
-    """Gives the typical seconds of each thing that was timed."""
+    """Repeated timings. Indexing returns the typical seconds for a key."""
 
     def __init__(self, timings: Iterable[tuple[Hashable, float]]) -> None:
         repeats: dict[Hashable, list[float]] = defaultdict(list)
@@ -134,9 +135,9 @@ class Samples(Mapping[Hashable, float]):
         return len(self.repeats)
 
     def uncertainty(self, keys: Iterable[Hashable]) -> str:
-        """Half of Student's 95% interval for one more timing of these things, as a share.
+        """Return half of Student's 95% prediction interval for these timings, as a percentage.
 
-        Its spread is the median of theirs, so that one disturbed timing does not decide it.
+        It uses the median of their variances, so that one disturbed timing does not decide it.
         """
         from scipy.special import chdtri, stdtrit
 

@@ -1,7 +1,4 @@
-"""`validate`: predict, run, and compare.
-
-The cases of a validation: where each will run, and which probes flank its runs.
-"""
+"""`validate`: predict scenarios, run them for real, and compare."""
 
 from __future__ import annotations
 
@@ -12,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api.predict import simulate_loaded
-from ..api.saving import saved
+from ..api.saving import save_result
 from ..cluster.placement import shares_one_machine
 from ..execution.measurement import task_of, with_launchers_workers
 from ..execution.testbed import as_built, testbed_for
@@ -42,28 +39,31 @@ from ..spec.studies import case_name, combinations
 from ..spec.units import parse_share
 from ..spec.validation import Validation
 from . import calibrate, devices
-from . import devices as device_probes
-from .calibrate import probes_near
-from .comparison import Pair, compared, measured_under, mismatches, runs_of
-from .placement import Seating, on_testbed, where_launched
+from .comparison import Pair, compare, load_measured_runs, matching_runs, mismatches
+from .placement import RankPlacement, launched_placement, on_testbed
 from .probe import Probe, Samples
+
+_Variant = tuple[LoadedScenario, dict[str, Any]]
+_Timed = list[tuple[Task, Tally]]
 
 
 @dataclass(frozen=True)
-class Trial:
+class _Case:
+    """A case to validate: where it runs, and the probes that run before and after it."""
+
     loaded: LoadedScenario
     settings: dict[str, Any]
     task: JobTask
     driver: Executor
-    seating: Seating
+    layout: RankPlacement
     probes: list[Probe]
-    """None are needed if the cluster is calibrated, its device included."""
+    """Empty if the cluster, including its device, is already calibrated."""
     notes: list[str]
 
 
-def trial_of(
+def _prepare_case(
     loaded: LoadedScenario, settings: dict[str, Any], driver: Executor, testbed: bool
-) -> Trial:
+) -> _Case:
     with loaded.origins.locating():
         scenario = with_launchers_workers(loaded.scenario)
         stored = scenario.cluster.calibration
@@ -74,47 +74,46 @@ def trial_of(
             if stored and not stored.testbed:
                 problem = "was not made on a test bed; unset it, or use `calibrate --testbed`"
                 raise InputError(problem, key=("cluster", "calibration"))
-            seating = on_testbed(as_built(scenario.cluster), job.site)
-            job = resolve(scenario.model_copy(update={"cluster": seating.cluster}), Mode.PREFLIGHT)
+            layout = on_testbed(as_built(scenario.cluster), job.site)
+            job = resolve(scenario.model_copy(update={"cluster": layout.cluster}), Mode.PREFLIGHT)
         else:
-            seating, job, notes = _where_it_runs(resolve(scenario, Mode.PREFLIGHT))
+            layout, job, notes = _where_it_runs(resolve(scenario, Mode.PREFLIGHT))
         if stored and stored.executor not in (None, "logs", driver.name):
             notes += [f"The calibration measured {stored.executor}; the runs used {driver.name}."]
         task = task_of(case_name(loaded.name, settings), job, driver)
+        probes: list[Probe] = []
         if not stored:
-            probes = probes_near(job, driver, seating)
-        elif scenario.strategy.device in stored.devices:
-            probes = []
-        else:
-            probes = devices.near(job, seating.crowd)
+            probes += calibrate.host_probes_for_job(job, driver, layout)
+        if not stored or scenario.strategy.device not in stored.devices:
+            probes += devices.probes_for_job(job, layout.crowd)
     loaded = replace(loaded, scenario=job.scenario)
-    return Trial(loaded, settings, task, driver, seating, probes, notes)
+    return _Case(loaded, settings, task, driver, layout, probes, notes)
 
 
-def _where_it_runs(job: Job) -> tuple[Seating, Job, list[str]]:
-    """The prediction is for the hosts that the runs will have, unless it was calibrated."""
+def _where_it_runs(job: Job) -> tuple[RankPlacement, Job, list[str]]:
+    """Move the job to the hosts that will run it, unless its cluster is calibrated."""
     cluster = job.scenario.cluster
-    seating = where_launched(cluster)
-    if seating.far:
-        if len(seating.node_of) < job.processes or job.kind.names_nodes:
-            return seating, job, []
-        placement = tuple(str(node) for node in seating.node_of[: job.workers])
+    layout = launched_placement(cluster)
+    if layout.remote_peer:
+        if len(layout.node_of) < job.processes or job.kind.names_nodes:
+            return layout, job, []
+        placement = tuple(str(node) for node in layout.node_of[: job.workers])
         note = "The workers were placed as the launcher placed its ranks."
-        moved = tuple(job.site.node_of.tolist()) != seating.node_of[: job.processes]
-        return seating, _moved(job, seating.cluster, placement), [note] * moved
+        moved = tuple(job.site.node_of.tolist()) != layout.node_of[: job.processes]
+        return layout, _move_job(job, layout.cluster, placement), [note] if moved else []
     if len(job.site.used_nodes) > 1 and (cluster.calibration or job.kind.names_nodes):
         note = "The prediction is for several nodes, and the runs were on one machine."
-        return seating, job, [note + " --testbed builds their network." * (not launch())]
+        return layout, job, [note if launch() else f"{note} --testbed emulates their network."]
     if cluster.calibration:
-        return seating, job, []
+        return layout, job, []
     if shares_one_machine(cluster, job.site.fabric.nodes):
-        return seating, _moved(job, seating.cluster, job.scenario.strategy.placement), []
-    seating = where_launched(load_cluster("local")[0])
+        return layout, _move_job(job, layout.cluster, job.scenario.strategy.placement), []
+    layout = launched_placement(load_cluster("local")[0])
     note = "The runs were on this machine, so the prediction is for it too."
-    return seating, _moved(job, seating.cluster, "block"), [note]
+    return layout, _move_job(job, layout.cluster, "block"), [note]
 
 
-def _moved(job: Job, cluster: Cluster, placement: object) -> Job:
+def _move_job(job: Job, cluster: Cluster, placement: object) -> Job:
     if (cluster, placement) == (job.scenario.cluster, job.scenario.strategy.placement):
         return job
     placed = {"workers": job.workers, "placement": placement}
@@ -122,10 +121,6 @@ def _moved(job: Job, cluster: Cluster, placement: object) -> Job:
     return resolve(
         job.scenario.model_copy(update={"cluster": cluster, "strategy": strategy}), Mode.PREFLIGHT
     )
-
-
-_Variant = tuple[LoadedScenario, dict[str, Any]]
-_Timed = list[tuple[Task, Tally]]
 
 
 @together()
@@ -143,12 +138,20 @@ def validate(
     force: bool = False,
     progress: Progress = silent,
 ) -> Validation:
-    """Each scenario, with each combination of `vary`, is predicted and then run `repeats` times.
+    """Predict scenarios, run them for real, and return the errors of the predictions.
 
-    Unless its cluster is calibrated, probes run between the runs. No run's time enters a
-    prediction. With `measured`, nothing runs, and the results under that folder are the runs.
+    Each scenario, with each combination of `vary`, is a case that runs `repeats` times. Unless the
+    cluster is calibrated, its costs are measured between the runs. The runs' own times never enter
+    a prediction. With `measured`, nothing runs, and the results saved under that folder are used.
+    `passed` is false if any error exceeds `max_error`. The other arguments are those of `run`.
+
+    Example:
+        >>> _ = simmodel.run("ring-shift", out="runs")
+        >>> (case,) = simmodel.validate("ring-shift", measured="runs").cases
+        >>> case.predicted_bytes == case.measured_bytes
+        True
     """
-    bound = _bound(max_error)
+    bound = _parse_max_error(max_error)
     if repeats < 1 or not scenarios:
         raise InputError("validation needs a scenario, and at least one repeat")
     with lock_output(out) as folder:
@@ -159,42 +162,41 @@ def validate(
             for settings in combinations(vary or {})
         ]
         if measured is None:
-            driver = find_executor(executor or _usual_executor(variants[0][0], testbed))
-            trials = [trial_of(*variant, driver, testbed) for variant in variants]
-            timed = run_trials(trials, repeats, progress)
-            validation = from_first_rank(lambda: judged(trials, timed, bound, progress))
+            driver = find_executor(executor or _default_executor(variants[0][0], testbed))
+            cases = [_prepare_case(*variant, driver, testbed) for variant in variants]
+            timed = run_cases(cases, repeats, progress)
+            validation = from_first_rank(lambda: _compare_runs(cases, timed, bound, progress))
         elif executor or testbed:
-            raise InputError(
-                "runs nothing, so it takes no --executor or --testbed", where="--measured"
-            )
+            problem = "runs nothing, so it takes no --executor or --testbed"
+            raise InputError(problem, where="--measured")
         else:
-            validation = _against_saved(variants, measured, bound, progress)
-        return saved(validation, folder, force)
+            validation = _compare_saved_runs(variants, measured, bound, progress)
+        return save_result(validation, folder, force)
 
 
-def _bound(max_error: float | str | None) -> float | None:
+def _parse_max_error(max_error: float | str | None) -> float | None:
     try:
         return None if max_error is None else parse_share(max_error)
     except ValueError as error:
         raise InputError(str(error), where="--max-error") from None
 
 
-def _usual_executor(loaded: LoadedScenario, testbed: bool) -> str | None:
-    """A stored calibration is judged by the executor that it measured."""
+def _default_executor(loaded: LoadedScenario, testbed: bool) -> str | None:
+    """Choose the executor that a stored calibration was measured with."""
     stored = loaded.scenario.cluster.calibration
     if testbed or (stored and stored.logs):
         return "mpi"
     return stored.executor if stored and not launch() else None
 
 
-def run_trials(trials: Sequence[Trial], repeats: int, progress: Progress) -> list[_Timed]:
-    """For each trial: its runs, and the probes that bear on it. Those on one bed share a launch."""
+def run_cases(cases: Sequence[_Case], repeats: int, progress: Progress) -> list[_Timed]:
+    """Return the timed runs and probes of each case. Cases on one executor share a launch."""
     numbers: dict[Executor, list[int]] = defaultdict(list)
-    for number, trial in enumerate(trials):
-        numbers[trial.driver].append(number)
-    timed: list[_Timed] = [[] for _ in trials]
+    for number, case in enumerate(cases):
+        numbers[case.driver].append(number)
+    timed: list[_Timed] = [[] for _ in cases]
     for launched, (driver, own) in enumerate(numbers.items()):
-        owners, tasks = zip(*_one_round(trials, own) * repeats, strict=True)
+        owners, tasks = zip(*_one_round(cases, own) * repeats, strict=True)
         tallies = driver.execute(tasks, share_of(progress, launched, len(numbers)))
         for concerned, task, tally in zip(owners, tasks, tallies, strict=True):
             for number in concerned:
@@ -202,53 +204,52 @@ def run_trials(trials: Sequence[Trial], repeats: int, progress: Progress) -> lis
     return timed
 
 
-def _one_round(trials: Sequence[Trial], numbers: list[int]) -> list[tuple[list[int], Task]]:
-    """Tasks, with the trials they concern. A machine's speed drifts, so probes flank each run."""
+def _one_round(cases: Sequence[_Case], numbers: list[int]) -> list[tuple[list[int], Task]]:
+    """Return tasks with the cases that they serve. Speed drifts, so probes surround each run."""
     tasks: list[tuple[list[int], Task]] = []
-    if bare := [n for n in numbers if not trials[n].loaded.scenario.cluster.calibration]:
-        first = trials[bare[0]]
-        tasks += [(bare, probe) for probe in calibrate.message_probes(first.driver, first.seating)]
+    if uncalibrated := [n for n in numbers if not cases[n].loaded.scenario.cluster.calibration]:
+        first = cases[uncalibrated[0]]
+        shared = calibrate.message_probes(first.driver, first.layout)
+        tasks += [(uncalibrated, probe) for probe in shared]
     for number in numbers:
-        trial = trials[number]
-        flanked: list[Task] = [*trial.probes, trial.task, *reversed(trial.probes)]
-        tasks += [([number], task) for task in flanked]
+        case = cases[number]
+        sequence: list[Task] = [*case.probes, case.task, *reversed(case.probes)]
+        tasks += [([number], task) for task in sequence]
     return tasks
 
 
-def judged(
-    trials: Sequence[Trial], timed: Sequence[_Timed], bound: float | None, progress: Progress
+def _compare_runs(
+    cases: Sequence[_Case], timed: Sequence[_Timed], bound: float | None, progress: Progress
 ) -> Validation:
     pairs = [
-        _pair(trial, own, share_of(progress, number, len(trials)))
-        for number, (trial, own) in enumerate(zip(trials, timed, strict=True))
+        _predict_case(case, own, share_of(progress, number, len(cases)))
+        for number, (case, own) in enumerate(zip(cases, timed, strict=True))
     ]
-    costs = "between the runs" if any(trial.probes for trial in trials) else "stored"
+    costs = "between the runs" if any(case.probes for case in cases) else "stored"
     hosts = {host for own in timed for _, tally in own for host in tally.hosts}
-    notes = [note for trial in trials for note in trial.notes]
-    return compared(pairs, bound, notes, provenance(costs, trials[0].driver.name, hosts))
+    notes = [note for case in cases for note in case.notes]
+    return compare(pairs, bound, notes, provenance(costs, cases[0].driver.name, hosts))
 
 
-def _pair(trial: Trial, timed: _Timed, progress: Progress) -> Pair:
-    scenario, origin = trial.loaded.scenario, provenance(None)
+def _predict_case(case: _Case, timed: _Timed, progress: Progress) -> Pair:
+    scenario, origin = case.loaded.scenario, provenance(None)
     job = resolve(scenario, Mode.PREFLIGHT)
     runs = [
-        result_of(job, trial.task.name, "measured", [from_tally(job, tally)], (), origin)
+        result_of(job, case.task.name, "measured", [from_tally(job, tally)], (), origin)
         for task, tally in timed
-        if task is trial.task
+        if task is case.task
     ]
-    if trial.probes:
-        cluster = _probed(trial, Samples.of_probes(timed))
+    if case.probes:
+        cluster = _with_probed_costs(case, Samples.of_probes(timed))
         scenario = scenario.model_copy(update={"cluster": cluster})
-    predicted = simulate_loaded(replace(trial.loaded, scenario=scenario), progress)
+    predicted = simulate_loaded(loaded := replace(case.loaded, scenario=scenario), progress)
     if runs[0].links:
-        predicted = replace(
-            predicted, links=_payload_on_links(replace(trial.loaded, scenario=scenario))
-        )
-    return Pair(trial.task.name, trial.settings, predicted, runs)
+        predicted = replace(predicted, links=_payload_on_links(loaded))
+    return Pair(case.task.name, case.settings, predicted, runs)
 
 
 def _payload_on_links(loaded: LoadedScenario) -> list[LinkResult]:
-    """A prediction's links also carry headers, as the measured efficiency. Counters don't."""
+    """Predict link bytes without protocol overhead, which the test bed's counters leave out."""
     cluster = loaded.scenario.cluster
     costs = (cluster.calibration or Calibration()).model_copy(update={"between_nodes": None})
     ideal = {"cluster": cluster.model_copy(update={"calibration": costs})}
@@ -256,31 +257,31 @@ def _payload_on_links(loaded: LoadedScenario) -> list[LinkResult]:
     return simulate_loaded(replace(loaded, scenario=scenario), what_ifs=False).links
 
 
-def _probed(trial: Trial, samples: Samples) -> Cluster:
-    """A stored calibration gains only the device that it lacked. The runs used that device, and
-    not whatever accelerator the nodes name."""
-    cluster = trial.loaded.scenario.cluster
+def _with_probed_costs(case: _Case, samples: Samples) -> Cluster:
+    """Return the cluster with the probed costs. A stored calibration only gains its device.
+
+    The nodes' accelerators are dropped, because the runs used the probed device.
+    """
+    cluster = case.loaded.scenario.cluster
     costs: Calibration | None
     if stored := cluster.calibration:
-        devices = stored.devices | device_probes.fit_devices(samples)
-        costs = stored.model_copy(update={"devices": devices})
+        costs = stored.model_copy(update={"devices": stored.devices | devices.fit_devices(samples)})
     else:
-        cluster = calibrate.calibrated(
-            samples, trial.driver, replace(trial.seating, cluster=cluster)
-        )
+        ranks = replace(case.layout, cluster=cluster)
+        cluster = calibrate.fit_cluster(samples, case.driver, ranks)
         costs = cluster.calibration
     nodes = tuple(group.model_copy(update={"accelerator": None}) for group in cluster.nodes)
     return cluster.model_copy(update={"calibration": costs, "nodes": nodes})
 
 
-def _against_saved(
+def _compare_saved_runs(
     variants: Sequence[_Variant], folder: str | Path, bound: float | None, progress: Progress
 ) -> Validation:
-    saved, pairs = measured_under(folder), []
+    stored, pairs = load_measured_runs(folder), []
     for number, (loaded, settings) in enumerate(variants):
         predicted = simulate_loaded(loaded, share_of(progress, number, len(variants)))
         name = case_name(loaded.name, settings)
-        pairs.append(Pair(name, settings, predicted, runs_of(predicted, name, saved)))
+        pairs.append(Pair(name, settings, predicted, matching_runs(predicted, name, stored)))
     notes = [note for pair in pairs for note in mismatches(pair.predicted, pair.measured[0])]
     costs = "stored"
     if any(not loaded.scenario.cluster.calibration for loaded, _ in variants):
@@ -289,4 +290,4 @@ def _against_saved(
     origins = [run.provenance for pair in pairs for run in pair.measured]
     hosts = {host for origin in origins for host in origin.hosts}
     executors = " and ".join(dict.fromkeys(str(origin.executor) for origin in origins))
-    return compared(pairs, bound, [*dict.fromkeys(notes)], provenance(costs, executors, hosts))
+    return compare(pairs, bound, notes, provenance(costs, executors, hosts))

@@ -1,4 +1,4 @@
-"""Reads a data file of any format as a matrix, a tensor, points, ratings or labelled rows.
+"""Read a data file of any format as a matrix, a tensor, points, ratings or labelled rows.
 
 A small cache lets a series of predictions read an unchanged data file only once.
 """
@@ -27,6 +27,9 @@ from .formats.table import Table, read_delimited, table_of
 from .sparse import Entries, entries_of
 
 __all__ = ["Data", "DataFile", "Purpose", "read_data", "read_points", "read_source"]
+
+T = TypeVar("T")
+
 _READERS: dict[str, Callable[[Source], Table | Entries | Floats]] = {
     "table": read_delimited,
     "parquet": read_parquet,
@@ -135,9 +138,6 @@ def _split_labels(matrix: Entries, source: Source) -> tuple[Entries, Floats]:
     labels[row[column == at]] = matrix.values[column == at]
     indices = np.array([row, column - (column > at)], np.int32)[:, column != at]
     return Entries((rows, columns - 1), indices.copy(), matrix.values[column != at]), labels
-
-
-T = TypeVar("T")
 
 
 @functools.lru_cache(maxsize=2)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..api.predict import simulate
-from ..api.saving import saved
+from ..api.saving import save_result
 from ..program.executor import Progress
 from ..spec.errors import InputError
 from ..spec.files import read_bytes, read_text
@@ -54,7 +54,7 @@ class StudyFolder:
 
     def save(self, record: Saved) -> Saved:
         also = {} if self.study_text is None else {STUDY_FILE: self.study_text}
-        return saved(record, self.out, self.replaces, also)
+        return save_result(record, self.out, self.replaces, also)
 
 
 def _claim_folder(out: OutputFolder, kind: Kind, study: Study, force: bool) -> StudyFolder:

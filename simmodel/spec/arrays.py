@@ -1,7 +1,4 @@
-"""NumPy arrays: their type aliases, and their files.
-
-An .npy or .npz file is read as untrusted input, and is written in small pieces.
-"""
+"""Type aliases for NumPy arrays, and safe reading and writing of .npy and .npz files."""
 
 from __future__ import annotations
 
@@ -24,8 +21,8 @@ Array = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 
-
 _PIECE_BYTES = 2**19
+"""Arrays are written in pieces, so that a memory-mapped one is never all in memory."""
 
 
 @contextmanager

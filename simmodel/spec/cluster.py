@@ -1,7 +1,4 @@
-"""The schema of a cluster file, and of the checkpoints that limit the cost of its failures.
-
-Host lists such as gpu[01-16],login1 are expanded by python-hostlist, within size limits.
-"""
+"""The schema of a cluster file, with its host lists, failures and checkpoints."""
 
 from __future__ import annotations
 
@@ -40,6 +37,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_NODES = 2**20
+MAX_NAME_LENGTH = 255
+_BRACKETS = re.compile(r"\[([^\[\]]*+)\]")
+_BLANKS = re.compile(r"(?<!\s)\s++(?=[,\]-])|(?<=[,\[-])\s+")
 
 
 def _parse_interval(value: object) -> int | float | str:
@@ -232,20 +232,14 @@ class Cluster(Section):
         write_text(Path(path), to_yaml(self.written()))
 
 
-MAX_NAME_LENGTH = 255
-_BRACKETS = re.compile(r"\[([^\[\]]*+)\]")
-_BLANKS = re.compile(r"(?<!\s)\s++(?=[,\]-])|(?<=[,\[-])\s+")
-
-
 def expand_hosts(expression: str, *, key: Key = (), where: str | None = None) -> list[str]:
     """Return the names in a host list, in the order written and without duplicates."""
     if "[" not in expression and "," not in expression:
         return [expression]
     count_hosts(expression, key=key, where=where)
     if "\n" in (compact := _BLANKS.sub("", expression.strip())):  # hostlist would drop the rest
-        raise _host_list_error(
-            compact.replace("\n", " "), "put a comma between its lines", key, where
-        )
+        one_line = compact.replace("\n", " ")
+        raise _host_list_error(one_line, "put a comma between its lines", key, where)
     try:
         if not (names := hostlist.expand_hostlist(compact)):
             raise hostlist.BadHostlist("it has no name")
@@ -265,9 +259,8 @@ def count_hosts(expression: str, *, key: Key = (), where: str | None = None) -> 
         if "[" in bare:
             bare, ranges = _BRACKETS.sub("0", bare), _BRACKETS.findall(bare)
         if len(bare) > MAX_NAME_LENGTH:
-            raise _host_list_error(
-                expression, f"a name has over {MAX_NAME_LENGTH} characters", key, where
-            )
+            cause = f"a name has over {MAX_NAME_LENGTH} characters"
+            raise _host_list_error(expression, cause, key, where)
         total += math.prod(map(_count_numbers, ranges))
         if total > MAX_NODES:
             raise _host_list_error(expression, f"more than {MAX_NODES:,} names", key, where)

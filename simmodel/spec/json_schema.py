@@ -1,10 +1,7 @@
-"""JSON Schemas of users' files, with which an editor completes and checks them.
+"""JSON Schemas of scenario, cluster and study files, for completion and checking in editors.
 
-The keys of users' files, with their forms, their defaults and what their docstrings say.
-
-How a value of each type may be written: in words for people, and as JSON Schema for editors.
-
-Pydantic's own schema describes values once they are parsed, and would refuse `10 GB` for a size.
+The same description of each key also generates the reference manual. Pydantic's own schema would
+not do: it describes parsed values, and so would refuse `10 GB` for a size.
 """
 
 from __future__ import annotations
@@ -36,25 +33,28 @@ from .strategy import PRESETS, StrategySpec
 from .studies import StudyFile
 
 Schema: TypeAlias = dict[str, Any]
+FILES: dict[str, type[Section]] = {"scenario": Scenario, "cluster": Cluster, "study": StudyFile}
 
 
 @dataclass(frozen=True)
 class Form:
+    """How a value may be written: in words for people, and as JSON Schema for editors."""
+
     words: str
     schema: Schema
     sections: tuple[type[Section], ...] = ()
-    """Those that the value may be, or hold."""
+    """The sections that the value may be or contain."""
     step: str = ""
-    """From the value to such a section, in a dotted key: `.0` in a list."""
+    """The part of a dotted key that leads from the value to such a section, as `.0` for a list."""
 
 
-def any_case(*words: str) -> str:
-    """A pattern for any of the words. JSON Schema's patterns take no flags."""
+def _any_case(*words: str) -> str:
+    """Return a pattern for any of the words in any case. JSON Schema's patterns take no flags."""
     letters = ((f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in w) for w in words)
     return f"({'|'.join(map(''.join, letters))})"
 
 
-def either(*forms: Form) -> Form:
+def _either(*forms: Form) -> Form:
     choices = [choice for form in forms for choice in form.schema.get("anyOf", [form.schema])]
     return Form(
         " or ".join(dict.fromkeys(form.words for form in forms if form.words)),
@@ -64,10 +64,10 @@ def either(*forms: Form) -> Form:
     )
 
 
-def one_of(*values: object) -> Form:
-    """Editors offer the values as they are spelled here."""
+def _one_of(*values: object) -> Form:
+    """Return the form of an enumeration. Editors suggest these spellings, and accept any case."""
     shown = ", ".join(f"`{str(v).lower() if isinstance(v, bool) else v}`" for v in values)
-    spelled = {"type": "string", "pattern": f"^{any_case(*map(str, values))}$"}
+    spelled = {"type": "string", "pattern": f"^{_any_case(*map(str, values))}$"}
     return Form(shown, {"anyOf": [{"enum": list(values)}, spelled]})
 
 
@@ -91,9 +91,9 @@ _NUMBER = Form("number", {"type": ["number", "string"]})
 _WHOLE = _bare("whole number", "16 or 1e6", "integer")
 _YES_OR_NO = {
     "type": "string",
-    "pattern": f"^{any_case('true', 'false', 'yes', 'no', 'on', 'off', *'tfyn01')}$",
+    "pattern": f"^{_any_case('true', 'false', 'yes', 'no', 'on', 'off', *'tfyn01')}$",
 }
-_PLAIN: dict[object, Form] = {
+_BUILT_IN_FORMS: dict[object, Form] = {
     str: _TEXT,
     int: _WHOLE,
     float: _NUMBER,
@@ -101,11 +101,11 @@ _PLAIN: dict[object, Form] = {
     NoneType: Form("", {"type": "null"}),
     Any: Form("any value", {}),
 }
-_WRITTEN: dict[object, Form] = {
+_PARSER_FORMS: dict[object, Form] = {
     _parsers(get_args(alias))[0]: form
     for alias, form in (
-        (units.Bytes, _quantity("size", "10 MB", any_case("b", "byte", "bytes", "bit", "bits"))),
-        (units.Rate, _quantity("rate", "10 Gbit/s", rf"(/\s*|[pP]){any_case('s', 'sec')}")),
+        (units.Bytes, _quantity("size", "10 MB", _any_case("b", "byte", "bytes", "bit", "bits"))),
+        (units.Rate, _quantity("rate", "10 Gbit/s", rf"(/\s*|[pP]){_any_case('s', 'sec')}")),
         (units.Seconds, _quantity("time", "10 ms", "[a-zA-Z]")),
         (units.Share, _bare("share", "10% or 0.1", "number", "%")),
         (units.Index, _WHOLE),
@@ -116,7 +116,7 @@ _WRITTEN: dict[object, Form] = {
         (steps.Time, Form("time or formula", _TEXT.schema)),
         (steps.Whole, Form("whole number or formula", {"type": ["integer", "string"]})),
         (Name, Form("text", {"type": ["string", "integer"]})),
-        (Version, replace(one_of(FORMAT_VERSION, "1.0"), words=f"`{FORMAT_VERSION}`")),
+        (Version, replace(_one_of(FORMAT_VERSION, "1.0"), words=f"`{FORMAT_VERSION}`")),
     )
 }
 _BOUNDS = {
@@ -127,45 +127,45 @@ _BOUNDS = {
 }
 
 
-def form_of(annotation: Any) -> Form:
+def _form_of(annotation: Any) -> Form:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return marked(parts[0], parts[1:])
+        return _annotated_form(parts[0], parts[1:])
     if origin in (Union, UnionType):
-        return either(*map(form_of, parts))
+        return _either(*map(_form_of, parts))
     if origin is Literal:
-        return one_of(*parts)
+        return _one_of(*parts)
     if origin is dict:
-        item = form_of(parts[1])
+        item = _form_of(parts[1])
         schema: Schema = {"type": "object", "additionalProperties": item.schema}
         return Form(
             f"{item.words}, by name" if item.sections else "mapping", schema, item.sections, ".NAME"
         )
     if origin in (tuple, list):
-        item, count = form_of(parts[0]), 0 if parts[-1] is ... or origin is list else len(parts)
+        item, count = _form_of(parts[0]), 0 if parts[-1] is ... or origin is list else len(parts)
         schema = {"type": "array", "items": item.schema}
         schema |= {"minItems": count, "maxItems": count} if count else {}
         words = f"list of {count}" if count else "list"
         return Form(f"{words}: {item.words}", schema, item.sections, ".0")
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return Form("keys", {"$ref": f"#/definitions/{annotation.__name__}"}, (annotation,))
-    return _PLAIN.get(annotation, _PLAIN[Any])
+    return _BUILT_IN_FORMS.get(annotation, _BUILT_IN_FORMS[Any])
 
 
-def marked(annotation: Any, metadata: Sequence[object]) -> Form:
-    """The form of a type with pydantic's parsers and bounds on it."""
+def _annotated_form(annotation: Any, metadata: Sequence[object]) -> Form:
+    """Return the form of a type that is annotated with pydantic's parsers and bounds."""
     marks = [
         m for mark in metadata for m in (mark.metadata if isinstance(mark, FieldInfo) else [mark])
     ]
     parsers = _parsers(marks)
-    known = [_WRITTEN[parser] for parser in parsers if parser in _WRITTEN]
-    form = _bounded(known[0] if known else form_of(annotation), marks)
+    known = [_PARSER_FORMS[parser] for parser in parsers if parser in _PARSER_FORMS]
+    form = _bounded(known[0] if known else _form_of(annotation), marks)
     if len(known) == len(parsers):
         return form
-    # A parser of the key's own takes further spellings, or one item in place of a list.
+    # A key's own parser accepts more spellings, or one item in place of a list.
     if form.sections:
-        return either(form, Form("", form.schema.get("items", {})))
-    return either(form, Form("", {"type": ["string", "number", "array"]}))
+        return _either(form, Form("", form.schema.get("items", {})))
+    return _either(form, Form("", {"type": ["string", "number", "array"]}))
 
 
 def _bounded(form: Form, marks: Sequence[object]) -> Form:
@@ -177,9 +177,6 @@ def _bounded(form: Form, marks: Sequence[object]) -> Form:
     return Form(f"{form.words} ({shown})", schema)
 
 
-FILES: dict[str, type[Section]] = {"scenario": Scenario, "cluster": Cluster, "study": StudyFile}
-
-
 @dataclass(frozen=True)
 class Key:
     name: str
@@ -187,7 +184,7 @@ class Key:
     description: str
     required: bool
     default: object
-    """As a file would have it. None where it is no single value."""
+    """The default as a file would spell it, or None if it is not a single value."""
 
 
 def _suggesting(words: str, *examples: str) -> Form:
@@ -197,16 +194,18 @@ def _suggesting(words: str, *examples: str) -> Form:
 _MODEL = r"^ *([A-Da-d]|[A-Za-z][A-Za-z0-9_-]+) *(\+ *[A-Da-d] *)?$"
 _ALGORITHMS = ("auto", "native", *sorted({name for known in ALGORITHMS.values() for name in known}))
 _PRESENT = Form("`true`", {})
-_OWN_FORMS: dict[tuple[type[Section], str], Form] = {
-    (Scenario, "cluster"): either(form_of(Cluster | None), _suggesting("a name or path", "local")),
+_KEY_FORMS: dict[tuple[type[Section], str], Form] = {
+    (Scenario, "cluster"): _either(
+        _form_of(Cluster | None), _suggesting("a name or path", "local")
+    ),
     (StrategySpec, "model"): Form(
         "`A` to `D`, `auto`, a plugin's name, or a pair",
         _suggesting("", *"ABCD", "B+D", "auto").schema
         | {"pattern": _MODEL, "patternErrorMessage": "Expected A to D, auto, a plugin, or a pair."},
     ),
-    (StrategySpec, "preset"): either(one_of(*PRESETS), form_of(type(None))),
-    (Checkpoints, "every"): replace(form_of(Name | float), words="iterations, time or `best`"),
-    (StepSpec, "algorithm"): _suggesting(one_of(*_ALGORITHMS).words, *_ALGORITHMS),
+    (StrategySpec, "preset"): _either(_one_of(*PRESETS), _form_of(type(None))),
+    (Checkpoints, "every"): replace(_form_of(Name | float), words="iterations, time or `best`"),
+    (StepSpec, "algorithm"): _suggesting(_one_of(*_ALGORITHMS).words, *_ALGORITHMS),
     (StepSpec, "barrier"): _PRESENT,
     (StepSpec, "wait"): Form("`true` or a stream's name", {}),
     (StepSpec, "only"): Form(
@@ -218,7 +217,7 @@ _OWN_FORMS: dict[tuple[type[Section], str], Form] = {
 
 @functools.cache
 def _docstrings(owner: type) -> dict[str, str]:
-    """Pydantic could read them, but would do so at every start."""
+    """Read a class's attribute docstrings. Pydantic could, but would do so at every start."""
     try:
         (written,) = ast.parse(inspect.cleandoc("\n" + inspect.getsource(owner))).body
     except OSError:
@@ -247,7 +246,7 @@ def keys_of(section: type[Section]) -> tuple[Key, ...]:
     return tuple(
         Key(
             name,
-            _OWN_FORMS.get((section, name)) or marked(field.annotation, field.metadata),
+            _KEY_FORMS.get((section, name)) or _annotated_form(field.annotation, field.metadata),
             field.description or described.get(name, ""),
             field.is_required() and (section, name) != (Scenario, "cluster"),
             _written_default(field),
@@ -266,70 +265,71 @@ def workload_kinds() -> dict[str, type[Section]]:
 
 
 def sections_in(
-    section: type[Section], path: str = "", around: tuple[type[Section], ...] = ()
+    section: type[Section], path: str = "", outer: tuple[type[Section], ...] = ()
 ) -> Iterator[tuple[str, type[Section]]]:
-    """It and all those inside it, each with the start of its dotted keys."""
+    """Yield the section and all those inside it, each with the prefix of its dotted keys."""
     yield path, section
     for key in keys_of(section):
         for inner in key.form.sections:
-            if inner not in (*around, section):
-                yield from sections_in(
-                    inner, f"{path}{key.name}{key.form.step}.", (*around, section)
-                )
+            if inner not in (*outer, section):
+                prefix = f"{path}{key.name}{key.form.step}."
+                yield from sections_in(inner, prefix, (*outer, section))
 
 
 _SHORTHANDS: dict[type[Section], Form] = {
-    ComputeTime: form_of(Time),
-    Locks: either(form_of(Whole), one_of(True)),
-    StepSpec: one_of("barrier", "wait"),
+    ComputeTime: _form_of(Time),
+    Locks: _either(_form_of(Whole), _one_of(True)),
+    StepSpec: _one_of("barrier", "wait"),
 }
+_WORKLOAD_KEY = Scenario, "workload"
 _CAPITAL = "[A-Z]"
-_BUILT_IN_MODEL = rf"^ *{any_case(*'ABCD', 'auto')} *(\+|$)"
-_PLUGINS_KIND = Form("", {"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_-]*$"})
-"""Its keys go unchecked, since to learn them would be to run its code."""
+_BUILT_IN_MODEL = rf"^ *{_any_case(*'ABCD', 'auto')} *(\+|$)"
+_PLUGIN_KIND = Form("", {"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_-]*$"})
+"""A plugin's keys are not checked, because finding them would mean running its code."""
 
 
-def _of_key(key: Key) -> Schema:
-    # Draft 7 ignores all that stands beside a reference.
+def _key_schema(key: Key) -> Schema:
+    # Draft 7 ignores the siblings of a $ref.
     written = {"allOf": [key.form.schema]} if "$ref" in key.form.schema else key.form.schema
     described = {"description": key.description} if key.description else {}
     return written | described | ({} if key.default is None else {"default": key.default})
 
 
 def _requiring(*names: str) -> Schema:
-    """The loader takes keys in any letter case. Those with capitals pass here unchecked."""
+    """Require keys, unless some have capitals, since the loader accepts any letter case."""
     in_lower_case = {"propertyNames": {"not": {"pattern": _CAPITAL}}}
     return {"if": in_lower_case, "then": {"required": list(names)}} if names else {}
 
 
-def _of_workload(key: Key) -> Schema:
-    """An editor's complaints are clearer when the kind picks a schema, than when all are tried."""
+def _workload_schema(key: Key) -> Schema:
+    """Select the schema by `kind`, which gives clearer errors than trying every schema."""
     kinds = workload_kinds()
     chosen = [
         {
-            "if": {"properties": {"kind": one_of(kind).schema}, "required": ["kind"]},
-            "then": form_of(section).schema,
+            "if": {"properties": {"kind": _one_of(kind).schema}, "required": ["kind"]},
+            "then": _form_of(section).schema,
         }
         for kind, section in kinds.items()
     ]
     return {
         "description": key.description,
         "type": "object",
-        "properties": {"kind": either(one_of(*kinds), _PLUGINS_KIND).schema},
+        "properties": {"kind": _either(_one_of(*kinds), _PLUGIN_KIND).schema},
         "allOf": [_requiring("kind"), *chosen],
     }
 
 
-def _of_section(section: type[Section]) -> Schema:
+def _section_schema(section: type[Section]) -> Schema:
     keys = keys_of(section)
+    properties = {
+        key.name: _workload_schema(key)
+        if (section, key.name) == _WORKLOAD_KEY
+        else _key_schema(key)
+        for key in keys
+    }
     mapping = {
         "type": "object",
-        "properties": {
-            key.name: (_of_workload if (section, key.name) == (Scenario, "workload") else _of_key)(
-                key
-            )
-            for key in keys
-        },
+        "properties": properties,
         "patternProperties": {_CAPITAL: {}},
         "additionalProperties": False,
     } | _requiring(*(key.name for key in keys if key.required))
@@ -339,14 +339,19 @@ def _of_section(section: type[Section]) -> Schema:
         known = {"properties": {key.name: True for key in keys}}
         return mapping | {"if": built_in, "then": known | closed}
     if section in _SHORTHANDS:
-        return either(Form("", mapping), _SHORTHANDS[section]).schema
+        return _either(Form("", mapping), _SHORTHANDS[section]).schema
     return mapping
 
 
 def schema(kind: str = "scenario", *, out: str | Path | None = None, force: bool = False) -> Schema:
-    """The JSON Schema (draft 7) of a `scenario`, `cluster` or `study`. `out` is a file to write.
+    """Return the JSON Schema (draft 7) of a "scenario", "cluster" or "study" file.
 
-    It accepts all that simmodel does. It does not know the rules between keys.
+    `out` is a file to write, and `force` replaces it. The schema accepts everything that simmodel
+    does, but does not check the rules that involve several keys.
+
+    Example:
+        >>> simmodel.schema("cluster")["properties"]["nodes"]["description"]
+        'The nodes, with one entry for each type.'
     """
     if (root := FILES.get(str(kind).lower())) is None:
         raise InputError(f"there is no schema '{kind}'; {suggestion(str(kind), FILES)}")
@@ -355,8 +360,8 @@ def schema(kind: str = "scenario", *, out: str | Path | None = None, force: bool
     found: Schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": f"simmodel {kind.lower()}",
-        **_of_section(root),
-        "definitions": {section.__name__: _of_section(section) for section in inner},
+        **_section_schema(root),
+        "definitions": {section.__name__: _section_schema(section) for section in inner},
     }
     text = json.dumps(found, indent=1)
     if out is not None:

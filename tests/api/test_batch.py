@@ -99,7 +99,7 @@ def test_a_scenario_is_written_out_unchanged(name, tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"vary": {"cluster.network.bandwidth": ["1 GB/s", "2 GB/s"]}}, "another cluster"),
+        ({"vary": {"cluster.network.bandwidth": ["1 GB/s", "2 GB/s"]}}, "different clusters"),
         ({"sbatch": ["--time=1\nrm -r x"]}, "expected one option"),
         ({"launcher": "srun '"}, "no closing quotation"),
         ({"nodes": 2}, "the cluster places the workers"),

@@ -5,7 +5,7 @@ from hurrying import hurry
 from scenes import cluster, lda, steps
 
 import simmodel
-from simmodel.calibration import placement as seating
+from simmodel.calibration import placement
 from simmodel.spec.host import HostResources, Launch
 from simmodel.spec.loading import load_cluster
 
@@ -70,17 +70,18 @@ def launched(monkeypatch):
         for host in ("n3.site", "n1")
         for core in (0, 1)
     ]
-    monkeypatch.setattr(seating, "launch", lambda: Launch(0, 4))
-    monkeypatch.setattr(seating, "seats", lambda: taken)
+    monkeypatch.setattr(placement, "launch", lambda: Launch(0, 4))
+    monkeypatch.setattr(placement, "seats", lambda: taken)
 
 
 @pytest.mark.usefixtures("launched")
 def test_under_a_launcher_local_becomes_the_hosts_and_named_nodes_are_found():
-    found = seating.where_launched(load_cluster("local")[0])
+    found = placement.launched_placement(load_cluster("local")[0])
     (group,) = found.cluster.nodes
-    assert (found.near, found.far, found.crowd, group.count, group.cores) == (1, 2, 2, 2, 2)
+    assert (found.local_peer, found.remote_peer) == (1, 2)
+    assert (found.crowd, group.count, group.cores) == (2, 2, 2)
     assert not found.network_is_stated
     named = load_cluster(cluster(4) | {"nodes": [{"hosts": "n[0-3]"}]})[0]
-    assert seating.where_launched(named).node_of == (3, 3, 1, 1)
+    assert placement.launched_placement(named).node_of == (3, 3, 1, 1)
     with pytest.raises(simmodel.InputError, match="on 2 hosts, and the cluster has 1"):
-        seating.where_launched(load_cluster(cluster(1))[0])
+        placement.launched_placement(load_cluster(cluster(1))[0])

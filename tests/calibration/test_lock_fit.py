@@ -5,7 +5,7 @@ import pytest
 from scenes import cluster
 
 from simmodel.calibration.locks import LockProbe, with_remote_lock
-from simmodel.calibration.placement import Seating
+from simmodel.calibration.placement import RankPlacement
 from simmodel.calibration.probe import Samples
 from simmodel.cluster.fabric import Fabric
 from simmodel.cluster.nodes import Nodes
@@ -30,8 +30,8 @@ def fitted(true, before):
     model, locks = PROBE.locking(remote=True, real=False)
     machine = Machine(true, Fabric(true.network, Nodes(true.nodes)), np.arange(3), True, seed=0)
     seconds = Simulation(machine).run([model.program(w, 1) for w in range(3)]).seconds / locks
-    seating = Seating((0, 1, 2), 3, before, on_testbed=True)
-    return with_remote_lock(before.calibration, Samples([(PROBE, seconds)]), seating)
+    layout = RankPlacement((0, 1, 2), 3, before, on_testbed=True)
+    return with_remote_lock(before.calibration, Samples([(PROBE, seconds)]), layout)
 
 
 def test_the_processor_time_of_a_remote_lock_is_recovered():

@@ -77,7 +77,7 @@ def test_saved_runs_of_two_executors_are_no_repeats_and_one_on_fewer_hosts_gets_
     for executor in ("threads", "mpi"):
         origin = replace(result.provenance, executor=executor, hosts=["one"])
         replace(result, source="measured", provenance=origin, links=[]).save(tmp_path / executor)
-    with pytest.raises(simmodel.InputError, match="mpi on 1 host, and others by threads"):
+    with pytest.raises(simmodel.InputError, match="mpi on 1 host, and others used threads"):
         simmodel.validate(ALLREDUCE, measured=tmp_path)
     notes = simmodel.validate(ALLREDUCE, measured=tmp_path / "mpi").notes
     assert "on 4 nodes, and its run had them on 1" in notes[0]
