@@ -73,10 +73,8 @@ def _initial_model(plugin: Workload, data: Data, seed: int) -> Model:
         own = np.zeros((int(data.owner.max()) + 1, 0))
     for name, table, ids in (("shared", shared, data.row), ("own", own, data.owner)):
         if table.ndim != 2 or len(table) <= ids.max() or table.dtype.kind not in "biuf":
-            problem = (
-                f"{name} is {_describe(table)}, expected a matrix of {ids.max() + 1} rows or more"
-            )
-            raise refusal(plugin, "initial", problem)
+            expected = f"a matrix of {ids.max() + 1} rows or more"
+            raise refusal(plugin, "initial", f"{name} is {_describe(table)}, expected {expected}")
     if shared.dtype.name not in _SHARED_TYPES or not shared.size:
         problem = f"shared is {_describe(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
         raise refusal(plugin, "initial", problem)

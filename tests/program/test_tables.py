@@ -64,7 +64,7 @@ def test_misuse_is_named():
 
     with pytest.raises(RunError, match="rotate a whole turn first"):
         simmodel.simulate(scenario(2), program=program)
-    with pytest.raises(InputError, match="given from Python"):
+    with pytest.raises(InputError, match="needs a Python function"):
         simmodel.simulate(scenario(2))
     with pytest.raises(InputError, match="generator function"):
         simmodel.run(scenario(2), program=print)

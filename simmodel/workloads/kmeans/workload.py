@@ -284,9 +284,8 @@ class Kmeans:
 
     @cached_property
     def _read(self) -> Data:
-        return read_cached(
-            read_data, DataFile.of(self._spec), Purpose.POINTS, key=("workload", "data")
-        )
+        file = DataFile.of(self._spec)
+        return read_cached(read_data, file, Purpose.POINTS, key=("workload", "data"))
 
     @cached_property
     def _points(self) -> Points:

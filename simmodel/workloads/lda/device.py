@@ -92,8 +92,8 @@ class LdaOnDevice:
         first = pieces[0][0]
         self._priors = np.array([first.alpha, first.beta], np.float32)
         self._beta_sum = first.beta_sum
-        most_rows = max(np.diff(first_visits).max() for _, first_visits in pieces)
-        self._staging = np.zeros((most_rows, design.width), design.word_type)
+        max_rows = max(np.diff(first_visits).max() for _, first_visits in pieces)
+        self._staging = np.zeros((max_rows, design.width), design.word_type)
         self._staged, self._rows = self._staging[:0], device.allocate(self._staging.nbytes)
         self._inverses = np.zeros((2, design.width), np.float32)
         self._frozen = device.allocate(self._inverses.nbytes)

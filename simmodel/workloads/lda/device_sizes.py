@@ -174,14 +174,11 @@ def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) 
     counts, shares = np.zeros((2, calls, column.max() + 1))
     np.add.at(counts, (call_of[order], column), 1)
     np.add.at(shares, (call_of[order], column), vocabulary.head_shares[order])
-    group = (
-        np.arange(len(vocabulary.tail_words)) * _TAIL_GROUPS // max(1, vocabulary.tail_words.size)
-    )
-    dealt = vocabulary.tail_counts.reshape(calls, span).sum(axis=1) / max(
-        1, float(vocabulary.tail_counts.sum())
-    )
+    bins, tail_counts = len(vocabulary.tail_words), vocabulary.tail_counts
+    group = np.arange(bins) * _TAIL_GROUPS // max(1, bins)
+    call_shares = tail_counts.reshape(calls, span).sum(axis=1) / max(1, float(tail_counts.sum()))
     tail_words, tail_shares = (
-        np.outer(dealt, np.bincount(group, each, _TAIL_GROUPS))
+        np.outer(call_shares, np.bincount(group, each, _TAIL_GROUPS))
         for each in (vocabulary.tail_words, vocabulary.tail_words * vocabulary.tail_shares)
     )
     counts, shares = np.hstack([counts, tail_words]), np.hstack([shares, tail_shares])

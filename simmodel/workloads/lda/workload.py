@@ -50,15 +50,13 @@ class LdaDevicePlan:
         )
         self.sizes = device_sizes(self.design, sizes, degrees, request.span)
         self.overflow = overflow(self.design, degrees)
-        self._most_tokens = max(piece.amount.sum(axis=1).max() for piece in sizes.demand)
+        self._max_tokens = max(piece.amount.sum(axis=1).max() for piece in sizes.demand)
         if numerics:
             self.check_runnable()
 
     def check_runnable(self) -> None:
-        if self._most_tokens >= 2**31:
-            problem = (
-                f"a device can index 2³¹ tokens at most, and would get {self._most_tokens:,.0f}"
-            )
+        if self._max_tokens >= 2**31:
+            problem = f"a device can index up to 2³¹ tokens, and would get {self._max_tokens:,.0f}"
             raise InputError(problem, key=("strategy", "workers"))
         if self.overflow:
             raise InputError(f"{self.overflow}; choose auto", key=("strategy", "count_bits"))

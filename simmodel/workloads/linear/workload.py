@@ -252,11 +252,8 @@ def _probe_input(
 ) -> LinearSpec:
     """Return a probe's data. A feature is a row of the model, so `many_rows` makes each rarer."""
     features = min(max(working_set // 8, 4 * length), _MAX_PROBE_FEATURES)
-    nonzeros = (
-        features
-        if many_rows
-        else max(_MIN_PROBE_NONZEROS, min(16 * features, 2 * _MAX_PROBE_FEATURES))
-    )
+    nonzeros = max(_MIN_PROBE_NONZEROS, min(16 * features, 2 * _MAX_PROBE_FEATURES))
+    nonzeros = features if many_rows else nonzeros
     rows = max(4, nonzeros // length)
     skew = 0 if many_rows else 1
     shape = SkewedShape(rows=rows, columns=features, nonzeros=rows * length, skew=skew)

@@ -73,9 +73,8 @@ class Ratings:
         if spec.shape:
             given = _generate(spec.shape, generator(seed, "ratings"))
         else:
-            data = read_cached(
-                read_data, DataFile.of(spec), Purpose.RATINGS, key=("workload", "data")
-            )
+            file = DataFile.of(spec)
+            data = read_cached(read_data, file, Purpose.RATINGS, key=("workload", "data"))
             entries, notes = data.entries, data.notes
             rows, columns = entries.indices
             given = SparseRows.of(entries.dimensions, rows, columns, entries.values)
