@@ -313,7 +313,7 @@ class Machine:
     def transfer_paths(self, way: Way) -> tuple[Floats, Ints, Floats]:
         """Return the fields of all workers' `transfer_path` as arrays, with NO_LINK for none."""
         if way not in self._paths:
-            paths = [self.transfer_path(worker, way) for worker in range(self.workers)]
+            paths = [self._find_path(worker, way) for worker in range(self.workers)]
             self._paths[way] = (
                 np.array([path.latency_seconds for path in paths]),
                 np.array([NO_LINK if path.link is None else path.link for path in paths]),

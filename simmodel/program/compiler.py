@@ -62,6 +62,12 @@ class Segment:
     workers: Groups
     schedule: Schedule | None = None
 
+    @cached_property
+    def play(self) -> op.Play:
+        """The operation that plays the schedule without data, which all workers share."""
+        assert self.schedule
+        return op.Play(self.schedule)
+
 
 @dataclass(eq=False)
 class CompiledScript:
@@ -351,10 +357,11 @@ class Interpreter:
         """Return a segment's single operation, if any. The worker is at `index` in its arrays."""
         step, buffers = segment.step, self._buffers
         if segment.schedule:
-            return op.Play(segment.schedule, buffers)
+            return op.Play(segment.schedule, buffers) if buffers else segment.play
         if isinstance(step, Transfer) and (size := int(_at(step.size_bytes, index))):
-            action = step.action or methodcaller("transfer", step.way, size)
-            move = partial(action, self._state) if buffers else None
+            move = None
+            if buffers:
+                move = partial(step.action or methodcaller("transfer", step.way, size), self._state)
             return op.Transfer(step.way, size, move, step.calls)
         if isinstance(step, Compute):
             amount, rows = float(_at(step.amount, index)), float(_at(step.rows, index))

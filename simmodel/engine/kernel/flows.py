@@ -302,9 +302,10 @@ class CompiledFlows:
             elif state.clock < until and not state.ended_count:
                 break  # SimPy has nothing to do at this moment, so progress can be shown
         self.idle = reason == events.IDLE
-        tokens = state.ended[: state.ended_count].tolist()
+        if not (count := state.ended_count):
+            return state.clock, []
         state.ended_count = 0
-        return state.clock, tokens
+        return state.clock, state.ended[:count].tolist()
 
     def keep_log(self, max_spans: int) -> None:
         state = self._state  # zeroed tables take memory only as they fill
