@@ -110,7 +110,7 @@ def _describe(row: Row) -> str:
 
 
 def _describe_outcome(row: Row) -> str:
-    words = f"It takes {show_seconds(row.total_seconds or 0.0)}"
+    words = f"it takes {show_seconds(row.total_seconds or 0.0)}"
     if row.target_reached:
         words += f" to reach the target in {format_count(row.iterations, 'iteration')}"
     return f"{words}." if row.cost is None else f"{words} and costs {show_cost(row.cost)}."
@@ -124,7 +124,7 @@ def _nothing_feasible(search: Search, closest: Choice | None) -> str:
         named = _describe(row) if row.workers else row.label
         return f"Every valid choice is too large. The closest is {named}. {row.reason}"
     outcome = _describe_outcome(row)
-    return f"No choice is feasible. The closest is {_describe(row)}. {outcome} {row.reason}"
+    return f"No choice is feasible. The closest is {_describe(row)}: {outcome} {row.reason}"
 
 
 def _answer(
@@ -134,7 +134,7 @@ def _answer(
     if chosen is None or not (chosen.done and search.feasible(chosen)):
         yield _nothing_feasible(search, chosen)
     else:
-        yield f"Use {_describe(chosen.row)}. {_describe_outcome(chosen.row)}"
+        yield f"Use {_describe(chosen.row)}: {_describe_outcome(chosen.row)}"
         if len(search.choices) > 1:
             best = "cheapest" if search.goal.minimize == "cost" else "fastest"
             if limits := _limits(search):
