@@ -1,5 +1,6 @@
 """A simulation that would exhaust this machine's memory is refused before it starts."""
 
+import mmap
 import subprocess
 import sys
 from pathlib import Path
@@ -91,7 +92,9 @@ def test_a_simulation_that_outgrows_what_was_foreseen_stops_in_time(spare):
     progress, held = limits.within_memory(job, lambda activity, done: None), []
     with pytest.raises(TooLargeError, match="continuing this simulation needs"):  # noqa: PT012
         for _ in range(3):
-            held.append(np.ones(45 * 10**6, np.uint8))
+            # Fresh pages: malloc could reuse resident ones that earlier tests have freed.
+            held.append(np.frombuffer(mmap.mmap(-1, 45 * 10**6), np.uint8))
+            held[-1][:] = 1
             progress("simulating", 0.5)
     assert len(held) == 2
 
