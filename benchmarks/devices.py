@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import simmodel
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.conflict_free_sets import conflict_free_sets
@@ -49,7 +49,7 @@ def sets(corpora, device):
     table("corpus", "tokens", "lower bound", "sets", "mean size", "time, in CPU sweeps at K = 16")
     met = True
     for name, path in corpora.items():
-        numerics = Lda(LdaSpec(data=path, topics=16, **PROTOCOL), 0).numerics(Cut(1, 1))
+        numerics = Lda(LdaSpec(data=path, topics=16, **PROTOCOL), 0).numerics(PartitionSpec(1, 1))
         shard, visits = numerics.shard(0), numerics.sizes.visits(0, 0)
         rows, totals = numerics.initial_rows(0, numerics.sizes.edges[-1]), numerics.initial_totals()
         tokens = visits.amounts, shard.pieces[0].document

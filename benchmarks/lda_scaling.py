@@ -16,7 +16,7 @@ import numpy as np
 import simmodel
 from simmodel.data.corpus import read_corpus
 from simmodel.data.synthetic import generate_corpus
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.workloads import CorpusShape, LdaSpec
 from simmodel.workloads.lda import numerics
@@ -28,7 +28,7 @@ WORKLOAD = {"kind": "lda", "shape": SHAPE, "topics": 128, "iterations": 4}
 
 def bare_sweeps():
     """The whole job, as plain calls of its kernel. The function gives the seconds they took."""
-    data = Lda(LdaSpec(**WORKLOAD), 0).numerics(Cut(1, 1))
+    data = Lda(LdaSpec(**WORKLOAD), 0).numerics(PartitionSpec(1, 1))
     rows, slots = data.initial_rows(0, SHAPE["vocabulary"]), data.sizes.visits(0, 0).positions
     sweep = partial(data.shard(0).update, 0, 0, rows, slots, data.initial_totals())
 

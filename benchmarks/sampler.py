@@ -15,7 +15,7 @@ import numpy as np
 import tomotopy
 
 from simmodel.data.corpus import read_corpus
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.workloads import LdaSpec
 from simmodel.workloads.lda.corpus import log_likelihood
 from simmodel.workloads.lda.workload import Lda
@@ -28,7 +28,7 @@ class Ours:
     def __init__(self, path, topics, seed):
         workload = Lda(LdaSpec(kind="lda", data=str(path), topics=topics, beta=BETA), seed)
         workload.warm_up()
-        self.numerics = numerics = workload.numerics(Cut(1, 1))
+        self.numerics = numerics = workload.numerics(PartitionSpec(1, 1))
         self.shard, self.totals = numerics.shard(0), numerics.initial_totals()
         self.rows = numerics.initial_rows(0, int(numerics.sizes.edges[-1]))
         self.slots = numerics.sizes.visits(0, 0).positions

@@ -22,7 +22,7 @@ import cloudpickle
 
 from simmodel.data.scratch import reporting_disk_errors
 from simmodel.program.executor import Progress, Task
-from simmodel.program.metrics import Tally
+from simmodel.program.metrics import Metrics
 from simmodel.spec.errors import InputError, RunError
 
 LOCK_FILE = "lifeline"
@@ -55,7 +55,7 @@ def launch_ranks(
     tasks: Sequence[Task],
     progress: Progress,
     make_command: Callable[[str, int, list[str]], list[str]] = _mpiexec_command,
-) -> list[Tally]:
+) -> list[Metrics]:
     """Run tasks on new MPI ranks, and return what was measured of each.
 
     `make_command(mpiexec, ranks, program)` returns the command that starts the ranks.
@@ -75,7 +75,7 @@ def launch_ranks(
         if status or not (folder / RESULTS_FILE).exists():
             raise RunError(_describe_exit(status, output))
         with (folder / RESULTS_FILE).open("rb") as stream:
-            tallies: list[Tally] = pickle.load(stream)
+            tallies: list[Metrics] = pickle.load(stream)
         return tallies
 
 

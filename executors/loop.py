@@ -22,7 +22,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from simmodel.program import operations as op
 from simmodel.program.expansion import expand
 from simmodel.program.mailbox import Mailbox, deadlock
-from simmodel.program.metrics import Ledger, Tally, WorkerTally
+from simmodel.program.metrics import Metrics, PhaseLedger, WorkerMetrics
 from simmodel.program.operations import Operation, Send
 from simmodel.program.schedule import LibraryCall
 from simmodel.spec.errors import RunError, SimmodelError
@@ -182,7 +182,9 @@ class Loop:
         on_loaded: Callable[[], object] = lambda: None,
     ) -> None:
         self._programs, self._transport, self._on_mark = programs, transport, on_mark
-        self._tally = Tally({worker: WorkerTally() for worker in programs}, hosts={platform.node()})
+        self._tally = Metrics(
+            {worker: WorkerMetrics() for worker in programs}, hosts={platform.node()}
+        )
         self._mailboxes = {worker: Mailbox[Envelope, Handle]() for worker in programs}
         self._actors: set[_Actor] = set()
         self._ready: deque[tuple[_Actor, Any]] = deque()
@@ -193,7 +195,7 @@ class Loop:
         self._kernels = KernelThreads[_Actor]()
         self._began = 0.0
         self._evaluating: dict[_Actor, op.Evaluate] = {}
-        self._ledger, self._on_loaded = Ledger(self._tally), on_loaded
+        self._ledger, self._on_loaded = PhaseLedger(self._tally), on_loaded
         self._entering: list[_Actor] = []
         self._handlers: dict[type, Callable[[_Actor, Any], Any]] = {
             op.Compute: self._compute,
@@ -208,14 +210,14 @@ class Loop:
             op.Spawn: lambda actor, spawn: self._start(actor.worker, spawn),
             op.Sleep: self._sleep,
             op.Clock: lambda actor, operation: self._now(),
-            op.Dial: lambda actor, operation: self._now,
-            op.Tallied: lambda actor, operation: self._ledger.so_far(self._now()),
+            op.TraceClock: lambda actor, operation: self._now,
+            op.ReadMetrics: lambda actor, operation: self._ledger.so_far(self._now()),
             op.Mark: self._mark,
             op.Evaluate: self._evaluate,
             LibraryCall: self._native,
         }
 
-    def run(self) -> Tally:
+    def run(self) -> Metrics:
         """Run the programs to their end, and return what was measured."""
         self._began = time.perf_counter()
         mains = {w: self._start(w, op.Spawn(program, "")) for w, program in self._programs.items()}
@@ -394,7 +396,7 @@ class Loop:
             self._ready.append((actor, values))
 
     def _play(self, actor: _Actor, play: op.Play) -> None:
-        actor.stack.append(expand(play.schedule, actor.worker, play.cargo, play.label))
+        actor.stack.append(expand(play.schedule, actor.worker, play.buffers, play.label))
 
     def _native(self, actor: _Actor, native: LibraryCall) -> Any:
         if self._transport is None:

@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from simmodel.program.executor import Progress, Task, all_present
-from simmodel.program.metrics import Tally
+from simmodel.program.executor import Progress, Task, sync_ranks
+from simmodel.program.metrics import Metrics
 from simmodel.spec.errors import InputError
 from simmodel.spec.host import is_root_rank, launch
 
@@ -70,10 +70,10 @@ class MpiExecutor:
 
         set_abort_status(exit_status(stop))
 
-    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Metrics]:
         if launch() is None:
             return launch_ranks(tasks, progress)
-        all_present()
+        sync_ranks()
         from . import rank
 
         def report(message: str) -> None:

@@ -13,7 +13,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from simmodel.program.executor import Progress, Task
-from simmodel.program.metrics import Tally
+from simmodel.program.metrics import Metrics
 
 from .loop import Loop, Transport
 
@@ -57,7 +57,7 @@ def run_task(
     transport: Transport | None,
     start_together: Callable[[], None],
     progress: Progress,
-) -> Tally:
+) -> Metrics:
     """Load and run the programs of `workers`. Peak memory is counted above the idle interpreter."""
     progress(task.name, 0.0)
     idle_bytes = _resident_bytes()

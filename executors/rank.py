@@ -27,8 +27,8 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from simmodel.data.scratch import reporting_disk_errors
-from simmodel.program.executor import Progress, Task, share_of, silent, warming_turns
-from simmodel.program.metrics import Tally
+from simmodel.program.executor import Progress, Task, part_progress, silent, warm_up_order
+from simmodel.program.metrics import Metrics
 from simmodel.spec.errors import InputError, SimmodelError
 from simmodel.spec.host import launch, own_resources, usable_cores
 
@@ -176,7 +176,7 @@ def _exit_on_signals() -> Iterator[None]:
 def _warm_up(tasks: Sequence[Task], world: MPI.Intracomm) -> None:
     seats = exchange(own_resources())
     _unlink_shared_memory()
-    for turn in warming_turns(seats):
+    for turn in warm_up_order(seats):
         for task in tasks if world.rank in turn else ():
             task.warm_up()
         barrier(world)
@@ -205,7 +205,7 @@ def _bind_cores(communicator: MPI.Intracomm) -> Iterator[bool]:
             os.sched_setaffinity(0, usable)
 
 
-def _run(task: Task, communicator: MPI.Intracomm, progress: Progress) -> Tally:
+def _run(task: Task, communicator: MPI.Intracomm, progress: Progress) -> Metrics:
     def start_together() -> None:
         barrier(communicator)
         _unlink_shared_memory()
@@ -220,27 +220,27 @@ def _run(task: Task, communicator: MPI.Intracomm, progress: Progress) -> Tally:
     return tally
 
 
-def _run_all(tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+def _run_all(tasks: Sequence[Task], progress: Progress) -> list[Metrics]:
     """Run each task on as many ranks as it has workers, and merge the results on rank 0."""
     world = MPI.COMM_WORLD
-    shares: list[Tally | None] = []
+    shares: list[Metrics | None] = []
     for number, task in enumerate(tasks):
         is_member = world.rank < task.workers
         communicator = MPI.Intracomm(world.Split(0 if is_member else MPI.UNDEFINED, world.rank))
-        task_progress = share_of(progress, number, len(tasks)) if world.rank == 0 else silent
+        task_progress = part_progress(progress, number, len(tasks)) if world.rank == 0 else silent
         shares.append(_run(task, communicator, task_progress) if is_member else None)
         barrier(world)
-    tallies = [Tally({}) for _ in tasks]
+    tallies = [Metrics({}) for _ in tasks]
     for of_rank in pkl5.Intracomm(world).gather(shares) or ():
         for tally, share in zip(tallies, of_rank, strict=True):
             if share is not None:
-                tally.absorb(share)
+                tally.merge(share)
     return tallies
 
 
 def run_tasks(
     tasks: Sequence[Task], progress: Progress, report: Callable[[str], None]
-) -> list[Tally]:
+) -> list[Metrics]:
     """Run this rank's part of the tasks. A failure aborts the job, or the others would hang."""
     world = MPI.COMM_WORLD
     try:
@@ -257,7 +257,7 @@ def run_tasks(
         world.Abort(exit_status(stop))
 
 
-def broadcast_results(tasks: Sequence[Task], tallies: list[Tally]) -> list[Tally]:
+def broadcast_results(tasks: Sequence[Task], tallies: list[Metrics]) -> list[Metrics]:
     """Return rank 0's results on every rank.
 
     A trained model stays on rank 0, because a host may barely have the memory for one copy.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from simmodel.program.executor import Progress, Task, share_of
-from simmodel.program.metrics import Tally
+from simmodel.program.executor import Progress, Task, part_progress
+from simmodel.program.metrics import Metrics
 
 from .loop import EAGER_LIMIT
 from .process import frozen_gc, run_task
@@ -19,13 +19,17 @@ class ThreadsExecutor:
     native_collectives = False
     eager_limit = EAGER_LIMIT
 
-    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Metrics]:
         for task in tasks:
             task.warm_up()
         with frozen_gc():
             return [
                 run_task(
-                    task, range(task.workers), None, lambda: None, share_of(progress, n, len(tasks))
+                    task,
+                    range(task.workers),
+                    None,
+                    lambda: None,
+                    part_progress(progress, n, len(tasks)),
                 )
                 for n, task in enumerate(tasks)
             ]

@@ -20,16 +20,16 @@ import numpy as np
 from .api.predict import estimate, simulate
 from .api.run import run
 from .api.saving import model_folder
-from .execution.measurement import measured_result, task_of
+from .execution.measurement import build_task, measured_result
 from .job import Job, resolve
 from .program.executor import find_executor, silent
-from .program.workload import Cut, Numerics, Quality, Shard
+from .program.workload import Numerics, PartitionSpec, Quality, Shard
 from .protocols import Mode
 from .spec.loading import load_scenario
 from .spec.results import Result
 from .spec.scenario import Scenario
 from .strategies.catalogue import FAMILIES
-from .workloads.catalogue import KINDS, kind_of, workload_of
+from .workloads.catalogue import KINDS, build_workload, kind_of
 
 __all__ = ["ContractError", "check"]
 
@@ -144,7 +144,7 @@ def _check_executor(cases: Sequence[_Case], name: str) -> Iterator[str]:
     executor = find_executor(name)
     with ExitStack() as stack:
         tasks = [
-            task_of(case.name, resolve(case.scenario, Mode.PREFLIGHT), executor).with_context(
+            build_task(case.name, resolve(case.scenario, Mode.PREFLIGHT), executor).with_context(
                 model_folder=stack.enter_context(model_folder())
             )
             for case in cases
@@ -223,7 +223,7 @@ def _check_shard_restores(case: _Case) -> Iterator[str]:
     if case.job.kind.family != "table":
         return
     spec, seed = case.job.strategy.workload_spec, case.scenario.seed
-    first, second = (workload_of(spec, seed).numerics(Cut(1, 1)) for _ in range(2))
+    first, second = (build_workload(spec, seed).numerics(PartitionSpec(1, 1)) for _ in range(2))
     shard, fresh = first.shard(0), second.shard(0)
     rows, totals = first.initial_rows(0, first.sizes.edges.item(-1)), first.initial_totals()
     _train_once(first, shard, rows, totals)

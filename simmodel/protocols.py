@@ -24,7 +24,7 @@ from .program.operations import Program
 from .program.script_set import ScriptSet
 from .program.training import Checkpointing
 from .program.worker import Worker
-from .program.workload import Cut, Numerics, Sizes
+from .program.workload import Numerics, PartitionSpec, Sizes
 from .spec.accelerators import Processor
 from .spec.arrays import Array, Floats
 from .spec.scenario import Scenario
@@ -77,7 +77,7 @@ class DeviceRequest:
 
     spec: StrategySpec
     mode: Mode
-    cut: Cut
+    cut: PartitionSpec
     span: int
     """How many neighbouring partitions one call covers."""
     sizes: Sizes

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 from simmodel.program import operations as op
-from simmodel.program.collectives import Buffer, Call, collective_steps
+from simmodel.program.collectives import Call, FlatBuffer, collective_steps
 from simmodel.program.kernels import BURN
 from simmodel.program.operations import ANY_SOURCE, Payload, receive, send
 from simmodel.program.schedule import Groups, LibraryCall, Schedule
@@ -141,7 +141,7 @@ def collective(name, algorithm, members, node_of, count, worker):
     if name == "alltoall":
         array = np.roll(array, -rank * (count // size))
     call = Call(name, count, 8, algorithm, segment_bytes=24)
-    yield op.Play(Schedule(collective_steps(call, groups, np.array(node_of))), Buffer(array))
+    yield op.Play(Schedule(collective_steps(call, groups, np.array(node_of))), FlatBuffer(array))
     if name == "alltoall":
         return array.reshape(size, -1)[(rank - np.arange(size)) % size].ravel()
     if name == "reduce_scatter":

@@ -8,7 +8,7 @@ import math
 import random
 
 from simmodel.job import resolve
-from simmodel.prediction.simulation import simulated_figures
+from simmodel.prediction.simulation import simulated_metrics
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
 from simmodel.spec.loading import load_scenario
@@ -62,7 +62,7 @@ def scenario(seed, job=None, workers=None):
 def estimate_error(mapping):
     """Of `estimate` against `simulate`, without the what-if runs that name the bottleneck."""
     job = resolve(load_scenario(mapping).scenario)
-    return job.estimate().seconds * job.iterations / simulated_figures(job, silent)[0].seconds - 1
+    return job.estimate().seconds * job.iterations / simulated_metrics(job, silent)[0].seconds - 1
 
 
 def meets_by_chance(mapping):

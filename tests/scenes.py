@@ -16,7 +16,7 @@ import numpy as np
 from simmodel.api.saving import model_folder
 from simmodel.cost.machine import Machine
 from simmodel.engine.driver import Simulation
-from simmodel.execution.measurement import measured_result, task_of
+from simmodel.execution.measurement import build_task, measured_result
 from simmodel.job import resolve
 from simmodel.program.executor import find_executor, silent
 from simmodel.protocols import Mode
@@ -107,7 +107,7 @@ def run_together(executor, scenarios):
     jobs = [resolve(load_scenario(scenario).scenario, Mode.PREFLIGHT) for scenario in scenarios]
     with ExitStack() as stack:
         tasks = [
-            task_of("case", job, executor).with_context(
+            build_task("case", job, executor).with_context(
                 model_folder=stack.enter_context(model_folder())
             )
             for job in jobs

@@ -22,7 +22,7 @@ import numpy as np
 
 from simmodel.cluster.blueprint import Blueprint
 from simmodel.program.executor import Progress, Task
-from simmodel.program.metrics import Tally
+from simmodel.program.metrics import Metrics
 from simmodel.program.operations import Enter, Payload, Program, receive, send
 from simmodel.spec.arrays import Floats
 from simmodel.spec.errors import InputError
@@ -65,7 +65,7 @@ class TestbedExecutor(MpiExecutor):
     def __hash__(self) -> int:
         return hash(self._blueprint)
 
-    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Metrics]:
         with tempfile.TemporaryDirectory(prefix="simmodel-") as name:
             folder = Path(name)
 
@@ -148,7 +148,7 @@ def _header_probes(blueprint: Blueprint) -> list[HeaderProbe]:
     return [HeaderProbe(1 + blueprint.host_of.index(1), size) for size in _PROBED_BYTES]
 
 
-def _subtract_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[Tally]) -> Floats:
+def _subtract_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[Metrics]) -> Floats:
     """Return each task's bytes on each link without headers. The probes, last, are dropped."""
     messages = np.array([_crossings(blueprint, tally) for tally in tallies])
     tasks = len(tallies) - len(_PROBED_BYTES)
@@ -156,7 +156,7 @@ def _subtract_headers(blueprint: Blueprint, carried: Floats, tallies: Sequence[T
     return np.asarray(np.maximum(carried - messages @ (each - _PROBED_BYTES), 0)[:tasks])
 
 
-def _crossings(blueprint: Blueprint, tally: Tally) -> Floats:
+def _crossings(blueprint: Blueprint, tally: Metrics) -> Floats:
     """Count the messages without data and with data that cross each link of the fabric."""
     routes = {(route[0].leaves, route[-1].enters): route for route in blueprint.routes}
     crossed = np.zeros((blueprint.links, len(_PROBED_BYTES)))

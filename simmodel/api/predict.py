@@ -10,17 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from ..job import Job, resolve, resolve_in
-from ..prediction.limits import announcing, within_memory
-from ..prediction.simulation import shortcut_note, simulated_figures, simulated_tally
-from ..prediction.watching import Watcher
+from ..prediction.limits import check_duration, check_memory
+from ..prediction.simulation import (
+    TracingSimulator,
+    extrapolation_note,
+    simulated_metrics,
+    simulated_tally,
+)
 from ..prediction.what_ifs import estimated_limit, simulated_limit
-from ..program.executor import Progress, share_of, silent
+from ..program.executor import Progress, part_progress, silent
 from ..protocols import Context, Mode, UserProgram
 from ..results.bottleneck import with_limit
-from ..results.metrics import Figures, from_closed_form, from_tally
+from ..results.metrics import RunMetrics, from_closed_form, from_tally
 from ..results.notes import calibration_origin, prediction_notes
-from ..results.record import provenance, result_of, with_training
-from ..results.traces import explained
+from ..results.record import build_result, provenance, with_training
+from ..results.traces import with_explanation
 from ..spec.errors import InputError
 from ..spec.loading import LoadedScenario, Overrides, Source, load_scenario
 from ..spec.outputs import check_new, lock_output
@@ -80,17 +84,17 @@ def _simulate_with_numerics(
         sized = resolve(loaded.scenario, program=program)
         if not (sized.strategy.trains or program):
             raise InputError(f"{loaded.scenario.workload.kind} trains nothing", where="--numerics")
-        progress = within_memory(sized, progress, explain, numerics=True)
+        progress = check_memory(sized, progress, explain, numerics=True)
         job = resolve_in(Context(loaded.scenario, Mode.NUMERICS, program, folder))
-        watcher, progress = Watcher(), announcing(job, job.iterations, progress)
-        tally = (watcher.tally if explain else simulated_tally)(job, job.iterations, progress)
+        tracer, progress = TracingSimulator(), check_duration(job, job.iterations, progress)
+        tally = (tracer.simulate if explain else simulated_tally)(job, job.iterations, progress)
         notes = [*prediction_notes(job), *_coverage_notes(job)]
         if loaded.scenario.replications > 1:
             notes.append("replications has no effect with numerics, which run once.")
         runs, origin = [from_tally(job, tally)], provenance(calibration_origin(job))
-        result = result_of(job, loaded.name, "simulated", runs, notes, origin)
+        result = build_result(job, loaded.name, "simulated", runs, notes, origin)
         result = with_training(result, job, tally)
-        result = explained(result, watcher.seen, trace) if explain else result
+        result = with_explanation(result, tracer.last_run, trace) if explain else result
         if program:  # running it again would repeat whatever else it does
             return result
         played = len(runs[0].iteration_seconds)
@@ -109,27 +113,29 @@ def simulate_loaded(
 
     Without `what_ifs`, the result says where most of the time goes, but not what limits it.
     """
-    scenario, count, watcher = loaded.scenario, loaded.scenario.replications, Watcher()
+    scenario, count, tracer = loaded.scenario, loaded.scenario.replications, TracingSimulator()
     runs, played = [], []
     with loaded.origins.locating(), _deferring_gc():
         first = job = resolve(scenario)
-        progress = within_memory(first, progress, explain)
+        progress = check_memory(first, progress, explain)
         for number in range(count):
             if number:
                 seed = derived_seed(scenario.seed, "replication", number)
                 job = resolve(scenario.model_copy(update={"seed": seed}))
-            simulator = watcher.tally if explain and not number else simulated_tally
-            figures, length = simulated_figures(job, share_of(progress, number, count), simulator)
+            simulator = tracer.simulate if explain and not number else simulated_tally
+            figures, length = simulated_metrics(
+                job, part_progress(progress, number, count), simulator
+            )
             runs.append(figures)
             played.append(length)
-        shortcuts = dict.fromkeys(shortcut_note(first, length) for length in played)
+        shortcuts = dict.fromkeys(extrapolation_note(first, length) for length in played)
         notes = [*filter(None, shortcuts), *prediction_notes(first)]
         if count > 1 and all(_are_identical(runs[0], run) for run in runs[1:]):
             notes.append("replications has no effect: all of them gave the same result.")
         notes += _coverage_notes(first)
         origin = provenance(calibration_origin(first))
-        result = result_of(first, loaded.name, "simulated", runs, notes, origin)
-        result = explained(result, watcher.seen, trace) if explain else result
+        result = build_result(first, loaded.name, "simulated", runs, notes, origin)
+        result = with_explanation(result, tracer.last_run, trace) if explain else result
         limit = simulated_limit(first, runs[0], played[0], progress) if what_ifs else None
         return with_limit(result, first, runs[0], limit)
 
@@ -162,12 +168,12 @@ def estimate(
                 notes.append("replications has no effect on an estimate.")
             terms = form.total_terms(job.iterations)
             runs, origin = [from_closed_form(job, form)], provenance(calibration_origin(job))
-            result = result_of(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
+            result = build_result(job, loaded.name, "estimated", runs, notes, origin, terms=terms)
             result = with_limit(result, job, runs[0], estimated_limit(job, runs[0], form.seconds))
         return save_result(result, folder, force)
 
 
-def _are_identical(one: Figures, other: Figures) -> bool:
+def _are_identical(one: RunMetrics, other: RunMetrics) -> bool:
     names = "iteration_seconds", "worker_seconds", "compute_seconds", "bytes_sent", "link_bytes"
     return all(np.array_equal(getattr(one, n), getattr(other, n)) for n in (*names, "locks"))
 

@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..execution import resume as resuming
-from ..execution.measurement import measured_result, task_of, with_launchers_workers
+from ..execution.measurement import build_task, measured_result, with_launcher_defaults
 from ..execution.testbed import testbed_for
 from ..job import Job, JobTask, resolve
 from ..program.executor import (
     Executor,
     Progress,
-    all_present,
+    errors_on_all_ranks,
     find_executor,
-    from_first_rank,
+    from_root_rank,
     silent,
-    together,
+    sync_ranks,
 )
-from ..program.metrics import Tally
+from ..program.metrics import Metrics
 from ..protocols import Mode, UserProgram
-from ..results.traces import explained, seen_in, watched_task
+from ..results.traces import extract_trace, traced_task, with_explanation
 from ..spec.checkpoints import CHECKPOINT_FOLDER, MANIFEST_FILE, Manifest
 from ..spec.errors import InputError, RunError
 from ..spec.host import launch
@@ -32,7 +32,7 @@ from .saving import model_folder, save_result
 _REPLACE_HINT = "choose another --out, or add --force to replace the longer run"
 
 
-@together()
+@errors_on_all_ranks()
 def run(
     scenario: Source,
     *,
@@ -70,9 +70,9 @@ def run(
         raise InputError("cannot be combined with --trace or --explain", where="--resume")
     check_new(trace, force, "--trace")
     loaded = load_scenario(scenario, overrides, cluster)
-    agreed = {"cluster": from_first_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
+    agreed = {"cluster": from_root_rank(lambda: loaded.scenario.cluster)}  # hosts may differ
     with lock_output(out) as owned, loaded.origins.locating(), model_folder() as folder:
-        ready = with_launchers_workers(loaded.scenario.model_copy(update=agreed))
+        ready = with_launcher_defaults(loaded.scenario.model_copy(update=agreed))
         if resume and out is not None:
             ready = resuming.on_saved_data(ready, Path(out) / CHECKPOINT_FOLDER)
         job = resolve(ready, Mode.PREFLIGHT, program)
@@ -84,13 +84,13 @@ def run(
         own: list[Result] = []
 
         def finish() -> Result:
-            seen = seen_in(tallies[-1], task.job()) if traced else None
+            seen = extract_trace(tallies[-1], task.job()) if traced else None
             result = measured_result(task, tallies, driver)
-            result = explained(result, seen, trace) if seen else result
+            result = with_explanation(result, seen, trace) if seen else result
             own.append(_save_run(result, task, owned, resume, force))
             return replace(own[0], model=None)
 
-        without_model = from_first_rank(finish)
+        without_model = from_root_rank(finish)
         return own[0] if own else without_model
 
 
@@ -104,16 +104,16 @@ def _build_task(
     force: bool,
 ) -> JobTask:
     """Build the task. Nothing in `out` is changed until every check has passed."""
-    found = from_first_rank(lambda: _check_start(job, owned, resume, force))
-    task = task_of(name, job, driver)
+    found = from_root_rank(lambda: _check_start(job, owned, resume, force))
+    task = build_task(name, job, driver)
     if (place := launch()) and task.workers != place.size:
         problem = f"the job has {task.workers} workers, and the launcher started {place.size} ranks"
         raise InputError(problem, key=("strategy", "workers"))
     if out is None:
         return task
-    all_present()
+    sync_ranks()
     keeps = job.strategy.trains and (resume or job.scenario.checkpoint is not None)
-    plan = from_first_rank(lambda: resuming.begin(job, Path(out) / CHECKPOINT_FOLDER, found, keeps))
+    plan = from_root_rank(lambda: resuming.begin(job, Path(out) / CHECKPOINT_FOLDER, found, keeps))
     left = task.iterations - (found.iteration if found else 0)
     return replace(task.with_context(checkpoints=plan), iterations=left)
 
@@ -125,7 +125,7 @@ def _check_start(job: Job, out: OutputFolder | None, resume: bool, force: bool) 
     folder = out.path / CHECKPOINT_FOLDER
     if resume or (job.scenario.checkpoint and job.strategy.trains):
         resuming.require_resumable(job)
-    found = resuming.to_resume(job, folder) if resume else None
+    found = resuming.checkpoint_to_resume(job, folder) if resume else None
     if not (resume or force):
         resuming.require_no_progress(folder)
     check_out(out, trains=job.strategy.trains, force=force or found is not None)
@@ -154,13 +154,13 @@ def _save_run(
     return result
 
 
-def _execute(task: JobTask, driver: Executor, traced: bool, progress: Progress) -> list[Tally]:
+def _execute(task: JobTask, driver: Executor, traced: bool, progress: Progress) -> list[Metrics]:
     tasks = [task] * (task.context.scenario.replications - 1)
-    tasks.append(watched_task(task) if traced else task)
+    tasks.append(traced_task(task) if traced else task)
     try:
         return driver.execute(tasks, progress)
     except RunError as error:
         checkpoints = task.context.checkpoints
-        if checkpoints and (kept := resuming.newly_kept(checkpoints)):
+        if checkpoints and (kept := resuming.last_saved_iteration(checkpoints)):
             raise RunError(f"{error}\n--resume goes on from iteration {kept}") from error
         raise

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..cluster.fabric import Fabric
 from ..cluster.nodes import Nodes
-from ..execution.testbed import as_built, testbed_at, whole_site
+from ..execution.testbed import as_built, probe_site, testbed_at
 from ..job import Job, resolve
-from ..program.executor import Executor, Progress, find_executor, silent, together
-from ..results.record import now
+from ..program.executor import Executor, Progress, errors_on_all_ranks, find_executor, silent
+from ..results.record import timestamp
 from ..spec.calibration import Calibration, Testbed
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -149,7 +149,7 @@ def fit_cluster(samples: Samples, executor: Executor, layout: RankPlacement) -> 
     calibration = Calibration(
         host=platform.node(),
         processor=processor_name(),
-        date=now(),
+        date=timestamp(),
         executor=executor.name,
         kernels=fit_kernels(samples),
         devices=device_probes.fit_devices(samples),
@@ -163,7 +163,7 @@ def fit_cluster(samples: Samples, executor: Executor, layout: RankPlacement) -> 
     return cluster.model_copy(update={"calibration": calibration})
 
 
-@together()
+@errors_on_all_ranks()
 def calibrate(
     scenario: Source | None = None,
     *,
@@ -244,7 +244,7 @@ def _measure(
             jobs.append(resolve(loaded.scenario))
             jobs[0].strategy.memory()  # reads its data, so that an error there has a line
         if testbed:
-            site = jobs[0].site if jobs else whole_site(described)
+            site = jobs[0].site if jobs else probe_site(described)
             driver = testbed_at(described, site, executor)
             layout = on_testbed(as_built(described), site)
         else:

@@ -14,12 +14,12 @@ from ..program.device import Device, DeviceInfo, find_backend, find_device
 from ..program.kernels import DOWNLOAD, UPLOAD, Kernel
 from ..program.offload import DeviceSizes
 from ..program.operations import Compute, Program, Transfer
-from ..program.workload import Cut
+from ..program.workload import PartitionSpec
 from ..spec.calibration import DeviceCalibration
 from ..spec.units import write_bytes
 from ..spec.workloads import CorpusShape, LdaSpec
 from ..workloads.lda.device import LdaOnDevice
-from ..workloads.lda.device_sizes import Design, device_sizes
+from ..workloads.lda.device_sizes import DeviceLayout, device_sizes
 from ..workloads.lda.numerics import LdaNumerics
 from ..workloads.lda.workload import Lda
 from .kernels import Trial, fit_kernels
@@ -46,7 +46,7 @@ class CopyProbe(Probe):
 
     def program(self, worker: int) -> Program[Timings]:
         device, array = find_device(self.kind, worker), np.ones(_COPIED_BYTES, np.uint8)
-        buffer, timings = device.holding(array), Timings()
+        buffer, timings = device.copy_of(array), Timings()
         for amount, part, repeats in ((0, array[:64], 50), (_COPIED_BYTES, array, 8)):
             copies = {
                 UPLOAD: Transfer("upload", part.nbytes, partial(device.upload, buffer, part)),
@@ -59,7 +59,7 @@ class CopyProbe(Probe):
 
 
 @functools.lru_cache(maxsize=32)
-def _corpus(design: Design, working_set: int, skew: float) -> tuple[LdaNumerics, DeviceSizes]:
+def _corpus(design: DeviceLayout, working_set: int, skew: float) -> tuple[LdaNumerics, DeviceSizes]:
     """Generate a corpus, half of whose working set is documents. Skew gives many small sets."""
     half = min(working_set, _MAX_SET_BYTES) // 2
     documents, words = (max(8, half // n) for n in (design.document_bytes, design.word_bytes))
@@ -69,7 +69,7 @@ def _corpus(design: Design, working_set: int, skew: float) -> tuple[LdaNumerics,
         documents=documents, vocabulary=words, tokens=tokens, skew=skew, offset=5
     )
     spec = LdaSpec(kind="lda", topics=design.width, shape=shape, sampler="gibbs")
-    numerics = Lda(spec, SEED).numerics(Cut(1, 1))
+    numerics = Lda(spec, SEED).numerics(PartitionSpec(1, 1))
     return numerics, device_sizes(design, numerics.sizes, numerics.degrees(1), 1)
 
 
@@ -78,7 +78,7 @@ class SamplerProbe(Probe):
     """Times the sampler and its recount at one width, on all workers at once if several."""
 
     kind: str
-    design: Design
+    design: DeviceLayout
     parallel: bool
     working_sets: tuple[int, ...]
     repeats: int = 3
@@ -146,7 +146,7 @@ def standard_probes(kind: str, crowd: int) -> list[Probe]:
     parallel = find_backend(kind).devices()[0].processor == "gpu"
     probes: list[Probe] = [CopyProbe(1, kind)]
     for width in WIDTHS:
-        probe = SamplerProbe(1, kind, Design(width, 16, 16), parallel, WORKING_SETS)
+        probe = SamplerProbe(1, kind, DeviceLayout(width, 16, 16), parallel, WORKING_SETS)
         probes += _sampler_probes(probe, crowd)
     return probes
 

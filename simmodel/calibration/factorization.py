@@ -22,7 +22,7 @@ from ..program.operations import Compute, Program
 from ..spec.arrays import Floats
 from ..spec.seeds import generator
 from ..workloads.factors.device import DeviceKernels
-from ..workloads.factors.kernels import Givens, Kernels
+from ..workloads.factors.kernels import CpuKernels, RunConstants
 from .devices import DeviceTrial, shares_the_processor
 from .kernels import Trial
 from .probe import SEED, Probe, Timings, time_call
@@ -65,8 +65,8 @@ def _problem(kernel: Kernel) -> factors.Problem:
     return factors.Problem(dimensions, False, kernel.width, FLOAT, solver)
 
 
-def _kernels(kernel: Kernel) -> Kernels:
-    return Kernels(_problem(kernel), Givens(1.0, 1.0, 0.0, 0, 1.0), 1, None)
+def _kernels(kernel: Kernel) -> CpuKernels:
+    return CpuKernels(_problem(kernel), RunConstants(1.0, 1.0, 0.0, 0, 1.0), 1, None)
 
 
 def _sparse(kernel: Kernel, empty: bool, short_rows: bool, scale: int) -> Operands:

@@ -16,19 +16,19 @@ import numpy as np
 
 from ..job import Job
 from ..program import rows
-from ..program.collectives import Buffer
+from ..program.collectives import FlatBuffer
 from ..program.kernels import BUFFER_ADD, BUFFER_COPY, FREE_LOCK, HANDED_LOCK, Kernel
 from ..program.operations import Clock, Compute, Program
-from ..program.tables import GlobalTable, Layout, LocalTable, Need
-from ..program.workload import Cut, Numerics, Workload
+from ..program.tables import GlobalTable, Layout, LocalTable, RowRequests
+from ..program.workload import Numerics, PartitionSpec, Workload
 from ..spec.calibration import KernelCurve, KernelPoint
 from ..spec.host import require_memory
 from ..spec.seeds import generator
 from ..spec.strategy import StrategySpec
 from ..spec.units import write_bytes
 from ..spec.workloads import TrainingSpec
-from ..strategies.threads import Team
-from ..workloads.catalogue import KINDS, workload_of
+from ..strategies.threads import ThreadTeam
+from ..workloads.catalogue import KINDS, build_workload
 from .probe import SEED, Probe, Samples, Timings, cache_flush, seconds_text, time_call, typical
 
 _ROW_WORKING_SETS = (2**17, 2**21, 2**24)
@@ -57,8 +57,8 @@ def standard_working_sets(kind: str, width: int) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=128)
 def _numerics(spec: TrainingSpec) -> Numerics:
-    workload: Workload = workload_of(spec, SEED)
-    return workload.numerics(Cut(1, 1))
+    workload: Workload = build_workload(spec, SEED)
+    return workload.numerics(PartitionSpec(1, 1))
 
 
 def _sweep(spec: TrainingSpec, visits: int | None = None) -> Compute:
@@ -90,7 +90,7 @@ class WorkloadProbe(Probe):
         return _PROBES[self.kind].input(self.width, min(working_set, _MAX_SET_BYTES), many_rows)
 
     def warm_up(self) -> None:
-        workload_of(self._input(0), SEED).warm_up()
+        build_workload(self._input(0), SEED).warm_up()
 
     def program(self, worker: int) -> Program[Timings]:
         smallest, kernel = self.working_sets[0], None
@@ -123,15 +123,15 @@ class TokenLockProbe(Probe):
     width: int
 
     def warm_up(self) -> None:
-        workload_of(_CONTENDED(self.width, 1), SEED).warm_up(threads=2)
+        build_workload(_CONTENDED(self.width, 1), SEED).warm_up(threads=2)
 
     def program(self, worker: int) -> Program[Timings]:
         timings: Timings = {}
         spec = StrategySpec(model="A", threads=2, lock={"hold": "token"})
         for name, vocabulary, sharing in ((FREE_LOCK, 400, 2), (HANDED_LOCK, 1, 1)):
-            workload = workload_of(_CONTENDED(self.width, vocabulary), SEED)
-            numerics = workload.numerics(Cut(1, 1, threads=2))
-            team = Team(numerics.shard(0), numerics.sizes, spec, 0, None)
+            workload = build_workload(_CONTENDED(self.width, vocabulary), SEED)
+            numerics = workload.numerics(PartitionSpec(1, 1, threads=2))
+            team = ThreadTeam(numerics.shard(0), numerics.sizes, spec, 0, None)
             slots = numerics.sizes.visits(0, 0).positions
             model, totals = numerics.initial_rows(0, vocabulary), numerics.initial_totals()
             run = partial(team.update, 0, 0, model, slots, totals)
@@ -186,7 +186,7 @@ class RowProbe(Probe):
         count, width = -(-size // row_bytes), row_bytes // 4
         wanted = np.flatnonzero(generator(SEED, "rows").random(count) < 0.9)
         layout = Layout(np.zeros(1, int), np.array([count]), width, np.dtype(np.int32))
-        need = Need(layout, 0, 1, np.array([[len(wanted)]]), lambda worker: wanted)
+        need = RowRequests(layout, 0, 1, np.array([[len(wanted)]]), lambda worker: wanted)
         table = GlobalTable(layout, 0, lambda first, last: np.ones((count, width), np.int32))
         local, amount = LocalTable(need, 0), len(wanted) * row_bytes
         actions = {
@@ -216,7 +216,7 @@ class BufferProbe(Probe):
         timings: Timings = {}
         evict = cache_flush()
         for size in (0, _BUFFER_BYTES):
-            buffer, other = Buffer(np.ones(size, np.uint8)), np.ones(size, np.uint8)
+            buffer, other = FlatBuffer(np.ones(size, np.uint8)), np.ones(size, np.uint8)
             for kernel, run in (
                 (BUFFER_COPY, partial(buffer.pack, slice(None))),
                 (BUFFER_ADD, partial(buffer.unpack, slice(None), other, BUFFER_ADD)),
@@ -283,11 +283,11 @@ class PluginProbe(Probe):
     parts: int
 
     def warm_up(self) -> None:
-        workload_of(self.plugin, SEED).warm_up()
+        build_workload(self.plugin, SEED).warm_up()
 
     def _calls(self) -> tuple[Compute, Compute]:
         """Return calls on all rows of the largest part, and on its least used row alone."""
-        numerics = workload_of(self.plugin, SEED).numerics(Cut(self.parts, 1))
+        numerics = build_workload(self.plugin, SEED).numerics(PartitionSpec(self.parts, 1))
         sizes, totals = numerics.sizes, numerics.initial_totals()
         part = int(sizes.demand[0].amount.argmax())
         visits, rows = sizes.visits(part, 0), numerics.initial_rows(0, sizes.edges.item(-1))
@@ -319,6 +319,6 @@ def plugin_probes(job: Job, crowd: int) -> list[Probe]:
         return []
     plugin = job.strategy.workload_spec
     small, parts = job.kind.probe_input(plugin), job.strategy.primitives().parts
-    needed = crowd * workload_of(small, SEED).loading_bytes
+    needed = crowd * build_workload(small, SEED).loading_bytes
     require_memory(needed, f"timing {plugin.kind}, unless its `reduced` returns a smaller one,")
     return [PluginProbe(n, small, parts if small == plugin else 1) for n in sorted({1, crowd})]

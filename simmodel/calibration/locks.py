@@ -15,13 +15,13 @@ from ..cost.machine import Machine
 from ..engine.driver import Simulation
 from ..program.kernels import BURN
 from ..program.operations import Compute, Program
-from ..program.workload import Quality, Sizes, Trained, Visits
+from ..program.workload import Quality, Sizes, TrainedModel, Visits
 from ..spec.arrays import Array, Ints
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster, NodeGroup
 from ..spec.strategy import StrategySpec
-from ..strategies.locking import Locking
-from ..strategies.setting import Setting
+from ..strategies.locking import LockingPrograms
+from ..strategies.table_setup import TableSetup
 from .placement import RankPlacement
 from .probe import Probe, Samples, Timings, rounded, time_call, timed
 
@@ -96,8 +96,8 @@ class _IdleWorkload:
     def release(self) -> None:
         pass
 
-    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
-        return Trained({}, {})
+    def finish(self, rows: Array, states: Sequence[Any]) -> TrainedModel:
+        return TrainedModel({}, {})
 
 
 @dataclass(frozen=True)
@@ -109,12 +109,14 @@ class LockProbe(Probe):
 
     rows: int
 
-    def locking(self, remote: bool, real: bool) -> tuple[Locking, int]:
+    def locking(self, remote: bool, real: bool) -> tuple[LockingPrograms, int]:
         """Return the strategy, and the number of locks that a worker takes per iteration."""
         owners, everyone = self.workers if remote else 1, np.arange(self.workers)
         idle = _IdleWorkload(self.workers, max(1, self.rows // owners), remote)
-        setting = Setting(StrategySpec(), idle.sizes, idle if real else None, everyone, everyone, 0)
-        return Locking(setting), idle.each * owners
+        setting = TableSetup(
+            StrategySpec(), idle.sizes, idle if real else None, everyone, everyone, 0
+        )
+        return LockingPrograms(setting), idle.each * owners
 
     def program(self, worker: int) -> Program[Timings]:
         call = yield from time_call(Compute(BURN, 0, run=lambda: None, brief=True), 1000)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..program import operations as op
-from ..program.collectives import Buffer
+from ..program.collectives import FlatBuffer
 from ..program.executor import Executor, Task
 from ..program.kernels import BUFFER_COPY, BURN
 from ..program.operations import Payload, Program, ask, receive, send
@@ -232,7 +232,7 @@ class LoopProbe(Probe):
         return timings | {"resume": (yield from _time_cold_resume(worker))}
 
 
-class _CacheFlushingBuffer(Buffer):
+class _CacheFlushingBuffer(FlatBuffer):
     """A buffer whose kernel flushes the caches and times itself."""
 
     def __init__(self, evict: Callable[[], object]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 
-from ..program.executor import Executor, Progress, from_first_rank
+from ..program.executor import Executor, Progress, from_root_rank
 from ..spec.calibration import DISK_LABEL, Calibration, channel_label, describe_noise, device_label
 from ..spec.cluster import Cluster
 from ..spec.errors import RunError
@@ -65,7 +65,7 @@ def measure_until_stable(
         report = again if attempt > 1 else progress
         found = _run_rounds([probes[n] for n in due], attempt * ROUNDS, driver, report)
         timings.update(zip(due, found, strict=True))
-        cluster, due = from_first_rank(fitted)
+        cluster, due = from_root_rank(fitted)
         if not due:
             break
     return cluster

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..cluster.nodes import Nodes
 from ..cluster.site import Site
-from ..program.executor import seats
+from ..program.executor import rank_hosts
 from ..spec.cluster import Cluster, NodeGroup
 from ..spec.errors import InputError
 from ..spec.host import HostResources, launch, local_cores
@@ -54,7 +54,7 @@ def launched_placement(described: Cluster) -> RankPlacement:
     """Place the ranks on this machine, or on the launcher's hosts. Every rank must call this."""
     if launch() is None:
         return RankPlacement((0, 0), min(local_cores(), _MAX_CROWD), described)
-    if len(resources := seats()) < 2:
+    if len(resources := rank_hosts()) < 2:
         raise InputError("measuring messages takes two ranks, and the launcher started one")
     hosts = list(dict.fromkeys(rank.host for rank in resources))
     first = list(itertools.takewhile(lambda rank: rank.host == hosts[0], resources))

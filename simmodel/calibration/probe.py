@@ -14,9 +14,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..program.collectives import Buffer, Call, collective_steps
+from ..program.collectives import Call, FlatBuffer, collective_steps
 from ..program.kernels import BURN
-from ..program.metrics import Tally
+from ..program.metrics import Metrics
 from ..program.operations import Clock, Compute, Play, Program, Transfer
 from ..program.schedule import Groups, Schedule
 from ..spec.units import write_seconds
@@ -51,7 +51,7 @@ class Probe:
     def barrier(self) -> Play:
         group = Groups(np.array([self.members]))
         steps = collective_steps(Call("barrier", 0), group, np.arange(self.workers))
-        return Play(Schedule(steps), Buffer(np.zeros(0)))
+        return Play(Schedule(steps), FlatBuffer(np.zeros(0)))
 
     def time_together(self, worker: int, call: Compute, repeats: int) -> Program[float]:
         """Return the mean seconds of a call on all workers at once, less the barrier's.
@@ -121,7 +121,7 @@ class Samples(Mapping[Hashable, float]):
         self.repeats = dict(repeats)
 
     @classmethod
-    def of_probes(cls, timed: Iterable[tuple[object, Tally]]) -> Samples:
+    def of_probes(cls, timed: Iterable[tuple[object, Metrics]]) -> Samples:
         returned = (tally.workers[0].returned for task, tally in timed if isinstance(task, Probe))
         return cls(pair for timings in returned for pair in timings.items())
 

@@ -11,23 +11,23 @@ from typing import Any
 from ..api.predict import simulate_loaded
 from ..api.saving import save_result
 from ..cluster.placement import shares_one_machine
-from ..execution.measurement import task_of, with_launchers_workers
+from ..execution.measurement import build_task, with_launcher_defaults
 from ..execution.testbed import as_built, testbed_for
 from ..job import Job, JobTask, resolve
 from ..program.executor import (
     Executor,
     Progress,
     Task,
+    errors_on_all_ranks,
     find_executor,
-    from_first_rank,
-    share_of,
+    from_root_rank,
+    part_progress,
     silent,
-    together,
 )
-from ..program.metrics import Tally
+from ..program.metrics import Metrics
 from ..protocols import Mode
 from ..results.metrics import from_tally
-from ..results.record import provenance, result_of
+from ..results.record import build_result, provenance
 from ..spec.calibration import Calibration
 from ..spec.cluster import Cluster
 from ..spec.errors import InputError
@@ -44,7 +44,7 @@ from .placement import RankPlacement, launched_placement, on_testbed
 from .probe import Probe, Samples
 
 _Variant = tuple[LoadedScenario, dict[str, Any]]
-_Timed = list[tuple[Task, Tally]]
+_Timed = list[tuple[Task, Metrics]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _prepare_case(
     loaded: LoadedScenario, settings: dict[str, Any], driver: Executor, testbed: bool
 ) -> _Case:
     with loaded.origins.locating():
-        scenario = with_launchers_workers(loaded.scenario)
+        scenario = with_launcher_defaults(loaded.scenario)
         stored = scenario.cluster.calibration
         if testbed:
             job = resolve(scenario, Mode.PREFLIGHT)
@@ -80,7 +80,7 @@ def _prepare_case(
             layout, job, notes = _where_it_runs(resolve(scenario, Mode.PREFLIGHT))
         if stored and stored.executor not in (None, "logs", driver.name):
             notes += [f"The calibration measured {stored.executor}; the runs used {driver.name}."]
-        task = task_of(case_name(loaded.name, settings), job, driver)
+        task = build_task(case_name(loaded.name, settings), job, driver)
         probes: list[Probe] = []
         if not stored:
             probes += calibrate.host_probes_for_job(job, driver, layout)
@@ -123,7 +123,7 @@ def _move_job(job: Job, cluster: Cluster, placement: object) -> Job:
     )
 
 
-@together()
+@errors_on_all_ranks()
 def validate(
     *scenarios: Source,
     executor: str | None = None,
@@ -165,7 +165,7 @@ def validate(
             driver = find_executor(executor or _default_executor(variants[0][0], testbed))
             cases = [_prepare_case(*variant, driver, testbed) for variant in variants]
             timed = run_cases(cases, repeats, progress)
-            validation = from_first_rank(lambda: _compare_runs(cases, timed, bound, progress))
+            validation = from_root_rank(lambda: _compare_runs(cases, timed, bound, progress))
         elif executor or testbed:
             problem = "runs nothing, so it takes no --executor or --testbed"
             raise InputError(problem, where="--measured")
@@ -197,7 +197,7 @@ def run_cases(cases: Sequence[_Case], repeats: int, progress: Progress) -> list[
     timed: list[_Timed] = [[] for _ in cases]
     for launched, (driver, own) in enumerate(numbers.items()):
         owners, tasks = zip(*_one_round(cases, own) * repeats, strict=True)
-        tallies = driver.execute(tasks, share_of(progress, launched, len(numbers)))
+        tallies = driver.execute(tasks, part_progress(progress, launched, len(numbers)))
         for concerned, task, tally in zip(owners, tasks, tallies, strict=True):
             for number in concerned:
                 timed[number].append((task, tally))
@@ -222,7 +222,7 @@ def _compare_runs(
     cases: Sequence[_Case], timed: Sequence[_Timed], bound: float | None, progress: Progress
 ) -> Validation:
     pairs = [
-        _predict_case(case, own, share_of(progress, number, len(cases)))
+        _predict_case(case, own, part_progress(progress, number, len(cases)))
         for number, (case, own) in enumerate(zip(cases, timed, strict=True))
     ]
     costs = "between the runs" if any(case.probes for case in cases) else "stored"
@@ -235,7 +235,7 @@ def _predict_case(case: _Case, timed: _Timed, progress: Progress) -> Pair:
     scenario, origin = case.loaded.scenario, provenance(None)
     job = resolve(scenario, Mode.PREFLIGHT)
     runs = [
-        result_of(job, case.task.name, "measured", [from_tally(job, tally)], (), origin)
+        build_result(job, case.task.name, "measured", [from_tally(job, tally)], (), origin)
         for task, tally in timed
         if task is case.task
     ]
@@ -279,7 +279,7 @@ def _compare_saved_runs(
 ) -> Validation:
     stored, pairs = load_measured_runs(folder), []
     for number, (loaded, settings) in enumerate(variants):
-        predicted = simulate_loaded(loaded, share_of(progress, number, len(variants)))
+        predicted = simulate_loaded(loaded, part_progress(progress, number, len(variants)))
         name = case_name(loaded.name, settings)
         pairs.append(Pair(name, settings, predicted, matching_runs(predicted, name, stored)))
     notes = [note for pair in pairs for note in mismatches(pair.predicted, pair.measured[0])]

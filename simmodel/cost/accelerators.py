@@ -49,7 +49,7 @@ class Roofs:
         return max(("compute", "memory", "latency"), key=lambda name: getattr(self, name))
 
 
-def roofs_of(footprint: Footprint, profile: Profile, pipelined: bool = True) -> Roofs:
+def build_roofline(footprint: Footprint, profile: Profile, pipelined: bool = True) -> Roofs:
     """Return a kernel's roofline (Williams, Waterman and Patterson, 2009) on an accelerator.
 
     A kernel that goes set by set also waits once per set for a unit's whole chain of steps. That is
@@ -80,7 +80,7 @@ def bundled_profile(name: str) -> BundledProfile:
     return BundledProfile(**read_document(bundled_files("accelerator")[name]).value)
 
 
-def profile_of(accelerator: Accelerator, key: Key) -> Profile:
+def resolve_profile(accelerator: Accelerator, key: Key) -> Profile:
     known = bundled_files("accelerator")
     if accelerator.profile in known:
         return bundled_profile(accelerator.profile).model_copy(update=accelerator.figures)
@@ -116,7 +116,7 @@ class DeviceModel:
         if curve := self.curve(kernel.name):
             return rates_from(curve, kernel.width, kernel.working_set_bytes)
         assert kernel.footprint
-        roofs = roofs_of(kernel.footprint, self.profile, self.pipelined)
+        roofs = build_roofline(kernel.footprint, self.profile, self.pipelined)
         return Rates(self.profile.launch, roofs.per_unit, roofs.per_row)
 
     def copying(self, way: str) -> tuple[float, float]:
@@ -131,7 +131,7 @@ def _build_model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategyS
     measured = cluster.calibration.devices.get(strategy.device) if cluster.calibration else None
     if written is None and measured:
         written = Accelerator(profile=_DEFAULT_PROFILES[measured.processor])
-        profile = profile_of(written, key)
+        profile = resolve_profile(written, key)
         if measured.memory and measured.processor != "cpu":
             profile = profile.model_copy(update={"memory": measured.memory})
         return DeviceModel(measured.name, written, profile, measured, strategy.pipelined)
@@ -145,11 +145,11 @@ def _build_model(cluster: Cluster, nodes: Nodes, group: int, strategy: StrategyS
                 key=("strategy", "device"),
             )
         written, borrowed = Accelerator(profile="host"), reference_calibration().devices
-        profile = profile_of(written, key)
+        profile = resolve_profile(written, key)
         return DeviceModel(
             "the processor", written, profile, borrowed.get("opencl"), strategy.pipelined
         )
-    profile, name = profile_of(written, key), written.profile or "the accelerator"
+    profile, name = resolve_profile(written, key), written.profile or "the accelerator"
     if strategy.device == "cuda" and profile.processor != "gpu":
         problem = f"cuda needs a GPU, and {name} takes opencl"
         raise InputError(problem, key=("strategy", "device"))

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..program.metrics import COUNTERS, MOVED, PhaseTally
+from ..program.metrics import COUNTERS, TRANSFER_COUNTERS, PhaseMetrics
 from ..spec.arrays import Floats
 from ..spec.results import Term
-from .hockney import crowding
 from .machine import Machine
-from .paths import Stage, longest_path, working
+from .paths import Stage, compute_stage, longest_path
+from .primitives import workers_per_core
 from .sharing import Links, Usage, on_cores
 
 MAX_FOLLOWED_WORKERS = 2048
@@ -43,22 +43,22 @@ class ClosedForm:
     flow_ends: list[float] = field(default_factory=list)
     phase_seconds: Floats = field(default_factory=lambda: np.zeros(0))
     """Named phases × workers."""
-    load: PhaseTally = field(default_factory=PhaseTally)
-    evaluate: PhaseTally = field(default_factory=PhaseTally)
+    load: PhaseMetrics = field(default_factory=PhaseMetrics)
+    evaluate: PhaseMetrics = field(default_factory=PhaseMetrics)
     """Unlike the other fields, `load` and `evaluate` cover the whole run."""
 
     def __post_init__(self) -> None:
         self.compute_seconds, self.lock_wait_seconds, self.bytes_sent, self.bytes_received = (
             np.zeros((4, self.machine.workers))
         )
-        self.moved = {way: np.zeros(self.machine.workers) for way in MOVED}
+        self.moved = {way: np.zeros(self.machine.workers) for way in TRANSFER_COUNTERS}
         self.links, self.link_loads = Links(self.machine), np.zeros(len(self.machine.capacity))
         self.follows = self.machine.workers <= MAX_FOLLOWED_WORKERS
 
-    def as_phase(self) -> PhaseTally:
-        moved = {MOVED[way]: sizes for way, sizes in self.moved.items()}
+    def as_phase(self) -> PhaseMetrics:
+        moved = {TRANSFER_COUNTERS[way]: sizes for way, sizes in self.moved.items()}
         counts = [(vars(self) | moved)[name].sum() for name in COUNTERS]
-        return PhaseTally(self.seconds, np.array(counts))
+        return PhaseMetrics(self.seconds, np.array(counts))
 
     @property
     def seconds(self) -> float:
@@ -92,8 +92,10 @@ class ClosedForm:
         machine = self.machine
         self.compute_seconds += seconds
         if on_core:
-            self.carry(on_cores(machine, np.arange(machine.workers)), seconds / crowding(machine))
-        return working(machine, seconds, on_core, jitters)
+            self.carry(
+                on_cores(machine, np.arange(machine.workers)), seconds / workers_per_core(machine)
+            )
+        return compute_stage(machine, seconds, on_core, jitters)
 
     def follow_path(self, iterations: int, term: Term = UNEVEN) -> None:
         """Add a term for the difference between the longest path and the sum of the terms."""

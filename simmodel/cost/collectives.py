@@ -15,8 +15,8 @@ from ..program.schedule import NOBODY
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from .closed_form import ClosedForm
-from .hockney import MessageTimes, brief_seconds, message_times
-from .paths import exchanging, extrapolated_stage, in_step, pipeline_stage
+from .paths import barrier_stage, exchange_stage, extrapolated_stage, pipeline_stage
+from .primitives import MessageTimes, brief_seconds, message_times
 from .rounds import RoundSeconds, Routes, add_round, count_loads, repeated, sampled_rounds
 from .sharing import on_routes
 
@@ -121,7 +121,9 @@ def _follow_waves(
     for wave in range(followed + length - 1):
         moving = _moving(places, wave, followed)
         ends = routes.senders[moving], routes.receivers[moving]
-        waves.append(exchanging(form.machine, ends, on_routes(form.machine, *ends), hop[moving]))
+        waves.append(
+            exchange_stage(form.machine, ends, on_routes(form.machine, *ends), hop[moving])
+        )
     if followed < segments:
         paced = slice(followed - _PACED_WAVES, followed)
         waves[paced] = [
@@ -177,7 +179,7 @@ def _round_by_round(form: ClosedForm, phase: Phase, times: float) -> RoundSecond
     _count_bytes(form, phase, rounds, times)
     stages = min(phase.moves.size - 1, _RING_STAGES) if phase.pattern in _RINGS else 1
     if rounds[0].times > stages:
-        form.follow(in_step(members))
+        form.follow(barrier_stage(members))
     for each in rounds:
         routes = Routes(
             machine, members[:, each.senders].ravel(), members[:, each.receivers].ravel()
@@ -195,7 +197,7 @@ def _add_phase(form: ClosedForm, label: str, phase: Phase, times: float) -> list
     library, members = form.machine.library, phase.groups.members
     if phase.call and (fitted := library.seconds(phase.call)):
         _count_bytes(form, phase, _rounds(form, phase), times)
-        form.follow(in_step(members, times * fitted))
+        form.follow(barrier_stage(members, times * fitted))
         return library.terms(label, phase.call, times)
     if phase.pattern in _CHAINS:
         chains = members if phase.pattern == collectives.chain_broadcast else members[:, ::-1]

@@ -14,7 +14,7 @@ _MAX_EXPONENT = 600
 
 
 @dataclass(frozen=True)
-class Exposure:
+class FailureModel:
     """A job that may fail at any moment, even while it saves or restarts.
 
     It saves a checkpoint after every so many iterations, but not after the last.
@@ -65,7 +65,7 @@ class Exposure:
         exponents = (needed / self._scale_seconds) ** self.shape, needed / self.mtbf_seconds
         return math.exp(min(max(exponents), _MAX_EXPONENT))
 
-    def drawn(self, every: int, draws: np.random.Generator) -> tuple[Floats, Floats]:
+    def simulate(self, every: int, draws: np.random.Generator) -> tuple[Floats, Floats]:
         """Simulate many runs from failure to failure, and return their seconds and failures."""
         saved, each, last = self._intervals(np.array(every))
         block = int(min(self.expected_seconds(every) / self.mtbf_seconds + 2, _DRAWS / 64))

@@ -44,7 +44,7 @@ def link_bytes(collective: Collective, size_bytes: float, nodes: int, ranks_per_
             return size_bytes * (nodes > 1)
 
 
-def along(curve: Mapping[int, float], size_bytes: float) -> float:
+def interpolate(curve: Mapping[int, float], size_bytes: float) -> float:
     """Interpolate a curve linearly. It is level before its points, and has its mean slope after."""
     sizes, seconds = zip(*sorted(curve.items()), strict=True)
     if size_bytes <= sizes[-1] or not sizes[-1]:
@@ -60,12 +60,14 @@ def collective_seconds(fit: CollectiveFit, bandwidth: float, size_bytes: int, no
         return link_bytes(fit.collective, size_bytes, count, fit.ranks_per_node) / bandwidth
 
     rounds = [math.log2(job.nodes) for job in fit.jobs]
-    rest = [along(job.seconds, size_bytes) - on_links(job.nodes) for job in fit.jobs]
+    rest = [interpolate(job.seconds, size_bytes) - on_links(job.nodes) for job in fit.jobs]
     wanted = math.log2(nodes)
     beyond = wanted - min(max(wanted, rounds[0]), rounds[-1])
-    seconds = np.interp(wanted, rounds, rest) + beyond * along(fit.per_doubling.seconds, size_bytes)
+    seconds = np.interp(wanted, rounds, rest) + beyond * interpolate(
+        fit.per_doubling.seconds, size_bytes
+    )
     # On fewer nodes than were measured, no more can go than the share of the rounds that go.
-    least = along(fit.jobs[0].seconds, size_bytes) * wanted / rounds[0] if beyond < 0 else 0.0
+    least = interpolate(fit.jobs[0].seconds, size_bytes) * wanted / rounds[0] if beyond < 0 else 0.0
     return float(max(seconds + on_links(nodes), least))
 
 

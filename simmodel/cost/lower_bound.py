@@ -17,8 +17,8 @@ from ..program import operations as op
 from ..program.kernels import Kernel
 from ..program.schedule import NOBODY, Schedule, fitted_seconds
 from ..spec.arrays import Array, Floats
-from .hockney import brief_seconds, long_seconds, pace
 from .machine import Machine, MessageCosts
+from .primitives import brief_seconds, long_seconds, pace
 
 _EMPTY_REPLY = op.Message(0, (), op.Payload())
 
@@ -56,7 +56,7 @@ def _from_here_up(costs: MessageCosts, size: Floats) -> tuple[Floats, Floats, Fl
     return own, least(overhead)[index], carried, size <= costs.eager_limit
 
 
-def least_message(
+def message_bounds(
     machine: Machine, senders: ArrayLike, receivers: ArrayLike, size_bytes: ArrayLike
 ) -> MessageBounds:
     """Return the bounds for messages. The arguments broadcast against each other."""
@@ -76,13 +76,13 @@ def least_message(
     )
 
 
-def least_through_ports(machine: Machine, node: int, size_bytes: float) -> float:
+def min_port_seconds(machine: Machine, node: int, size_bytes: float) -> float:
     """Return the least time in which so many bytes can leave a node, or enter it."""
     efficiency = max(entry[2] for entry in machine.between_nodes.ranges)
     return float(size_bytes and size_bytes / efficiency / machine.fabric.node_bandwidth[node])
 
 
-def least_long(
+def min_long_seconds(
     machine: Machine, kernel: Kernel, amount: ArrayLike, rows: ArrayLike, calls: int
 ) -> Floats:
     """Return each process's least time for a long kernel. Shorter arrays of sizes are repeated."""
@@ -91,7 +91,7 @@ def least_long(
     return seconds * machine.slowdown / pace(machine)
 
 
-def least_call(
+def min_kernel_seconds(
     machine: Machine, worker: int, kernel: Kernel, amount: float, rows: float, brief: bool = False
 ) -> float:
     """Return the least time of one call of a kernel, on the processor or on a device."""
@@ -113,7 +113,7 @@ def _schedule_seconds(machine: Machine, worker: int, schedule: Schedule) -> floa
         (group, rank), computing = position, 0.0
         if work := step.computation:
             sizes = work.amount.at(rank), work.rows.at(rank)
-            computing = least_call(machine, worker, work.kernel, *sizes)
+            computing = min_kernel_seconds(machine, worker, work.kernel, *sizes)
         seconds += computing
         if (exchange := step.exchange) is None or fitted_seconds(exchange):
             continue
@@ -127,23 +127,23 @@ def _schedule_seconds(machine: Machine, worker: int, schedule: Schedule) -> floa
             handled[exchange.unpack].append(size)
     if sent:
         peers, sizes, meanwhile = zip(*sent, strict=True)
-        leaving = least_message(machine, worker, peers, sizes)
+        leaving = message_bounds(machine, worker, peers, sizes)
         seconds += leaving.sending.sum() + np.maximum(leaving.awaited - meanwhile, 0).sum()
     if received:
         peers, sizes = zip(*received, strict=True)
-        seconds += float(least_message(machine, peers, worker, sizes).receiving.sum())
+        seconds += float(message_bounds(machine, peers, worker, sizes).receiving.sum())
     seconds += sum(float(brief_seconds(machine, worker, *each).sum()) for each in handled.items())
     return float(seconds * (schedule.iterations or 1))
 
 
 def _transfer_seconds(machine: Machine, worker: int, transfer: op.Transfer) -> float:
     path = machine.transfer_path(worker, transfer.way)
-    per_byte = path.processor_seconds_a_byte * machine.slowdown[worker]
+    per_byte = path.processor_seconds_per_byte * machine.slowdown[worker]
     per_byte += 0 if path.link is None else 1 / machine.capacity[path.link]
     return float(transfer.calls * path.latency_seconds + transfer.size_bytes * per_byte)
 
 
-def least_phase_seconds(
+def min_phase_seconds(
     machine: Machine, worker: int, program: op.Program[Any]
 ) -> dict[op.PhaseName, float]:
     """Return a lower bound on each phase of a worker's program, as the sum of its own work.
@@ -165,7 +165,7 @@ def least_phase_seconds(
                 seconds[phase] += _schedule_seconds(machine, worker, operation.schedule)
             case op.Compute(kernel, amount, rows, brief=brief):
                 amount /= operation.stretch
-                seconds[phase] += least_call(machine, worker, kernel, amount, rows, brief)
+                seconds[phase] += min_kernel_seconds(machine, worker, kernel, amount, rows, brief)
             case op.Transfer():
                 seconds[phase] += _transfer_seconds(machine, worker, operation)
             case op.Sleep():

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from ..cluster.fabric import Fabric
 from ..cluster.placement import shares_one_machine, slowdowns
 from ..program.kernels import Kernel
-from ..program.operations import Way
+from ..program.operations import Direction
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.calibration import Calibration, Channel
 from ..spec.cluster import Cluster
@@ -73,7 +73,7 @@ class TransferPath:
 
     latency_seconds: float
     link: int | None = None
-    processor_seconds_a_byte: float = 0.0
+    processor_seconds_per_byte: float = 0.0
 
 
 class LinkTable:
@@ -128,8 +128,8 @@ class Machine:
         self.jitter, self.jitter_seed = cluster.jitter, derived_seed(seed, "jitter")
         self.background = self._background()
         self._cached_bytes = cached_bytes
-        self._path_of: dict[tuple[int, Way], TransferPath] = {}
-        self._paths: dict[Way, tuple[Floats, Ints, Floats]] = {}
+        self._path_of: dict[tuple[int, Direction], TransferPath] = {}
+        self._paths: dict[Direction, tuple[Floats, Ints, Floats]] = {}
         self.library = Library(cluster, node_of, bool(strategy and strategy.device != "cpu"))
 
         host_of = np.zeros_like(node_of) if own.testbed else node_of
@@ -290,12 +290,12 @@ class Machine:
                 f"at {show_rate(disk.read)} and writes at {show_rate(disk.write)}."
             )
 
-    def transfer_path(self, worker: int, way: Way) -> TransferPath:
+    def transfer_path(self, worker: int, way: Direction) -> TransferPath:
         if (path := self._path_of.get((worker, way))) is None:
             path = self._path_of[worker, way] = self._find_path(worker, way)
         return path
 
-    def _find_path(self, worker: int, way: Way) -> TransferPath:
+    def _find_path(self, worker: int, way: Direction) -> TransferPath:
         if way in ("upload", "download"):
             devices = self.accelerators
             latency, bandwidth = devices.model(worker).copying(way)
@@ -310,14 +310,14 @@ class Machine:
         rates = self.kernels.rates(Kernel(f"disk.{way}"))
         return TransferPath(rates.per_call, None, rates.per_unit)
 
-    def transfer_paths(self, way: Way) -> tuple[Floats, Ints, Floats]:
+    def transfer_paths(self, way: Direction) -> tuple[Floats, Ints, Floats]:
         """Return the fields of all workers' `transfer_path` as arrays, with NO_LINK for none."""
         if way not in self._paths:
             paths = [self._find_path(worker, way) for worker in range(self.workers)]
             self._paths[way] = (
                 np.array([path.latency_seconds for path in paths]),
                 np.array([NO_LINK if path.link is None else path.link for path in paths]),
-                np.array([path.processor_seconds_a_byte for path in paths]),
+                np.array([path.processor_seconds_per_byte for path in paths]),
             )
         return self._paths[way]
 

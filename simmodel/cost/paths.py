@@ -14,8 +14,8 @@ from typing import TypeAlias
 import numpy as np
 
 from ..spec.arrays import Floats, Ints
-from .hockney import MessageTimes, crowding
 from .machine import Machine
+from .primitives import MessageTimes, workers_per_core
 from .sharing import Traffic, Usage, on_cores, on_loops
 
 _MIN_PASSES, _MAX_PASSES, _MAX_STAGES = 2, 40, 400
@@ -71,7 +71,7 @@ class Clocks:
 Stage: TypeAlias = Callable[[Clocks], None]
 
 
-def passing(seconds: Floats) -> Stage:
+def delay_stage(seconds: Floats) -> Stage:
     """Return a stage in which each worker takes its own seconds."""
 
     def stage(clocks: Clocks) -> None:
@@ -80,12 +80,12 @@ def passing(seconds: Floats) -> Stage:
     return stage
 
 
-def working(
+def compute_stage(
     machine: Machine, seconds: Floats, on_core: bool, jitters: Sequence[float] = ()
 ) -> Stage:
     """Return a stage of computation. The seconds are means, with all workers computing at once."""
     usage = on_cores(machine, np.arange(machine.workers * on_core))
-    alone = seconds / crowding(machine) if on_core else seconds
+    alone = seconds / workers_per_core(machine) if on_core else seconds
 
     def stage(clocks: Clocks) -> None:
         own = alone
@@ -110,7 +110,7 @@ def transfer_stage(usage: Usage, size_bytes: Floats, before: Floats) -> Stage:
     return stage
 
 
-def exchanging(
+def exchange_stage(
     machine: Machine,
     ends: tuple[Ints, Ints],
     routes: Usage,
@@ -139,7 +139,7 @@ def exchanging(
     return stage
 
 
-def in_step(members: Ints, seconds: float = 0.0) -> Stage:
+def barrier_stage(members: Ints, seconds: float = 0.0) -> Stage:
     """Return a stage in which each group waits for its last member, then takes `seconds`."""
 
     def stage(clocks: Clocks) -> None:

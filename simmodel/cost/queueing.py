@@ -11,9 +11,9 @@ from ..program.schedule import NOBODY
 from ..spec.arrays import Floats, Ints
 from ..spec.results import Term
 from .closed_form import ClosedForm
-from .hockney import MessageTimes, message_times
 from .machine import Machine
-from .paths import Clocks, Stage, passing
+from .paths import Clocks, Stage, delay_stage
+from .primitives import MessageTimes, message_times
 from .rounds import Routes, can_follow, count_loads, repeated, sampled_rounds, sharing_seconds
 from .sharing import Usage, on_loops
 
@@ -60,7 +60,7 @@ def mean_wait_seconds(workers: float, shares: Floats, hold_seconds: float) -> fl
     return (high - 1) * hold_seconds
 
 
-def found_ahead(busy_shares: Floats, users: int) -> Floats:
+def mean_queue_length(busy_shares: Floats, users: int) -> Floats:
     """Return how many others a worker finds at a resource with this utilization and `users`."""
     by_others = np.minimum(busy_shares, 1) * (1 - 1 / users)
     return np.asarray(by_others / (1 - by_others))
@@ -75,7 +75,7 @@ def steady_seconds(own_seconds: float, waits: Callable[[float], float]) -> float
     return high
 
 
-class ChanceMessages:
+class RandomMessages:
     """Messages at random times. Each is slowed by those that it finds on its busiest link."""
 
     def __init__(self, form: ClosedForm) -> None:
@@ -103,11 +103,11 @@ class ChanceMessages:
             busiest[usage.flows[by_load]] = usage.links[by_load]
             flights += np.bincount(busiest, seconds / workers, len(busy))
         busy, flights = busy[flights > 0], flights[flights > 0]
-        return lambda seconds: float(flights @ found_ahead(busy / seconds, at_once))
+        return lambda seconds: float(flights @ mean_queue_length(busy / seconds, at_once))
 
 
 def lock_delays(
-    messages: ChanceMessages,
+    messages: RandomMessages,
     shares: Floats,
     hold_seconds: Floats,
     transfer_seconds: float,
@@ -224,7 +224,7 @@ class Requests:
 
     def _follow(self, turn: Turn, routes: Routes, seconds: Floats, stage: Stage) -> None:
         padded = np.bincount(turn.clients, seconds, self._machine.workers).astype(float)
-        self._form.follow(stage if can_follow(routes) else passing(padded))
+        self._form.follow(stage if can_follow(routes) else delay_stage(padded))
 
 
 def _flow_starts(
@@ -291,7 +291,7 @@ def _push_stage(machine: Machine, turn: Turn, routes: Routes, sent: MessageTimes
     return stage
 
 
-def keeping_within(staleness: int, workers: int, round_trip_seconds: Floats) -> Stage:
+def staleness_stage(staleness: int, workers: int, round_trip_seconds: Floats) -> Stage:
     """Return a stage that waits until all workers have ended the iteration `staleness` back."""
 
     def stage(clocks: Clocks) -> None:

@@ -9,9 +9,15 @@ import numpy as np
 from ..spec.arrays import Floats, Ints
 from ..spec.results import Term
 from .closed_form import ClosedForm
-from .hockney import MessageTimes, crowding, message_times, midpoints, spread
 from .machine import Machine
-from .paths import exchanging, in_step
+from .paths import barrier_stage, exchange_stage
+from .primitives import (
+    MessageTimes,
+    evenly_spaced,
+    message_times,
+    stratified_sample,
+    workers_per_core,
+)
 from .sharing import on_loops, on_routes
 
 SHARING = "the other messages on the busiest link"
@@ -21,7 +27,9 @@ _PROBED_ROUTES, _LONG_ROUTE, _MAX_HOPS, _FOLLOWED_HOPS = 64, 256, 2**23, 2**16
 
 def sampled_rounds(count: int, workers: int) -> tuple[Ints, float]:
     """Return a sample of `count` rounds, and how many rounds each one stands for."""
-    sample = midpoints(count, max(_MIN_ROUNDS, min(_MAX_ROUNDS, _SAMPLED_MESSAGES // workers)))
+    sample = stratified_sample(
+        count, max(_MIN_ROUNDS, min(_MAX_ROUNDS, _SAMPLED_MESSAGES // workers))
+    )
     return sample, count / max(len(sample), 1)
 
 
@@ -33,9 +41,11 @@ class Routes:
         self.senders, self.receivers = senders, receivers
         self.kept: Ints = np.arange(count)
         if count > _PROBED_ROUTES:
-            probed = spread(count, _PROBED_ROUTES)
+            probed = evenly_spaced(count, _PROBED_ROUTES)
             hops = len(on_routes(machine, senders[probed], receivers[probed]).links) / len(probed)
-            self.kept = midpoints(count, int(min(_MAX_HOPS, _LONG_ROUTE * count) / max(hops, 1)))
+            self.kept = stratified_sample(
+                count, int(min(_MAX_HOPS, _LONG_ROUTE * count) / max(hops, 1))
+            )
         self.ends = senders[self.kept], receivers[self.kept]
         self.usage, self.weight = on_routes(machine, *self.ends), count / max(len(self.kept), 1)
 
@@ -116,13 +126,15 @@ def add_round(
     if not len(kept):
         return RoundSeconds()
     for workers, each in zip((routes.senders, routes.receivers), handling, strict=True):
-        form.compute_seconds[workers] += count * each * crowding(machine)[workers]
+        form.compute_seconds[workers] += count * each * workers_per_core(machine)[workers]
     packing, unpacking = (each[kept] for each in handling)
     unshared = message_times(machine, *routes.ends, size_bytes[kept])
     times = repeated(unshared, count, packing, unpacking)
     count_loads(form, routes, times)
     slowest = int(times.seconds.argmax())
-    crowd = float(crowding(machine)[[routes.ends[0][slowest], routes.ends[1][slowest]]].mean())
+    crowd = float(
+        workers_per_core(machine)[[routes.ends[0][slowest], routes.ends[1][slowest]]].mean()
+    )
     seconds = RoundSeconds(
         count * unshared.latency[slowest],
         count * unshared.transfer[slowest],
@@ -132,7 +144,7 @@ def add_round(
     )
     if form.follows and can_follow(routes):
         part = times if stages == 1 else repeated(times, 1 / stages)
-        form.stages += [exchanging(machine, routes.ends, routes.usage, part)] * stages
+        form.stages += [exchange_stage(machine, routes.ends, routes.usage, part)] * stages
     elif form.follows:
-        form.follow(in_step(np.union1d(*routes.ends)[None, :], seconds.total))
+        form.follow(barrier_stage(np.union1d(*routes.ends)[None, :], seconds.total))
     return seconds

@@ -34,10 +34,18 @@ from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from .closed_form import MAX_FOLLOWED_WORKERS, ClosedForm
 from .collectives import add_collective
-from .hockney import brief_seconds, crowding, long_seconds
 from .machine import Machine
-from .paths import Clocks, Stage, extrapolated, in_step, longest_path, passing, transfer_stage
-from .queueing import ChanceMessages, Requests, lock_delays, lock_stage, turns
+from .paths import (
+    Clocks,
+    Stage,
+    barrier_stage,
+    delay_stage,
+    extrapolated,
+    longest_path,
+    transfer_stage,
+)
+from .primitives import brief_seconds, long_seconds, workers_per_core
+from .queueing import RandomMessages, Requests, lock_delays, lock_stage, turns
 from .rounds import SHARING, Routes, add_round, sampled_rounds
 from .sharing import Usage
 
@@ -239,7 +247,7 @@ class _StepCosts:
             case Lock():
                 self._lock(form, step)
             case _Synchronize():
-                form.follow(in_step(self._everyone.members))
+                form.follow(barrier_stage(self._everyone.members))
         if times != 1 and isinstance(step, Request | Lock):
             form, once = ClosedForm(self._machine), form
             form.add(once, times)
@@ -250,7 +258,7 @@ class _StepCosts:
         """Return a stage in which all of a step's workers take the same time."""
         must_meet = step.workers is not None or self._machine.workers > MAX_FOLLOWED_WORKERS
         if must_meet and isinstance(step, SendRecv | Collective):
-            return in_step(self._members(step), seconds)
+            return barrier_stage(self._members(step), seconds)
         workers = slice(self._workers) if step.workers is None else step.workers
 
         def stage(clocks: Clocks) -> None:
@@ -262,7 +270,7 @@ class _StepCosts:
         if len(stages) < 2:
             return stages
         seconds = float(longest_path(self._machine, stages, 1).max())
-        return [in_step(self._members(step), seconds)]
+        return [barrier_stage(self._members(step), seconds)]
 
     def _members(self, step: Step) -> Ints:
         everyone = self._everyone.members[:, : self._workers]
@@ -294,7 +302,7 @@ class _StepCosts:
         form.bytes_received[receivers] += times * sizes
         if step.call and (fitted := machine.library.seconds(step.call)):
             form.terms += machine.library.terms(step.label.part, step.call, times)
-            form.follow(in_step(step.call.groups.members, times * fitted))
+            form.follow(barrier_stage(step.call.groups.members, times * fitted))
             return
         handling = (
             brief_seconds(machine, senders, step.packing, sizes),
@@ -366,7 +374,7 @@ class _StepCosts:
             form.add(held, 1)
             if isinstance(step, Compute):
                 holders = np.minimum(min(lock.rows, len(clients)), machine.neighbours)
-                sharing = np.maximum(1, holders / machine.cores) / crowding(machine)
+                sharing = np.maximum(1, holders / machine.cores) / workers_per_core(machine)
                 seconds += (held.compute_seconds * sharing)[clients]
             else:
                 seconds += held.seconds
@@ -388,7 +396,7 @@ class _StepCosts:
         servers, clients = self._servers, lock.workers_among(self._workers)
         holds, homes = self._hold_seconds(form, lock, clients), np.arange(lock.rows) % len(servers)
         shares = np.bincount(homes, lock.probabilities, len(servers))
-        messages, (latency, transfer) = ChanceMessages(form), np.zeros((2, len(clients)))
+        messages, (latency, transfer) = RandomMessages(form), np.zeros((2, len(clients)))
         for turn in turns(self._workers, servers, clients):
             counts = turn.count * shares[turn.homes]
             for ends in ((turn.servers, turn.clients), (turn.clients, turn.servers)):
@@ -413,4 +421,4 @@ class _StepCosts:
             Term("lock", "lock", "mean value analysis", waiting),
         ]
         form.lock_wait_seconds[clients] += waiting
-        form.follow(passing(self._per_process(lock, holds + sharing + waiting)))
+        form.follow(delay_stage(self._per_process(lock, holds + sharing + waiting)))

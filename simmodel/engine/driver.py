@@ -17,7 +17,7 @@ from ..program import operations as op
 from ..program.executor import Progress, silent
 from ..program.expansion import expand
 from ..program.mailbox import Mailbox, deadlock
-from ..program.metrics import Ledger, Tally, WorkerTally
+from ..program.metrics import Metrics, PhaseLedger, WorkerMetrics
 from ..spec.arrays import Floats
 from ..spec.calibration import LoopCosts
 from ..spec.errors import RunError
@@ -73,7 +73,7 @@ class _Envelope:
 class Messages:
     """Carries out the sends, receives and waits that programs yield one by one."""
 
-    def __init__(self, time: Timeline, metrics: Tally, polling: Polling | None) -> None:
+    def __init__(self, time: Timeline, metrics: Metrics, polling: Polling | None) -> None:
         self._time, self._metrics, self._polling = time, metrics, polling
         self._machine, self._env = time.machine, time.env
         self._mailboxes = defaultdict[int, Mailbox[_Envelope, Handle]](Mailbox)
@@ -183,8 +183,8 @@ class Simulation:
         self._kernel = None if plain else CompiledFlows(machine)
         self._time = Timeline(machine, self._kernel or ReferenceFlows(machine))
         self._env = self._time.env
-        self._metrics = Tally({worker: WorkerTally() for worker in range(machine.workers)})
-        self._ledger = Ledger(self._metrics)
+        self._metrics = Metrics({worker: WorkerMetrics() for worker in range(machine.workers)})
+        self._ledger = PhaseLedger(self._metrics)
         self._entering: list[Handle] = []
         self._locks: dict[tuple[int, int], simpy.Resource] = {}
         self._held: dict[tuple[int, int], Any] = {}
@@ -212,13 +212,15 @@ class Simulation:
             op.Receive: messages.receive,
             op.Release: self._release,
             op.Clock: lambda actor, operation: float(self._env.now),
-            op.Dial: lambda actor, operation: lambda of=None: of.seconds if of else self._env.now,
+            op.TraceClock: lambda actor, operation: (
+                lambda of=None: of.seconds if of else self._env.now
+            ),
             op.Mark: self._mark,
         }
 
     def run(
         self, programs: Sequence[op.Program[Any]], iterations: int = 1, progress: Progress = silent
-    ) -> Tally:
+    ) -> Metrics:
         mains = [self._start(Actor(worker, ""), program) for worker, program in enumerate(programs)]
         report_at = time.monotonic() + _PROGRESS_SECONDS
         while self._actors and self._failure is None and self._time.step():
@@ -325,7 +327,7 @@ class Simulation:
         self._metrics.workers[actor.worker].moved(transfer.way, size)
         path = self._machine.transfer_path(actor.worker, transfer.way)
         yield self._env.timeout(transfer.calls * path.latency_seconds)
-        if seconds := size * path.processor_seconds_a_byte:
+        if seconds := size * path.processor_seconds_per_byte:
             yield from self._time.spend(actor.worker, seconds, on_loop=False)
         if path.link is not None and size:
             yield self._time.until(self._time.flows.carry(path.link, size))
@@ -342,17 +344,17 @@ class Simulation:
         for handle in waiting:
             handle.end()
 
-    def opened(self, worker: int, play: op.Play, track: int = NONE) -> op.Program[None] | None:
+    def open_play(self, worker: int, play: op.Play, track: int = NONE) -> op.Program[None] | None:
         """Return a worker's part as single operations, or None if the kernel plays and logs it."""
-        if self._kernel is None or play.cargo is not None:
+        if self._kernel is None or play.buffers is not None:
             schedule = self._machine.library.priced(play.schedule)
-            return expand(schedule, worker, play.cargo, play.label)
+            return expand(schedule, worker, play.buffers, play.label)
         if track != NONE:
             self._kernel.log_on(worker, play.schedule.stream, track)
         return None
 
     def _play(self, actor: Actor, play: op.Play) -> Steps:
-        if operations := self.opened(actor.worker, play):
+        if operations := self.open_play(actor.worker, play):
             yield from self._interpret(actor, operations)
             return
         assert self._kernel is not None

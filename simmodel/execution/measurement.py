@@ -7,22 +7,22 @@ from dataclasses import replace
 
 from ..cluster.placement import shares_one_machine
 from ..job import Job, JobTask, servers_of
-from ..program.executor import Executor, seats
-from ..program.metrics import Tally
-from ..program.training import resumed_tally
+from ..program.executor import Executor, rank_hosts
+from ..program.metrics import Metrics
+from ..program.training import resumed_metrics
 from ..protocols import Mode
 from ..results.metrics import from_tally
-from ..results.record import provenance, result_of, with_training
+from ..results.record import build_result, provenance, with_training
 from ..spec.errors import InputError
 from ..spec.host import launch, local_cores
 from ..spec.results import Result
 from ..spec.scenario import Scenario
-from .memory_check import cores_a_rank, require_room_here, require_room_on, seating_notes
+from .memory_check import cores_per_rank, placement_notes, require_host_memory, require_local_memory
 
 _MAX_LOCAL_WORKERS = 256
 
 
-def with_launchers_workers(scenario: Scenario) -> Scenario:
+def with_launcher_defaults(scenario: Scenario) -> Scenario:
     """Fill in what a scenario leaves to the launcher, if there is one.
 
     The number of workers defaults to that of the ranks. On the cluster `local`, `threads: all`
@@ -34,11 +34,11 @@ def with_launchers_workers(scenario: Scenario) -> Scenario:
     if given.workers is None:
         taken["workers"] = max(1, place.size - servers_of(scenario))
     if given.threads == "all" and scenario.cluster.single_machine:
-        taken["threads"] = cores_a_rank(seats())
+        taken["threads"] = cores_per_rank(rank_hosts())
     return scenario.model_copy(update={"strategy": given.model_copy(update=taken)})
 
 
-def task_of(name: str, job: Job, executor: Executor) -> JobTask:
+def build_task(name: str, job: Job, executor: Executor) -> JobTask:
     """Return the task of a job in preflight. Refuse bad data, and a job too large to run here."""
     key = ("strategy", "workers")
     job.strategy.check_runnable()
@@ -46,25 +46,25 @@ def task_of(name: str, job: Job, executor: Executor) -> JobTask:
         if job.processes > _MAX_LOCAL_WORKERS:
             problem = f"one machine runs up to {_MAX_LOCAL_WORKERS} workers; found {job.processes}"
             raise InputError(problem, key=key)
-        require_room_here(job, executor.shared_loop)
+        require_local_memory(job, executor.shared_loop)
     elif job.processes > place.size:
         problem = f"the job has {job.processes} workers, and the launcher started "
         raise InputError(f"{problem}{place.size} ranks", key=key)
     else:
-        require_room_on(job, seats())
+        require_host_memory(job, rank_hosts())
     context = replace(job.context, mode=Mode.REAL, native_collectives=executor.native_collectives)
     return JobTask(name, context, job.processes, job.iterations)
 
 
-def measured_result(task: JobTask, tallies: Sequence[Tally], executor: Executor) -> Result:
+def measured_result(task: JobTask, tallies: Sequence[Metrics], executor: Executor) -> Result:
     """Return the result of one or more runs. The model and its quality are the last run's."""
     if checkpoints := task.context.checkpoints:
-        tallies = [resumed_tally(checkpoints.start.account, tally) for tally in tallies]
+        tallies = [resumed_metrics(checkpoints.start.account, tally) for tally in tallies]
     job, last = task.job(), tallies[-1]
     runs = [from_tally(job, tally) for tally in tallies]
     origin = provenance(None, executor.name, last.hosts)
     notes = _notes(job, executor)
-    result = result_of(job, task.name, "measured", runs, notes, origin)
+    result = build_result(job, task.name, "measured", runs, notes, origin)
     return with_training(result, job, last)
 
 
@@ -79,7 +79,7 @@ def _notes(job: Job, executor: Executor) -> Iterator[str]:
     elif job.scenario.checkpoint and not job.context.checkpoints:
         yield "No checkpoint was kept: that needs --out and a workload that trains a model."
     if launch():
-        yield from seating_notes(job, seats())
+        yield from placement_notes(job, rank_hosts())
     else:
         if own := getattr(executor, "notes", None):
             yield from own

@@ -28,13 +28,13 @@ def training_bytes(job: Job, processes: int = 1, model_copies: int = 2) -> float
     return float(memory.peak_bytes.sum()) + loading + model_copies * memory.model_bytes
 
 
-def require_room_here(job: Job, in_one_process: bool) -> None:
+def require_local_memory(job: Job, in_one_process: bool) -> None:
     """Refuse a run that does not fit this machine. A model from other processes is copied again."""
     processes, copies = (1, 2) if in_one_process else (job.processes, 3)
     require_memory(training_bytes(job, processes, copies) + processes * _PROCESS_BYTES, "this run")
 
 
-def require_room_on(job: Job, slots: Sequence[HostResources]) -> None:
+def require_host_memory(job: Job, slots: Sequence[HostResources]) -> None:
     """Refuse a run that does not fit the hosts on which a launcher placed its ranks."""
     needs = job.strategy.memory().peak_bytes + job.strategy.loading_bytes() + _PROCESS_BYTES
     needs[0] += 3 * job.strategy.memory().model_bytes
@@ -46,7 +46,7 @@ def require_room_on(job: Job, slots: Sequence[HostResources]) -> None:
             )
 
 
-def cores_a_rank(slots: Sequence[HostResources]) -> int:
+def cores_per_rank(slots: Sequence[HostResources]) -> int:
     """Return the fewest cores that any rank has to itself, and at least 1."""
     shares = (
         len(frozenset[int]().union(*(slots[rank].cores for rank in ranks))) // len(ranks)
@@ -55,7 +55,7 @@ def cores_a_rank(slots: Sequence[HostResources]) -> int:
     return max(1, min(*shares, *(len(slot.cores) for slot in slots)))
 
 
-def seating_notes(job: Job, slots: Sequence[HostResources]) -> Iterator[str]:
+def placement_notes(job: Job, slots: Sequence[HostResources]) -> Iterator[str]:
     slots = slots[: job.processes]
     hosts, nodes = _ranks_by_host(slots), job.site.node_of
     pairs = {(slot.host, node) for slot, node in zip(slots, nodes.tolist(), strict=True)}
@@ -64,7 +64,7 @@ def seating_notes(job: Job, slots: Sequence[HostResources]) -> Iterator[str]:
         yield f"The ranks ran on {count}; the scenario has them on {used}."
     elif len(pairs) != used:
         yield "The launcher grouped the ranks on its hosts differently from the scenario."
-    if job.threads > (cores := cores_a_rank(slots)):
+    if job.threads > (cores := cores_per_rank(slots)):
         yield (
             f"A rank's {job.threads} threads had {format_count(cores, 'core')}; give srun "
             "--cpus-per-task, or Open MPI's mpiexec --bind-to none."

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ..job import Job
-from ..program.executor import from_first_rank
+from ..program.executor import from_root_rank
 from ..program.training import Checkpointing
 from ..results.failures import best_interval
 from ..spec.checkpoints import (
@@ -95,16 +95,16 @@ def require_resumable(job: Job) -> None:
 
 def on_saved_data(scenario: Scenario, folder: Path) -> Scenario:
     """Return the scenario with its data generated and laid out as in the folder's checkpoint."""
-    found = from_first_rank(lambda: read_manifest(folder))
+    found = from_root_rank(lambda: read_manifest(folder))
     if found is None or not found.iteration:
         return scenario
     if READING not in found.job:  # it was saved when the layout of a table was guessed
         workload = kind_of(scenario.workload).as_first_saved(scenario.workload)
         scenario = scenario.model_copy(update={"workload": workload})
-    return with_plain_law(scenario, [key.removeprefix("workload.shape.") for key in found.job])
+    return with_pure_zipf(scenario, [key.removeprefix("workload.shape.") for key in found.job])
 
 
-def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
+def with_pure_zipf(scenario: Scenario, recorded: Collection[str] = ()) -> Scenario:
     """Use the pure Zipf law for each key that neither the scenario nor the saved work sets."""
     if (shape := corpus_shape(scenario)) is None:
         return scenario
@@ -114,7 +114,7 @@ def with_plain_law(scenario: Scenario, recorded: Collection[str] = ()) -> Scenar
     return scenario.model_copy(update={"workload": workload})
 
 
-def to_resume(job: Job, folder: Path) -> Manifest | None:
+def checkpoint_to_resume(job: Job, folder: Path) -> Manifest | None:
     """Return the folder's checkpoint, if it has one. Refuse one that belongs to another job."""
     if (found := read_manifest(folder)) is None:
         return None
@@ -184,7 +184,7 @@ def discard(folder: Path) -> None:
         folder.rmdir()
 
 
-def newly_kept(plan: Checkpointing) -> int | None:
+def last_saved_iteration(plan: Checkpointing) -> int | None:
     """Return the last iteration that was saved since this run started or resumed, if any."""
     found = read_manifest(plan.folder)
     return found.iteration if found and found.stamp == plan.stamp else None

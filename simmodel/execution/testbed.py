@@ -53,7 +53,7 @@ def testbed_at(cluster: Cluster, site: Site, executor: str | None) -> Executor:
     return bed
 
 
-def whole_site(cluster: Cluster) -> Site:
+def probe_site(cluster: Cluster) -> Site:
     """Return a site with one rank per node, for a cluster that has no scenario."""
     fabric = Fabric(cluster.network, Nodes(cluster.nodes))
     nodes = np.arange(min(fabric.nodes.count, _PROBED_HOSTS))

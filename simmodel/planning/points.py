@@ -12,9 +12,9 @@ import numpy as np
 
 from ..api.predict import simulate_loaded
 from ..job import Job, resolve
-from ..prediction.limits import EFFORT_A_SECOND, expected_seconds
+from ..prediction.limits import EFFORT_PER_SECOND, expected_seconds
 from ..results.notes import memory_shortfall
-from ..results.record import bill_of
+from ..results.record import build_bill
 from ..spec.errors import InputError, SimmodelError, TooLargeError
 from ..spec.loading import LoadedScenario
 from ..spec.results import Result
@@ -33,7 +33,7 @@ _NO_NUMERICS_NOTE = "Without --numerics"
 
 
 def _extrapolates(job: Job) -> bool:
-    is_long = job.strategy.effort() * job.iterations > EFFORT_A_SECOND
+    is_long = job.strategy.effort() * job.iterations > EFFORT_PER_SECOND
     may = job.scenario.simulation.extrapolate and job.is_periodic
     return may and is_long and job.iterations >= 2 * _TRIAL_ITERATIONS
 
@@ -51,7 +51,7 @@ def simulation_seconds(job: Job) -> float:
     """Estimate how long a simulation takes, from message counts, so that plans are repeatable."""
     played = job.iterations
     if _extrapolates(job):
-        played = max(_TRIAL_ITERATIONS, int(EFFORT_A_SECOND / 4 / job.strategy.effort()))
+        played = max(_TRIAL_ITERATIONS, int(EFFORT_PER_SECOND / 4 / job.strategy.effort()))
     return expected_seconds(job, played) + _SETUP_SECONDS * job.scenario.replications
 
 
@@ -128,7 +128,7 @@ def unsimulated_row(job: Job, settings: dict[str, Any]) -> Row:
         workers=job.workers,
         strategy=job.strategy.label,
         iterations=job.iterations,
-        price_per_hour=bill_of(job).price_per_hour(),
+        price_per_hour=build_bill(job).price_per_hour(),
         peak_memory_bytes=round(float(job.strategy.memory().peak_bytes.max())),
     )
 
@@ -254,7 +254,7 @@ class PointEvaluator:
         return Choice(point, row, effort, unpriced=self._unpriced(job, loaded), is_slow=is_slow)
 
     def _unpriced(self, job: Job, loaded: LoadedScenario) -> str | None:
-        if (found := bill_of(job).unpriced()) is None:
+        if (found := build_bill(job).unpriced()) is None:
             return None
         problem = f"{found.words}, so costs cannot be compared; set a price, or 0 if it is free"
         error = InputError(problem, where=loaded.origins.of(found.key), key=found.key)

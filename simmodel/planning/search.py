@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from ..cost.hockney import spread
+from ..cost.primitives import evenly_spaced
 from ..spec.errors import InputError
 from ..spec.studies import Goal
 from ..spec.study_results import Constraint
@@ -180,7 +180,7 @@ class Search:
     def _along_the_frontier(self, choices: list[Choice], count: int) -> list[Choice]:
         """Pick evenly, so that running out of time leaves a coarser frontier, not a shorter one."""
         front = self.frontier(choices)
-        return [front[number] for number in spread(len(front), count).tolist()]
+        return [front[number] for number in evenly_spaced(len(front), count).tolist()]
 
     def complete(self, family: Sequence[Choice], allowance_seconds: float) -> int:
         """Find the runners-up, the knee of `family` and the frontier, within the allowance.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cost.hockney import spread
+from ..cost.primitives import evenly_spaced
 from ..job import search_space_of
 from ..spec.scenario import Scenario
 from ..spec.studies import combinations
@@ -50,7 +50,7 @@ def _finer_counts(tried: Collection[int], best: int) -> list[int]:
     low = max((count for count in tried if count < best), default=best)
     high = min((count for count in tried if count > best), default=best)
     between = [count for count in range(low + 1, high) if count != best]
-    return [between[number] for number in spread(len(between), _FINER_COUNTS).tolist()]
+    return [between[number] for number in evenly_spaced(len(between), _FINER_COUNTS).tolist()]
 
 
 def search_and_refine(search: Search, vary: dict[str, list[Any]], thorough: bool) -> None:

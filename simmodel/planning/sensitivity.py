@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from ..api.predict import simulate_loaded
 from ..job import Job, resolve
 from ..prediction.what_ifs import UPGRADES, changed, ranges_scaled, scaled
-from ..results.failures import setbacks
+from ..results.failures import failure_overhead
 from ..spec.cluster import Cluster
 from ..spec.errors import SimmodelError
 from ..spec.loading import LoadedScenario
@@ -117,7 +117,7 @@ class WhatIfs:
 def _estimated_seconds(job: Job) -> float:
     form = job.estimate()
     seconds = form.load.seconds + form.seconds * job.iterations + form.evaluate.seconds
-    added = setbacks(job, seconds, job.iterations, drawn=False)
+    added = failure_overhead(job, seconds, job.iterations, drawn=False)
     return seconds + added.checkpoint.seconds + added.lost_seconds
 
 

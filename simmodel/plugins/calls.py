@@ -11,7 +11,7 @@ from ..spec.plugins import fault_of
 T = TypeVar("T")
 
 
-def called(plugin: object, method: Callable[..., T], *arguments: Any) -> T:
+def call_plugin(plugin: object, method: Callable[..., T], *arguments: Any) -> T:
     """Return what a function of the plugin returns. An exception becomes a one-line error."""
     try:
         return method(*arguments)
@@ -25,6 +25,6 @@ def called(plugin: object, method: Callable[..., T], *arguments: Any) -> T:
         raise RunError(f"{type(plugin).__name__}.{method.__name__}: {fault_of(error)}") from error
 
 
-def refusal(plugin: object, method: str, problem: str) -> InputError:
+def plugin_error(plugin: object, method: str, problem: str) -> InputError:
     """Return the error for a method that returned the wrong thing."""
     return InputError(problem, where=f"{type(plugin).__name__}.{method}")

@@ -13,9 +13,9 @@ from ..spec.errors import InputError
 from ..spec.host import require_memory, resident_bytes
 from ..spec.units import show_seconds
 from ..strategies.base import SimulationSize
-from ..strategies.setting import OPERATION_EFFORT
+from ..strategies.table_setup import OPERATION_EFFORT
 
-EFFORT_A_SECOND = 3e6
+EFFORT_PER_SECOND = 3e6
 """The messages of a compiled schedule that one core simulates per second."""
 _LONG_SIMULATION_SECONDS = 30.0
 _PROCESS_BYTES, _THREAD_BYTES, _LINK_BYTES = 14_000, 250, 350
@@ -40,7 +40,7 @@ def expected_seconds(job: Job, iterations: int) -> float:
     in_python = job.mode.has_data or scenario.simulation.solver == "plain"
     if in_python and not job.strategy.has_servers:
         effort *= OPERATION_EFFORT  # schedules go through Python too
-    seconds = effort / EFFORT_A_SECOND
+    seconds = effort / EFFORT_PER_SECOND
     if not job.mode.has_data:
         return seconds * iterations * scenario.replications
     if job.strategy.trains:
@@ -48,7 +48,7 @@ def expected_seconds(job: Job, iterations: int) -> float:
     return seconds * iterations
 
 
-def announcing(job: Job, iterations: int, progress: Progress) -> Progress:
+def check_duration(job: Job, iterations: int, progress: Progress) -> Progress:
     """Refuse a simulation that would exceed its time limit, and announce a long wait."""
     seconds, limit = expected_seconds(job, iterations), job.scenario.simulation.time_limit
     workload = job.scenario.workload
@@ -125,7 +125,7 @@ def _log_bytes(job: Job, size: SimulationSize) -> float:
     return _PROGRAM_SPAN_BYTES * by_programs + _SCHEDULE_SPAN_BYTES * by_schedules
 
 
-def within_memory(
+def check_memory(
     job: Job, progress: Progress, traced: bool = False, numerics: bool = False
 ) -> Progress:
     """Refuse a simulation that would not fit in memory.

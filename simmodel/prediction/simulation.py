@@ -1,27 +1,34 @@
-"""Simulates a job in full or, if that would be slow, until its pace is steady enough to extend."""
+"""Simulates a job in full or, if that would be slow, until its pace is steady enough to extend.
+
+A traced simulation also records the programs' operations and the compiled schedules.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..cost.machine import Machine
 from ..engine.driver import Simulation
 from ..job import Job
 from ..program.executor import Progress
-from ..program.metrics import Tally
-from ..results.metrics import Figures, from_tally
-from ..spec.arrays import Floats
-from .limits import EFFORT_A_SECOND, announcing
+from ..program.metrics import Metrics
+from ..results.metrics import RunMetrics, from_tally
+from ..results.traces import TracedRun
+from ..spec.arrays import Array, Floats, Ints
+from ..tracing.recorder import Recorder, build_log
+from .limits import EFFORT_PER_SECOND, check_duration, max_spans
 
-Simulator: TypeAlias = Callable[[Job, int, Progress], Tally]
+Simulator: TypeAlias = Callable[[Job, int, Progress], Metrics]
 """Simulates a job for a number of iterations."""
 
-_WORTH_EXTRAPOLATING = EFFORT_A_SECOND
-_WORTH_SETTLING = 4 * EFFORT_A_SECOND
+_WORTH_EXTRAPOLATING = EFFORT_PER_SECOND
+_WORTH_SETTLING = 4 * EFFORT_PER_SECOND
 _FIRST_TRIAL, _SETTLING_TRIAL = 4, 16
 _STEADY_TOLERANCE, _DRIFT_TOLERANCE = 0.02, 0.08
 """The relative tolerance of a steady pace, for workers in step and for workers that drift."""
@@ -30,18 +37,18 @@ _IN_STEP = 0.01
 _TIMES = ("worker_seconds", "compute_seconds", "lock_wait_seconds", "phase_seconds")
 
 
-def simulated_tally(job: Job, iterations: int, progress: Progress) -> Tally:
+def simulated_tally(job: Job, iterations: int, progress: Progress) -> Metrics:
     simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
     return simulation.run(job.programs(range(job.processes), iterations), iterations, progress)
 
 
-def simulated_figures(
+def simulated_metrics(
     job: Job, progress: Progress, simulator: Simulator = simulated_tally
-) -> tuple[Figures, int]:
+) -> tuple[RunMetrics, int]:
     """Return a job's metrics, and the number of iterations that were simulated for them."""
 
-    def simulate(iterations: int, by: Simulator = simulator) -> Figures:
-        return from_tally(job, by(job, iterations, announcing(job, iterations, progress)))
+    def simulate(iterations: int, by: Simulator = simulator) -> RunMetrics:
+        return from_tally(job, by(job, iterations, check_duration(job, iterations, progress)))
 
     if (
         job.scenario.simulation.extrapolate
@@ -57,7 +64,7 @@ def simulated_figures(
     return simulate(job.iterations), job.iterations
 
 
-def shortcut_note(job: Job, simulated: int) -> str | None:
+def extrapolation_note(job: Job, simulated: int) -> str | None:
     if simulated == job.iterations:
         return None
     return (
@@ -66,7 +73,9 @@ def shortcut_note(job: Job, simulated: int) -> str | None:
     )
 
 
-def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) -> Figures | None:
+def _extrapolated(
+    job: Job, trial: RunMetrics, simulate: Callable[[int], RunMetrics]
+) -> RunMetrics | None:
     """Return the metrics of the whole run, or None if the trial does not show how it continues.
 
     A trial has a start and an end unlike the rest. The pace is steady when the two halves of
@@ -103,7 +112,7 @@ def _extrapolated(job: Job, trial: Figures, simulate: Callable[[int], Figures]) 
     return _with_leads_bounded(job, whole, added_pace)
 
 
-def _drifts(job: Job, trial: Figures) -> bool:
+def _drifts(job: Job, trial: RunMetrics) -> bool:
     """Return whether workers go at their own pace, and the slowest waits for servers or links.
 
     They then start by queueing together and drift apart only slowly, so a short or irregular
@@ -113,12 +122,12 @@ def _drifts(job: Job, trial: Figures) -> bool:
     return bool(job.strategy.has_servers and job.strategy.greatest_lead and waits)
 
 
-def _lead_seconds(job: Job, metrics: Figures) -> Floats:
+def _lead_seconds(job: Job, metrics: RunMetrics) -> Floats:
     """Return how long before the end of the run each worker finishes."""
     return metrics.seconds - metrics.worker_seconds[: job.workers]
 
 
-def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figures:
+def _continued(job: Job, half: RunMetrics, trial: RunMetrics, whole: RunMetrics) -> RunMetrics:
     """Return `whole` with each worker's times on the straight line through the two trials."""
     first, second = len(half.iteration_seconds), len(trial.iteration_seconds)
     onward = (job.iterations - second) / (second - first)
@@ -139,7 +148,7 @@ def _continued(job: Job, half: Figures, trial: Figures, whole: Figures) -> Figur
     return replace(whole, locks=line(earlier, trial.locks), **times)
 
 
-def _with_leads_bounded(job: Job, whole: Figures, steady_seconds: float) -> Figures:
+def _with_leads_bounded(job: Job, whole: RunMetrics, steady_seconds: float) -> RunMetrics:
     """Under bounded staleness s, a last iteration waits until the slowest has s + 1 left."""
     lead, workers = job.strategy.greatest_lead, job.workers
     if lead is None or lead + 1 >= job.iterations:
@@ -148,3 +157,26 @@ def _with_leads_bounded(job: Job, whole: Figures, steady_seconds: float) -> Figu
     may_start = ends[:workers].max() - (lead + 1) * steady_seconds
     ends[:workers] = np.maximum(ends[:workers], may_start + ends[:workers] / job.iterations)
     return replace(whole, worker_seconds=ends)
+
+
+def _holds(machine: Machine, sources: Ints, destinations: Ints) -> Array:
+    together = machine.node_of[sources] == machine.node_of[destinations]
+    return ~np.where(together, machine.within_node.stream, machine.between_nodes.stream)
+
+
+class TracingSimulator:
+    """Simulates with tracing, and keeps the last run if there are several trials."""
+
+    last_run: TracedRun
+
+    def simulate(self, job: Job, iterations: int, progress: Progress) -> Metrics:
+        simulation = Simulation(job.machine, plain=job.scenario.simulation.solver == "plain")
+        of_programs, of_schedules = max_spans(job.strategy.effort())
+        simulation.keep_log(of_schedules)
+        recorder = Recorder(of_programs, measured=False, open_play=simulation.open_play)
+        programs = job.programs(range(job.processes), iterations)
+        traced = [recorder.program(worker, program) for worker, program in enumerate(programs)]
+        tally = simulation.run(traced, iterations, progress)
+        log = build_log([recorder], simulation.log(), partial(_holds, job.machine))
+        self.last_run = TracedRun(job, tally, [recorder], log)
+        return tally

@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from ..cost.accelerators import profile_of
+from ..cost.accelerators import resolve_profile
 from ..engine.driver import Simulation
 from ..job import Job
 from ..program.executor import Progress
 from ..program.kernels import DOWNLOAD, UPLOAD
-from ..program.metrics import MOVED
-from ..program.operations import Way
-from ..results.metrics import Figures
+from ..program.metrics import TRANSFER_COUNTERS
+from ..program.operations import Direction
+from ..results.metrics import RunMetrics
 from ..spec.accelerators import Accelerator
 from ..spec.calibration import Channel, DeviceCalibration, KernelCurve
 from ..spec.cluster import Cluster, Straggler
 from ..spec.network import Network, WithinNode
 from ..spec.results import Limit, Resource
 from ..spec.section import Section
-from .limits import EFFORT_A_SECOND
+from .limits import EFFORT_PER_SECOND
 
 S = TypeVar("S", bound=Section)
 _MAX_TOTAL_SAVING = 0.7
 """A half, and a margin: a faster resource can also change the order in a queue for the better."""
-_SHORT_EFFORT, _MAX_EFFORT = EFFORT_A_SECOND / 10, 3 * EFFORT_A_SECOND
+_SHORT_EFFORT, _MAX_EFFORT = EFFORT_PER_SECOND / 10, 3 * EFFORT_PER_SECOND
 """The effort of one what-if that nobody notices, and the most that it may have."""
 _TOLERANCE = 0.02
 _CLEAR_SAVING = 0.35
@@ -105,7 +105,7 @@ def _faster_devices(
     """Double `rates` and halve `delays`, and the measured times of `copies` or of kernels."""
 
     def described(accelerator: Accelerator) -> Accelerator:
-        profile = profile_of(accelerator, ())
+        profile = resolve_profile(accelerator, ())
         doubled = {key: 2 * getattr(profile, key) for key in rates}
         return changed(accelerator, **doubled, **{key: getattr(profile, key) / 2 for key in delays})
 
@@ -151,7 +151,7 @@ UPGRADES: dict[Resource, Callable[[Job], Cluster]] = {
 
 def _find_limit(
     job: Job,
-    metrics: Figures,
+    metrics: RunMetrics,
     predict: Callable[[Job], float],
     seconds: float,
     source: Literal["simulated", "estimated"],
@@ -176,14 +176,14 @@ def _find_limit(
     return Limit(best, round(savings[best], 6), source)
 
 
-def estimated_limit(job: Job, metrics: Figures, iteration_seconds: float) -> Limit | None:
+def estimated_limit(job: Job, metrics: RunMetrics, iteration_seconds: float) -> Limit | None:
     """Find the limit by closed forms. `iteration_seconds` is the estimate of the job as it is."""
     return _find_limit(
         job, metrics, lambda other: other.estimate().seconds, iteration_seconds, "estimated"
     )
 
 
-def _likeliest_first(job: Job, metrics: Figures) -> list[Resource]:
+def _likeliest_first(job: Job, metrics: RunMetrics) -> list[Resource]:
     """Return the resources that the job uses, sorted by a guess at how long each is busy."""
     machine, computing = job.machine, float(metrics.compute_seconds[: job.workers].max())
     busy: dict[Resource, float] = {}
@@ -207,19 +207,19 @@ def _likeliest_first(job: Job, metrics: Figures) -> list[Resource]:
     return sorted(busy, key=lambda resource: -busy[resource])
 
 
-def _moving_seconds(job: Job, metrics: Figures, ways: tuple[Way, ...]) -> float:
+def _moving_seconds(job: Job, metrics: RunMetrics, ways: tuple[Direction, ...]) -> float:
     """Return the transfer time of the worker that moves the most, if it had its link to itself."""
     seconds = 0.0
-    for way, sizes in zip(MOVED, metrics.moved, strict=True):
+    for way, sizes in zip(TRANSFER_COUNTERS, metrics.moved, strict=True):
         if way in ways and sizes.any():
             path = job.machine.transfer_path(int(sizes.argmax()), way)
             on_link = 0 if path.link is None else 1 / job.machine.capacity[path.link]
-            seconds += sizes.max() * (path.processor_seconds_a_byte + on_link)
+            seconds += sizes.max() * (path.processor_seconds_per_byte + on_link)
     return seconds
 
 
 def simulated_limit(
-    job: Job, metrics: Figures, played: int, progress: Progress, with_data: bool = False
+    job: Job, metrics: RunMetrics, played: int, progress: Progress, with_data: bool = False
 ) -> Limit | None:
     """Find the limit of a job whose `metrics` are of `played` iterations, perhaps `with_data`.
 
@@ -251,7 +251,7 @@ def simulated_limit(
         estimated and error <= _TOLERANCE and estimated.saving >= _CLEAR_SAVING
     ):
         return estimated
-    few = max(1, int(_SHORT_EFFORT / effort), min(played // 4, int(EFFORT_A_SECOND / effort)))
+    few = max(1, int(_SHORT_EFFORT / effort), min(played // 4, int(EFFORT_PER_SECOND / effort)))
     seconds = seconds_of(job, few)
     is_close = abs(seconds / few / pace - 1) <= max(error, _TOLERANCE)
     return simulated(few, seconds) if is_close else estimated

@@ -27,7 +27,7 @@ _MAX_DEFAULT_SEGMENTS = 1024
 Part = slice | list[slice]
 
 
-class Buffer:
+class FlatBuffer:
     """The `Buffers` of a collective: one flat array, whose parts are slices."""
 
     def __init__(self, array: Array) -> None:

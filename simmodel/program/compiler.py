@@ -23,7 +23,7 @@ from ..spec.arrays import Array, Ints
 from ..spec.errors import InputError
 from . import operations as op
 from . import server
-from .collectives import Buffer, collective_steps
+from .collectives import FlatBuffer, collective_steps
 from .kernels import Kernel
 from .operations import Program
 from .schedule import (
@@ -263,7 +263,7 @@ def _on_buffer(exchange: Exchange, array_of: Action | None) -> Exchange:
     """Turn the slices that an exchange moves into actions on an array, or on the `Scratch`."""
 
     def buffer(state: Any) -> Any:
-        return Buffer(array_of(state)) if array_of else state
+        return FlatBuffer(array_of(state)) if array_of else state
 
     def sent(rank: int) -> Action:
         return lambda state: buffer(state).pack(exchange.sent(rank))

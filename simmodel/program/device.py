@@ -151,7 +151,7 @@ class Device(ABC):
         self.downloaded_bytes += flat.size
         return flat.size
 
-    def holding(self, array: Array) -> DeviceBuffer:
+    def copy_of(self, array: Array) -> DeviceBuffer:
         """Return a new buffer with a copy of the array."""
         buffer = self.allocate(array.nbytes)
         self.upload(buffer, array)
@@ -242,7 +242,7 @@ ReferenceKernels = Callable[[Defines], Mapping[str, Callable[..., None]]]
 """Returns the kernels' reference implementations, which take each buffer as an array of bytes."""
 
 
-class TwinDevice(Device):
+class ReferenceDevice(Device):
     """A device in host memory, whose kernels are their reference implementations on the CPU.
 
     `simulate --numerics` trains on it, which needs no hardware and draws the same random numbers.

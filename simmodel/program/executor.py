@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 from ..spec.errors import InputError, RunError, SimmodelError, suggestion
 from ..spec.host import HostResources, is_root_rank, launch, own_resources
-from .metrics import Tally
+from .metrics import Metrics
 from .operations import Program
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def silent(activity: str, done: float) -> None:
     """The progress callback that shows nothing."""
 
 
-def share_of(progress: Progress, number: int, parts: int) -> Progress:
+def part_progress(progress: Progress, number: int, parts: int) -> Progress:
     """Return the progress callback for part `number` of `parts` equal parts."""
     return lambda activity, done: progress(activity, (number + done) / parts)
 
@@ -59,7 +59,7 @@ class Executor(Protocol):
     native_collectives: bool
     eager_limit: int
 
-    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Tally]:
+    def execute(self, tasks: Sequence[Task], progress: Progress) -> list[Metrics]:
         """Run the tasks one after another."""
 
 
@@ -110,9 +110,9 @@ def _allgather(own: Any) -> list[Any]:
 
 
 @contextmanager
-def together() -> Iterator[None]:
+def errors_on_all_ranks() -> Iterator[None]:
     """Under a launcher, raise any rank's error on all ranks. This also works as a decorator."""
-    seats()
+    rank_hosts()
     try:
         yield
     except Exception as error:
@@ -128,15 +128,15 @@ def together() -> Iterator[None]:
         if launch():
             cast(_Launcher, find_executor("mpi")).abandon(stop)
         raise
-    all_present()
+    sync_ranks()
 
 
-def all_present() -> None:
+def sync_ranks() -> None:
     """Wait until all ranks have come this far without a failure."""
     _allgather(None)
 
 
-def seats() -> list[HostResources]:
+def rank_hosts() -> list[HostResources]:
     """Return each rank's host, or this process's alone if there is no launcher.
 
     Inside `errors_on_all_ranks`, a rank may call this without the others.
@@ -149,12 +149,12 @@ def _gather_hosts() -> list[HostResources]:
     return _allgather(own_resources())
 
 
-def from_first_rank(work: Callable[[], T]) -> T:
+def from_root_rank(work: Callable[[], T]) -> T:
     """Do the work on rank 0 alone, and return its result on all ranks."""
     return cast(T, _allgather(work() if is_root_rank() else None)[0])
 
 
-def warming_turns(hosts: Sequence[HostResources]) -> list[set[int]]:
+def warm_up_order(hosts: Sequence[HostResources]) -> list[set[int]]:
     """Return the sets of ranks that compile their kernels, one set after another.
 
     Ranks that compile at once thrash the kernel cache, which hosts may or may not share. So one

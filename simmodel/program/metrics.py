@@ -10,33 +10,33 @@ from typing import Any
 import numpy as np
 
 from ..spec.arrays import Floats
-from .operations import Evaluate, PhaseName, Way
+from .operations import Direction, Evaluate, PhaseName
 
-MOVED: dict[Way, str] = {
+TRANSFER_COUNTERS: dict[Direction, str] = {
     "read": "disk_bytes_read",
     "write": "disk_bytes_written",
     "upload": "bytes_to_device",
     "download": "bytes_from_device",
 }
-COUNTERS = ("compute_seconds", "bytes_sent", "bytes_received", *MOVED.values())
+COUNTERS = ("compute_seconds", "bytes_sent", "bytes_received", *TRANSFER_COUNTERS.values())
 """The fields of `WorkerMetrics` that can be summed."""
 
 
 @dataclass(frozen=True)
-class PhaseTally:
+class PhaseMetrics:
     """The metrics of a phase other than training. `counts` has COUNTERS, summed over workers."""
 
     seconds: float = 0.0
     counts: Floats = field(default_factory=lambda: np.zeros(len(COUNTERS)))
 
-    def __add__(self, later: PhaseTally) -> PhaseTally:
-        return PhaseTally(self.seconds + later.seconds, self.counts + later.counts)
+    def __add__(self, later: PhaseMetrics) -> PhaseMetrics:
+        return PhaseMetrics(self.seconds + later.seconds, self.counts + later.counts)
 
-    def __mul__(self, times: float) -> PhaseTally:
-        return PhaseTally(self.seconds * times, self.counts * times)
+    def __mul__(self, times: float) -> PhaseMetrics:
+        return PhaseMetrics(self.seconds * times, self.counts * times)
 
-    def beside(self, other: PhaseTally) -> PhaseTally:
-        return PhaseTally(max(self.seconds, other.seconds), self.counts + other.counts)
+    def beside(self, other: PhaseMetrics) -> PhaseMetrics:
+        return PhaseMetrics(max(self.seconds, other.seconds), self.counts + other.counts)
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class LockMetrics:
 
 
 @dataclass(slots=True)
-class WorkerTally:
+class WorkerMetrics:
     seconds: float = 0.0
     """When the worker ended its last iteration, or else its program."""
     compute_seconds: float = 0.0
@@ -61,15 +61,15 @@ class WorkerTally:
     peak_memory_bytes: int | None = None
     returned: Any = None
 
-    def moved(self, way: Way, size_bytes: int) -> None:
-        setattr(self, MOVED[way], getattr(self, MOVED[way]) + size_bytes)
+    def moved(self, way: Direction, size_bytes: int) -> None:
+        setattr(self, TRANSFER_COUNTERS[way], getattr(self, TRANSFER_COUNTERS[way]) + size_bytes)
 
 
 @dataclass
-class Tally:
+class Metrics:
     """The metrics of a run, or of one process's part in it."""
 
-    workers: dict[int, WorkerTally]
+    workers: dict[int, WorkerMetrics]
     seconds: float = 0.0
     iteration_ends: list[float] = field(default_factory=list)
     """When the last worker ended each iteration."""
@@ -79,8 +79,8 @@ class Tally:
     curve: list[dict[str, float | None]] = field(default_factory=list)
     evaluate_seconds: float = 0.0
     """The time spent on snapshots, while the training clock was stopped."""
-    phases: defaultdict[PhaseName, PhaseTally] = field(
-        default_factory=lambda: defaultdict(PhaseTally)
+    phases: defaultdict[PhaseName, PhaseMetrics] = field(
+        default_factory=lambda: defaultdict(PhaseMetrics)
     )
     link_bytes: Floats | None = None
     messages: Counter[tuple[int, int, bool]] = field(default_factory=Counter)
@@ -110,7 +110,7 @@ class Tally:
             lock.wait_seconds += waited_seconds
             self.lock_wait_seconds[client] += waited_seconds
 
-    def absorb(self, other: Tally) -> None:
+    def merge(self, other: Metrics) -> None:
         """Merge in another process's metrics. Each worker and each lock belongs to one process."""
         self.workers |= other.workers
         self.seconds = max(self.seconds, other.seconds)
@@ -127,10 +127,10 @@ class Tally:
             self.lock_wait_seconds[client] += seconds
 
 
-class Ledger:
+class PhaseLedger:
     """Keeps other phases out of the training metrics. A driver tells it of each change of phase."""
 
-    def __init__(self, metrics: Tally) -> None:
+    def __init__(self, metrics: Metrics) -> None:
         self.phase: PhaseName = "train"
         self._metrics = metrics
         self._since = 0.0
@@ -147,7 +147,7 @@ class Ledger:
             self._trained_links = self._trained_links + (link_bytes - self._links_then)
         else:
             added = np.sum(np.subtract(counts, self._trained), axis=0)
-            self._metrics.phases[self.phase] += PhaseTally(seconds, added)
+            self._metrics.phases[self.phase] += PhaseMetrics(seconds, added)
             for worker, kept in zip(workers, self._trained, strict=True):
                 for name, value in zip(COUNTERS, kept, strict=True):
                     setattr(worker, name, value)
@@ -174,7 +174,7 @@ class Ledger:
         for point, seconds in zip(metrics.curve, moments, strict=True):
             point["seconds"] = seconds
 
-    def so_far(self, now: float) -> Tally:
+    def so_far(self, now: float) -> Metrics:
         """Return a copy of the metrics, as if the run ended now."""
         metrics, ledger = self._metrics, copy.copy(self)
         ledger._clock, ledger._training_clock = [*self._clock], [*self._training_clock]

@@ -15,7 +15,7 @@ Program: TypeAlias = Generator["Operation", Any, T]
 Handle: TypeAlias = object
 """A driver's own token for a send, a receive or a spawned program."""
 
-Way: TypeAlias = Literal["read", "write", "upload", "download"]
+Direction: TypeAlias = Literal["read", "write", "upload", "download"]
 """The direction of a transfer: from or to a worker's disk, or to or from its device."""
 PhaseName: TypeAlias = Literal["load", "train", "evaluate", "checkpoint", "collect"]
 """`collect` gathers the trained model, and is not timed."""
@@ -68,7 +68,7 @@ class Compute:
 class Transfer:
     """Move data within a worker, in `calls` requests. `run` returns the bytes that it moved."""
 
-    way: Way
+    way: Direction
     size_bytes: int
     run: Callable[[], int] | None = None
     calls: int = 1
@@ -105,7 +105,7 @@ class Play:
     """Take this worker's part in a schedule. A worker plays one at a time on each stream."""
 
     schedule: Schedule
-    cargo: Buffers | None = None
+    buffers: Buffers | None = None
     label: str = ""
     """If it is set, a message from a worker with another label is an error."""
 
@@ -147,7 +147,7 @@ class Clock:
 
 
 @dataclass(frozen=True, slots=True)
-class Dial:
+class TraceClock:
     """Return a clock for tracing. `clock()` is the current time.
 
     `clock(handle)` is when that operation ended, or any earlier time if it ended at once.
@@ -155,7 +155,7 @@ class Dial:
 
 
 @dataclass(frozen=True, slots=True)
-class Tallied:
+class ReadMetrics:
     """Return this process's metrics so far, for a checkpoint. Only real runs support this."""
 
 
@@ -197,8 +197,8 @@ Operation: TypeAlias = (
     | Spawn
     | Sleep
     | Clock
-    | Dial
-    | Tallied
+    | TraceClock
+    | ReadMetrics
     | Mark
     | Enter
     | Evaluate

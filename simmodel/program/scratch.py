@@ -10,8 +10,8 @@ import numpy as np
 from ..compiled.hashing import mix
 from ..compiled.jit import kernel
 from ..data.scratch import SpillFile
-from .collectives import Buffer
-from .operations import Way
+from .collectives import FlatBuffer
+from .operations import Direction
 
 _MIN_SPINS_PER_SECOND = 5e7
 _PIECE_BYTES = 2**22
@@ -35,7 +35,7 @@ def burn(seconds: float) -> None:
         rate = 0.9 * turns / max(time.thread_time() - now, 1e-7)
 
 
-class Scratch(Buffer):
+class Scratch(FlatBuffer):
     """One worker's buffer and file. Their contents do not matter, so all its steps share them."""
 
     def __init__(self, buffer_bytes: int, file_bytes: int = 0) -> None:
@@ -48,7 +48,7 @@ class Scratch(Buffer):
     def compute(self, part: Any, amount: float) -> None:
         burn(amount)
 
-    def transfer(self, way: Way, size_bytes: int) -> int:
+    def transfer(self, way: Direction, size_bytes: int) -> int:
         """Read or write the file, and return the bytes that the system says it moved."""
         move = self._file.read if way == "read" else self._file.write
         for offset in range(0, size_bytes, len(self._piece)):

@@ -23,7 +23,7 @@ import numpy as np
 from ..spec.arrays import Array, Floats, Ints
 from .collectives import Call
 from .kernels import BUFFER_COPY, Kernel
-from .operations import Way
+from .operations import Direction
 from .schedule import Groups, LibraryCall
 
 Action: TypeAlias = Callable[[Any], Any]
@@ -124,7 +124,7 @@ class Transfer(Step):
     """A copy to or from a disk or a device. The action returns the bytes that it moved."""
 
     label: Label
-    way: Way
+    way: Direction
     size_bytes: Ints
     action: Action | None = None
     calls: int = 1

@@ -137,7 +137,7 @@ class Relayed:
 
 
 @dataclass(frozen=True, eq=False)
-class Need:
+class RowRequests:
     """The rows of one slice of a table that each worker needs."""
 
     layout: Layout
@@ -232,7 +232,7 @@ class Need:
 class LocalTable:
     """A worker's copy of the rows that it needs, in order of position."""
 
-    def __init__(self, need: Need, worker: int) -> None:
+    def __init__(self, need: RowRequests, worker: int) -> None:
         self.need, self._worker = need, worker
         bounds = need.bounds(worker)
         self.first = int(bounds[0])
@@ -305,19 +305,19 @@ class GlobalTable:
         if initial:
             self.partitions = {n: initial(*layout.edges[n : n + 2]) for n in own}
 
-    def _partition(self, need: Need) -> Array:
+    def _partition(self, need: RowRequests) -> Array:
         return self.partitions[need.slice * self.layout.workers + self.worker]
 
-    def expect(self, need: Need) -> None:
+    def expect(self, need: RowRequests) -> None:
         """Precompute which rows each client needs from here, so that this is not timed."""
         for client in range(need.clients) if self.partitions else ():
             need.indices(client, self.worker)
 
-    def gather(self, need: Need, client: int) -> Array:
+    def gather(self, need: RowRequests, client: int) -> Array:
         rows = self._partition(need).take(need.indices(client, self.worker), axis=0)
         return self.layout.encoding_between(client, self.worker).encode(rows.reshape(-1))
 
-    def add(self, need: Need, client: int, changes: Array) -> None:
+    def add(self, need: RowRequests, client: int, changes: Array) -> None:
         indices = need.indices(client, self.worker)
         changes = self.layout.encoding.decode(changes, len(indices))
         add_rows(self._partition(need), indices, changes.reshape(-1, self.layout.width))

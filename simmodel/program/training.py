@@ -31,7 +31,7 @@ from ..spec.checkpoints import (
     write_part,
 )
 from . import operations as op
-from .metrics import COUNTERS, PhaseTally, Tally, WorkerTally
+from .metrics import COUNTERS, Metrics, PhaseMetrics, WorkerMetrics
 from .operations import Payload, PhaseName, Program
 
 _CARRIED_PHASES: tuple[PhaseName, ...] = ("evaluate", "checkpoint")
@@ -39,10 +39,10 @@ _CARRIED_PHASES: tuple[PhaseName, ...] = ("evaluate", "checkpoint")
 _WRITTEN_TAG, _COMMITTED_TAG = 1001, 1002
 
 
-def _to_saved(metrics: Tally) -> SavedMetrics:
+def _to_saved(metrics: Metrics) -> SavedMetrics:
     """Return the metrics in the form that a manifest stores."""
     phases = {name: metrics.phases[name] for name in _CARRIED_PHASES}
-    phases["evaluate"] += PhaseTally(metrics.evaluate_seconds)
+    phases["evaluate"] += PhaseMetrics(metrics.evaluate_seconds)
     return SavedMetrics(
         metrics.seconds,
         metrics.iteration_ends,
@@ -59,7 +59,7 @@ def _to_saved(metrics: Tally) -> SavedMetrics:
     )
 
 
-def resumed_tally(earlier: SavedMetrics, later: Tally) -> Tally:
+def resumed_metrics(earlier: SavedMetrics, later: Metrics) -> Metrics:
     """Return the metrics of a whole run, from those stored at a checkpoint and those since."""
     workers, waits = {}, defaultdict(float, later.lock_wait_seconds)
     for number, worker in later.workers.items():
@@ -71,7 +71,7 @@ def resumed_tally(earlier: SavedMetrics, later: Tally) -> Tally:
     for name in _CARRIED_PHASES:
         spent = earlier.phases.get(name, {})
         counts = np.array([spent.get(counter, 0.0) for counter in COUNTERS])
-        phases[name] += PhaseTally(spent.get("seconds", 0.0), counts)
+        phases[name] += PhaseMetrics(spent.get("seconds", 0.0), counts)
     points = [p | {"seconds": earlier.seconds + (p["seconds"] or 0.0)} for p in later.curve]
     ends = [earlier.seconds + end for end in later.iteration_ends]
     return replace(
@@ -85,13 +85,13 @@ def resumed_tally(earlier: SavedMetrics, later: Tally) -> Tally:
     )
 
 
-def _counters_only(metrics: Tally) -> Tally:
+def _counters_only(metrics: Metrics) -> Metrics:
     """Return what rank 0 needs of another process's metrics, without the lists that grow."""
     workers = {
-        number: WorkerTally(**{name: getattr(worker, name) for name in COUNTERS})
+        number: WorkerMetrics(**{name: getattr(worker, name) for name in COUNTERS})
         for number, worker in metrics.workers.items()
     }
-    return Tally(workers, lock_wait_seconds=metrics.lock_wait_seconds, phases=metrics.phases)
+    return Metrics(workers, lock_wait_seconds=metrics.lock_wait_seconds, phases=metrics.phases)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Checkpointer:
 
     def _report(self) -> Program[int]:
         """Tell rank 0 that the file is written. Of workers that share metrics, one sends them."""
-        metrics: Tally = yield op.Tallied()
+        metrics: Metrics = yield op.ReadMetrics()
         payload = Payload()
         if self._process == min(metrics.workers):
             payload = Payload.of(np.frombuffer(pickle.dumps(_counters_only(metrics)), np.uint8))
@@ -147,10 +147,10 @@ class Checkpointer:
         for other in range(1, plan.processes):
             if (array := (yield from op.receive(other, _WRITTEN_TAG)).payload.array) is not None:
                 shares.append(pickle.loads(array.tobytes()))
-        metrics: Tally = yield op.Tallied()
+        metrics: Metrics = yield op.ReadMetrics()
         for share in shares:
-            metrics.absorb(share)
-        account = _to_saved(resumed_tally(plan.start.account, metrics))
+            metrics.merge(share)
+        account = _to_saved(resumed_metrics(plan.start.account, metrics))
         write_manifest(
             plan.folder, replace(plan.start, iteration=self.due, stamp=plan.stamp, account=account)
         )

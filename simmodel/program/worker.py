@@ -15,11 +15,11 @@ from ..spec.arrays import Array, Ints
 from ..spec.collectives import Collective
 from ..spec.errors import RunError
 from ..spec.seeds import generator
-from .collectives import Buffer, Call, collective_steps
+from .collectives import Call, FlatBuffer, collective_steps
 from .kernels import BURN
 from .operations import Compute, Mark, Operation, Play, Program
 from .schedule import Groups, Schedule
-from .tables import GlobalTable, Layout, LocalTable, Need
+from .tables import GlobalTable, Layout, LocalTable, RowRequests
 
 T = TypeVar("T")
 
@@ -109,7 +109,7 @@ class Worker:
     def _play(self, name: Collective, own: Array, buffer: Array, root: int, value: T) -> Program[T]:
         def playing() -> Program[T]:
             call = Call(name, own.size, own.itemsize)
-            yield Play(self._schedule(call, root), Buffer(buffer.reshape(-1)))
+            yield Play(self._schedule(call, root), FlatBuffer(buffer.reshape(-1)))
             return value
 
         return self._call(name, playing(), f"{own.dtype} of shape {own.shape}, root {root}")
@@ -236,7 +236,7 @@ class Table:
         everyones = yield from self._worker.allgather(np.packbits(marks))
         needed = [np.flatnonzero(np.unpackbits(bits)) for bits in everyones]
         counts = np.array([np.diff(np.searchsorted(each, layout.edges)) for each in needed])
-        need = Need(layout, 0, layout.workers, counts, needed.__getitem__)
+        need = RowRequests(layout, 0, layout.workers, counts, needed.__getitem__)
         return Local(LocalTable(need, self._worker.rank), own)
 
     def _at_home(self, local: Local) -> LocalTable:

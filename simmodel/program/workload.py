@@ -21,9 +21,9 @@ from ..spec.arrays import Array, Floats, Ints
 from .kernels import Kernel
 
 Quality = Mapping[str, float | None]
-OPTIONAL = "optional."
+OPTIONAL_PREFIX = "optional."
 """The prefix of saved arrays that a shard can be restored without."""
-RACING, LOCK_A_VISIT, LOCK_A_UNIT = range(3)
+RACING, LOCK_PER_VISIT, LOCK_PER_UNIT = range(3)
 """The modes of a `Guard`. A racing thread updates a copy, and locks only to add its changes."""
 
 _SPINS = 200
@@ -66,19 +66,19 @@ def unlock(guard: Guard, slot: int) -> None:
 
 
 @dataclass(frozen=True)
-class Cut:
+class PartitionSpec:
     """How a strategy wants the data and the model partitioned."""
 
     workers: int
     partitions: int
     pieces: int = 1
-    singly: bool = False
+    visit_per_unit: bool = False
     """Whether a row is visited once per unit of work on it, instead of once for all."""
     threads: int = 1
     shares_documents: bool = False
     copies: int = 1
     """How many stale copies of a row may be changed at once, and their changes then added up."""
-    a_call: Literal["all", "partition", "row"] = "all"
+    rows_per_call: Literal["all", "partition", "row"] = "all"
     """How many of a piece's rows one call of the kernel is given."""
     in_step: bool = True
     """False if each worker goes at its own pace."""
@@ -108,7 +108,7 @@ class Visits:
 
 
 @dataclass(frozen=True)
-class Fill:
+class Nonzeros:
     """The expected non-zero entries of each partition, and of a piece's fetched rows and changes.
 
     The last two are shaped like the arrays of a `Demand`.
@@ -139,7 +139,7 @@ class Sizes:
     """Returns the row at each position."""
     heaviest_row_amount: float
     """All workers' work on the most used row."""
-    fill: Callable[[int, float], Fill] | None = None
+    fill: Callable[[int, float], Nonzeros] | None = None
     """Takes a piece and a number of iterations. Only rows of 32-bit counts have it."""
     by_unit: bool = False
     """Whether each unit of a visit's amount is a visit of its own."""
@@ -199,7 +199,7 @@ class Shard(Stateful, Protocol):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     arrays: Mapping[str, Array]
     quality: Quality
     top_words: list[list[str]] = field(default_factory=list)
@@ -225,7 +225,7 @@ class Numerics(Protocol):
     def release(self) -> None:
         """Free the whole data set, once the shards and initial rows have been taken."""
 
-    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
+    def finish(self, rows: Array, states: Sequence[Any]) -> TrainedModel:
         """Return the result, from the whole model by position and each worker's state."""
 
 
@@ -233,12 +233,12 @@ class Numerics(Protocol):
 class Averaging(Protocol):
     """Numerics whose spec has `earlier_samples`."""
 
-    def averaged(self, trained: Trained, samples: Sequence[Sequence[Any]]) -> Trained:
+    def averaged(self, trained: TrainedModel, samples: Sequence[Sequence[Any]]) -> TrainedModel:
         """Return the result with the quality of the final model and these samples together."""
 
 
 @runtime_checkable
-class Revised(Protocol):
+class Migratable(Protocol):
     """Numerics that must convert the rows of checkpoints that state no revision."""
 
     revision: int
@@ -248,10 +248,10 @@ class Revised(Protocol):
 
 
 class Workload(Protocol):
-    def sizes(self, cut: Cut) -> Sizes:
+    def sizes(self, cut: PartitionSpec) -> Sizes:
         """Return exact sizes for a data file, or expected ones for a shape, making no data."""
 
-    def numerics(self, cut: Cut) -> Numerics: ...
+    def numerics(self, cut: PartitionSpec) -> Numerics: ...
 
     def warm_up(self, threads: int = 1) -> None: ...
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..job import Job
-from ..program.metrics import MOVED
+from ..program.metrics import TRANSFER_COUNTERS
 from ..spec.results import Limit, Reason, Resource, Result
 from ..spec.units import show_seconds
 from ..strategies.base import HeavyRow
-from .metrics import Figures
+from .metrics import RunMetrics
 
 _MIN_ROW_EXCESS = 1.15
 """A row can limit a job once it has this many times one worker's fair share of the work."""
@@ -27,7 +27,7 @@ _WORTH_DOUBLING, _BUSY_LINK, _LONG_WAIT = 0.05, 0.4, 0.25
 """Shares of the job's time."""
 
 
-def largest_part(job: Job, metrics: Figures) -> str:
+def largest_part(job: Job, metrics: RunMetrics) -> str:
     """Say where most of the workers' time goes. This needs no what-if, so it names no limit."""
     if not (seconds := metrics.seconds):
         return "There is nothing to do: no step takes any time."
@@ -35,7 +35,9 @@ def largest_part(job: Job, metrics: Figures) -> str:
         float(each[: job.workers].mean())
         for each in (metrics.compute_seconds, metrics.lock_wait_seconds)
     )
-    moved = {way for way, sizes in zip(MOVED, metrics.moved, strict=True) if sizes.any()}
+    moved = {
+        way for way, sizes in zip(TRANSFER_COUNTERS, metrics.moved, strict=True) if sizes.any()
+    }
     awaited = {
         "the disk": moved & {"read", "write"},
         "device copies": moved & {"upload", "download"},
@@ -51,7 +53,7 @@ def largest_part(job: Job, metrics: Figures) -> str:
     return f"{largest} takes the largest share of the time ({parts[largest] / seconds:.0%})."
 
 
-def with_limit(result: Result, job: Job, metrics: Figures, limit: Limit | None) -> Result:
+def with_limit(result: Result, job: Job, metrics: RunMetrics, limit: Limit | None) -> Result:
     """Add the limit that the what-ifs found to a result, with its reason and a sentence on both."""
     if limit is None:
         return result
@@ -78,7 +80,7 @@ def with_limit(result: Result, job: Job, metrics: Figures, limit: Limit | None) 
 
 
 def _idle_reason(
-    result: Result, job: Job, metrics: Figures, limit: Limit
+    result: Result, job: Job, metrics: RunMetrics, limit: Limit
 ) -> tuple[Reason, str] | None:
     """Return why workers are idle, if they wait for one another and not for the hardware."""
     workers, seconds = job.workers, metrics.seconds
@@ -121,7 +123,7 @@ def _busiest_link_sentence(result: Result, limit: Limit) -> str:
     return f" The link from {link.source} to {link.destination} is {link.utilization:.0%} busy."
 
 
-def _limiting_row(job: Job, metrics: Figures, resource: Resource) -> HeavyRow | None:
+def _limiting_row(job: Job, metrics: RunMetrics, resource: Resource) -> HeavyRow | None:
     """Return the frequent word or item that sets the job's time, if there is one.
 
     Under models A and B a row has one holder at a time. All the work on it is done in sequence, so
@@ -143,7 +145,7 @@ def _limiting_row(job: Job, metrics: Figures, resource: Resource) -> HeavyRow | 
     return row if computes or _has_most_lock_waits(metrics, workers) else None
 
 
-def _has_most_lock_waits(metrics: Figures, workers: int) -> bool:
+def _has_most_lock_waits(metrics: RunMetrics, workers: int) -> bool:
     """Return whether lock waits are long, and mostly for one row. An estimate lists no rows."""
     if metrics.lock_wait_seconds[:workers].mean() < _LONG_WAIT * metrics.seconds:
         return False

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..cost.failures import Exposure
+from ..cost.failures import FailureModel
 from ..job import Job
-from ..program.metrics import COUNTERS, PhaseTally
+from ..program.metrics import COUNTERS, PhaseMetrics
 from ..spec.arrays import Floats
 from ..spec.errors import InputError
 from ..spec.results import FailureOutlook
@@ -21,7 +21,7 @@ _MAX_ATTEMPTS, _MAX_DRAWN_FAILURES = 1e4, 1e5
 
 @dataclass(frozen=True)
 class FailureOverhead:
-    checkpoint: PhaseTally = field(default_factory=PhaseTally)
+    checkpoint: PhaseMetrics = field(default_factory=PhaseMetrics)
     lost_seconds: float = 0.0
     """The time lost to restarts and to repeating work."""
     outlook: FailureOutlook | None = None
@@ -54,12 +54,12 @@ def _checkpoint_seconds(job: Job, sizes: Floats) -> float:
     return seconds
 
 
-def _exposure(job: Job, seconds: float, iterations: int, saving_seconds: float) -> Exposure:
+def _exposure(job: Job, seconds: float, iterations: int, saving_seconds: float) -> FailureModel:
     failures = job.scenario.cluster.failures
     assert failures
     mtbf = failures.mtbf / len(job.site.used_nodes)
     each = seconds / iterations
-    return Exposure(iterations, each, saving_seconds, failures.restart, mtbf, failures.shape)
+    return FailureModel(iterations, each, saving_seconds, failures.restart, mtbf, failures.shape)
 
 
 def best_interval(job: Job, seconds: float, iterations: int) -> int:
@@ -83,7 +83,7 @@ def _interval(job: Job, seconds: float, iterations: int) -> int:
     return max(1, math.ceil(share * iterations - 1e-6))
 
 
-def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> FailureOverhead:
+def failure_overhead(job: Job, seconds: float, iterations: int, drawn: bool) -> FailureOverhead:
     """Return what is added to a job of `seconds`. Failures are `drawn` at random, or by formula."""
     given, failures = job.scenario.checkpoint, job.scenario.cluster.failures
     if given is None and failures is None:
@@ -91,7 +91,7 @@ def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> FailureO
     sizes, every = job.strategy.memory().checkpoint_bytes, _interval(job, seconds, iterations)
     saving, count = _checkpoint_seconds(job, sizes), (iterations - 1) // every
     written = np.where(np.array(COUNTERS) == "disk_bytes_written", sizes.sum(), 0.0)
-    phase, notes = PhaseTally(saving, written) * count, []
+    phase, notes = PhaseMetrics(saving, written) * count, []
     if writes_checkpoints(job):
         nodes, where = job.site.fabric.nodes, "its node's disk"
         used = (nodes.groups[group] for group in set(nodes.group_of[job.site.used_nodes]))
@@ -114,7 +114,7 @@ def setbacks(job: Job, seconds: float, iterations: int, drawn: bool) -> FailureO
     return FailureOverhead(phase, lost, outlook, tuple(notes))
 
 
-def _outlook(job: Job, exposure: Exposure, every: int, drawn: bool) -> FailureOutlook:
+def _outlook(job: Job, exposure: FailureModel, every: int, drawn: bool) -> FailureOutlook:
     best, mtbf = exposure.best_interval(), exposure.mtbf_seconds
     if exposure.attempts(every) > _MAX_ATTEMPTS:
         helps = exposure.attempts(best) <= _MAX_ATTEMPTS
@@ -128,7 +128,7 @@ def _outlook(job: Job, exposure: Exposure, every: int, drawn: bool) -> FailureOu
     formula = exposure.expected_seconds(every)
     seconds, count, likely = formula, formula / mtbf, None
     if drawn and count <= _MAX_DRAWN_FAILURES:
-        times, counts = exposure.drawn(every, generator(job.scenario.seed, "failures"))
+        times, counts = exposure.simulate(every, generator(job.scenario.seed, "failures"))
         seconds, count = float(times.mean()), float(counts.mean())
         likely = float(np.quantile(times, 0.95))
     return FailureOutlook(

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..cost.closed_form import ClosedForm
 from ..job import Job
-from ..program.metrics import MOVED, PhaseTally, Tally
+from ..program.metrics import TRANSFER_COUNTERS, Metrics, PhaseMetrics
 from ..spec.arrays import Array, Floats
 from ..strategies.threads import ThreadLocks
 
@@ -28,7 +28,7 @@ def _empty(*shape: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Figures:
+class RunMetrics:
     """What one run measured or predicted. Unless noted, an array has an entry per process."""
 
     iteration_seconds: Floats
@@ -38,16 +38,16 @@ class Figures:
     bytes_sent: Array
     bytes_received: Array
     moved: Floats
-    """Bytes to and from disks and devices: a row for each of `MOVED`, a column per worker."""
+    """Bytes to and from disks and devices, as `TRANSFER_COUNTERS` × workers."""
     peak_memory_bytes: Floats
     flow_ends: Floats = field(default_factory=_empty)
     link_bytes: Floats = field(default_factory=_empty)
     lock_rows: Array = field(default_factory=_empty)
     locks: Floats = field(default_factory=lambda: _empty(0, 3))
     """For each of `lock_rows`: acquisitions, contended ones, and seconds waited."""
-    load: PhaseTally = field(default_factory=PhaseTally)
-    evaluate: PhaseTally = field(default_factory=PhaseTally)
-    checkpoint: PhaseTally = field(default_factory=PhaseTally)
+    load: PhaseMetrics = field(default_factory=PhaseMetrics)
+    evaluate: PhaseMetrics = field(default_factory=PhaseMetrics)
+    checkpoint: PhaseMetrics = field(default_factory=PhaseMetrics)
     thread_wait_seconds: Floats = field(default_factory=_empty)
     """Workers × threads, where threads take locks."""
     phase_seconds: Floats = field(default_factory=_empty)
@@ -57,7 +57,9 @@ class Figures:
     def seconds(self) -> float:
         return float(self.iteration_seconds.sum())
 
-    def extrapolated(self, iterations: int, steady_seconds: float, evaluations: float) -> Figures:
+    def extrapolated(
+        self, iterations: int, steady_seconds: float, evaluations: float
+    ) -> RunMetrics:
         """Extend the run to `iterations` at a steady pace. `evaluations` scales that phase."""
         more = iterations - len(self.iteration_seconds)
         longer = np.append(self.iteration_seconds, np.full(more, steady_seconds))
@@ -72,7 +74,7 @@ class Figures:
         )
 
 
-def from_tally(job: Job, tally: Tally) -> Figures:
+def from_tally(job: Job, tally: Metrics) -> RunMetrics:
     """Return the metrics of a simulated or real run."""
     workers = [tally.workers[worker] for worker in range(job.processes)]
     measured = [worker.peak_memory_bytes for worker in workers]
@@ -80,7 +82,7 @@ def from_tally(job: Job, tally: Tally) -> Figures:
     locks = [(n.acquisitions, n.contended, n.wait_seconds) for _, n in sorted(tally.locks.items())]
     iterations = max(1, len(tally.iteration_ends))
     details = job.strategy.details([worker.returned for worker in workers], iterations)
-    metrics = Figures(
+    metrics = RunMetrics(
         # Whatever follows the last mark, such as a server's last merge, ends the last iteration.
         iteration_seconds=np.diff([0.0, *tally.iteration_ends[:-1], tally.seconds]),
         worker_seconds=np.array([worker.seconds for worker in workers]),
@@ -90,21 +92,23 @@ def from_tally(job: Job, tally: Tally) -> Figures:
         ),
         bytes_sent=np.array([worker.bytes_sent for worker in workers]),
         bytes_received=np.array([worker.bytes_received for worker in workers]),
-        moved=np.array([[getattr(worker, name) for worker in workers] for name in MOVED.values()]),
+        moved=np.array(
+            [[getattr(worker, name) for worker in workers] for name in TRANSFER_COUNTERS.values()]
+        ),
         peak_memory_bytes=peak_bytes,
         flow_ends=np.array(details.flow_ends),
         phase_seconds=details.phase_seconds,
         link_bytes=_empty() if tally.link_bytes is None else tally.link_bytes,
         lock_rows=np.array(sorted(tally.locks), int),
         locks=np.array(locks).reshape(-1, 3),
-        load=tally.phases["load"] + PhaseTally(max(worker.load_seconds for worker in workers)),
-        evaluate=tally.phases["evaluate"] + PhaseTally(tally.evaluate_seconds),
+        load=tally.phases["load"] + PhaseMetrics(max(worker.load_seconds for worker in workers)),
+        evaluate=tally.phases["evaluate"] + PhaseMetrics(tally.evaluate_seconds),
         checkpoint=tally.phases["checkpoint"],
     )
     return _with_thread_locks(metrics, details.thread_locks)
 
 
-def _with_thread_locks(metrics: Figures, teams: Sequence[ThreadLocks]) -> Figures:
+def _with_thread_locks(metrics: RunMetrics, teams: Sequence[ThreadLocks]) -> RunMetrics:
     """Add the threads' locks, and move their mean wait from compute time to lock waits."""
     if not teams:
         return metrics
@@ -128,14 +132,14 @@ def _with_thread_locks(metrics: Figures, teams: Sequence[ThreadLocks]) -> Figure
     )
 
 
-def from_closed_form(job: Job, form: ClosedForm) -> Figures:
+def from_closed_form(job: Job, form: ClosedForm) -> RunMetrics:
     """Return the metrics of an estimate, whose `form` is that of one iteration."""
 
     def total(each_iteration: Array | float) -> Floats:
         return np.broadcast_to(np.asarray(each_iteration, float) * job.iterations, job.processes)
 
     details = job.strategy.details(None, job.iterations)
-    metrics = Figures(
+    metrics = RunMetrics(
         iteration_seconds=np.full(job.iterations, form.seconds),
         worker_seconds=total(form.seconds if form.worker_seconds is None else form.worker_seconds),
         peak_memory_bytes=job.strategy.memory().peak_bytes,
@@ -144,7 +148,7 @@ def from_closed_form(job: Job, form: ClosedForm) -> Figures:
         lock_wait_seconds=total(form.lock_wait_seconds),
         bytes_sent=total(form.bytes_sent),
         bytes_received=total(form.bytes_received),
-        moved=np.array([total(form.moved[way]) for way in MOVED]),
+        moved=np.array([total(form.moved[way]) for way in TRANSFER_COUNTERS]),
         phase_seconds=form.phase_seconds * job.iterations,
         load=form.load,
         evaluate=form.evaluate,
@@ -152,7 +156,7 @@ def from_closed_form(job: Job, form: ClosedForm) -> Figures:
     return _with_thread_locks(metrics, details.thread_locks)
 
 
-def mean_of(runs: Sequence[Figures]) -> Figures:
+def mean_of(runs: Sequence[RunMetrics]) -> RunMetrics:
     if len(runs) == 1:
         return runs[0]
     rows = np.unique(np.concatenate([run.lock_rows for run in runs]))
@@ -167,5 +171,5 @@ def mean_of(runs: Sequence[Figures]) -> Figures:
     for name in vars(runs[0]).keys() - {"iteration_seconds", "lock_rows", "locks", *_PHASES}:
         means[name] = np.mean([getattr(run, name) for run in runs], axis=0)
     for name in _PHASES:
-        means[name] = sum((getattr(run, name) for run in runs), PhaseTally()) * (1 / len(runs))
-    return Figures(lock_rows=rows, locks=locks, **means)
+        means[name] = sum((getattr(run, name) for run in runs), PhaseMetrics()) * (1 / len(runs))
+    return RunMetrics(lock_rows=rows, locks=locks, **means)

@@ -13,13 +13,13 @@ import numpy as np
 from ..cluster.placement import shares_one_machine
 from ..cost.machine import Machine
 from ..job import Job
-from ..program.workload import Trained
+from ..program.workload import TrainedModel
 from ..spec.arrays import Array, Floats
 from ..spec.network import WithinNode
 from ..spec.results import Interval, Source
 from ..spec.units import show_bytes, show_rate, show_seconds
 from .failures import writes_checkpoints
-from .metrics import Figures
+from .metrics import RunMetrics
 
 _LEEWAY = 2
 """Within this factor of what was measured, a size gets no note."""
@@ -111,7 +111,7 @@ def _kernel_notes(machine: Machine) -> Iterator[str]:
             )
 
 
-def message_notes(job: Job, metrics: Figures) -> Iterator[str]:
+def message_notes(job: Job, metrics: RunMetrics) -> Iterator[str]:
     """Yield a note if the job's messages are larger than those that were calibrated."""
     costs, far = job.machine.calibration, len(job.site.used_nodes) > 1
     channel = costs.between_nodes if far else costs.within_node
@@ -182,7 +182,7 @@ def memory_shortfall(job: Job, peak_bytes: Floats) -> str | None:
 
 
 def confidence_interval(
-    job: Job, source: Source, samples: list[float], metrics: Figures
+    job: Job, source: Source, samples: list[float], metrics: RunMetrics
 ) -> Interval | None:
     """Return the 95% interval of the time, if there is any uncertainty.
 
@@ -201,7 +201,7 @@ def confidence_interval(
     return Interval(max(0.0, low), mean + math.hypot(drawn, mean * math.expm1(share)), samples)
 
 
-def _uncertainty(job: Job, metrics: Figures) -> float:
+def _uncertainty(job: Job, metrics: RunMetrics) -> float:
     """Weight the uncertainty of kernels and of messages by their shares of the time."""
     if not metrics.seconds:
         return 0.0
@@ -213,7 +213,7 @@ def _uncertainty(job: Job, metrics: Figures) -> float:
     return computing * machine.kernels.uncertainty + (1 - computing) * moving
 
 
-def training_warning(job: Job, trained: Trained) -> str | None:
+def training_warning(job: Job, trained: TrainedModel) -> str | None:
     """Return a warning if training failed although the run ended, lest its model be used."""
     names = trained.arrays if trained.parameters is None else trained.parameters
     parameters = [trained.arrays[name] for name in names]

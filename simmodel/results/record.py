@@ -15,12 +15,12 @@ import numpy as np
 
 from ..cost.pricing import Bill
 from ..job import Job
-from ..program.metrics import COUNTERS, PhaseTally, Tally
+from ..program.metrics import COUNTERS, Metrics, PhaseMetrics
 from ..spec import results
 from ..spec.results import Result, Source
 from .bottleneck import largest_part
-from .failures import FailureOverhead, setbacks
-from .metrics import Figures, mean_of
+from .failures import FailureOverhead, failure_overhead
+from .metrics import RunMetrics, mean_of
 from .notes import (
     confidence_interval,
     memory_shortfall,
@@ -38,7 +38,7 @@ def _versions() -> dict[str, str]:
     return packages | {"python": platform.python_version()}
 
 
-def now() -> str:
+def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
@@ -46,22 +46,22 @@ def provenance(
     calibration: str | None, executor: str | None = None, hosts: Iterable[str] = ()
 ) -> results.Provenance:
     return results.Provenance(
-        dict(_versions()), sorted(hosts) or [platform.node()], now(), calibration, executor
+        dict(_versions()), sorted(hosts) or [platform.node()], timestamp(), calibration, executor
     )
 
 
-def bill_of(job: Job) -> Bill:
+def build_bill(job: Job) -> Bill:
     site, network = job.site, job.scenario.cluster.network
     # A node's accelerators are paid for only as far as it has workers that use them.
     on_nodes = np.bincount(site.node_of[: job.workers], minlength=site.fabric.nodes.count)
     return Bill(site.fabric.nodes, network, site.used_nodes, on_nodes * job.uses_accelerators)
 
 
-def result_of(
+def build_result(
     job: Job,
     name: str,
     source: Source,
-    runs: Sequence[Figures],
+    runs: Sequence[RunMetrics],
     notes: Iterable[str],
     origin: results.Provenance,
     **fields: Any,
@@ -73,14 +73,16 @@ def result_of(
     if source == "measured":
         added = FailureOverhead(metrics.checkpoint)
     else:
-        added = setbacks(job, total_seconds, len(metrics.iteration_seconds), source == "simulated")
+        added = failure_overhead(
+            job, total_seconds, len(metrics.iteration_seconds), source == "simulated"
+        )
         notes = [*notes, *message_notes(job, metrics)]
     total_seconds += added.checkpoint.seconds + added.lost_seconds
-    price = (bill := bill_of(job)).price_per_hour()
+    price = (bill := build_bill(job)).price_per_hour()
     notes = [*bill.notes(), *notes]
     shortfall = memory_shortfall(job, metrics.peak_memory_bytes)
     counted = (metrics.compute_seconds, metrics.bytes_sent, metrics.bytes_received, *metrics.moved)
-    train = PhaseTally(seconds, np.sum(counted, axis=1))
+    train = PhaseMetrics(seconds, np.sum(counted, axis=1))
     links, locks = _links(job, metrics), _locks(job, metrics)
     phases = metrics.load, train, metrics.evaluate, added.checkpoint
     names, processes = site.fabric.nodes.names, _workers(metrics, job.threads)
@@ -115,7 +117,7 @@ def result_of(
     )
 
 
-def _phase(phase: PhaseTally, workers: int) -> results.Phase:
+def _phase(phase: PhaseMetrics, workers: int) -> results.Phase:
     counts = dict(zip(COUNTERS, phase.counts.tolist(), strict=True))
     return results.Phase(
         float(phase.seconds),
@@ -136,7 +138,7 @@ def _resolved_scenario(job: Job) -> dict[str, Any]:
     return fields
 
 
-def _workers(metrics: Figures, count: int) -> list[results.WorkerResult]:
+def _workers(metrics: RunMetrics, count: int) -> list[results.WorkerResult]:
     @functools.cache  # thousands of workers are often alike
     def worker(
         waits: tuple[float, ...], seconds: float, compute: float, locked: float, *sizes: float
@@ -165,7 +167,7 @@ def _workers(metrics: Figures, count: int) -> list[results.WorkerResult]:
     return list(map(worker, waits, *(column.tolist() for column in columns)))
 
 
-def _links(job: Job, metrics: Figures) -> list[results.LinkResult]:
+def _links(job: Job, metrics: RunMetrics) -> list[results.LinkResult]:
     """Return the links that carried any bytes, the busiest first."""
     fabric, used = job.site.fabric, np.flatnonzero(metrics.link_bytes)
     carried = metrics.link_bytes[used]
@@ -176,7 +178,7 @@ def _links(job: Job, metrics: Figures) -> list[results.LinkResult]:
     return [results.LinkResult(*ends, size, share) for ends, size, share in rows]
 
 
-def _locks(job: Job, metrics: Figures) -> list[results.LockResult]:
+def _locks(job: Job, metrics: RunMetrics) -> list[results.LockResult]:
     if not len(metrics.locks) or (ids := job.strategy.lock_rows()) is None:
         return []
     hottest = np.lexsort(-metrics.locks.T)[:_HOTTEST_LOCKS]
@@ -188,7 +190,7 @@ def _locks(job: Job, metrics: Figures) -> list[results.LockResult]:
     ]
 
 
-def with_training(result: Result, job: Job, tally: Tally) -> Result:
+def with_training(result: Result, job: Job, tally: Metrics) -> Result:
     """Add what a run with real data produced: the model and its quality, or programs' values."""
     returned = [tally.workers[worker].returned for worker in range(job.processes)]
     if (trained := job.strategy.trained(returned)) is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..cost.machine import Machine
 from ..job import Job, JobTask
-from ..program.metrics import Tally
+from ..program.metrics import Metrics
 from ..program.operations import Program
 from ..spec.arrays import Array, Floats
 from ..spec.results import CAUSE_LABELS, Cause, CriticalPath, PathPart, Result
@@ -35,7 +35,7 @@ from ..tracing.log import (
 )
 from ..tracing.recorder import Recorder, build_log
 from ..tracing.summaries import build_timeline, build_traffic
-from .metrics import Figures, from_tally
+from .metrics import RunMetrics, from_tally
 
 _WORTH_NAMING, _STANDS_OUT, _UNEVEN = 0.03, 0.25, 0.15
 """The shares of the critical path at which the summary names a cause, a place, or uneven work."""
@@ -54,11 +54,11 @@ _MAX_REAL_SPANS, _MIN_SPANS_PER_PROCESS = 400_000, 5000
 
 
 @dataclass(frozen=True)
-class Watched:
+class TracedRun:
     """One run of a job, with the log of its operations."""
 
     job: Job
-    tally: Tally
+    tally: Metrics
     recorders: Sequence[Recorder]
     log: Log
 
@@ -79,21 +79,21 @@ class TracedTask(JobTask):
         ]
 
 
-def watched_task(task: JobTask) -> TracedTask:
+def traced_task(task: JobTask) -> TracedTask:
     return TracedTask(**vars(task))
 
 
-def seen_in(tally: Tally, job: Job) -> Watched:
+def extract_trace(tally: Metrics, job: Job) -> TracedRun:
     """Take the recorders out of the tally of a `TracedTask`, and return the traced run."""
     recorders = {}
     for worker in tally.workers.values():
         worker.returned, recorder = worker.returned
         recorders[id(recorder)] = recorder
     each = list(recorders.values())
-    return Watched(job, tally, each, build_log(each))
+    return TracedRun(job, tally, each, build_log(each))
 
 
-def explained(result: Result, run: Watched, trace: str | Path | None) -> Result:
+def with_explanation(result: Result, run: TracedRun, trace: str | Path | None) -> Result:
     """Add the critical path, timeline and traffic to a result, and write any `trace` file."""
     job, tally, log = run.job, run.tally, run.log.in_training()
     ends = [*tally.iteration_ends[:-1], tally.seconds]
@@ -124,7 +124,7 @@ def explained(result: Result, run: Watched, trace: str | Path | None) -> Result:
     )
 
 
-def _write_trace(path: Path, result: Result, run: Watched) -> None:
+def _write_trace(path: Path, result: Result, run: TracedRun) -> None:
     roles = ["worker"] * len(result.workers) + ["server"] * len(result.servers)
     names = [f"{role} {number}" for number, role in enumerate(roles)]
     if result.source != "measured":
@@ -145,7 +145,7 @@ def _lock_namer(job: Job) -> Callable[[int], str]:
 
 
 def _critical_path(
-    job: Job, metrics: Figures, log: Log, path: Array, iterations: int, whole: bool
+    job: Job, metrics: RunMetrics, log: Log, path: Array, iterations: int, whole: bool
 ) -> CriticalPath:
     """Sum a path's time by cause. `whole` is false if it covers only the start of training."""
     seconds, workers = path["end"] - path["start"], log.worker_of[path["track"]]

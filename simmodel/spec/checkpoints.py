@@ -22,7 +22,7 @@ from .files import atomic_write, read_json, sync_folder, write_text
 
 CHECKPOINT_VERSION = 1
 CHECKPOINT_FOLDER, MANIFEST_FILE = "checkpoint", "checkpoint.json"
-RESTART_HINT = "to start anew, use --force without --resume"
+RESTART_HINT = "to start again from the beginning, use --force without --resume"
 
 
 @dataclass(frozen=True)

@@ -174,7 +174,7 @@ class LdaSpec(TopicModelSpec):
 
     def _sample_notes(self, has_data: bool) -> list[str]:
         if self.samples == 1:
-            return ["workload.burn_in has no effect with one sample."] * bool(self.burn_in)
+            return ["workload.burn_in has no effect with one sample."] if self.burn_in else []
         if not self.holdout:
             return ["workload.samples has no effect without a holdout."]
         if not has_data:

@@ -13,11 +13,11 @@ import numpy as np
 from ..cluster.fabric import Fabric
 from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
-from ..cost.lower_bound import least_phase_seconds
+from ..cost.lower_bound import min_phase_seconds
 from ..cost.machine import Machine
 from ..program.kernels import Kernel
 from ..program.operations import PhaseName, Program
-from ..program.workload import Quality, Trained
+from ..program.workload import Quality, TrainedModel
 from ..protocols import Context, DevicePlan, Kind
 from ..spec.arrays import Floats, Ints
 from ..spec.cluster import Cluster
@@ -205,7 +205,7 @@ class Strategy(ABC):
         workers = self.site.workers
         likely = sorted({0, workers - 1, int(machine.slowdown[:workers].argmax())})
         walked = [
-            least_phase_seconds(machine, worker, program)
+            min_phase_seconds(machine, worker, program)
             for worker, program in zip(likely, self.programs(likely, 1), strict=True)
         ]
         # All workers enter a phase together, so each phase may take its own slowest.
@@ -256,7 +256,7 @@ class Strategy(ABC):
         """Return further figures, from what the programs returned, or else by closed form."""
         return Details()
 
-    def trained(self, returned: Sequence[Any]) -> Trained | None:
+    def trained(self, returned: Sequence[Any]) -> TrainedModel | None:
         """Return the model, from what each program returned in a run with data."""
         return None
 

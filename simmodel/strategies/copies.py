@@ -8,24 +8,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import long_seconds
-from ..cost.lower_bound import least_through_ports
+from ..cost.lower_bound import min_port_seconds
 from ..cost.machine import Machine
+from ..cost.primitives import long_seconds
 from ..program.kernels import ELAPSED
 from ..program.operations import Compute, Program
 from ..program.rows import ADD, GATHER, STORE, SUBTRACT
-from ..program.tables import LocalTable, Need
+from ..program.tables import LocalTable, RowRequests
 from ..program.workload import Stateful
 from ..spec.arrays import Array, Floats, Ints
 from .costs import WireBytes, epoch_spans, least_core_seconds, least_kernel_seconds, likely_workers
 from .offloading import DeviceScripts, DeviceWorker
-from .setting import Setting
+from .table_setup import TableSetup
 from .table_state import Totals
 
 HANDLING_FORMULA = "s L (pack + unpack)"
 FETCH_KERNELS, MERGE_KERNELS = (GATHER, STORE), (SUBTRACT, ADD)
 """The kernels that take rows out of a table and put them into another, in each direction."""
-_Exchanges = Callable[[Machine, Need, Ints, Ints, WireBytes, WireBytes], Floats]
+_Exchanges = Callable[[Machine, RowRequests, Ints, Ints, WireBytes, WireBytes], Floats]
 """Bounds the messages of some workers in a round. It takes the workers, the homes, and the bytes of
 the fetch and of the push as clients × homes."""
 
@@ -34,19 +34,19 @@ the fetch and of the push as clients × homes."""
 class Round:
     """The rows that a worker fetches at one time, its copy of them, and its work on that copy."""
 
-    need: Need
+    need: RowRequests
     local: LocalTable | None
     compute: Callable[[], Program[None]]
 
 
 def build_rounds(
-    setup: Setting, worker: int, totals: Totals, scripts: DeviceScripts | None
+    setup: TableSetup, worker: int, totals: Totals, scripts: DeviceScripts | None
 ) -> tuple[list[Round], Stateful | None]:
     """Load a worker's data, and return the rounds of its iterations together with its shard."""
     shard = setup.shard(worker)
     device = DeviceWorker(scripts, worker, totals) if scripts else None
 
-    def round_of(number: int, need: Need) -> Round:
+    def round_of(number: int, need: RowRequests) -> Round:
         local = LocalTable(need, worker) if setup.numerics else None
         piece = number // need.layout.slices
         work = setup.work(piece, need.layout.workers)
@@ -76,7 +76,7 @@ def build_rounds(
     return rounds, device.shard if device else shard
 
 
-def memory_with_copies(setup: Setting) -> Floats:
+def memory_with_copies(setup: TableSetup) -> Floats:
     """Return each process's peak bytes, with rows as fetched and as changed, and one message."""
     copies = np.max([need.size_bytes.sum(axis=1) for need in setup.needs], axis=0)
     message = max(need.size_bytes.max() for need in setup.needs) * (setup.workers > 1)
@@ -86,7 +86,7 @@ def memory_with_copies(setup: Setting) -> Floats:
     return np.append(workers, setup.layout.partition_bytes[0] + setup.workers * message)
 
 
-def add_compute_round(form: ClosedForm, setup: Setting, number: int) -> Floats:
+def add_compute_round(form: ClosedForm, setup: TableSetup, number: int) -> Floats:
     """Add one round's computing to a closed form, and return each process's seconds in it."""
     piece, stage = divmod(number, setup.layout.slices)
     work = setup.work(piece, setup.layout.workers)
@@ -104,7 +104,7 @@ def look_up_pairs(matrix: Array, clients: Ints, homes: Ints) -> Array:
     return np.asarray(matrix[clients % len(matrix), homes])
 
 
-def count_bytes(form: ClosedForm, setup: Setting, fetched: Floats, changed: Floats) -> None:
+def count_bytes(form: ClosedForm, setup: TableSetup, fetched: Floats, changed: Floats) -> None:
     """Add a round's traffic, from tables of clients × homes. A process's own rows are not sent."""
     workers, homes = setup.workers, np.arange(fetched.shape[1])
     for sizes, of_clients, of_homes in (
@@ -125,7 +125,7 @@ def _port_bytes(here: Array, homes: Ints, fetched: Array, changed: Array) -> Flo
 
 
 def lower_bound_on_copies(
-    machine: Machine, setup: Setting, iterations: int, exchanges: _Exchanges, broadcasts: bool
+    machine: Machine, setup: TableSetup, iterations: int, exchanges: _Exchanges, broadcasts: bool
 ) -> float:
     """Return the lower bound of a whole run. With `broadcasts`, some rows go down a tree."""
     kernels = least_kernel_seconds(machine, setup, setup.layout.workers)
@@ -150,6 +150,6 @@ def lower_bound_on_copies(
                 here = machine.node_of == node
                 crossing[place] += count * _port_bytes(here, homes, fetched, changed)
     ports = (
-        least_through_ports(machine, n, each.max()) for n, each in zip(nodes, crossing, strict=True)
+        min_port_seconds(machine, n, each.max()) for n, each in zip(nodes, crossing, strict=True)
     )
     return float(max(*own, *ports, iterations * least_core_seconds(machine, setup, kernels)))

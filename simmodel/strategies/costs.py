@@ -17,14 +17,14 @@ import numpy as np
 
 from ..cost.closed_form import ClosedForm
 from ..cost.collectives import add_collective
-from ..cost.hockney import brief_seconds, spread
-from ..cost.lower_bound import least_call, least_long
+from ..cost.lower_bound import min_kernel_seconds, min_long_seconds
 from ..cost.machine import Machine
+from ..cost.primitives import brief_seconds, evenly_spaced
 from ..program.collectives import phases
 from ..program.schedule import Groups
 from ..program.tables import Layout
 from ..spec.arrays import Array, Floats, Ints
-from .setting import Setting
+from .table_setup import TableSetup
 
 _SPANS, _SAMPLED_ITERATIONS = 3, 100
 _BOUND_SPANS = 4
@@ -34,11 +34,11 @@ _BOUND_SPANS = 4
 class Span:
     """Consecutive iterations, for which a closed form uses the mean size of sparse rows."""
 
-    setup: Setting
+    setup: TableSetup
     iterations: range
 
     def _mean(self, sizes_at: Callable[[int | None], Any]) -> Floats:
-        numbers = self.iterations.start + spread(len(self.iterations), _SAMPLED_ITERATIONS)
+        numbers = self.iterations.start + evenly_spaced(len(self.iterations), _SAMPLED_ITERATIONS)
         epochs = Counter(map(self.setup.wire.epoch, numbers.tolist()))
         total = sum(count * np.asarray(sizes_at(epoch), float) for epoch, count in epochs.items())
         return np.asarray(total / len(numbers))
@@ -54,7 +54,7 @@ class Span:
         return self._mean(lambda epoch: self.setup.wire.need_bytes(need, piece, epoch))
 
 
-def spans(setup: Setting, iterations: int) -> Iterator[Span]:
+def spans(setup: TableSetup, iterations: int) -> Iterator[Span]:
     """Split a run into spans of growing length, since sparse rows shrink fastest at first."""
     ends = np.geomspace(1, iterations + 1, 1 + (_SPANS if setup.wire.predicts else 1))
     edges = np.unique(ends.round().astype(int) - 1).tolist()
@@ -89,7 +89,7 @@ def handling_seconds(
     )
 
 
-def add_totals(form: ClosedForm, setup: Setting) -> None:
+def add_totals(form: ClosedForm, setup: TableSetup) -> None:
     """Add the allreduce of the totals to a closed form."""
     everyone = Groups(setup.ring[None, :])
     add_collective(form, "totals", phases(setup.totals_call, everyone, setup.node_of))
@@ -110,7 +110,7 @@ class WireBytes:
         return WireBytes(self.first.T, self.least.T)
 
 
-def epoch_spans(setup: Setting, iterations: int) -> Iterator[tuple[int | None, int]]:
+def epoch_spans(setup: TableSetup, iterations: int) -> Iterator[tuple[int | None, int]]:
     """Yield epochs, each with the number of iterations between the previous one and it.
 
     Sparse rows only shrink, so an epoch's sizes are a lower bound for those iterations.
@@ -125,21 +125,23 @@ def epoch_spans(setup: Setting, iterations: int) -> Iterator[tuple[int | None, i
     yield from counts.items()
 
 
-def least_kernel_seconds(machine: Machine, setup: Setting, span: int) -> Floats:
+def least_kernel_seconds(machine: Machine, setup: TableSetup, span: int) -> Floats:
     """Bound each worker's kernel time in an iteration, whose calls cover `span` partitions each."""
     seconds = np.zeros(setup.workers)
     for piece in range(len(setup.sizes.demand)):
         work = setup.work(piece, span)
         amount, calls = work.amount.sum(axis=1), work.amount.shape[1]
         if (offloading := setup.offloading) is None:
-            each = least_long(machine, work.kernel, amount, work.rows.sum(axis=1), calls)
+            each = min_long_seconds(machine, work.kernel, amount, work.rows.sum(axis=1), calls)
             seconds += each[: setup.workers]
             continue
         sets = offloading.sizes.sets[piece].sum(axis=1)
         for worker in likely_workers(np.resize(amount, setup.workers)).tolist():
             kernel, own = offloading.kernel(worker), (worker % len(amount), worker % len(sets))
-            seconds[worker] += least_call(machine, worker, kernel, amount[own[0]], sets[own[1]])
-            seconds[worker] += (calls - 1) * least_call(machine, worker, kernel, 0, 0)
+            seconds[worker] += min_kernel_seconds(
+                machine, worker, kernel, amount[own[0]], sets[own[1]]
+            )
+            seconds[worker] += (calls - 1) * min_kernel_seconds(machine, worker, kernel, 0, 0)
     return seconds
 
 
@@ -148,7 +150,7 @@ def likely_workers(load: Floats) -> Ints:
     return np.unique([0, load.argmax(), len(load) - 1])
 
 
-def least_core_seconds(machine: Machine, setup: Setting, kernels: Floats) -> float:
+def least_core_seconds(machine: Machine, setup: TableSetup, kernels: Floats) -> float:
     """Bound an iteration by the kernel time per core of the busiest node."""
     if setup.offloading:
         return 0.0

@@ -16,24 +16,24 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import crowding, message_times
-from ..cost.lower_bound import least_message
+from ..cost.lower_bound import message_bounds
 from ..cost.machine import Machine
-from ..cost.queueing import ChanceMessages, found_ahead, steady_seconds
+from ..cost.primitives import message_times, workers_per_core
+from ..cost.queueing import RandomMessages, mean_queue_length, steady_seconds
 from ..cost.rounds import sampled_rounds
 from ..cost.sharing import on_loops
 from ..program.operations import Acquire, Compute, Payload, Program, Release
 from ..program.server import LOCK, UNLOCK, Client, Request, Servers
 from ..program.tables import GlobalTable
-from ..program.workload import Cut
+from ..program.workload import PartitionSpec
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
 from ..spec.seeds import generator
 from ..spec.strategy import LockingSettings
 from .base import Primitives, SimulationSize
 from .costs import Span, add_totals, likely_workers
-from .setting import OPERATION_EFFORT, Setting
 from .table import TableStrategy, estimate_by_spans
+from .table_setup import OPERATION_EFFORT, TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .threads import runs_in_parallel
 
@@ -57,13 +57,18 @@ class LockingStrategy(TableStrategy[LockingSettings]):
     has_servers = depends_on_timing = holds_one_row = True
     brings_all_rows = False
 
-    def _cut(self) -> Cut:
-        singly = self.settings.lock.hold == "token" and self.threads == 1
-        return Cut(self.site.workers, partitions=self.site.workers, singly=singly, a_call="row")
+    def _cut(self) -> PartitionSpec:
+        visit_per_unit = self.settings.lock.hold == "token" and self.threads == 1
+        return PartitionSpec(
+            self.site.workers,
+            partitions=self.site.workers,
+            visit_per_unit=visit_per_unit,
+            rows_per_call="row",
+        )
 
     @cached_property
-    def _locking(self) -> Locking:
-        return Locking(self.setup)
+    def _locking(self) -> LockingPrograms:
+        return LockingPrograms(self.setup)
 
     def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
         return self._locking.program(worker, iterations)
@@ -95,10 +100,10 @@ class LockingStrategy(TableStrategy[LockingSettings]):
             yield "Rows that are seldom contended are locked in batches, to simulate faster."
 
 
-class Locking:
+class LockingPrograms:
     """The workers' programs. Calibration also runs them, to time the lock protocol."""
 
-    def __init__(self, setup: Setting) -> None:
+    def __init__(self, setup: TableSetup) -> None:
         self.setup = setup
 
     def program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
@@ -220,7 +225,7 @@ def _add_locking(form: ClosedForm, span: Span) -> None:
     machine, setup, workers = form.machine, span.setup, span.setup.workers
     compute, protocol = _compute_seconds(form, setup), _ProtocolCosts(form, setup)
     working, serving = compute + protocol.on_own_loop, protocol.serving
-    form.compute_seconds += compute * crowding(machine)
+    form.compute_seconds += compute * workers_per_core(machine)
     form.carry(on_loops(machine, np.arange(workers)), working + serving)
     own_pace = compute + protocol.latency + protocol.transfer + protocol.acquiring
     slowest = int(own_pace.argmax())
@@ -228,11 +233,11 @@ def _add_locking(form: ClosedForm, span: Span) -> None:
     on_links = protocol.messages.waits(workers, workers)
     # Workers that outnumber their cores lose that share of one, at times when all want one.
     wanted = machine.neighbours * (working + serving) / machine.cores
-    lost = working * (1 - 1 / crowding(machine))
+    lost = working * (1 - 1 / workers_per_core(machine))
 
     def waits(seconds: float) -> Floats:
         at_loops = 2 * (working * serving).mean() / seconds + (lost * (wanted / seconds) ** 2).max()
-        at_rows = held @ found_ahead(row_loads / seconds, workers) / 2
+        at_rows = held @ mean_queue_length(row_loads / seconds, workers) / 2
         return np.array([on_links(seconds), at_loops, at_rows])
 
     seconds = steady_seconds(float(own_pace[slowest]), lambda each: float(waits(each).sum()))
@@ -252,7 +257,7 @@ def _add_locking(form: ClosedForm, span: Span) -> None:
     add_totals(form, setup)
 
 
-def _compute_seconds(form: ClosedForm, setup: Setting) -> Floats:
+def _compute_seconds(form: ClosedForm, setup: TableSetup) -> Floats:
     machine, sizes, demand = form.machine, setup.sizes, setup.sizes.demand[0]
     rates, visits = machine.kernels.rates(sizes.kernel), demand.rows.sum(axis=1)
     amount = demand.amount.sum(axis=1)
@@ -268,14 +273,14 @@ def _compute_seconds(form: ClosedForm, setup: Setting) -> Floats:
 class _ProtocolCosts:
     """Each worker's seconds in the requests, grants and releases of an iteration, if none waits."""
 
-    def __init__(self, form: ClosedForm, setup: Setting) -> None:
+    def __init__(self, form: ClosedForm, setup: TableSetup) -> None:
         machine, sizes, workers = form.machine, setup.sizes, setup.workers
         every, rows = np.arange(workers), sizes.demand[0].rows
         own_visits = rows[every % len(rows), every]
         self.acquiring = own_visits * machine.loop.lock * machine.slowdown
         self.on_own_loop = self.acquiring.copy()
         self.latency, self.transfer, self.serving, away = np.zeros((4, workers))
-        self.messages = ChanceMessages(form)
+        self.messages = RandomMessages(form)
         numbers, count = sampled_rounds(workers - 1, workers)
         for number in numbers:
             homes = (every + 1 + number) % workers
@@ -299,7 +304,7 @@ class _ProtocolCosts:
 
 
 def _hold_seconds(
-    setup: Setting, compute_seconds: float, away_seconds: float
+    setup: TableSetup, compute_seconds: float, away_seconds: float
 ) -> tuple[Floats, Floats]:
     """Return how long one worker holds rows per iteration, and how long anyone holds each row.
 
@@ -314,7 +319,7 @@ def _hold_seconds(
     return np.append(hot, rest), setup.workers * np.append(hot, rest / other_rows)
 
 
-def _lower_bound(machine: Machine, setup: Setting, iterations: int) -> float:
+def _lower_bound(machine: Machine, setup: TableSetup, iterations: int) -> float:
     """Bound a run by the messages and kernels of its slowest worker.
 
     With generated sizes a partition may get one visit fewer than expected, and that may be its
@@ -327,10 +332,10 @@ def _lower_bound(machine: Machine, setup: Setting, iterations: int) -> float:
     amount = np.maximum(demand.amount[at] - demand.heaviest[at], 0)
     if runs_in_parallel(setup.spec, sizes, np.array(np.inf)):
         amount = amount / setup.spec.thread_count
-    asked, row = (least_message(machine, own, homes, size) for size in (0, sizes.row_bytes))
+    asked, row = (message_bounds(machine, own, homes, size) for size in (0, sizes.row_bytes))
     # In a batch of locks, all but one message pay the latency of an empty one.
-    granted = least_message(machine, homes, own, sizes.row_bytes)
-    answered = least_message(machine, homes, own, 0).latency
+    granted = message_bounds(machine, homes, own, sizes.row_bytes)
+    answered = message_bounds(machine, homes, own, 0).latency
     each = asked.whole + granted.whole - granted.latency + answered + row.sending
     each += np.where(row.eager, 0, asked.latency + row.carrying)
     seconds = (visits * each * (own != homes)).sum(axis=1)

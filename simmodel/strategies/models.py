@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..cluster.site import site_of
-from ..program.workload import Cut, Workload
+from ..program.workload import PartitionSpec, Workload
 from ..protocols import Context, Kind
 from ..spec.errors import InputError
 from ..spec.scenario import Scenario
@@ -112,7 +112,7 @@ def _with_least_traffic(
     spec: StrategySpec, kind: Kind, workload: Workload, workers: int, notes: list[str]
 ) -> StrategySpec:
     """Choose B or C. Rotation moves the whole model once, and a sync the needed rows twice."""
-    cut = with_threads(Cut(workers, workers, spec.syncs_per_iteration), spec, kind, False)
+    cut = with_threads(PartitionSpec(workers, workers, spec.syncs_per_iteration), spec, kind, False)
     density = dependency_of(workload.sizes(cut), workers).density
     rotating, syncing = "rotating the whole model", "fetching and returning those rows"
     if 2 * density * cut.pieces >= 1:

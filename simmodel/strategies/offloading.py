@@ -15,19 +15,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import brief_seconds, device_seconds
 from ..cost.machine import Machine
+from ..cost.primitives import brief_seconds, device_seconds
 from ..program import operations as op
 from ..program import rows
 from ..program.compiler import CompiledScript, Interpreter
 from ..program.kernels import ELAPSED, Work
 from ..program.offload import DeviceShard, Offloading, download, upload
-from ..program.operations import Way
+from ..program.operations import Direction
 from ..program.rows import STORE
 from ..program.script import Compute, Label, Script, Transfer
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
-from .setting import Setting
+from .table_setup import TableSetup
 from .table_state import Totals
 
 OPERATIONS_PER_CALL = 5
@@ -46,7 +46,7 @@ _TERMS = (_UNITS, _SETS, _LAUNCHES, _RECOUNT, _PACKING, _COPIES)
 class DeviceScripts:
     """What the devices of the first `workers` workers do for each piece of their data."""
 
-    setup: Setting
+    setup: TableSetup
     offloading: Offloading
     workers: int
 
@@ -151,17 +151,17 @@ class DeviceWorker:
         return self._run(self._compiled[piece][-1])
 
 
-def _copy_seconds(machine: Machine, worker: int, way: Way, size_bytes: Array) -> Floats:
+def _copy_seconds(machine: Machine, worker: int, way: Direction, size_bytes: Array) -> Floats:
     """Workers that share a device are assumed to copy at the same time."""
     path = machine.transfer_path(worker, way)
-    per_byte = path.processor_seconds_a_byte * machine.slowdown[worker]
+    per_byte = path.processor_seconds_per_byte * machine.slowdown[worker]
     if path.link is not None:
         per_byte = machine.accelerators.sharers[worker] / machine.capacity[path.link]
     return np.asarray((path.latency_seconds + per_byte * size_bytes) * (size_bytes > 0))
 
 
 def _piece_seconds(
-    scripts: DeviceScripts, machine: Machine, piece: int, moved: dict[Way, Floats]
+    scripts: DeviceScripts, machine: Machine, piece: int, moved: dict[Direction, Floats]
 ) -> dict[Term, Floats]:
     """Return each term's seconds as workers × calls, and add the bytes copied to `moved`."""
     setup, workers, copied = scripts.setup, range(scripts.workers), scripts.copied_rows[piece]
@@ -193,17 +193,17 @@ def _piece_seconds(
 
 
 def estimate_offloaded(
-    setup: Setting,
+    setup: TableSetup,
     offloading: Offloading,
     machine: Machine,
-    form_of: Callable[[Setting], ClosedForm],
+    form_of: Callable[[TableSetup], ClosedForm],
 ) -> ClosedForm:
     """Return the estimate that `form_of` makes when the devices do the computing."""
     workers, devices, pieces = setup.workers, machine.accelerators, setup.sizes.demand
     alike = len(devices.models) == max(len(piece.amount) for piece in pieces) == 1
     alike &= np.ptp(devices.sharers) == np.ptp(machine.slowdown[:workers]) == 0
     scripts = DeviceScripts(setup, offloading, 1 if alike else workers)
-    moved: dict[Way, Floats] = {"upload": np.zeros(workers), "download": np.zeros(workers)}
+    moved: dict[Direction, Floats] = {"upload": np.zeros(workers), "download": np.zeros(workers)}
     works, totals = [], {term: np.zeros(workers) for term in _TERMS}
     for piece in range(len(pieces)):
         parts = _piece_seconds(scripts, machine, piece, moved)

@@ -14,17 +14,17 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import brief_seconds, message_times
-from ..cost.lower_bound import least_message
+from ..cost.lower_bound import message_bounds
 from ..cost.machine import Machine
-from ..cost.queueing import Requests, Turn, keeping_within, turns
+from ..cost.primitives import brief_seconds, message_times
+from ..cost.queueing import Requests, Turn, staleness_stage, turns
 from ..program import rows
 from ..program.expansion import decoding, encoding
 from ..program.kernels import Codec
 from ..program.operations import Compute, Payload, Program
 from ..program.server import PULL, PUSH, Client, Request, Servers
-from ..program.tables import GlobalTable, Need
-from ..program.workload import Cut
+from ..program.tables import GlobalTable, RowRequests
+from ..program.workload import PartitionSpec
 from ..protocols import Mode
 from ..spec.arrays import Floats, Ints
 from ..spec.results import Term
@@ -43,8 +43,8 @@ from .copies import (
     memory_with_copies,
 )
 from .costs import Span, WireBytes, coding_seconds, handling_seconds
-from .setting import OPERATION_EFFORT, Setting
 from .table import TableStrategy, estimate_by_spans
+from .table_setup import OPERATION_EFFORT, TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
@@ -62,10 +62,10 @@ class ParameterServerStrategy(TableStrategy[ParameterServerSettings]):
     def servers(cls, spec: StrategySpec) -> int:
         return spec.servers
 
-    def _cut(self) -> Cut:
+    def _cut(self) -> PartitionSpec:
         workers, settings = self.site.workers, self.settings
         partitions = settings.servers or workers
-        return Cut(workers, partitions, settings.syncs_per_iteration, in_step=False)
+        return PartitionSpec(workers, partitions, settings.syncs_per_iteration, in_step=False)
 
     @cached_property
     def _protocol(self) -> _Protocol:
@@ -129,7 +129,7 @@ class ParameterServerStrategy(TableStrategy[ParameterServerSettings]):
 class _Protocol:
     """What all processes have in common: the servers, the sizes of requests, and the kernels."""
 
-    def __init__(self, setup: Setting, staleness: int | None) -> None:
+    def __init__(self, setup: TableSetup, staleness: int | None) -> None:
         self.setup = setup
         first = setup.workers if setup.servers else 0
         ranks = range(first, first + setup.layout.workers)
@@ -213,7 +213,7 @@ def _add_requests(staleness: int | None, form: ClosedForm, span: Span) -> None:
     totals, nothing = np.full(workers, totals_bytes), np.zeros(workers)
     if staleness is not None:
         asking = 2 * message_times(machine, totals_turn.clients, totals_turn.servers, 0).seconds
-        form.follow(keeping_within(staleness, workers, asking))
+        form.follow(staleness_stage(staleness, workers, asking))
     compute = np.zeros(machine.workers)
     for number, need in enumerate(setup.needs):
         fetched, changed = span.need_bytes(number)
@@ -244,7 +244,12 @@ def _add_requests(staleness: int | None, form: ClosedForm, span: Span) -> None:
 
 
 def _add_row_requests(
-    requests: Requests, machine: Machine, need: Need, turn: Turn, wire_bytes: Floats, fetching: bool
+    requests: Requests,
+    machine: Machine,
+    need: RowRequests,
+    turn: Turn,
+    wire_bytes: Floats,
+    fetching: bool,
 ) -> None:
     leaves = turn.clients != turn.servers
     dense = look_up_pairs(need.size_bytes, turn.clients, turn.homes)
@@ -256,18 +261,23 @@ def _add_row_requests(
 
 
 def _least_requests(
-    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: WireBytes, changed: WireBytes
+    machine: Machine,
+    need: RowRequests,
+    workers: Ints,
+    homes: Ints,
+    fetched: WireBytes,
+    changed: WireBytes,
 ) -> Floats:
     """Bound the time that each of `workers` spends on the pulls and pushes of a round."""
     own, layout, kernel = workers[:, None], need.layout, need.layout.row_kernel
     dense = np.broadcast_to(need.size_bytes, changed.least.shape)[workers]
     fetched, changed = fetched[workers], changed[workers]
-    pushed = least_message(machine, own, homes, changed.least)
+    pushed = message_bounds(machine, own, homes, changed.least)
     seconds = (
-        least_message(machine, own, homes, 0).whole
+        message_bounds(machine, own, homes, 0).whole
         + brief_seconds(machine, homes, kernel(rows.GATHER), dense)
         + np.add(*coding_seconds(machine, layout, (homes, own), dense, fetched))
-        + least_message(machine, homes, own, fetched.least).whole
+        + message_bounds(machine, homes, own, fetched.least).whole
         + brief_seconds(machine, own, kernel(rows.STORE), dense)
         + brief_seconds(machine, own, kernel(rows.SUBTRACT), dense)
         + coding_seconds(machine, layout, (own, homes), dense, changed)[0]

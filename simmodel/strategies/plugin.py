@@ -14,7 +14,7 @@ from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
 from ..cost.scripts import estimate_script
-from ..plugins.calls import called, refusal
+from ..plugins.calls import call_plugin, plugin_error
 from ..plugins.strategy import Replica, Replicas
 from ..plugins.strategy import Strategy as Plugin
 from ..program import rows as row_kernels
@@ -24,15 +24,15 @@ from ..program.kernels import BUFFER_ADD
 from ..program.operations import Program
 from ..program.schedule import NOBODY, Groups
 from ..program.script import Collective, Compute, Label, SendRecv, Step
-from ..program.workload import Cut, Numerics, Quality, Shard
+from ..program.workload import Numerics, PartitionSpec, Quality, Shard
 from ..protocols import Context, Kind
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.checkpoints import CheckpointPart
 from ..spec.strategy import StrategySpec, SyncSettings
 from ..spec.workloads import TrainingSpec
 from .base import Memory, SimulationSize
-from .setting import OPERATION_EFFORT, Setting
 from .table import Resolved, TableStrategy
+from .table_setup import OPERATION_EFFORT, TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
@@ -62,8 +62,10 @@ class PluginStrategy(TableStrategy[SyncSettings]):
     def keys(self) -> tuple[str, ...]:
         return (*super().keys, *type(self._plugin).model_fields)
 
-    def _cut(self) -> Cut:
-        return Cut(self.site.workers, self.site.workers, self.settings.syncs_per_iteration)
+    def _cut(self) -> PartitionSpec:
+        return PartitionSpec(
+            self.site.workers, self.site.workers, self.settings.syncs_per_iteration
+        )
 
     @cached_property
     def _replicas(self) -> _Replicas:
@@ -147,7 +149,7 @@ class PluginStrategy(TableStrategy[SyncSettings]):
 class _Replicas(Replicas):
     """Turns a plugin's calls into the steps of a script."""
 
-    def __init__(self, plugin: Plugin, setup: Setting) -> None:
+    def __init__(self, plugin: Plugin, setup: TableSetup) -> None:
         self._plugin, self._setup, sizes = plugin, setup, setup.sizes
         self.workers, self.pieces = setup.workers, range(len(sizes.demand))
         self._ring = Groups(setup.ring[None, :])  # a plugin's ranks are places in the ring
@@ -162,24 +164,24 @@ class _Replicas(Replicas):
             for each in plugin.iteration(self) or ():
                 listed.append(each)
                 if len(listed) > _MAX_STEPS:
-                    raise refusal(plugin, "iteration", f"yields over {_MAX_STEPS:,} steps")
+                    raise plugin_error(plugin, "iteration", f"yields over {_MAX_STEPS:,} steps")
 
-        called(plugin, iteration)
+        call_plugin(plugin, iteration)
         for each in listed:
             if not isinstance(each, _Steps):
                 problem = f"yielded {each!r:.60}, expected what a method of `replicas` returns"
-                raise refusal(plugin, "iteration", problem)
+                raise plugin_error(plugin, "iteration", problem)
         computed = sorted(each.piece for each in listed if each.piece is not None)
         if computed != list(self.pieces):
             problem = f"computes on the pieces {computed!s:.60}, expected each of "
             problem += f"0 to {self.pieces[-1]} once: `for piece in replicas.pieces: yield …`"
-            raise refusal(plugin, "iteration", problem)
+            raise plugin_error(plugin, "iteration", problem)
         return [step for each in listed for step in each.steps]
 
     def compute(self, piece: int) -> _Steps:
         if not isinstance(piece, int | np.integer) or piece not in self.pieces:
             problem = f"computes on piece {piece!r:.60}, expected one of replicas.pieces"
-            raise refusal(self._plugin, "iteration", problem)
+            raise plugin_error(self._plugin, "iteration", problem)
         setup, sizes = self._setup, self._setup.sizes
         work = setup.work(piece, self.workers)
         label = Label("update", update_formula(setup))
@@ -201,11 +203,11 @@ class _Replicas(Replicas):
         ranks, targets = np.arange(self.workers), np.asarray(to)
         if targets.shape != ranks.shape or not np.isin(targets, ranks).all():
             problem = f"sends to {targets.tolist()!s:.60}, expected a rank from 0 to "
-            raise refusal(self._plugin, "iteration", f"{problem}{ranks[-1]} for each worker")
+            raise plugin_error(self._plugin, "iteration", f"{problem}{ranks[-1]} for each worker")
         sends, targets = targets != ranks, targets.astype(np.int64)
         if (senders := np.bincount(targets[sends], minlength=1)).max() > 1:
             problem = f"sends to worker {senders.argmax()} from {senders.max()} workers at once; "
-            raise refusal(self._plugin, "iteration", problem + "use a step for each of them")
+            raise plugin_error(self._plugin, "iteration", problem + "use a step for each of them")
         if not sends.any():
             return _Steps(())
         sources = np.full(self.workers, NOBODY)
@@ -216,7 +218,7 @@ class _Replicas(Replicas):
             return np.array(array, order="C").reshape(-1)
 
         def unpack(state: Any, array: Array) -> None:
-            called(self._plugin, merge, state.replica, array.reshape(self._shape))
+            call_plugin(self._plugin, merge, state.replica, array.reshape(self._shape))
 
         ends, size = (np.where(sends, targets, NOBODY), sources), np.array([self.model_bytes])
         step = SendRecv(Label("exchange", "n β"), *ends, size, pack, unpack, groups=self._ring)
@@ -228,7 +230,7 @@ class _Replicas(Replicas):
             found = self._array(array, replica)
             if not any(found is own for own in (replica.rows, *replica.buffers.values())):
                 problem = "sums a new array, which would be lost; return the rows or a buffer"
-                raise refusal(self._plugin, "iteration", problem)
+                raise plugin_error(self._plugin, "iteration", problem)
             return found.reshape(-1)
 
         item_bytes = self._setup.sizes.dtype.itemsize
@@ -237,19 +239,19 @@ class _Replicas(Replicas):
 
     def apply(self, function: Callable[[Replica], object]) -> _Steps:
         def action(state: Any) -> None:
-            called(self._plugin, function, state.replica)
+            call_plugin(self._plugin, function, state.replica)
 
         size = np.array([self.model_bytes])
         return _Steps((Compute(Label("local passes", "n c"), BUFFER_ADD, size, action),))
 
     def _array(self, function: Callable[[Replica], Array], replica: Replica) -> Array:
         """Return what a plugin's function returns, which must be like the rows."""
-        array, rows = called(self._plugin, function, replica), replica.rows
+        array, rows = call_plugin(self._plugin, function, replica), replica.rows
         is_array = isinstance(array, np.ndarray)
         if not is_array or array.shape != rows.shape or array.dtype != rows.dtype:
             problem = f"has a function that returned {array!r:.60}, "
             problem += f"expected {rows.dtype} of shape {rows.shape}"
-            raise refusal(self._plugin, "iteration", problem)
+            raise plugin_error(self._plugin, "iteration", problem)
         return array
 
 

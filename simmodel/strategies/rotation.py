@@ -10,10 +10,10 @@ import numpy as np
 
 from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import crowding, long_seconds, message_times, midpoints
-from ..cost.lower_bound import least_long, least_message
+from ..cost.lower_bound import message_bounds, min_long_seconds
 from ..cost.machine import Machine
-from ..cost.paths import Clocks, Stage, exchanging, passing, working
+from ..cost.paths import Clocks, Stage, compute_stage, delay_stage, exchange_stage
+from ..cost.primitives import long_seconds, message_times, stratified_sample, workers_per_core
 from ..cost.rounds import SHARING, Routes, can_follow, count_loads, repeated, sharing_seconds
 from ..cost.sharing import Usage
 from ..program.expansion import expand
@@ -21,7 +21,7 @@ from ..program.kernels import ELAPSED
 from ..program.operations import Compute, Play, Program
 from ..program.schedule import Schedule
 from ..program.tables import GlobalTable
-from ..program.workload import Cut
+from ..program.workload import PartitionSpec
 from ..protocols import Context, Kind
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.results import Term
@@ -38,8 +38,8 @@ from .costs import (
     likely_workers,
 )
 from .offloading import OPERATIONS_PER_CALL, DeviceWorker
-from .setting import OPERATION_EFFORT, Setting
 from .table import Resolved, TableStrategy, estimate_by_spans
+from .table_setup import OPERATION_EFFORT, TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
@@ -60,9 +60,11 @@ class RotationStrategy(TableStrategy[RotationSettings]):
         self.has_servers = self.settings.slices > 1
         self._schedule = cache(self._rotation)
 
-    def _cut(self) -> Cut:
+    def _cut(self) -> PartitionSpec:
         workers = self.site.workers
-        return Cut(workers, partitions=workers * self.settings.slices, a_call="partition")
+        return PartitionSpec(
+            workers, partitions=workers * self.settings.slices, rows_per_call="partition"
+        )
 
     def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
         setup = self.setup
@@ -123,10 +125,10 @@ class RotationStrategy(TableStrategy[RotationSettings]):
         each = OPERATIONS_PER_CALL * OPERATION_EFFORT if self.setup.offloading else 2
         return workers * (each * partitions + 2 * OPERATION_EFFORT)
 
-    def _device_calls(self, setup: Setting) -> tuple[int, int]:
+    def _device_calls(self, setup: TableSetup) -> tuple[int, int]:
         return 1, 1
 
-    def _stays_on_device(self, setup: Setting) -> bool:
+    def _stays_on_device(self, setup: TableSetup) -> bool:
         return len(setup.sizes.partition_rows) == 1
 
     def estimate(self, machine: Machine) -> ClosedForm:
@@ -146,7 +148,7 @@ def _rotate_on_device(
     schedule, place = rotation.schedule, table.layout.ring.tolist().index(table.worker)
     computations = (step.computation for step in schedule.steps)
     partitions = (each.part(place) for each in computations if each and each.part)
-    operations, reply = expand(schedule, table.worker, rotation.cargo), None
+    operations, reply = expand(schedule, table.worker, rotation.buffers), None
     yield from device.begin(0)
     while True:
         try:
@@ -169,7 +171,7 @@ def _add_iteration(form: ClosedForm, span: Span) -> None:
     form.follow_path(len(span.iterations), _UNEVEN_BLOCKS)
 
 
-def _add_rotation(form: ClosedForm, setup: Setting, wire_bytes: Floats) -> None:
+def _add_rotation(form: ClosedForm, setup: TableSetup, wire_bytes: Floats) -> None:
     """Add the terms of one whole rotation. `wire_bytes` has each partition's size in a message."""
     workers, steps, work = setup.workers, len(wire_bytes), setup.work(0, 1)
     totals = work.amount.sum(axis=1), work.rows.sum(axis=1)
@@ -188,13 +190,13 @@ def _add_rotation(form: ClosedForm, setup: Setting, wire_bytes: Floats) -> None:
         form.stages += ring.stages(np.arange(workers))
     else:
         form.adjust_to(workers * ring.turn_seconds(affordable), _UNEVEN_BLOCKS)
-        form.follow(passing(np.full(workers, form.seconds)))
+        form.follow(delay_stage(np.full(workers, form.seconds)))
 
 
 class _RingCosts:
     """The costs of passing partitions around the ring. Its tables have a column per worker."""
 
-    def __init__(self, form: ClosedForm, setup: Setting, wire_bytes: Floats) -> None:
+    def __init__(self, form: ClosedForm, setup: TableSetup, wire_bytes: Floats) -> None:
         self._form, self._machine, self._setup = form, form.machine, setup
         self._wire_bytes, self._place = wire_bytes, np.argsort(setup.ring)
         self._ends = np.arange(setup.workers), np.roll(setup.ring, -1)[self._place]
@@ -210,7 +212,7 @@ class _RingCosts:
         layout, steps = self._setup.layout, len(self._wire_bytes)
         packing, unpacking = self._handling(layout.partition_bytes.mean(), self._wire_bytes.mean())
         coding = steps * (packing + unpacking[np.argsort(self._ends[1])])
-        form.compute_seconds += coding * crowding(self._machine)
+        form.compute_seconds += coding * workers_per_core(self._machine)
         turn, slowest = repeated(hop, steps, packing, unpacking)[routes.kept], hop.seconds.argmax()
         count_loads(form, routes, turn)
         seconds = steps * np.array([hop.latency[slowest], hop.transfer[slowest], 0])
@@ -234,7 +236,7 @@ class _RingCosts:
         workers, paces = self._setup.workers, []
         stretches = _STRETCHES if np.ptp(self._machine.slowdown) else 1
         half = max(1, affordable_turns // (2 * stretches))
-        for middle in midpoints(workers, stretches):
+        for middle in stratified_sample(workers, stretches):
             stages = list(self.stages(middle + np.arange(-half, half + 1)))
             clocks, ends = Clocks(self._machine), []
             each_turn = max(2, self._setup.layout.slices)
@@ -253,7 +255,8 @@ class _RingCosts:
         at = self._ends[0] % len(work.amount), held
         blocks = long_seconds(machine, work.kernel, work.amount[at], work.rows[at])
         computations = [
-            working(machine, each, work.kernel != ELAPSED, [machine.jitter]) for each in blocks
+            compute_stage(machine, each, work.kernel != ELAPSED, [machine.jitter])
+            for each in blocks
         ]
         dense, wire = setup.layout.partition_bytes.ravel()[held], self._wire_bytes[held]
         hops = repeated(message_times(machine, *self._ends, wire), 1, *self._handling(dense, wire))
@@ -263,7 +266,7 @@ class _RingCosts:
         yield computations[0]
         for step, following in enumerate([*computations[1:], None]):
             meanwhile = following if slices > 1 else None
-            yield exchanging(machine, self._ends, usage, hops[step], meanwhile)
+            yield exchange_stage(machine, self._ends, usage, hops[step], meanwhile)
             if following and slices == 1:
                 yield following
 
@@ -278,7 +281,7 @@ class _RingCosts:
         return np.interp(self._ends[0], routes.kept, stretch)
 
 
-def _lower_bound(machine: Machine, setup: Setting, iterations: int) -> float:
+def _lower_bound(machine: Machine, setup: TableSetup, iterations: int) -> float:
     """Bound a run by a worker's own work, a partition's tour of the ring, and a node's cores."""
     kernels = least_kernel_seconds(machine, setup, 1)
     ring, work = setup.ring, setup.work(0, 1)
@@ -294,20 +297,20 @@ def _lower_bound(machine: Machine, setup: Setting, iterations: int) -> float:
         sizes = dense if sparse is None else sparse
         wire = WireBytes(dense if first is None else first, sizes)
         ends = workers[:, None], next_of[workers, None]
-        sent = least_message(machine, *ends, sizes)
+        sent = message_bounds(machine, *ends, sizes)
         handing, awaited = sent.sending.sum(axis=1), sent.awaited.sum(axis=1)
         handing += coding_seconds(machine, layout, ends, dense, wire)[0].sum(axis=1)
         handing += coding_seconds(machine, layout, ends[::-1], dense, wire)[1].sum(axis=1)
         together = np.add if layout.slices == 1 else np.maximum
         own += count * (handing + together(kernels[workers], awaited))
-        hops = least_message(machine, ring, ahead, sizes[toured, None]).whole
+        hops = message_bounds(machine, ring, ahead, sizes[toured, None]).whole
         coding = coding_seconds(
             machine, layout, (ring, ahead), dense[toured, None], wire[toured, None]
         )
         tours += count * (hops + coding[0] + coding[1]).sum(axis=1)
     if setup.offloading is None:
         for place, number in enumerate(toured.tolist()):
-            visits = least_long(
+            visits = min_long_seconds(
                 machine, work.kernel, work.amount[:, number], work.rows[:, number], 1
             )
             tours[place] += iterations * visits.sum()

@@ -9,17 +9,17 @@ import numpy as np
 
 from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import brief_seconds
-from ..cost.lower_bound import least_message
+from ..cost.lower_bound import message_bounds
 from ..cost.machine import Machine
-from ..cost.paths import in_step
+from ..cost.paths import barrier_stage
+from ..cost.primitives import brief_seconds
 from ..cost.rounds import RoundSeconds, Routes, add_round, sampled_rounds
 from ..program import rows
 from ..program.collectives import Moves, binomial_broadcast
 from ..program.operations import Program
 from ..program.schedule import NOBODY, Schedule
-from ..program.tables import Need
-from ..program.workload import Cut
+from ..program.tables import RowRequests
+from ..program.workload import PartitionSpec
 from ..protocols import Context, Kind
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.errors import InputError
@@ -38,8 +38,8 @@ from .copies import (
     memory_with_copies,
 )
 from .costs import Span, WireBytes, add_totals, coding_seconds, handling_seconds
-from .setting import OPERATION_EFFORT
 from .table import Resolved, TableStrategy, estimate_by_spans
+from .table_setup import OPERATION_EFFORT
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 
@@ -59,8 +59,10 @@ class SynchronousStrategy(TableStrategy[SynchronousSettings]):
         super().__init__(context, site, kind, resolved)
         self._schedules = cache(self._fetch_and_push)
 
-    def _cut(self) -> Cut:
-        return Cut(self.site.workers, self.site.workers, self.settings.syncs_per_iteration)
+    def _cut(self) -> PartitionSpec:
+        return PartitionSpec(
+            self.site.workers, self.site.workers, self.settings.syncs_per_iteration
+        )
 
     def _program(self, worker: int, iterations: int) -> Program[WorkerOutput]:
         setup = self.setup
@@ -151,7 +153,7 @@ def _add_rounds(form: ClosedForm, span: Span) -> None:
 
 
 def _add_pairwise_exchange(
-    form: ClosedForm, part: str, need: Need, wire_bytes: Floats, fetching: bool
+    form: ClosedForm, part: str, need: RowRequests, wire_bytes: Floats, fetching: bool
 ) -> None:
     """Add an exchange among all P workers. It takes P rounds, and the first is local."""
     workers, total = form.machine.workers, RoundSeconds()
@@ -167,11 +169,11 @@ def _add_pairwise_exchange(
         )
         total += _add_row_messages(form, need, ends, kernels, sizes, count if distance else 1)
         if count > 1 and not distance:
-            form.follow(in_step(every[None, :]))
+            form.follow(barrier_stage(every[None, :]))
     form.terms += total.terms(part, "s (P−1) α", "s (P−1)/P · L β", HANDLING_FORMULA)
 
 
-def _add_broadcast(form: ClosedForm, need: Need, home: int, size_bytes: float) -> None:
+def _add_broadcast(form: ClosedForm, need: RowRequests, home: int, size_bytes: float) -> None:
     """Add the broadcast, down a binomial tree, of a partition that every worker needs whole."""
     workers, total = form.machine.workers, RoundSeconds()
     ranks = np.arange(workers)
@@ -189,7 +191,7 @@ def _add_broadcast(form: ClosedForm, need: Need, home: int, size_bytes: float) -
 
 def _add_row_messages(
     form: ClosedForm,
-    need: Need,
+    need: RowRequests,
     ends: tuple[Ints, Ints],
     kernels: tuple[str, str],
     sizes: tuple[Array, Array],
@@ -200,7 +202,12 @@ def _add_row_messages(
 
 
 def _least_exchanges(
-    machine: Machine, need: Need, workers: Ints, homes: Ints, fetched: WireBytes, changed: WireBytes
+    machine: Machine,
+    need: RowRequests,
+    workers: Ints,
+    homes: Ints,
+    fetched: WireBytes,
+    changed: WireBytes,
 ) -> Floats:
     """Bound the time that each of `workers` spends on the fetch and the merge of a round."""
     own, seconds, layout = workers[:, None], np.zeros(len(workers)), need.layout
@@ -210,13 +217,13 @@ def _least_exchanges(
         (changed, in_memory, rows.SUBTRACT, rows.ADD, homes[:0]),
     ):
         leaving, arriving = wire[workers], wire.transposed[workers]
-        sent = least_message(machine, own, homes, leaving.least)
+        sent = message_bounds(machine, own, homes, leaving.least)
         sending = brief_seconds(machine, own, layout.row_kernel(pack), dense[workers])
         sending += coding_seconds(machine, layout, (own, homes), dense[workers], leaving)[0]
         sending += sent.sending + sent.awaited
         taking = brief_seconds(machine, own, layout.row_kernel(unpack), dense.T[workers])
         taking += coding_seconds(machine, layout, (homes, own), dense.T[workers], arriving)[1]
-        taking += least_message(machine, homes, own, arriving.least).receiving
+        taking += message_bounds(machine, homes, own, arriving.least).receiving
         each = sending * ~np.isin(own, relayed) + taking * ~np.isin(homes, relayed)
         seconds += each.sum(axis=1)
     return seconds

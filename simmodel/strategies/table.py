@@ -16,7 +16,15 @@ from ..cost.machine import Machine
 from ..data.reading import clear_read_cache
 from ..program.operations import Program
 from ..program.training import Evaluation
-from ..program.workload import Averaging, Cut, Numerics, Quality, Sizes, Trained, Workload
+from ..program.workload import (
+    Averaging,
+    Numerics,
+    PartitionSpec,
+    Quality,
+    Sizes,
+    TrainedModel,
+    Workload,
+)
 from ..protocols import Context, DevicePlan, DeviceRequest, Kind, Mode
 from ..spec.arrays import Floats, Ints
 from ..spec.errors import InputError, RunError
@@ -29,7 +37,7 @@ from .base import PLACEMENT_KEYS, Details, HeavyRow, Memory, Primitives, Simulat
 from .costs import Span, spans
 from .device_memory import device_shortfall, require_device
 from .offloading import DeviceScripts, estimate_offloaded
-from .setting import Setting
+from .table_setup import TableSetup
 from .table_state import WorkerOutput
 from .thread_costs import ThreadCosts
 from .threads import ThreadLocks, model_among_threads
@@ -88,7 +96,7 @@ class TableStrategy(Strategy, Generic[S]):
         return None if cls.brings_all_rows else kind.needs_all_rows(workload_spec)
 
     @abstractmethod
-    def _cut(self) -> Cut:
+    def _cut(self) -> PartitionSpec:
         """Return how the data and the model are cut among the workers."""
 
     @abstractmethod
@@ -103,11 +111,11 @@ class TableStrategy(Strategy, Generic[S]):
         """Return in how many stages a worker goes through the model."""
         return 1
 
-    def _device_calls(self, setup: Setting) -> tuple[int, int]:
+    def _device_calls(self, setup: TableSetup) -> tuple[int, int]:
         """Return the stages of a piece on a device, and the partitions that each covers."""
         return setup.layout.slices, setup.layout.workers
 
-    def _stays_on_device(self, setup: Setting) -> bool:
+    def _stays_on_device(self, setup: TableSetup) -> bool:
         """Return whether the rows need never leave the worker's device."""
         return False
 
@@ -115,18 +123,18 @@ class TableStrategy(Strategy, Generic[S]):
         """Return the function that measures quality in mid-run, from all workers' snapshots."""
         return numerics.quality
 
-    def _whole_cut(self, stages: int) -> Cut:
+    def _whole_cut(self, stages: int) -> PartitionSpec:
         cut = self._cut()
         cut = replace(cut, partitions=cut.partitions * stages)
         return with_threads(cut, self.spec, self._kind, self.reads_stale_rows)
 
-    def _host_setup(self, stages: int, has_data: bool) -> Setting:
+    def _host_setup(self, stages: int, has_data: bool) -> TableSetup:
         cut, site, context = self._whole_cut(stages), self.site, self.context
         numerics = self._workload.numerics(cut) if has_data else None
         sizes = numerics.sizes if numerics else self._workload.sizes(cut)
         if sizes.row_bytes * int(sizes.edges[-1]) > 2**53:
             raise InputError("the model would be larger than 9 PB", key=("workload",))
-        return Setting(
+        return TableSetup(
             self.spec,
             sizes,
             numerics,
@@ -159,7 +167,7 @@ class TableStrategy(Strategy, Generic[S]):
         return Evaluation(spec.evaluation_interval, evaluate)
 
     @cached_property
-    def _cpu_setup(self) -> Setting:
+    def _cpu_setup(self) -> TableSetup:
         return self._host_setup(self._stages(), self.mode.has_data)
 
     @cached_property
@@ -181,7 +189,7 @@ class TableStrategy(Strategy, Generic[S]):
         return self._kind.plan_device(self._workload, request)
 
     @cached_property
-    def setup(self) -> Setting:
+    def setup(self) -> TableSetup:
         """The sizes, the layout and any data that the programs and the closed forms work on."""
         setup = self._cpu_setup
         if (plan := self.device_plan) is None:
@@ -349,7 +357,7 @@ class TableStrategy(Strategy, Generic[S]):
             self.setup.numerics.release()
         clear_read_cache()
 
-    def trained(self, returned: Sequence[Any]) -> Trained | None:
+    def trained(self, returned: Sequence[Any]) -> TrainedModel | None:
         if (numerics := self.setup.numerics) is None:
             return None
         workers = returned[: self.site.workers]
@@ -381,7 +389,7 @@ def estimate_by_spans(
 ) -> ClosedForm:
     """Return the mean iteration, from a function that adds the terms of one with given sizes."""
 
-    def form_of(setup: Setting) -> ClosedForm:
+    def form_of(setup: TableSetup) -> ClosedForm:
         form, ends = ClosedForm(machine), np.zeros(machine.workers)
         for span in spans(setup, strategy.iterations):
             part, share = ClosedForm(machine), len(span.iterations) / strategy.iterations
@@ -398,7 +406,9 @@ def estimate_by_spans(
     return form_of(strategy.setup)
 
 
-def with_threads(cut: Cut, spec: StrategySpec, kind: Kind, reads_stale_rows: bool) -> Cut:
+def with_threads(
+    cut: PartitionSpec, spec: StrategySpec, kind: Kind, reads_stale_rows: bool
+) -> PartitionSpec:
     """Complete a cut among the workers with the keys that all table strategies read."""
     # Threads that take turns on a stale copy of a row each move it as far as a worker would.
     if reads_stale_rows and cut.workers > 1:

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..program.collectives import Buffer
+from ..program.collectives import FlatBuffer
 from ..program.operations import Mark, Play, Program
 from ..program.server import Client, run_with_server
 from ..program.tables import GlobalTable
 from ..program.training import Checkpointer, train
-from ..program.workload import OPTIONAL, Revised, Stateful
+from ..program.workload import OPTIONAL_PREFIX, Migratable, Stateful
 from ..spec.arrays import Array
 from ..spec.checkpoints import CheckpointPart
 from ..spec.errors import RunError
-from .setting import Setting
-from .threads import Team, ThreadLocks
+from .table_setup import TableSetup
+from .threads import ThreadLocks, ThreadTeam
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Totals:
     It lacks the changes that other workers have made since the last exchange.
     """
 
-    def __init__(self, setup: Setting) -> None:
+    def __init__(self, setup: TableSetup) -> None:
         self._setup = setup
         self._real = setup.numerics is not None
         self.values = setup.numerics.initial_totals() if setup.numerics else np.zeros(0, int)
@@ -51,7 +51,7 @@ class Totals:
 
     def allreduce(self) -> Program[None]:
         """Add up all workers' changes. This also acts as a barrier."""
-        changes = Buffer(self.changes()) if self._real else None
+        changes = FlatBuffer(self.changes()) if self._real else None
         yield Play(self._setup.totals_allreduce, changes)
         if changes:
             self.store(self._base + changes.array)
@@ -61,7 +61,7 @@ class Totals:
 class TableState:
     """One process's partitions, totals and shard of the data: its `WorkerState`."""
 
-    setup: Setting
+    setup: TableSetup
     rank: int
     table: GlobalTable | None
     totals: Totals
@@ -108,7 +108,7 @@ class TableState:
         if shard is None:
             return WorkerOutput(self._partitions)
         locks = None
-        if isinstance(shard, Team):
+        if isinstance(shard, ThreadTeam):
             shard.close()
             locks = shard.locks()
         return WorkerOutput(self._partitions, shard.state(), locks, samples)
@@ -128,7 +128,7 @@ class TableState:
     def arrays(self) -> Iterator[tuple[str, Array]]:
         yield from ((f"partition.{number}", rows) for number, rows in self._partitions.items())
         yield "totals", self.totals.values
-        if isinstance(numerics := self.setup.numerics, Revised):
+        if isinstance(numerics := self.setup.numerics, Migratable):
             yield "revision", np.array(numerics.revision)
         if self.shard:
             yield from ((f"shard.{name}", array) for name, array in self.shard.save().items())
@@ -138,14 +138,14 @@ class TableState:
         numerics = self.setup.numerics
         for number, rows in self._partitions.items():
             rows[:] = saved.read(f"partition.{number}", rows)
-            if isinstance(numerics, Revised) and not saved.has("revision"):
+            if isinstance(numerics, Migratable) and not saved.has("revision"):
                 numerics.migrate_rows(self.setup.layout.edges.item(number), rows)
         self.totals.store(saved.read("totals", self.totals.values))
         if self.shard:
             arrays = {
                 name: saved.read(f"shard.{name}", like)
                 for name, like in self.shard.save().items()
-                if saved.has(f"shard.{name}") or not name.startswith(OPTIONAL)
+                if saved.has(f"shard.{name}") or not name.startswith(OPTIONAL_PREFIX)
             }
             self.shard.restore(arrays)
         self.to_device()

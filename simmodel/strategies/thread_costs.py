@@ -18,7 +18,7 @@ from ..program import rows
 from ..program.kernels import FREE_LOCK, HANDED_LOCK, TEAM, Kernel, Work
 from ..program.workload import Visits
 from ..spec.arrays import Array, Floats, Ints
-from .setting import Setting
+from .table_setup import TableSetup
 from .threads import ThreadLocks, model_among_threads
 
 _HEAVY_SHARE = 1 / 2000
@@ -132,7 +132,7 @@ def _replay_table(columns: Floats, every: bool) -> Floats:
     return np.array([positions[played], holds[played], parts, before, seconds[played] / parts])
 
 
-def update_formula(setup: Setting) -> str:
+def update_formula(setup: TableSetup) -> str:
     """Return the formula that a closed form shows for its `update` term."""
     return "the time of a worker's threads" if setup.spec.thread_count > 1 else "W c / P"
 
@@ -149,7 +149,7 @@ class ThreadCosts:
     def _wake_seconds(self) -> float:
         return self._machine.loop.handoff or reference_calibration().loop.handoff
 
-    def work(self, setup: Setting, piece: int, partitions: int) -> Work:
+    def work(self, setup: TableSetup, piece: int, partitions: int) -> Work:
         """Return the seconds of each worker's calls, which cover `partitions` each."""
         sizes, threads, costs = setup.sizes, setup.spec.thread_count, self._machine.kernels
         demand, rates = sizes.demand[piece], costs.rates(sizes.kernel)
@@ -181,7 +181,7 @@ class ThreadCosts:
         seconds = seconds * rates.stretch(self._machine.busy.mean()) + wakeups * self._wake_seconds
         return Work(TEAM, seconds, np.zeros_like(seconds))
 
-    def _replayed(self, setup: Setting, piece: int, partitions: int) -> Floats:
+    def _replayed(self, setup: TableSetup, piece: int, partitions: int) -> Floats:
         sizes, threads = setup.sizes, setup.spec.thread_count
         costs, handed = self._machine.kernels, None
         rates = costs.rates(sizes.kernel)

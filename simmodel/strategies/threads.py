@@ -57,7 +57,7 @@ def runs_in_parallel(spec: StrategySpec, sizes: Sizes, amounts: Array) -> Array:
     return np.asarray((model == "C") | ((model == "D") & (amounts >= _MIN_PARALLEL_AMOUNT)))
 
 
-class Team:
+class ThreadTeam:
     """A worker's threads, behind the interface of a `Shard`."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Team:
             np.searchsorted(self._visits[number // self._threads].positions, positions)
             for number, positions in enumerate(self._positions)
         ]
-        locking = guards.LOCK_A_UNIT if spec.lock.hold == "token" else guards.LOCK_A_VISIT
+        locking = guards.LOCK_PER_UNIT if spec.lock.hold == "token" else guards.LOCK_PER_VISIT
         self._guards = []
         for positions in self._positions if self._model in "AD" else ():
             counts = np.zeros((3, len(positions)), np.int64)

@@ -51,7 +51,7 @@ _Rendezvous = Callable[[Ints, Ints], Array | bool]
 
 
 def _expanded(worker: int, play: op.Play, track: int) -> op.Program[None]:
-    return expand(play.schedule, worker, play.cargo, play.label)
+    return expand(play.schedule, worker, play.buffers, play.label)
 
 
 class Recorder:
@@ -85,7 +85,7 @@ class Recorder:
         return self._record_track(len(self.tracks) - 1, program)
 
     def _record_track(self, track: int, program: op.Program[Any]) -> op.Program[Any]:
-        clock: _Clock = yield op.Dial()
+        clock: _Clock = yield op.TraceClock()
         value = yield from self._record(track, program, clock)
         self.ends[track] = clock()
         return value

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.table import Table
 
-from ..cost.hockney import spread
+from ..cost.primitives import evenly_spaced
 from ..spec.study_results import (
     NO_PRICES,
     Plan,
@@ -116,7 +116,9 @@ def _summary(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def _frontier_table(plan: Plan) -> Table:
-    picked = [plan.frontier[n] for n in spread(len(plan.frontier), _MAX_FRONTIER_ROWS).tolist()]
+    picked = [
+        plan.frontier[n] for n in evenly_spaced(len(plan.frontier), _MAX_FRONTIER_ROWS).tolist()
+    ]
     rows = [row for row in plan.frontier if row in (*picked, plan.best, plan.knee)]
     marks = []
     for row in rows:

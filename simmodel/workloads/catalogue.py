@@ -32,6 +32,6 @@ def kind_of(spec: Any) -> Kind:
     return plugin.KIND if isinstance(spec, WorkloadPluginSpec) else KINDS[spec.kind]
 
 
-def workload_of(spec: Any, seed: int) -> Any:
+def build_workload(spec: Any, seed: int) -> Any:
     """Return the workload for a scenario's `workload`, with the interface of its family."""
     return kind_of(spec).build(spec, seed)

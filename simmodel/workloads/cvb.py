@@ -24,7 +24,7 @@ from ..data.corpus import Corpus
 from ..data.sparse_rows import SparseRows
 from ..data.synthetic import ByDocuments, documents_with
 from ..program.kernels import Kernel
-from ..program.workload import Cut, Sizes, Trained
+from ..program.workload import PartitionSpec, Sizes, TrainedModel
 from ..protocols import Kind, Probing
 from ..spec.arrays import Array, Floats, Ints
 from ..spec.seeds import generator
@@ -109,7 +109,7 @@ def update_pairs(
         totals[topic] += change[topic]
 
 
-def _sizes(topics: int, cut: Cut, documents: Array, use: RowUsage, *notes: str) -> Sizes:
+def _sizes(topics: int, cut: PartitionSpec, documents: Array, use: RowUsage, *notes: str) -> Sizes:
     row_bytes = 4 * padded(topics)
     swept_bytes = (row_bytes + 8) * tokens_per_worker(use) + row_bytes * documents
     return Sizes(
@@ -120,7 +120,7 @@ def _sizes(topics: int, cut: Cut, documents: Array, use: RowUsage, *notes: str) 
         data_bytes=swept_bytes + (4 * topics + VISIT_BYTES) * visits_per_worker(use, cut),
         takes_guard=True,
         copies_each_hold=True,
-        by_unit=cut.singly,
+        by_unit=cut.visit_per_unit,
         notes=notes,
         **use,
     )
@@ -143,7 +143,7 @@ class CvbNumerics(SparseNumerics):
     """Training state for CVB0. Each pair starts entirely in one random topic."""
 
     def __init__(
-        self, spec: CvbSpec, training: Corpus, held_out: Corpus, cut: Cut, seed: int
+        self, spec: CvbSpec, training: Corpus, held_out: Corpus, cut: PartitionSpec, seed: int
     ) -> None:
         pairs = _count_pairs(training)
         self._pairs = pairs = pairs.transposed() if cut.shares_documents else pairs
@@ -186,7 +186,7 @@ class CvbNumerics(SparseNumerics):
         update = sweep.update(update_pairs, pairs)
         return Part(update, sweep.positions, sweep.given, (doc_topic[:, :width],), {"gamma": gamma})
 
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         spec = self._spec
         word_topic, doc_topic = (np.maximum(each, 0) for each in (shared, own)[:: self._step])
         model = [(word_topic, doc_topic)], spec.document_prior, spec.beta
@@ -195,7 +195,7 @@ class CvbNumerics(SparseNumerics):
             "log_likelihood_per_token": -math.log(perplexity(self._training, *model) or 1),
         }
         arrays = {"word_topic": word_topic, "doc_topic": doc_topic}
-        return Trained(arrays, quality, top_words(spec, word_topic))
+        return TrainedModel(arrays, quality, top_words(spec, word_topic))
 
 
 class Cvb(SparseWorkload[CvbSpec]):
@@ -203,11 +203,11 @@ class Cvb(SparseWorkload[CvbSpec]):
     def _corpus(self) -> Corpus:
         return load_corpus(self._spec, self._seed)
 
-    def numerics(self, cut: Cut) -> CvbNumerics:
+    def numerics(self, cut: PartitionSpec) -> CvbNumerics:
         spec, seed = self._spec, self._seed
         return CvbNumerics(spec, *split_holdout(spec, self._corpus, seed), cut, seed)
 
-    def _expected(self, cut: Cut) -> Sizes | None:
+    def _expected(self, cut: PartitionSpec) -> Sizes | None:
         if (shape := self._spec.shape) is None:
             return None
         pairs_of = partial(documents_with, shape, kept=1 - self._spec.holdout)

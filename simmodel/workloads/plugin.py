@@ -11,11 +11,11 @@ import numpy as np
 
 from ..data.corpus import Corpus
 from ..data.sparse_rows import group_by_key
-from ..plugins.calls import called, refusal
+from ..plugins.calls import call_plugin, plugin_error
 from ..plugins.workload import Batch, Data, Expected, Model, Workload
 from ..program import rows as row_kernels
 from ..program.kernels import Kernel
-from ..program.workload import Cut, Guard, Quality, Sizes, Trained
+from ..program.workload import Guard, PartitionSpec, Quality, Sizes, TrainedModel
 from ..protocols import Kind
 from ..spec.arrays import Array, Ints
 from ..spec.errors import RunError
@@ -45,55 +45,65 @@ def _describe(array: Any) -> str:
 
 
 def _load_data(plugin: Workload, seed: int) -> Data:
-    data: object = called(plugin, plugin.load, generator(seed, "data"))
+    data: object = call_plugin(plugin, plugin.load, generator(seed, "data"))
     if not isinstance(data, Data):
-        raise refusal(plugin, "load", f"returned {_describe(data)}, expected Data")
+        raise plugin_error(plugin, "load", f"returned {_describe(data)}, expected Data")
     row, owner, value = map(np.asarray, (data.row, data.owner, data.value))
     for name, ids in (("row", row), ("owner", owner)):
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or not len(ids):
             problem = f"{name} is {_describe(ids)}, expected one or more whole numbers in a vector"
-            raise refusal(plugin, "load", problem)
+            raise plugin_error(plugin, "load", problem)
         if ids.min() < 0 or ids.max() >= 2**31 - 1:
             problem = f"{name} runs from {ids.min()} to {ids.max()}, expected 0 to 2^31 − 2"
-            raise refusal(plugin, "load", problem)
+            raise plugin_error(plugin, "load", problem)
     if value.dtype.kind not in "biuf" or not value.shape[:1] == row.shape == owner.shape:
         problem = (
             f"row, owner and value are {_describe(row)}, {_describe(owner)} and {_describe(value)}"
         )
-        raise refusal(plugin, "load", f"{problem}; expected numbers, as many in each")
+        raise plugin_error(plugin, "load", f"{problem}; expected numbers, as many in each")
     return Data(row.astype(np.int64, copy=False), owner.astype(np.int64, copy=False), value)
 
 
 def _initial_model(plugin: Workload, data: Data, seed: int) -> Model:
-    model: object = called(plugin, plugin.initial, data, generator(seed, "start"))
+    model: object = call_plugin(plugin, plugin.initial, data, generator(seed, "start"))
     if not isinstance(model, Model):
-        raise refusal(plugin, "initial", f"returned {_describe(model)}, expected Model")
+        raise plugin_error(plugin, "initial", f"returned {_describe(model)}, expected Model")
     shared, own = np.asarray(model.shared), np.asarray(model.own)
     if own.shape == (0, 0):
         own = np.zeros((int(data.owner.max()) + 1, 0))
     for name, table, ids in (("shared", shared, data.row), ("own", own, data.owner)):
         if table.ndim != 2 or len(table) <= ids.max() or table.dtype.kind not in "biuf":
             expected = f"a matrix of {ids.max() + 1} rows or more"
-            raise refusal(plugin, "initial", f"{name} is {_describe(table)}, expected {expected}")
+            raise plugin_error(
+                plugin, "initial", f"{name} is {_describe(table)}, expected {expected}"
+            )
     if shared.dtype.name not in _SHARED_TYPES or not shared.size:
         problem = f"shared is {_describe(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
-        raise refusal(plugin, "initial", problem)
+        raise plugin_error(plugin, "initial", problem)
     return Model(shared, own)
 
 
 def _measure_quality(plugin: Workload, model: Model, data: Data) -> Quality:
     """Return the plugin's measures, with None for any that is not finite."""
-    quality: object = called(plugin, plugin.quality, model, data)
+    quality: object = call_plugin(plugin, plugin.quality, model, data)
     if not isinstance(quality, Mapping) or not all(isinstance(v, Real) for v in quality.values()):
-        raise refusal(plugin, "quality", f"returned {quality!r:.60}, expected names with numbers")
+        raise plugin_error(
+            plugin, "quality", f"returned {quality!r:.60}, expected names with numbers"
+        )
     if lacking := [name for name in plugin.measures if name not in quality]:
-        raise refusal(plugin, "quality", f"returned no '{lacking[0]}', which is among its measures")
+        raise plugin_error(
+            plugin, "quality", f"returned no '{lacking[0]}', which is among its measures"
+        )
     if taken := {"iteration", "seconds"} & quality.keys():
-        raise refusal(plugin, "quality", f"returned '{taken.pop()}', a name reserved for the curve")
+        raise plugin_error(
+            plugin, "quality", f"returned '{taken.pop()}', a name reserved for the curve"
+        )
     return {str(name): float(v) if np.isfinite(v) else None for name, v in quality.items()}
 
 
-def _sizes(plugin: Workload, known: Expected, use: RowUsage, cut: Cut, exact: bool) -> Sizes:
+def _sizes(
+    plugin: Workload, known: Expected, use: RowUsage, cut: PartitionSpec, exact: bool
+) -> Sizes:
     """The unit of work is an entry. A batch holds two copies of its rows, beside the changes."""
     dtype = np.dtype(known.dtype)
     own_bytes = known.owners * known.own_width * dtype.itemsize // cut.workers
@@ -109,7 +119,7 @@ def _sizes(plugin: Workload, known: Expected, use: RowUsage, cut: Cut, exact: bo
         dtype=dtype,
         totals=0,
         data_bytes=own_bytes + entry_bytes + visit_bytes,
-        by_unit=cut.singly and not exact,
+        by_unit=cut.visit_per_unit and not exact,
         all_at_once=plugin.whole_owners,
         notes=(described,) if exact else (described, SHAPE_NOTE),
         **use,
@@ -117,7 +127,9 @@ def _sizes(plugin: Workload, known: Expected, use: RowUsage, cut: Cut, exact: bo
 
 
 class _Numerics(SparseNumerics):
-    def __init__(self, plugin: Workload, data: Data, start: Model, cut: Cut, seed: int) -> None:
+    def __init__(
+        self, plugin: Workload, data: Data, start: Model, cut: PartitionSpec, seed: int
+    ) -> None:
         starts, self._by_owner = group_by_key(data.owner, len(start.own))
         corpus = Corpus(len(start.shared), starts, data.row[self._by_owner].astype(np.int32))
         super().__init__(PartitionedCorpus(corpus, cut))
@@ -163,15 +175,17 @@ class _Numerics(SparseNumerics):
             )
             before = rows[slots]
             model = Model(before.copy(), own)
-            returned: object = called(plugin, plugin.update, model, batch)
+            returned: object = call_plugin(plugin, plugin.update, model, batch)
             if isinstance(returned, Model) and returned is not model:
-                raise refusal(plugin, "update", "returned a new Model; change its argument instead")
+                raise plugin_error(
+                    plugin, "update", "returned a new Model; change its argument instead"
+                )
             if batch.value is not values:
                 if np.shape(batch.value) != values.shape:
-                    raise refusal(plugin, "update", "changed the shape of the batch's values")
+                    raise plugin_error(plugin, "update", "changed the shape of the batch's values")
                 values[:] = batch.value
             if (np.shape(model.shared), np.shape(model.own)) != (before.shape, own.shape):
-                raise refusal(plugin, "update", "changed the shape of the model")
+                raise plugin_error(plugin, "update", "changed the shape of the model")
             if model.own is not own:
                 own[:] = model.own
             rows[slots] = model.shared
@@ -180,12 +194,12 @@ class _Numerics(SparseNumerics):
 
         return Part(update, visits.positions, given, (own,), {"value": value, "done": done})
 
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         if any(table.dtype.kind == "f" and np.isnan(table).any() for table in (shared, own)):
             problem = "left numbers in the model that are NaN; its steps may be too large"
             raise RunError(f"{type(self._plugin).__name__}.update {problem}")
         quality = _measure_quality(self._plugin, Model(shared, own), self._entries)
-        return Trained({"shared": shared, **({"own": own} if own.size else {})}, quality)
+        return TrainedModel({"shared": shared, **({"own": own} if own.size else {})}, quality)
 
 
 class PluginAdapter:
@@ -201,18 +215,20 @@ class PluginAdapter:
 
     @cached_property
     def _expected(self) -> Expected | None:
-        known: Any = called(self._plugin, self._plugin.expected)
+        known: Any = call_plugin(self._plugin, self._plugin.expected)
         if known is None:
             return None
         if not isinstance(known, Expected):
-            raise refusal(self._plugin, "expected", f"returned {known!r:.60}, expected Expected")
+            raise plugin_error(
+                self._plugin, "expected", f"returned {known!r:.60}, expected Expected"
+            )
         counts = known.entries, known.rows, known.owners, known.width
         if min(counts) < 1 or known.rows >= 2**31 or not 0 <= known.skew <= 10:
             problem = "needs counts of 1 or more, under 2^31 rows, and a skew from 0 to 10"
-            raise refusal(self._plugin, "expected", f"returned {known}, and {problem}")
+            raise plugin_error(self._plugin, "expected", f"returned {known}, and {problem}")
         return known
 
-    def sizes(self, cut: Cut) -> Sizes:
+    def sizes(self, cut: PartitionSpec) -> Sizes:
         if (known := self._expected) is None:
             return self.numerics(cut).sizes
         shape = CorpusShape.pure_zipf(
@@ -221,18 +237,18 @@ class PluginAdapter:
         use = expected_usage(shape, known.entries, cut, self._seed)
         return _sizes(self._plugin, known, use, cut, exact=False)
 
-    def numerics(self, cut: Cut) -> _Numerics:
+    def numerics(self, cut: PartitionSpec) -> _Numerics:
         return _Numerics(self._plugin, *self._loaded, cut, self._seed)
 
     @property
     def loading_bytes(self) -> float:
-        whole = self.sizes(Cut(1, 1))
+        whole = self.sizes(PartitionSpec(1, 1))
         return 2.0 * (whole.data_bytes.item() + whole.row_bytes * whole.edges.item(-1))
 
     def warm_up(self, threads: int = 1) -> None:
         """Run one small batch, in case the user's code is compiled on its first call."""
-        small = PluginAdapter(called(self._plugin, self._plugin.reduced), self._seed)
-        numerics = small.numerics(Cut(min(16, len(small._loaded[1].own)), 1))
+        small = PluginAdapter(call_plugin(self._plugin, self._plugin.reduced), self._seed)
+        numerics = small.numerics(PartitionSpec(min(16, len(small._loaded[1].own)), 1))
         worker = int(numerics.sizes.demand[0].amount.argmax())
         rows = numerics.initial_rows(0, numerics.sizes.edges.item(-1))
         slots = numerics.sizes.visits(worker, 0).positions
@@ -255,7 +271,7 @@ def _needs_sums(plugin: Workload) -> str | None:
 KIND = Kind(
     PluginAdapter,
     scaling=ShapeScaling,
-    probe_input=lambda plugin: called(plugin, plugin.reduced),
+    probe_input=lambda plugin: call_plugin(plugin, plugin.reduced),
     needs_all_rows=_needs_all_rows,
     needs_sums=_needs_sums,
 )

@@ -19,8 +19,8 @@ import numpy as np
 from ..cluster.fabric import Fabric
 from ..cluster.site import Site, fabric_of, site_of
 from ..cost.closed_form import ClosedForm
-from ..cost.hockney import message_times
 from ..cost.machine import Machine
+from ..cost.primitives import message_times
 from ..cost.sharing import Traffic, on_routes
 from ..program.operations import Clock, Mark, Payload, Program, Sleep, Spawn, Wait, receive, send
 from ..program.worker import Worker, run_on

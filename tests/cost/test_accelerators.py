@@ -6,7 +6,7 @@ from scenes import lda, write_uci
 
 import simmodel
 from simmodel import InputError
-from simmodel.cost.accelerators import bundled_profile, roofs_of
+from simmodel.cost.accelerators import build_roofline, bundled_profile
 from simmodel.job import resolve
 from simmodel.program.kernels import Footprint, Kernel
 from simmodel.spec.bundled import bundled_files
@@ -161,7 +161,7 @@ def test_each_figure_of_a_profile_is_sourced_or_marked_as_assumed(name):
     assert not profile.sourced or "https://" in text
     for key in profile.model_fields_set - {"description", "processor", "sourced"}:
         assert key in profile.sourced or "assumed" in lines[key] or "# All assumed" in text
-    assert roofs_of(Footprint(1, 1), profile).per_unit > 0
+    assert build_roofline(Footprint(1, 1), profile).per_unit > 0
     assert name in [entry.name for entry in simmodel.list_bundled().accelerators]
 
 

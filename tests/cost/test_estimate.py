@@ -8,7 +8,7 @@ from scenes import cluster, lda, steps, traffic
 
 import simmodel
 from simmodel.job import resolve
-from simmodel.prediction.simulation import simulated_figures
+from simmodel.prediction.simulation import simulated_metrics
 from simmodel.program.executor import silent
 from simmodel.spec.collectives import ALGORITHMS
 from simmodel.spec.loading import load_scenario
@@ -37,7 +37,7 @@ def test_collectives(network, name, algorithm):
             step = {name: True if name == "barrier" else size, "algorithm": algorithm}
             scenario = steps(cluster(workers, **network), step, {"compute": "10 us"}, iterations=3)
             job = resolve(load_scenario(scenario).scenario)
-            form, (figures, _) = job.estimate(), simulated_figures(job, silent)
+            form, (figures, _) = job.estimate(), simulated_metrics(job, silent)
             assert 3 * form.seconds == pytest.approx(figures.seconds, rel=0.02)
             assert 3 * form.bytes_sent.sum() == pytest.approx(figures.bytes_sent.sum(), rel=0.002)
 

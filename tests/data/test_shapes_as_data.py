@@ -15,7 +15,7 @@ from simmodel.api.predict import simulate_loaded
 from simmodel.data.corpus import read_corpus
 from simmodel.data.shapes import fitted_law
 from simmodel.data.synthetic import ByDocuments, ByWords, word_shares
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.data import PURE_ZIPF, CorpusShape
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.workloads import LdaSpec
@@ -68,7 +68,7 @@ def test_a_journal_of_version_1_never_puts_rows_of_two_corpora_in_one_table(tmp_
 
 @pytest.mark.parametrize("shares_documents", [False, True])
 def test_workers_differ_as_much_as_on_a_corpus_of_that_shape(shares_documents):
-    cut = Cut(64, 64, shares_documents=shares_documents)
+    cut = PartitionSpec(64, 64, shares_documents=shares_documents)
     drawn, counted = workload().sizes(cut).demand[0], workload().numerics(cut).sizes.demand[0]
     for name in ("amount", "rows"):
         one, other = getattr(drawn, name), getattr(counted, name)
@@ -81,7 +81,7 @@ def test_workers_differ_as_much_as_on_a_corpus_of_that_shape(shares_documents):
 def test_the_rows_that_workers_need_differ_as_much_as_in_a_real_corpus(shared, name):
     path = shared / "corpora" / name
     drawn, counted = (
-        Lda(LdaSpec(kind="lda", topics=4, **source), 0).sizes(Cut(64, 64)).demand[0].rows
+        Lda(LdaSpec(kind="lda", topics=4, **source), 0).sizes(PartitionSpec(64, 64)).demand[0].rows
         for source in ({"shape": asdict(simmodel.shape(path))}, {"data": str(path)})
     )
     assert 0.5 < drawn.sum(axis=1).std() / counted.sum(axis=1).std() < 2
@@ -95,9 +95,16 @@ def test_the_rows_that_workers_need_differ_as_much_as_in_a_real_corpus(shared, n
     st.booleans(),
     st.sampled_from(["all", "row"]),
 )
-def test_no_worker_needs_rows_that_are_not_there(sizes, workers, pieces, transposed, a_call):
+def test_no_worker_needs_rows_that_are_not_there(sizes, workers, pieces, transposed, rows_per_call):
     shape = dict(zip(LIKE_KOS, sizes, strict=True))
-    cut = Cut(workers, workers, pieces, threads=2, shares_documents=transposed, a_call=a_call)
+    cut = PartitionSpec(
+        workers,
+        workers,
+        pieces,
+        threads=2,
+        shares_documents=transposed,
+        rows_per_call=rows_per_call,
+    )
     found = workload(**shape).sizes(cut)
     for each in found.demand:
         assert min(table.min() for table in vars(each).values()) >= 0
@@ -115,7 +122,7 @@ def test_a_document_or_a_word_is_never_split():
 
 
 def test_very_many_workers_get_no_table_of_workers_by_workers():
-    assert workload().sizes(Cut(2048, 2048)).demand[0].amount.shape == (1, 2048)
+    assert workload().sizes(PartitionSpec(2048, 2048)).demand[0].amount.shape == (1, 2048)
 
 
 def test_model_d_falls_out_of_step_on_a_shape_as_on_a_corpus_that_has_it():

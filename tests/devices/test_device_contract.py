@@ -33,7 +33,7 @@ def fetched(device, buffer, dtype):
 
 
 def test_copies_go_to_byte_offsets_and_give_their_size(device):
-    buffer = device.holding(np.zeros(6, np.int32))
+    buffer = device.copy_of(np.zeros(6, np.int32))
     assert device.upload(buffer, np.arange(1, 5, dtype=np.int32)[::2], offset_bytes=8) == 8
     assert fetched(device, buffer, np.int32) == [0, 0, 1, 3, 0, 0]
     part = np.empty((1, 2), np.int32)
@@ -54,7 +54,7 @@ def test_a_copy_outside_its_buffer_or_to_a_freed_one_is_refused(device):
 
 
 def test_a_buffer_of_no_bytes_is_ordinary(device, module):
-    buffer = device.holding(np.zeros((0, 4), np.int32))
+    buffer = device.copy_of(np.zeros((0, 4), np.int32))
     for items in (0, 8):
         device.launch(module, "scale", items, 8, buffer, np.int64(0), np.int32(1))
     assert fetched(device, buffer, np.int32) == []
@@ -73,7 +73,7 @@ def test_memory_is_counted_and_can_be_capped(kind):
 
 
 def test_launches_take_effect_in_order_with_their_defines_and_scalars(device, module):
-    buffer = device.holding(np.arange(11, dtype=np.int32))
+    buffer = device.copy_of(np.arange(11, dtype=np.int32))
     for added in (1, -2):
         device.launch(module, "scale", 11, 8, buffer, np.int64(11), np.int32(added))
     device.finish()
@@ -81,20 +81,20 @@ def test_launches_take_effect_in_order_with_their_defines_and_scalars(device, mo
 
 
 def test_a_group_shares_memory_across_a_barrier(device, module):
-    buffer = device.holding(np.arange(16, dtype=np.int32))
+    buffer = device.copy_of(np.arange(16, dtype=np.int32))
     device.launch(module, "reverse_groups", 16, 8, buffer)
     assert fetched(device, buffer, np.int32) == [*range(7, -1, -1), *range(15, 7, -1)]
 
 
 def test_atomic_additions_lose_nothing(device, module):
-    values, total = device.holding(np.arange(1000, dtype=np.uint16)), np.zeros(1, np.uint32)
-    summed = device.holding(total)
+    values, total = device.copy_of(np.arange(1000, dtype=np.uint16)), np.zeros(1, np.uint32)
+    summed = device.copy_of(total)
     device.launch(module, "add_up", 64, 8, values, np.uint64(1000), summed)
     assert fetched(device, summed, np.uint32) == [499_500]
 
 
 def test_vectors_work_lane_by_lane(device, module):
-    counts, result = device.holding(np.arange(32, dtype=np.uint16)), device.allocate(64)
+    counts, result = device.copy_of(np.arange(32, dtype=np.uint16)), device.allocate(64)
     device.launch(module, "combine_vectors", 1, 1, counts, result)
     assert fetched(device, result, np.float32) == [32 + n + (n == 3) for n in range(16)]
 

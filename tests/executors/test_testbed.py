@@ -15,7 +15,7 @@ from scenes import BIN, Script, cluster, lda, steps
 
 import simmodel
 from simmodel.execution import testbed
-from simmodel.execution.measurement import measured_result, task_of
+from simmodel.execution.measurement import build_task, measured_result
 from simmodel.job import resolve
 from simmodel.program.executor import silent
 from simmodel.spec.loading import load_scenario
@@ -44,7 +44,7 @@ def test_each_link_carries_the_simulated_bytes_and_no_route_leads_out(network, p
     on, placed = cluster(4, **network), {"strategy": {"placement": placement}}
     scenario = steps(on, {"alltoall": "900 kB"}, {"shift": "200 kB"}, **placed)
     bed = testbed.testbed_for(job(scenario), None)
-    task = task_of("case", job(scenario), bed)
+    task = build_task("case", job(scenario), bed)
     ran, seen = bed.execute([task, Script(look_round, 3)], silent)
     counted, simulated = (
         {(link.source, link.destination): link.bytes for link in result.links if link.bytes > 5000}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simmodel.data.corpus import read_corpus
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.workloads import CorpusShape, LdaSpec
 from simmodel.workloads.lda.conflict_free_sets import conflict_free_sets
 from simmodel.workloads.lda.workload import Lda
@@ -60,7 +60,7 @@ def test_the_sets_expected_of_a_shape_are_near_those_of_a_corpus_that_has_it(
     shape = CorpusShape(**{"documents": 1000, "vocabulary": 3000, "tokens": 100_000} | shape)
     workload = Lda(LdaSpec(kind="lda", shape=shape, topics=4, holdout=0.1), 0)
     for workers, span in ((1, 1), (4, 1), (4, 4)):
-        cut = Cut(workers, workers, shares_documents=shares_documents)
+        cut = PartitionSpec(workers, workers, shares_documents=shares_documents)
         expected, counted = (
             each.sets[0].sum(axis=1).max()
             for each in (workload.degrees(cut, span), workload.numerics(cut).degrees(span))

@@ -3,7 +3,7 @@ import pytest
 from scenes import write_uci
 
 import simmodel
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.data import PURE_ZIPF
 from simmodel.spec.errors import InputError
 from simmodel.spec.workloads import CvbSpec
@@ -20,7 +20,7 @@ def scenario(strategy=None, kind="cvb", **keys):
 @pytest.mark.parametrize("topics", [5, 20])
 def test_a_pass_is_cvb0_as_its_paper_states_it(corpus, counts, topics):
     spec = CvbSpec(kind="cvb", data=str(corpus), topics=topics, alpha=0.3, beta=0.05)
-    numerics = Cvb(spec, 0).numerics(Cut(1, 1))
+    numerics = Cvb(spec, 0).numerics(PartitionSpec(1, 1))
     shard, slots = numerics.shard(0), numerics.sizes.visits(0, 0).positions
     rows, totals = numerics.initial_rows(0, counts.shape[1]), numerics.initial_totals()
     words = numerics.sizes.row_ids()[slots]
@@ -80,7 +80,10 @@ def test_it_is_no_worse_than_gibbs_sampling_in_a_fifth_of_the_iterations():
 @pytest.mark.parametrize("more", [{}, PURE_ZIPF, {"skew": 0.5, "burstiness": 2}])
 def test_the_pairs_expected_of_a_shape_are_those_of_a_corpus_that_has_it(more):
     workload = Cvb(CvbSpec(kind="cvb", shape=SHAPE | more, topics=4, holdout=0.2), 0)
-    expected, counted = workload.sizes(Cut(3, 3)), workload.numerics(Cut(3, 3)).sizes
+    expected, counted = (
+        workload.sizes(PartitionSpec(3, 3)),
+        workload.numerics(PartitionSpec(3, 3)).sizes,
+    )
     for name in ("amount", "rows"):
         drawn, found = (getattr(each.demand[0], name).mean(axis=0) for each in (expected, counted))
         assert drawn == pytest.approx(found, 0.08)

@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 import simmodel
 from simmodel.data.corpus import read_corpus
 from simmodel.data.synthetic import generate_corpus
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.workloads import CorpusShape, LdaSpec
 from simmodel.workloads.lda import gibbs
 from simmodel.workloads.lda import numerics as loading
@@ -41,7 +41,7 @@ def numerics_of(path, topics, method, monkeypatch, **workload):
         monkeypatch.setattr(loading, "method_for", lambda *_: method_named(method, topics))
     sampler = "sparse" if method == "sparse" else "gibbs"
     spec = LdaSpec(kind="lda", data=str(path), topics=topics, sampler=sampler, **workload)
-    return Lda(spec, 0).numerics(Cut(1, 1))
+    return Lda(spec, 0).numerics(PartitionSpec(1, 1))
 
 
 METHODS = ["reference", "dense", "quantized", "sparse"]

@@ -3,7 +3,7 @@ import pytest
 
 import simmodel
 from simmodel.data.synthetic import generate_cells
-from simmodel.program.workload import Cut
+from simmodel.program.workload import PartitionSpec
 from simmodel.spec.errors import InputError, RunError
 from simmodel.spec.workloads import MfSpec, SkewedShape
 from simmodel.workloads.mf.ratings import Ratings
@@ -142,7 +142,7 @@ def test_generated_cells_are_distinct_and_as_many_as_the_shape_says(keys):
 
 
 @pytest.mark.parametrize("solver", ["sgd", "ccd"])
-@pytest.mark.parametrize("cut", [Cut(1, 1), Cut(3, 3, pieces=2, threads=2)])
+@pytest.mark.parametrize("cut", [PartitionSpec(1, 1), PartitionSpec(3, 3, pieces=2, threads=2)])
 def test_what_is_expected_of_a_shape_is_what_its_ratings_need(solver, cut):
     shape = {"rows": 900, "columns": 3000, "nonzeros": 30000}
     workload = Mf(MfSpec(kind="mf", shape=shape, rank=4, solver=solver), 0)

@@ -17,7 +17,7 @@ import numpy as np
 
 from ...cluster.fabric import Fabric
 from ...cluster.nodes import Nodes
-from ...cost.library import along, collective_seconds, link_bytes
+from ...cost.library import collective_seconds, interpolate, link_bytes
 from ...spec.calibration import (
     MAX_UNCERTAINTY,
     TOLERANCE,
@@ -406,12 +406,15 @@ def _per_doubling(kind: CollectiveKey, jobs: CurvesByNodes, links: LinkCosts) ->
         return {0: links.latency}
     sizes = list(spanning[max(spanning)])
     rest = [
-        [along(times, n) - link_bytes(name, n, nodes, per_node) / links.bandwidth for n in sizes]
+        [
+            interpolate(times, n) - link_bytes(name, n, nodes, per_node) / links.bandwidth
+            for n in sizes
+        ]
         for nodes, times in spanning.items()
     ]
     slopes = np.maximum(np.polyfit(np.log2(list(spanning)), rest, 1)[0], 0.0)
     if name in _LOGARITHMIC_COLLECTIVES and (one_way := links.one_way.get(library)):
-        slopes = np.minimum(slopes, [2 * along(one_way, size) for size in sizes])
+        slopes = np.minimum(slopes, [2 * interpolate(one_way, size) for size in sizes])
     return dict(zip(sizes, slopes.tolist(), strict=True))
 
 

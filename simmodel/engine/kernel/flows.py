@@ -12,7 +12,7 @@ import numpy as np
 from ...cost.kernels import KernelCosts
 from ...cost.machine import RESUME_SHARE, Machine
 from ...program.kernels import Kernel
-from ...program.metrics import Tally
+from ...program.metrics import Metrics
 from ...program.operations import SCHEDULE_TAG, Operation, Receive, Send
 from ...program.schedule import Groups, PerRank, Round, Schedule, fitted_seconds
 from ...spec.arrays import Array, Floats
@@ -347,7 +347,7 @@ class CompiledFlows:
     def iteration_ends(self) -> list[float]:
         return list(self._state.iteration_ends.tolist())
 
-    def flush_counts(self, metrics: Tally) -> None:
+    def flush_counts(self, metrics: Metrics) -> None:
         """Move the counts of what has happened inside schedules into the metrics."""
         totals = ["compute_seconds", "bytes_sent", "bytes_received"]
         rows = self._state.workers[totals].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from ...program import factors
 from ...program.collectives import Call
 from ...program.kernels import BUFFER_ADD, BUFFER_COPY, Kernel
-from ...program.operations import Way
+from ...program.operations import Direction
 from ...program.schedule import NOBODY, LibraryCall
 from ...program.script import (
     Callback,
@@ -37,7 +37,9 @@ _DISK = {
 _SLABS = Label("cutting slabs", "copying")
 
 
-def store_step(plan: Plan, way: Way, size_bytes: Ints, act: WorkerAction, calls: int = 1) -> Step:
+def store_step(
+    plan: Plan, way: Direction, size_bytes: Ints, act: WorkerAction, calls: int = 1
+) -> Step:
     """Return a step that reads or writes the store. In memory that takes no time."""
     if not plan.on_disk:
         return Callback(act)
@@ -49,14 +51,14 @@ def store_step(plan: Plan, way: Way, size_bytes: Ints, act: WorkerAction, calls:
     return Transfer(_DISK[way], way, size_bytes, counted, calls)
 
 
-def slab_step(plan: Plan, way: Way, size_bytes: Ints, act: WorkerAction) -> Step:
+def slab_step(plan: Plan, way: Direction, size_bytes: Ints, act: WorkerAction) -> Step:
     """Return a step that reads or writes a slab. In memory that is a copy."""
     if plan.on_disk:
         return store_step(plan, way, size_bytes, act)
     return Compute(_SLABS, BUFFER_COPY, size_bytes, act)
 
 
-def block_step(plan: Plan, way: Way, rows: Ints, act: WorkerAction) -> Step:
+def block_step(plan: Plan, way: Direction, rows: Ints, act: WorkerAction) -> Step:
     size = rows * plan.problem.rank * plan.itemsize
     return store_step(plan, way, size, act, plan.blocking.slabs)
 

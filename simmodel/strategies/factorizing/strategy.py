@@ -18,7 +18,7 @@ from ...data.scratch import require_scratch_folder
 from ...program.device import find_backend, find_device
 from ...program.operations import Program
 from ...program.script import Compute, unrolled
-from ...program.workload import Quality, Trained
+from ...program.workload import Quality, TrainedModel
 from ...protocols import Context, FactorWorkload, Kind, Mode
 from ...spec.arrays import Floats
 from ...spec.host import launch
@@ -260,16 +260,16 @@ class FactorizationStrategy(Strategy):
     def release_data(self) -> None:
         clear_read_cache()
 
-    def trained(self, returned: Sequence[Any]) -> Trained | None:
+    def trained(self, returned: Sequence[Any]) -> TrainedModel | None:
         """Factors that may not fit in memory stay mapped to their files."""
         quality, folder = {"relative_error": returned[0]}, self.context.model_folder
         if folder is None or not factor_file(folder, 0).exists():
-            return Trained({}, quality)
+            return TrainedModel({}, quality)
         mapped = self.uses_disk or launch() is not None
         files = (factor_file(folder, mode) for mode in self._planned_workload.problem.modes)
         factors = [np.load(file, mmap_mode="r" if mapped else None) for file in files]
         # The error tells whether the factors are finite or zero, without reading their files.
-        return Trained(self._planned_workload.named(factors), quality, parameters=())
+        return TrainedModel(self._planned_workload.named(factors), quality, parameters=())
 
     def first_quality(self) -> Quality:
         return {"relative_error": self._planned_workload.first_error()}

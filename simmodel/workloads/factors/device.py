@@ -12,7 +12,7 @@ from ...data.sparse import Compressed, Dense, Tile, Uncompressed, compress_recor
 from ...program.device import Argument, Defines, Device, DeviceBuffer, Matrix, SparseMatrix
 from ...program.factors import Problem
 from ...spec.arrays import Array, Floats, Ints
-from .kernels import Kernels
+from .kernels import CpuKernels
 
 _SOURCE = Path(__file__).with_name("steps.cl")
 _GROUP, _LARGE_GRID = 64, 2**17
@@ -81,7 +81,7 @@ class DeviceKernels:
             for buffer, array in zip(self._chunk, arrays, strict=True):
                 device.upload(buffer, array)
         elif isinstance(tile, Dense) and id(tile.whole) not in self._held:
-            self._held[id(tile.whole)] = device.holding(tile.whole)
+            self._held[id(tile.whole)] = device.copy_of(tile.whole)
         return device.uploaded_bytes - before
 
     def _launch(self, kernel: str, items: int, *arguments: Argument) -> None:
@@ -178,7 +178,7 @@ class DeviceKernels:
 class ReferenceKernels:
     """Runs the device's steps with the CPU kernels, to train in virtual time without a device."""
 
-    def __init__(self, kernels: Kernels, problem: Problem) -> None:
+    def __init__(self, kernels: CpuKernels, problem: Problem) -> None:
         self._kernels, self._rank, self._dtype = kernels, problem.rank, problem.dtype
         self._held: set[int] = set()
 

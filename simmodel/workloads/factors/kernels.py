@@ -264,7 +264,7 @@ def _update_column(column: int, turned: Floats, wanted: Floats, gram: Floats) ->
 
 
 @dataclass(frozen=True)
-class Givens:
+class RunConstants:
     """What all workers know of the whole data before they start."""
 
     squared_norm: float
@@ -282,11 +282,11 @@ def _blocks(rows: slice, width: int) -> Iterator[slice]:
     return (slice(at, min(at + height, rows.stop)) for at in range(rows.start, rows.stop, height))
 
 
-class Kernels:
+class CpuKernels:
     """One worker's CPU kernels, on a pool of threads."""
 
     def __init__(
-        self, problem: Problem, givens: Givens, threads: int, start: Sequence[Floats] | None
+        self, problem: Problem, givens: RunConstants, threads: int, start: Sequence[Floats] | None
     ) -> None:
         self._problem, self._givens, self._threads, self._start = problem, givens, threads, start
         self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None

@@ -24,7 +24,7 @@ from ..scaling import ShapeScaling
 from ..sparse.partition import id_arrays
 from .device import DeviceKernels, ReferenceKernels
 from .initialization import Spikes, build_spikes
-from .kernels import Givens, Kernels
+from .kernels import CpuKernels, RunConstants
 
 _COMMUNITIES = 16
 _COMMUNITY_SHARE = 0.8
@@ -84,7 +84,7 @@ def _distinct(at: Ints, dimensions: Sequence[int]) -> Ints:
     return np.ascontiguousarray(at[:, np.diff(at, prepend=-1).any(axis=0)])
 
 
-def _initial_error(data: Entries | Floats, problem: Problem, kernels: Kernels) -> float:
+def _initial_error(data: Entries | Floats, problem: Problem, kernels: CpuKernels) -> float:
     """Return the relative error of the initial factors, in blocks, since they may not fit."""
 
     def rows(mode: int, ids: Ints) -> Floats:
@@ -145,7 +145,7 @@ class Factorization:
     def check_start(self) -> None:
         self.start  # noqa: B018 - reading the file checks it
 
-    def device_steps(self, arithmetic: Kernels, device: Device | None) -> DeviceSteps:
+    def device_steps(self, arithmetic: CpuKernels, device: Device | None) -> DeviceSteps:
         if device is None:
             return ReferenceKernels(arithmetic, self.problem)
         return DeviceKernels(device, self.problem)
@@ -201,7 +201,7 @@ class Factorization:
         return each * self.nonzeros + _LOADING_BYTES_PER_INDEX * sum(self.problem.dimensions)
 
     @cached_property
-    def _givens(self) -> Givens:
+    def _givens(self) -> RunConstants:
         """The NMF paper starts from U[0, 1). Other solvers need a start on the data's scale."""
         spec, problem, values = self.spec, self.problem, _values(self.data).ravel()
         squared = float(np.einsum("i,i", values, values, dtype=np.float64))
@@ -215,14 +215,14 @@ class Factorization:
         if isinstance(self.data, Entries) and not (self._is_matrix or spec.start):
             spikes = build_spikes(self.data, spec.rank)
         seed = derived_seed(self._seed, "start")
-        return Givens(squared, self._unit, regularization, seed, scale, spikes)
+        return RunConstants(squared, self._unit, regularization, seed, scale, spikes)
 
-    def arithmetic(self, threads: int) -> Kernels:
+    def arithmetic(self, threads: int) -> CpuKernels:
         start = self.start and [
             factor / self._unit if mode == self.problem.order[0] else factor
             for mode, factor in enumerate(self.start)
         ]
-        return Kernels(self.problem, self._givens, threads, start)
+        return CpuKernels(self.problem, self._givens, threads, start)
 
     def first_error(self) -> float | None:
         """Return the initial error, or None if no update can raise it, which saves a load."""
@@ -282,7 +282,7 @@ def _start_problem(name: str, array: Array | None, shape: tuple[int, ...]) -> st
 def _warm_up(problem: Problem, blocks: bool) -> None:
     """Load the kernels and let BLAS allocate its buffers. `blocks` adds those for narrow slabs."""
     modes, rank, dtype = len(problem.dimensions), problem.rank, problem.dtype
-    kernels = Kernels(problem, Givens(1.0, 1.0, 0.0, 0, 1.0), 1, None)
+    kernels = CpuKernels(problem, RunConstants(1.0, 1.0, 0.0, 0, 1.0), 1, None)
     records = np.zeros(2, record_type(modes, dtype))
     tiles: list[Tile] = [matrix := compress_records(records, 0, 2)]
     if blocks:

@@ -25,7 +25,7 @@ from ...data.sparse import Entries, entries_of
 from ...data.synthetic import generate_points
 from ...program import rows as row_kernels
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Demand, Guard, Quality, Sizes, Trained, Visits
+from ...program.workload import Demand, Guard, PartitionSpec, Quality, Sizes, TrainedModel, Visits
 from ...protocols import Kind, Probing
 from ...spec.arrays import Array, Floats, Ints, read_arrays
 from ...spec.errors import InputError
@@ -107,12 +107,14 @@ class _DataSize:
             return 8 * self.points * self.columns
         return _NONZERO_BYTES * self.nonzeros + 8 * self.points
 
-    def sizes(self, clusters: int, cut: Cut) -> Sizes:
+    def sizes(self, clusters: int, cut: PartitionSpec) -> Sizes:
         """The unit of work is one centroid against a dense point, or against a nonzero."""
         rows, parts = np.diff(even_cuts(clusters, cut.partitions)), cut.workers * cut.pieces
         described = f"The data is {self.points:,} rows of {self.columns:,} numbers"
         if self.nonzeros is None:
-            at_once = {"all": clusters, "partition": max(1, rows.mean()), "row": 1}[cut.a_call]
+            at_once = {"all": clusters, "partition": max(1, rows.mean()), "row": 1}[
+                cut.rows_per_call
+            ]
             units = self.points * float(1 + _FETCH_CENTROIDS / at_once)
             kernel = Kernel(DENSE, self.columns, self.size_bytes // (parts * cut.threads))
         else:
@@ -120,7 +122,7 @@ class _DataSize:
             kernel = Kernel(SPARSE, self.columns, 8 * TILE * self.columns)
             described += f", of which {self.nonzeros:,} are not zero"
         notes = [f"{described}.", *self.notes]
-        if cut.singly:
+        if cut.visit_per_unit:
             notes.append("kmeans has no tokens, so a lock covers all of a worker's points.")
         each, needed = units / parts, rows[None, :]
         tables_bytes = 3 * 8 * cut.threads * cut.pieces * clusters * (self.columns + 1)
@@ -183,7 +185,7 @@ class KmeansNumerics:
 
     points: Points
     start: Floats
-    cut: Cut
+    cut: PartitionSpec
     sizes: Sizes
     ids: Mapping[str, Array]
 
@@ -209,7 +211,7 @@ class KmeansNumerics:
     def release(self) -> None:
         del self.points
 
-    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
+    def finish(self, rows: Array, states: Sequence[Any]) -> TrainedModel:
         points, centroids = self.points, states[0][1].copy()
         sums = rows + np.sum([owed for owed, _ in states], axis=0)
         move_centroids(centroids, sums, np.arange(len(sums)))
@@ -222,7 +224,7 @@ class KmeansNumerics:
             **self.ids,
         }
         quality = {"objective": points.objective(centroids, best, labels)}
-        return Trained(arrays, quality, parameters=("centroids",))
+        return TrainedModel(arrays, quality, parameters=("centroids",))
 
 
 def _read_start(file: Path, column_names: tuple[str, ...], columns: int) -> Floats:
@@ -332,11 +334,11 @@ class Kmeans:
         choose = _random_rows if self._spec.init == "random" else _kmeans_plus_plus
         return choose(self._points, self._spec.clusters, generator(self._seed, "start"))
 
-    def sizes(self, cut: Cut) -> Sizes:
+    def sizes(self, cut: PartitionSpec) -> Sizes:
         self._given_start()
         return self._data_size.sizes(self._spec.clusters, cut)
 
-    def numerics(self, cut: Cut) -> KmeansNumerics:
+    def numerics(self, cut: PartitionSpec) -> KmeansNumerics:
         sizes, data = self.sizes(cut), None if self._spec.shape else self._read.array
         ids = id_arrays(("row_ids", "column_ids"), data.ids if isinstance(data, Entries) else ())
         return KmeansNumerics(self._points, self._start, cut, sizes, ids)

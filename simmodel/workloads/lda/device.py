@@ -18,7 +18,7 @@ from ...compiled.vectors import LANES
 from ...program.device import Defines, Device, DeviceBuffer
 from ...spec.arrays import Array, Floats, Ints
 from .conflict_free_sets import conflict_free_sets
-from .device_sizes import MAX_GROUP_SIZE, SOURCE, Design
+from .device_sizes import MAX_GROUP_SIZE, SOURCE, DeviceLayout
 from .gibbs import Tokens
 
 _RECOUNT_RUN, _RECOUNT_GROUP = 64, 64
@@ -79,7 +79,7 @@ class LdaOnDevice:
     def __init__(
         self,
         device: Device,
-        design: Design,
+        design: DeviceLayout,
         parallel: bool,
         pieces: Sequence[tuple[Tokens, Ints]],
     ) -> None:
@@ -99,7 +99,7 @@ class LdaOnDevice:
         self._frozen = device.allocate(self._inverses.nbytes)
         # The sums are never cleared, and may wrap round: each recount is the difference of two.
         self._last_sums = np.zeros(design.width, np.uint32)
-        self._sums = device.holding(self._last_sums)
+        self._sums = device.copy_of(self._last_sums)
         self._warm_up()
 
     def _upload_piece(self, tokens: Tokens, first_visits: Ints) -> _Piece:
@@ -108,11 +108,11 @@ class LdaOnDevice:
         return _Piece(
             order.astype(np.uint32),
             first_sets,
-            self.device.holding(set_starts.astype(np.uint32)),
-            self.device.holding(words),
-            self.device.holding(tokens.document[order].astype(np.uint32)),
-            self.device.holding(tokens.topic[order].astype(design.topic_type)),
-            self.device.holding(tokens.doc_topic.astype(design.document_type)),
+            self.device.copy_of(set_starts.astype(np.uint32)),
+            self.device.copy_of(words),
+            self.device.copy_of(tokens.document[order].astype(np.uint32)),
+            self.device.copy_of(tokens.topic[order].astype(design.topic_type)),
+            self.device.copy_of(tokens.doc_topic.astype(design.document_type)),
             np.bincount(tokens.topic, minlength=design.topics),
             int(tokens.seed),
         )

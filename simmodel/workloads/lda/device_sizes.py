@@ -16,7 +16,7 @@ from ...data.synthetic import split_vocabulary, topic_variance, transposed
 from ...program.device import Defines
 from ...program.kernels import Chain, Footprint, Kernel
 from ...program.offload import DeviceSizes
-from ...program.workload import Cut, Sizes
+from ...program.workload import PartitionSpec, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
 from ..sparse.shards import padded
@@ -41,7 +41,7 @@ def _unsigned(bits: int) -> np.dtype[Any]:
 
 
 @dataclass(frozen=True)
-class Design:
+class DeviceLayout:
     """The sampler's layout on a device: the number of topics, and the bits of each count."""
 
     topics: int
@@ -51,7 +51,7 @@ class Design:
     @classmethod
     def of(
         cls, topics: int, bits: Literal["auto", 16, 32], heaviest: float, longest: float
-    ) -> Design:
+    ) -> DeviceLayout:
         """Choose the bits. A count cannot exceed the tokens of its word or of its document."""
         if bits != "auto":
             return cls(topics, bits, bits)
@@ -186,7 +186,7 @@ def _word_maxima(shape: CorpusShape, partitions: int, span: int, tokens: float) 
     return _expected_maximum(means, counts, 2 * shape.burstiness - 1)
 
 
-def expected_degrees(spec: LdaSpec, shape: CorpusShape, cut: Cut, span: int) -> Degrees:
+def expected_degrees(spec: LdaSpec, shape: CorpusShape, cut: PartitionSpec, span: int) -> Degrees:
     """Return a shape's degrees on the slowest worker, for which the others wait."""
     kept, parts, bursts = 1 - spec.holdout, cut.workers * cut.pieces, 2 * shape.burstiness - 1
     training = kept * shape.tokens
@@ -216,7 +216,7 @@ def expected_degrees(spec: LdaSpec, shape: CorpusShape, cut: Cut, span: int) -> 
     )
 
 
-def device_sizes(design: Design, sizes: Sizes, degrees: Degrees, span: int) -> DeviceSizes:
+def device_sizes(design: DeviceLayout, sizes: Sizes, degrees: Degrees, span: int) -> DeviceSizes:
     tokens = np.sum([piece.amount.sum(axis=1) for piece in sizes.demand], axis=0)
     rows = np.hstack([d.rows.reshape(len(d.rows), -1, span).sum(axis=2) for d in sizes.demand])
     sets = np.hstack(degrees.sets)
@@ -247,7 +247,7 @@ def device_sizes(design: Design, sizes: Sizes, degrees: Degrees, span: int) -> D
     )
 
 
-def overflow(design: Design, degrees: Degrees) -> str | None:
+def overflow(design: DeviceLayout, degrees: Degrees) -> str | None:
     """Return why the counts could overflow, or None if they cannot."""
     most = max(
         degrees.heaviest_row if design.word_bits == 16 else 0,

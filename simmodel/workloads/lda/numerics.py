@@ -19,14 +19,14 @@ from ...compiled.vectors import LANES, aligned_zeros
 from ...data.corpus import Corpus
 from ...program.device import Device
 from ...program.workload import (
-    LOCK_A_UNIT,
+    LOCK_PER_UNIT,
     RACING,
-    Cut,
-    Fill,
     Guard,
+    Nonzeros,
+    PartitionSpec,
     Quality,
     Sizes,
-    Trained,
+    TrainedModel,
     lock,
     unlock,
 )
@@ -37,7 +37,7 @@ from ..sparse.partition import PartitionedCorpus
 from ..sparse.shards import padded, specialize
 from .corpus import log_likelihood, perplexity, top_words
 from .device import LdaOnDevice
-from .device_sizes import Degrees, Design
+from .device_sizes import Degrees, DeviceLayout
 from .gibbs import (
     FEW_TOPICS,
     GROUP,
@@ -202,7 +202,7 @@ def _sweep_guarded(
                 row[topic] += copy[topic] - seen[topic]
             unlock(guard, slot)
             continue
-        held = 1 if guard.mode == LOCK_A_UNIT else last - first
+        held = 1 if guard.mode == LOCK_PER_UNIT else last - first
         for token in range(first, last, held):
             lock(guard, slot, visit)
             _sample(tokens, token, token + held, row, totals)
@@ -270,7 +270,7 @@ class LdaNumerics:
     """A partitioned corpus. The initial topics depend only on the seed, not on the strategy."""
 
     def __init__(
-        self, spec: LdaSpec, training: Corpus, held_out: Corpus, cut: Cut, seed: int
+        self, spec: LdaSpec, training: Corpus, held_out: Corpus, cut: PartitionSpec, seed: int
     ) -> None:
         self._spec, self._held_out, self._cut, self._seed = spec, held_out, cut, seed
         self._corpus = corpus = training.transposed() if cut.shares_documents else training
@@ -278,7 +278,7 @@ class LdaNumerics:
         self._topic_seed = derived_seed(seed, "first topics")
         self._narrow = fits_16_bits(spec.topics, np.diff(corpus.starts).max())
 
-    def _fill(self, piece: int, iteration: float) -> Fill:
+    def _fill(self, piece: int, iteration: float) -> Nonzeros:
         tokens, parts = self._data.frequencies[self._data.words], self._cut.partitions
         owner = np.repeat(np.arange(parts), self._data.partition_rows)
         used = row_entries(self._spec, self._cut, tokens, tokens, 1.0, iteration)[0]
@@ -291,7 +291,7 @@ class LdaNumerics:
             fetched[worker], changed[worker] = (
                 np.bincount(owner[visits.positions], each, parts) for each in entries[1:]
             )
-        return Fill(np.bincount(owner, used, parts).astype(float), fetched, changed)
+        return Nonzeros(np.bincount(owner, used, parts).astype(float), fetched, changed)
 
     @functools.cached_property
     def sizes(self) -> Sizes:
@@ -348,7 +348,7 @@ class LdaNumerics:
         )
 
     def on_device(
-        self, worker: int, device: Device, design: Design, parallel: bool, span: int
+        self, worker: int, device: Device, design: DeviceLayout, parallel: bool, span: int
     ) -> LdaOnDevice:
         edges, pieces = self.sizes.edges[::span], []
         for piece, documents in enumerate(self._data.ranges(worker)):
@@ -395,7 +395,7 @@ class LdaNumerics:
     def quality(self, snapshots: Sequence[Any]) -> Quality:
         return self._trained(*self._counts(snapshots)).quality
 
-    def averaged(self, trained: Trained, samples: Sequence[Sequence[Any]]) -> Trained:
+    def averaged(self, trained: TrainedModel, samples: Sequence[Sequence[Any]]) -> TrainedModel:
         """Return the result with the perplexity of the final model and `samples` together."""
         step = -1 if self._cut.shares_documents else 1
         models = itertools.chain(
@@ -405,11 +405,11 @@ class LdaNumerics:
         mean = perplexity(self._held_out, models, self._spec.document_prior, self._spec.beta)
         return replace(trained, quality={**trained.quality, "perplexity": mean})
 
-    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
+    def finish(self, rows: Array, states: Sequence[Any]) -> TrainedModel:
         private = np.concatenate([piece for state in states for piece in state], dtype=np.int32)
         return self._trained(rows[self._data.position_of], private)
 
-    def _trained(self, shared: Array, private: Array) -> Trained:
+    def _trained(self, shared: Array, private: Array) -> TrainedModel:
         word_topic, doc_topic = (
             (private, shared) if self._cut.shares_documents else (shared, private)
         )
@@ -419,4 +419,4 @@ class LdaNumerics:
             "log_likelihood_per_token": log_likelihood(*model) / len(self._corpus.words),
         }
         arrays = {"word_topic": word_topic, "doc_topic": doc_topic}
-        return Trained(arrays, quality, top_words(self._spec, word_topic))
+        return TrainedModel(arrays, quality, top_words(self._spec, word_topic))

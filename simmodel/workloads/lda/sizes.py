@@ -19,7 +19,7 @@ from scipy.special import betaln
 from ...compiled.vectors import LANES
 from ...data.synthetic import ByDocuments, ByWords, split_vocabulary, transposed
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Demand, Fill, Sizes
+from ...program.workload import Demand, Nonzeros, PartitionSpec, Sizes
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import CorpusShape, LdaSpec
 from ..sparse.partition import SHAPE_NOTE, expected_usage, safe_ratio
@@ -60,9 +60,14 @@ def list_bytes(spec: LdaSpec, length: float, shares_documents: bool = False) -> 
 
 
 def row_entries(
-    spec: LdaSpec, cut: Cut, tokens: Array, own: Array, chance: Array | float, iteration: float
+    spec: LdaSpec,
+    cut: PartitionSpec,
+    tokens: Array,
+    own: Array,
+    chance: Array | float,
+    iteration: float,
 ) -> Floats:
-    """Return the three fields of a `Fill`, for rows of `tokens` tokens.
+    """Return the three fields of a `Nonzeros`, for rows of `tokens` tokens.
 
     A worker has `own` of a row's tokens with probability `chance`.
     """
@@ -74,7 +79,7 @@ def row_entries(
 
 def build_sizes(
     spec: LdaSpec,
-    cut: Cut,
+    cut: PartitionSpec,
     documents: Array,
     lengths: DocumentLengths,
     demand: tuple[Demand, ...],
@@ -103,7 +108,7 @@ def build_sizes(
         demand=demand,
         data_bytes=doc_topic_bytes + token_bytes,
         takes_guard=True,
-        by_unit=cut.singly,
+        by_unit=cut.visit_per_unit,
         **rest,
     )
 
@@ -122,7 +127,7 @@ def expected_lengths(shape: CorpusShape, kept: float, of_words: bool) -> Documen
     return DocumentLengths(mean, mean * np.exp(variance), longest)
 
 
-def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Sizes:
+def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: PartitionSpec, seed: int) -> Sizes:
     lengths = expected_lengths(shape, 1 - spec.holdout, cut.shares_documents)
     division = ByWords(shape) if cut.shares_documents else ByDocuments(shape, has_topics=True)
     if cut.shares_documents:
@@ -142,7 +147,7 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
 
         return vocabulary.sums(entries)
 
-    def fill(piece: int, iteration: float) -> Fill:
+    def fill(piece: int, iteration: float) -> Nonzeros:
         """A worker that needs more rows has more entries in them."""
         model, fetched, changed = expected_fill(iteration)
         rows = use["demand"][piece].rows
@@ -151,7 +156,7 @@ def expected_sizes(spec: LdaSpec, shape: CorpusShape, cut: Cut, seed: int) -> Si
             if len(rows) > 1
             else np.ones((1, 1))
         )
-        return Fill(model, more * fetched, more * changed)
+        return Nonzeros(model, more * fetched, more * changed)
 
     return build_sizes(
         spec,

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from ...cost.accelerators import roofs_of
+from ...cost.accelerators import build_roofline
 from ...data.corpus import Corpus
 from ...program import rows
-from ...program.device import Device, TwinDevice, find_backend, find_device
+from ...program.device import Device, ReferenceDevice, find_backend, find_device
 from ...program.kernels import Kernel
 from ...program.offload import DeviceShard, Offloading
-from ...program.workload import Cut, Sizes
+from ...program.workload import PartitionSpec, Sizes
 from ...protocols import DeviceRequest, Kind, Mode, Probing
 from ...spec.accelerators import Processor
 from ...spec.errors import InputError
@@ -24,7 +24,7 @@ from ..scaling import ShapeScaling
 from ..sparse.shards import padded
 from .corpus import TINY_CORPUS, heavy_row, load_corpus, split_holdout
 from .device import reference_kernels
-from .device_sizes import Degrees, Design, device_sizes, expected_degrees, overflow
+from .device_sizes import Degrees, DeviceLayout, device_sizes, expected_degrees, overflow
 from .numerics import MAX_TOPICS_IN_FLOATS, LdaNumerics
 from .sizes import LIST_ENTRY_BYTES, expected_sizes, fastest_sampler, list_bytes
 
@@ -45,7 +45,7 @@ class LdaDevicePlan:
         self._request, self._strategy = request, request.spec
         sizes, numerics = request.sizes, request.numerics
         self._numerics = numerics if isinstance(numerics, LdaNumerics) else None
-        self.design = Design.of(
+        self.design = DeviceLayout.of(
             sizes.width, self._strategy.count_bits, degrees.heaviest_row, degrees.longest_document
         )
         self.sizes = device_sizes(self.design, sizes, degrees, request.span)
@@ -85,7 +85,7 @@ class LdaDevicePlan:
     def _shard(self, worker: int) -> DeviceShard:
         assert self._numerics
         is_real = self._request.mode is Mode.REAL
-        device = self._device(worker) if is_real else TwinDevice(reference_kernels)
+        device = self._device(worker) if is_real else ReferenceDevice(reference_kernels)
         return self._load_shard(self._numerics, worker, device, self._request.span)
 
     def _device(self, worker: int) -> Device:
@@ -99,7 +99,7 @@ class LdaDevicePlan:
 
     def warm_up(self) -> None:
         tiny = Lda(LdaSpec(kind="lda", shape=TINY_CORPUS, topics=self.design.topics), 0)
-        self._load_shard(tiny.numerics(Cut(1, 1)), 0, self._device(0), 1)
+        self._load_shard(tiny.numerics(PartitionSpec(1, 1)), 0, self._device(0), 1)
 
     def notes(self) -> list[str]:
         notes, is_predicted = list(self.sizes.notes), not self._request.mode.runs_here
@@ -117,7 +117,7 @@ class LdaDevicePlan:
         model, kernel = self._request.accelerators.model(0), self.kernel(0)
         if model.curve(kernel.name) or not kernel.footprint:
             return []
-        roofs = roofs_of(kernel.footprint, model.profile, model.pipelined)
+        roofs = build_roofline(kernel.footprint, model.profile, model.pipelined)
         note = f"On {model.name} a token takes {show_seconds(roofs.per_unit)}, "
         note += f"bound by {roofs.lowest}"
         if model.profile.processor == "fpga":
@@ -126,17 +126,19 @@ class LdaDevicePlan:
         return [f"{note}. Each set adds {show_seconds(roofs.per_row)}."]
 
 
-def _numerics(spec: LdaSpec, corpus: Corpus, cut: Cut, seed: int) -> LdaNumerics:
+def _numerics(spec: LdaSpec, corpus: Corpus, cut: PartitionSpec, seed: int) -> LdaNumerics:
     return LdaNumerics(spec, *split_holdout(spec, corpus, seed), cut, seed)
 
 
 @lru_cache(maxsize=2)
-def _counted_sizes(spec: LdaSpec, corpus: Corpus, cut: Cut, seed: int) -> Sizes:
+def _counted_sizes(spec: LdaSpec, corpus: Corpus, cut: PartitionSpec, seed: int) -> Sizes:
     return _numerics(spec, corpus, cut, seed).sizes
 
 
 @lru_cache(maxsize=2)
-def _counted_degrees(spec: LdaSpec, corpus: Corpus, cut: Cut, seed: int, span: int) -> Degrees:
+def _counted_degrees(
+    spec: LdaSpec, corpus: Corpus, cut: PartitionSpec, seed: int, span: int
+) -> Degrees:
     return _numerics(spec, corpus, cut, seed).degrees(span)
 
 
@@ -158,16 +160,16 @@ class Lda:
     def _corpus(self) -> Corpus:
         return load_corpus(self._spec, self._seed)
 
-    def sizes(self, cut: Cut) -> Sizes:
+    def sizes(self, cut: PartitionSpec) -> Sizes:
         spec = self.with_sampler(cut.shares_documents)
         if spec.shape:
             return expected_sizes(spec, spec.shape, cut, self._seed)
         return _counted_sizes(spec, self._corpus, cut, self._seed)
 
-    def numerics(self, cut: Cut) -> LdaNumerics:
+    def numerics(self, cut: PartitionSpec) -> LdaNumerics:
         return _numerics(self.with_sampler(cut.shares_documents), self._corpus, cut, self._seed)
 
-    def degrees(self, cut: Cut, span: int) -> Degrees:
+    def degrees(self, cut: PartitionSpec, span: int) -> Degrees:
         if self._spec.shape:
             return expected_degrees(self._spec, self._spec.shape, cut, span)
         return _counted_degrees(self._spec, self._corpus, cut, self._seed, span)
@@ -185,7 +187,7 @@ class Lda:
 
     def warm_up(self, threads: int = 1) -> None:
         own = self._spec.model_copy(update={"shape": TINY_CORPUS, "data": None, "holdout": 0.0})
-        tiny = Lda(own, 0).numerics(Cut(1, 1))
+        tiny = Lda(own, 0).numerics(PartitionSpec(1, 1))
         tiny.initial_rows(0, 2)
         tiny.initial_totals()
         tiny.shard(0).warm_up(threads)

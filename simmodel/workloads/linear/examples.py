@@ -10,7 +10,7 @@ import numpy as np
 from ...data.reading import DataFile, Purpose, read_cached, read_data
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import generate_cells
-from ...program.workload import Trained
+from ...program.workload import TrainedModel
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError, RunError
 from ...spec.seeds import generator
@@ -146,7 +146,7 @@ class Examples:
             return stretch * weights, stretch * outputs
         return weights, outputs
 
-    def trained(self, weights: Floats) -> Trained:
+    def trained(self, weights: Floats) -> TrainedModel:
         spec, held, quality = self.spec, len(self.held_targets), dict[str, float | None]()
         weights, outputs = self._finished(weights)
         own, intercept = (weights[:-1], weights[-1]) if spec.intercept else (weights, 0.0)
@@ -160,4 +160,4 @@ class Examples:
         if not math.isfinite(objective := self.objective(weights, outputs)):
             raise RunError("the weights grew without bound; set a smaller strategy.staleness")
         arrays = {"weights": own, "intercept": np.array(intercept + self.offset), **self.arrays}
-        return Trained(arrays, {"objective": objective, **quality}, parameters=("weights",))
+        return TrainedModel(arrays, {"objective": objective, **quality}, parameters=("weights",))

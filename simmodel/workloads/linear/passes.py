@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...data.partition import even_cuts
-from ...program.workload import OPTIONAL, Cut, Guard
+from ...program.workload import OPTIONAL_PREFIX, Guard, PartitionSpec
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.seeds import derived_seed
 from ..sparse.partition import PartitionedCorpus
@@ -91,7 +91,7 @@ def _saved_arrays(
     state: Vectors, names: tuple[str, ...], optional: tuple[str, ...]
 ) -> dict[str, Array]:
     arrays = {name: getattr(state, name) for name in ("passes", "run_order", *names)}
-    return arrays | {OPTIONAL + name: getattr(state, name) for name in optional}
+    return arrays | {OPTIONAL_PREFIX + name: getattr(state, name) for name in optional}
 
 
 def feature_part(
@@ -281,7 +281,7 @@ def choose_metric(examples: Examples, dense: Ints) -> Metric:
     if moments.mean_square() <= _SHORT_ENOUGH * examples.penalty:
         return moments.metric(np.inf)
     sample = _sample(replace(examples, spec=spec.model_copy(update={"solver": "cd"})))
-    data, length = PartitionedCorpus(sample.features.pattern, Cut(1, 1)), 1.0
+    data, length = PartitionedCorpus(sample.features.pattern, PartitionSpec(1, 1)), 1.0
     for _ in range(_TRIALS):
         objective = _trial_objective(sample, data, moments.metric(length * examples.penalty))
         tried, length = length, min(1 / objective, _MAX_GROWTH * length)

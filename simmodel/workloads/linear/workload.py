@@ -11,7 +11,7 @@ import numpy as np
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import column_law, column_lengths, split_vocabulary
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Sizes, Trained
+from ...program.workload import PartitionSpec, Sizes, TrainedModel
 from ...protocols import Kind, Probing
 from ...spec.arrays import Array, Ints
 from ...spec.seeds import generator
@@ -54,7 +54,9 @@ def _by_features(spec: LinearSpec) -> bool:
     return (spec.solver, spec.loss) == ("cd", "lasso")
 
 
-def _sizes(spec: LinearSpec, cut: Cut, vectors: Array, use: RowUsage, *notes: str) -> Sizes:
+def _sizes(
+    spec: LinearSpec, cut: PartitionSpec, vectors: Array, use: RowUsage, *notes: str
+) -> Sizes:
     """The kernel's width is a vector's mean length, over which the cost of its step is spread."""
     nonzeros, visits = tokens_per_worker(use), visits_per_worker(use, cut)
     length = max(1, round(float(nonzeros.mean() / max(vectors.mean(), 1e-9))))
@@ -127,7 +129,7 @@ class LinearNumerics(SparseNumerics):
 
     revision = 1
 
-    def __init__(self, examples: Examples, cut: Cut, seed: int) -> None:
+    def __init__(self, examples: Examples, cut: PartitionSpec, seed: int) -> None:
         self._examples, spec, vectors = examples, examples.spec, examples.features
         numbers = np.arange(vectors.shape[0])
         if _by_features(spec):
@@ -183,7 +185,7 @@ class LinearNumerics(SparseNumerics):
         values, in_step = self._vectors.values, self._in_step
         return feature_part(self._data, values, first, last, penalties, in_step, self._seed)
 
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         if not _by_features(self._examples.spec):
             return self._examples.trained(self._passes.metric.weights(shared[:, 0]))
         weights = np.zeros(self._examples.features.shape[1])
@@ -196,10 +198,10 @@ class Linear(SparseWorkload[LinearSpec]):
     def _examples(self) -> Examples:
         return Examples.of(self._spec, self._seed)
 
-    def numerics(self, cut: Cut) -> LinearNumerics:
+    def numerics(self, cut: PartitionSpec) -> LinearNumerics:
         return LinearNumerics(self._examples, cut, self._seed)
 
-    def _expected(self, cut: Cut) -> Sizes | None:
+    def _expected(self, cut: PartitionSpec) -> Sizes | None:
         spec = self._spec
         if (shape := spec.shape) is None:
             return None

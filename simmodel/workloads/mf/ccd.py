@@ -19,7 +19,7 @@ from ...compiled.jit import inlined, int64, nonallocating_kernel
 from ...compiled.vectors import LANES, Vector, load, multiply_add, spread, store, total
 from ...data.sparse_rows import SparseRows
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Demand, Guard, Sizes, Trained, Visits
+from ...program.workload import Demand, Guard, PartitionSpec, Sizes, TrainedModel, Visits
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.workloads import MfSpec
 from ..sparse.partition import (
@@ -150,12 +150,12 @@ def _build_coordinates(starts: Ints, users: int, rank: int, **values: object) ->
     )
 
 
-def _is_serial(cut: Cut) -> bool:
+def _is_serial(cut: PartitionSpec) -> bool:
     """Return whether there is only one part, which can take users and items in one piece."""
     return cut.workers * cut.pieces * cut.threads == 1
 
 
-def ccd_sizes(spec: MfSpec, cut: Cut, use: RowUsage, *notes: str) -> Sizes:
+def ccd_sizes(spec: MfSpec, cut: PartitionSpec, use: RowUsage, *notes: str) -> Sizes:
     row_bytes = 4 * (spec.rank + 1)
     read = np.mean([piece.thread_rows.sum(axis=1).mean() for piece in use["demand"]])
     gathered_bytes = (row_bytes + 4) * use["heaviest_row_amount"] * cut.threads
@@ -172,7 +172,7 @@ def ccd_sizes(spec: MfSpec, cut: Cut, use: RowUsage, *notes: str) -> Sizes:
     )
 
 
-def combined_usage(of_items: RowUsage, of_users: RowUsage, cut: Cut) -> RowUsage:
+def combined_usage(of_items: RowUsage, of_users: RowUsage, cut: PartitionSpec) -> RowUsage:
     """Return a shape's expected usage, from the users' usage of items and the reverse."""
     sides, parts = (of_items, of_users), cut.workers * cut.pieces
     counts = np.array([side["partition_rows"] for side in sides])
@@ -240,7 +240,7 @@ def _neighbours(ratings: SparseRows) -> SparseRows:
 
 
 class CcdNumerics(SparseNumerics):
-    def __init__(self, ratings: Ratings, cut: Cut) -> None:
+    def __init__(self, ratings: Ratings, cut: PartitionSpec) -> None:
         self._ratings, self._users = ratings, ratings.training.shape[0]
         both = _neighbours(ratings.training)
         self._values, starts = both.values, both.pattern.starts
@@ -279,5 +279,5 @@ class CcdNumerics(SparseNumerics):
 
         return Part(update, positions, given, (np.zeros(0),))
 
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         return self._ratings.trained(shared[: self._users], shared[self._users :])

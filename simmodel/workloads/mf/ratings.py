@@ -16,7 +16,7 @@ from ...compiled.jit import nonallocating_kernel
 from ...data.reading import DataFile, Purpose, read_cached, read_data
 from ...data.sparse_rows import SparseRows
 from ...data.synthetic import generate_cells
-from ...program.workload import Trained
+from ...program.workload import TrainedModel
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import RunError
 from ...spec.seeds import generator
@@ -95,7 +95,7 @@ class Ratings:
         rows[:, -1] = 0
         return rows
 
-    def trained(self, users: Floats, items: Floats) -> Trained:
+    def trained(self, users: Floats, items: Floats) -> TrainedModel:
         spec, scale = self.spec, self.deviation
         training, held_out = (
             float(np.sum((each.values - _predicted(users, items, each.rows, each.columns)) ** 2))
@@ -122,4 +122,4 @@ class Ratings:
             "training_rmse": scale * math.sqrt(training / count),
         }
         learned = "user_factors", "item_factors", "user_bias", "item_bias"
-        return Trained(arrays, quality, parameters=learned)
+        return TrainedModel(arrays, quality, parameters=learned)

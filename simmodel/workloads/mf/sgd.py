@@ -27,7 +27,7 @@ from ...compiled.vectors import (
     total,
 )
 from ...program.kernels import Kernel
-from ...program.workload import Cut, Sizes, Trained
+from ...program.workload import PartitionSpec, Sizes, TrainedModel
 from ...spec.arrays import Array, Floats
 from ...spec.workloads import MfSpec
 from ..sparse.partition import PartitionedCorpus, RowUsage, tokens_per_worker, visits_per_worker
@@ -131,7 +131,7 @@ def descend(
         state.step[visit] = max(step * state.decay, _MIN_STEP)
 
 
-def sgd_sizes(spec: MfSpec, cut: Cut, users: Array, use: RowUsage, *notes: str) -> Sizes:
+def sgd_sizes(spec: MfSpec, cut: PartitionSpec, users: Array, use: RowUsage, *notes: str) -> Sizes:
     """Return the solver's sizes, given the number of `users` of each worker."""
     width = padded(spec.rank)
     user_bytes = (4.0 * width + 8) * users
@@ -144,14 +144,14 @@ def sgd_sizes(spec: MfSpec, cut: Cut, users: Array, use: RowUsage, *notes: str) 
         data_bytes=user_bytes + 8 * tokens_per_worker(use) + visit_bytes,
         takes_guard=True,
         copies_each_hold=True,
-        by_unit=cut.singly,
+        by_unit=cut.visit_per_unit,
         notes=notes,
         **use,
     )
 
 
 class SgdNumerics(SparseNumerics):
-    def __init__(self, ratings: Ratings, cut: Cut) -> None:
+    def __init__(self, ratings: Ratings, cut: PartitionSpec) -> None:
         super().__init__(data := PartitionedCorpus(ratings.training.pattern, cut))
         self._ratings = ratings
         self._first_users = ratings.initial_rows(of_items=False)
@@ -185,5 +185,5 @@ class SgdNumerics(SparseNumerics):
             sweep.update(descend, state), sweep.positions, sweep.given, own, {"step": state.step}
         )
 
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         return self._ratings.trained(own, shared)

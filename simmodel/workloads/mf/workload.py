@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...data.synthetic import RATINGS_BREADTH, ByDocuments, column_law, column_lengths
-from ...program.workload import Cut, Sizes
+from ...program.workload import PartitionSpec, Sizes
 from ...protocols import Kind, Probing
 from ...spec.workloads import MfSpec, SkewedShape
 from ..scaling import ShapeScaling
@@ -28,10 +28,10 @@ class Mf(SparseWorkload[MfSpec]):
     def _ratings(self) -> Ratings:
         return Ratings.of(self._spec, self._seed)
 
-    def numerics(self, cut: Cut) -> SparseNumerics:
+    def numerics(self, cut: PartitionSpec) -> SparseNumerics:
         return (SgdNumerics if self._spec.solver == "sgd" else CcdNumerics)(self._ratings, cut)
 
-    def _expected(self, cut: Cut) -> Sizes | None:
+    def _expected(self, cut: PartitionSpec) -> Sizes | None:
         spec, seed, kept = self._spec, self._seed, 1 - self._spec.holdout
         if (shape := spec.shape) is None:
             return None

@@ -30,7 +30,7 @@ from ...data.synthetic import (
     transposed,
     word_shares,
 )
-from ...program.workload import Cut, Demand, Visits
+from ...program.workload import Demand, PartitionSpec, Visits
 from ...spec.arrays import Array, Floats, Ints
 from ...spec.errors import InputError
 from ...spec.host import require_memory
@@ -63,16 +63,16 @@ def _count_words(words: Ints, counts: Ints) -> None:
         counts[word] += 1
 
 
-def _visits_of(counts: Array, singly: bool) -> Visits:
+def _visits_of(counts: Array, visit_per_unit: bool) -> Visits:
     """Return the visits for the given number of tokens at each position."""
     positions = np.flatnonzero(counts)
-    if singly:
+    if visit_per_unit:
         positions = np.repeat(positions, counts[positions])
         return Visits(positions, np.ones(len(positions), np.int64))
     return Visits(positions, counts[positions])
 
 
-def balanced_parts(starts: Ints, cut: Cut) -> Ints:
+def balanced_parts(starts: Ints, cut: PartitionSpec) -> Ints:
     """Return each part's range of documents, as workers × pieces × threads × 2."""
     cuts = balance_ranges(starts, cut.workers * cut.pieces * cut.threads)
     return np.stack([cuts[:-1], cuts[1:]], axis=1).reshape(cut.workers, cut.pieces, cut.threads, 2)
@@ -84,7 +84,7 @@ class PartitionedCorpus:
     def __init__(
         self,
         corpus: Corpus,
-        cut: Cut,
+        cut: PartitionSpec,
         parts: Ints | None = None,
         work: Floats | None = None,
         balanced_by: Ints | None = None,
@@ -116,7 +116,7 @@ class PartitionedCorpus:
         return counts
 
     def _count_visits(self, first: int, last: int) -> Visits:
-        return _visits_of(self.word_counts(first, last)[self.words], self._cut.singly)
+        return _visits_of(self.word_counts(first, last)[self.words], self._cut.visit_per_unit)
 
     def ranges(self, worker: int | None = None) -> list[list[int]]:
         """Return the document ranges of one worker's parts, or of all parts."""
@@ -205,18 +205,18 @@ def tokens_per_worker(use: RowUsage) -> Floats:
     return np.asarray(sum(piece.amount.sum(axis=1) for piece in use["demand"]), float)
 
 
-def visits_per_worker(use: RowUsage, cut: Cut) -> Floats:
+def visits_per_worker(use: RowUsage, cut: PartitionSpec) -> Floats:
     """Return each worker's number of visits, summed over its parts."""
     each = (piece.rows if cut.threads == 1 else piece.thread_rows for piece in use["demand"])
     return np.asarray(cut.threads * sum(rows.sum(axis=1) for rows in each), float)
 
 
-def _expected_demand(vocabulary: SplitVocabulary, tokens: float, cut: Cut) -> Demand:
+def _expected_demand(vocabulary: SplitVocabulary, tokens: float, cut: PartitionSpec) -> Demand:
     """Return the mean demand of a piece that has `tokens` tokens."""
     amount = vocabulary.tokens(tokens)
     columns = (
         amount,
-        amount if cut.singly else vocabulary.distinct_words(tokens),
+        amount if cut.visit_per_unit else vocabulary.distinct_words(tokens),
         vocabulary.distinct_words(tokens / cut.threads),
         vocabulary.heaviest(tokens),
     )
@@ -228,14 +228,14 @@ class _UnevenDemand:
     """Draws the demands of pieces that hold unequal numbers of tokens."""
 
     vocabulary: SplitVocabulary
-    cut: Cut
+    cut: PartitionSpec
     tokens: Floats
     """Workers × pieces."""
     division: Division
 
     def demands(self, draws: np.random.Generator) -> tuple[Demand, ...]:
         """Return each piece's demand. If a call takes one row, only the visits are random."""
-        if self.cut.a_call == "row":
+        if self.cut.rows_per_call == "row":
             return tuple(self._expected(self.tokens))
         variance = self.division.breadth_variance(self.tokens.size)
         breadth = draws.lognormal(-variance / 2, np.sqrt(variance), self.tokens.shape)
@@ -307,7 +307,11 @@ def safe_ratio(part: Floats, whole: Floats) -> Floats:
 
 
 def expected_usage(
-    shape: CorpusShape, tokens: float, cut: Cut, seed: int, division: Division | None = None
+    shape: CorpusShape,
+    tokens: float,
+    cut: PartitionSpec,
+    seed: int,
+    division: Division | None = None,
 ) -> RowUsage:
     """Return the usage of rows by `tokens` tokens in all, whose words follow the shape.
 
@@ -320,7 +324,7 @@ def expected_usage(
 def reweighted_usage(
     shape: CorpusShape,
     tokens_of: Callable[[Floats], Floats],
-    cut: Cut,
+    cut: PartitionSpec,
     seed: int,
     division: Division | None = None,
 ) -> RowUsage:
@@ -341,7 +345,7 @@ def reweighted_usage(
 
 
 def transposed_usage(
-    shape: CorpusShape, tokens_of: Callable[[Floats], Floats], cut: Cut, seed: int
+    shape: CorpusShape, tokens_of: Callable[[Floats], Floats], cut: PartitionSpec, seed: int
 ) -> RowUsage:
     """Like `reweighted_usage`, but workers hold whole words and documents are the shared rows."""
     tokens = split_vocabulary(shape, 1).sums(lambda share: tokens_of(share)[None, :])[0].item()
@@ -353,7 +357,7 @@ def _draw_usage(
     vocabulary: SplitVocabulary,
     by_rank: Callable[[], Floats],
     total: float,
-    cut: Cut,
+    cut: PartitionSpec,
     seed: int,
     division: Division,
 ) -> RowUsage:
@@ -373,7 +377,7 @@ def _draw_usage(
     def chances(tokens: float) -> tuple[Array, Array]:
         """Return the running sum of the rows' probabilities, and each row's amount if needed."""
         mean = tokens * shares()
-        chance = mean if cut.singly else -np.expm1(-mean / vocabulary.burstiness)
+        chance = mean if cut.visit_per_unit else -np.expm1(-mean / vocabulary.burstiness)
         return np.cumsum(chance), safe_ratio(mean, chance)
 
     def visits(tokens: float, *whose: int) -> Visits:
@@ -381,7 +385,7 @@ def _draw_usage(
         (running, amounts), offset = chances(tokens), generator(seed, "visits", *whose).random()
         drawn = np.diff(np.floor(running + offset), prepend=0).astype(np.int64)
         positions = np.flatnonzero(drawn)
-        return Visits(positions, (drawn if cut.singly else amounts)[positions])
+        return Visits(positions, (drawn if cut.visit_per_unit else amounts)[positions])
 
     return RowUsage(
         partition_rows=vocabulary.rows,

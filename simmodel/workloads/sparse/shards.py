@@ -22,14 +22,14 @@ from ...compiled.vectors import LANES, aligned_zeros
 from ...data.sparse_rows import group_by_key
 from ...program import rows as row_kernels
 from ...program.workload import (
-    LOCK_A_UNIT,
-    LOCK_A_VISIT,
+    LOCK_PER_UNIT,
+    LOCK_PER_VISIT,
     RACING,
-    Cut,
     Guard,
+    PartitionSpec,
     Quality,
     Sizes,
-    Trained,
+    TrainedModel,
     lock,
     unlock,
 )
@@ -117,7 +117,7 @@ class SparseNumerics(ABC):
         """Build the part for the documents from `first` up to `last`."""
 
     @abstractmethod
-    def _trained(self, shared: Array, own: Array) -> Trained:
+    def _trained(self, shared: Array, own: Array) -> TrainedModel:
         """Return the model, given the shared rows by id and the documents' own rows in order."""
 
     @abstractmethod
@@ -137,7 +137,7 @@ class SparseNumerics(ABC):
                     row_kernels.add_rows(rows, positions, given)
         return self.finish(rows, [[own for *_, own in parts] for parts in snapshots]).quality
 
-    def finish(self, rows: Array, states: Sequence[Any]) -> Trained:
+    def finish(self, rows: Array, states: Sequence[Any]) -> TrainedModel:
         own = np.concatenate([part for state in states for part in state])
         return self._trained(rows[self._data.position_of], own)
 
@@ -155,18 +155,18 @@ class SparseWorkload(ABC, Generic[S]):
         self._spec, self._seed = spec, seed
 
     @abstractmethod
-    def numerics(self, cut: Cut) -> SparseNumerics: ...
+    def numerics(self, cut: PartitionSpec) -> SparseNumerics: ...
 
     @abstractmethod
-    def _expected(self, cut: Cut) -> Sizes | None:
+    def _expected(self, cut: PartitionSpec) -> Sizes | None:
         """Return the expected sizes of a shape, or None if the data is a file."""
 
-    def sizes(self, cut: Cut) -> Sizes:
+    def sizes(self, cut: PartitionSpec) -> Sizes:
         return self._expected(cut) or self.numerics(cut).sizes
 
     def warm_up(self, threads: int = 1) -> None:
         spec = self._spec.model_copy(update={"data": None, "holdout": 0.0, **self._tiny_keys})
-        tiny = type(self)(spec, 0).numerics(Cut(1, 1))
+        tiny = type(self)(spec, 0).numerics(PartitionSpec(1, 1))
         rows, nothing = tiny.initial_rows(0, 1), np.zeros(0, np.int64)
         tiny.shard(0).update(0, 0, rows, nothing, tiny.initial_totals())
         row_kernels.warm_up(rows.dtype)
@@ -209,13 +209,13 @@ def _sweep(
     guard: Guard,
 ) -> None:
     seen, change, given, width = buffers.seen, buffers.change, buffers.given, rows.shape[1]
-    locks = guard.mode in (LOCK_A_VISIT, LOCK_A_UNIT)
+    locks = guard.mode in (LOCK_PER_VISIT, LOCK_PER_UNIT)
     for turn in range(len(slots)):
         place = guard.start + turn
         place -= len(slots) * (place >= len(slots))
         visit, slot = first_visit + place, slots[place]
         row, token, last = rows[slot], buffers.starts[visit], buffers.starts[visit + 1]
-        held = int64(1) if guard.mode == LOCK_A_UNIT else last - token
+        held = int64(1) if guard.mode == LOCK_PER_UNIT else last - token
         while token < last:
             if locks:
                 lock(guard, slot, visit)

@@ -4,7 +4,7 @@ import pytest
 from scenes import cluster, steps
 
 import simmodel
-from simmodel.execution.measurement import measured_result, task_of
+from simmodel.execution.measurement import build_task, measured_result
 from simmodel.job import resolve
 from simmodel.program.executor import find_executor, silent
 from simmodel.spec.loading import load_scenario
@@ -214,7 +214,7 @@ def moved(result):
 @pytest.mark.parametrize("name", ["threads", "mpi"])
 def test_a_real_run_moves_the_simulated_bytes(name):
     executor, scenarios = find_executor(name), [everything(0), everything(1)]
-    tasks = [task_of("all", resolve(load_scenario(s).scenario), executor) for s in scenarios]
+    tasks = [build_task("all", resolve(load_scenario(s).scenario), executor) for s in scenarios]
     for scenario, task, tally in zip(
         scenarios, tasks, executor.execute(tasks, silent), strict=True
     ):

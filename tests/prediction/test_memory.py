@@ -89,7 +89,7 @@ def test_a_sweep_has_a_row_for_what_is_too_large_to_simulate_here(spare):
 def test_a_simulation_that_outgrows_what_was_foreseen_stops_in_time(spare):
     job = resolve(load_scenario(steps(cluster(2), COMPUTE)).scenario)
     spare(100 * 10**6)
-    progress, held = limits.within_memory(job, lambda activity, done: None), []
+    progress, held = limits.check_memory(job, lambda activity, done: None), []
     with pytest.raises(TooLargeError, match="continuing this simulation needs"):  # noqa: PT012
         for _ in range(3):
             # Fresh pages: malloc could reuse resident ones that earlier tests have freed.

@@ -15,14 +15,14 @@ from .machine import Machine
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def spread(count: int, at_most: int) -> Ints:
+def evenly_spaced(count: int, at_most: int) -> Ints:
     """Return evenly spaced indices, including the first and the last."""
     if count <= at_most:
         return np.arange(count)
     return np.linspace(0, count - 1, at_most).round().astype(int)
 
 
-def midpoints(count: int, at_most: int) -> Ints:
+def stratified_sample(count: int, at_most: int) -> Ints:
     """Return one index from each of `at_most` equal ranges, at offsets that follow no period."""
     if count <= at_most:
         return np.arange(count)
@@ -100,14 +100,14 @@ def brief_seconds(
     return np.asarray(seconds * machine.slowdown[workers])
 
 
-def crowding(machine: Machine) -> Floats:
+def workers_per_core(machine: Machine) -> Floats:
     """Return, for each worker, how many workers share its core while all compute."""
     return np.asarray(np.maximum(1, machine.neighbours / machine.cores))
 
 
 def pace(machine: Machine) -> Floats:
     """Return each worker's factor on a long kernel, from its speed, crowding and mean jitter."""
-    return np.asarray(machine.slowdown * crowding(machine) * (1 + machine.jitter / 2))
+    return np.asarray(machine.slowdown * workers_per_core(machine) * (1 + machine.jitter / 2))
 
 
 def device_seconds(

@@ -13,13 +13,13 @@ from ..program.kernels import Work
 from ..program.offload import Offloading
 from ..program.rows import MAX_WIDTH
 from ..program.schedule import Groups, Schedule
-from ..program.tables import GlobalTable, Layout, Need
+from ..program.tables import GlobalTable, Layout, RowRequests
 from ..program.training import Checkpointing, Evaluation
-from ..program.workload import Fill, Numerics, Shard, Sizes
+from ..program.workload import Nonzeros, Numerics, Shard, Sizes
 from ..spec.arrays import Floats, Ints
 from ..spec.seeds import generator
 from ..spec.strategy import StrategySpec
-from .threads import Team
+from .threads import ThreadTeam
 
 _GROWTH = 1.15
 """The ratio of one epoch to the one before it."""
@@ -41,7 +41,7 @@ class WireSizes:
     """Whether rows are sparse and there is no data, so that their sizes must be predicted."""
 
     @cached_property
-    def _fill(self) -> Callable[[int, float], Fill]:
+    def _fill(self) -> Callable[[int, float], Nonzeros]:
         if self.sizes.fill is None:
             raise TypeError("this workload's rows are never sparse")
         return lru_cache(maxsize=2 * len(self.sizes.demand))(self.sizes.fill)
@@ -64,7 +64,7 @@ class WireSizes:
         entries = self._fill(0, epoch + 0.5).model
         return self.layout.encoding.size_bytes(self.layout.partition_rows, entries)
 
-    def need_bytes(self, need: Need, piece: int, epoch: int | None) -> tuple[Ints, Ints]:
+    def need_bytes(self, need: RowRequests, piece: int, epoch: int | None) -> tuple[Ints, Ints]:
         """Return the bytes of the rows as fetched, and of their changes."""
         if epoch is None:
             return need.size_bytes, need.size_bytes
@@ -77,7 +77,7 @@ class WireSizes:
 
 
 @dataclass(frozen=True)
-class Setting:
+class TableSetup:
     """One job's table and workers. `numerics` is None in a prediction from sizes alone."""
 
     spec: StrategySpec
@@ -88,7 +88,7 @@ class Setting:
     seed: int
     encoding: str = "dense"
     """The encoding of rows in messages, if the workload's rows can be sparse."""
-    custom_work: Callable[[Setting, int, int], Work] | None = None
+    custom_work: Callable[[TableSetup, int, int], Work] | None = None
     """Replaces `work` where threads or a device do a worker's computing."""
     evaluation: Evaluation | None = None
     checkpoints: Checkpointing | None = None
@@ -125,11 +125,11 @@ class Setting:
         return WireSizes(self.sizes, self.layout, predicts)
 
     @cached_property
-    def needs(self) -> list[Need]:
+    def needs(self) -> list[RowRequests]:
         """The rows that workers fetch in each round: by piece of data, then by model slice."""
         layout = self.layout
         return [
-            Need(
+            RowRequests(
                 layout,
                 n,
                 self.workers,
@@ -181,7 +181,7 @@ class Setting:
         if self.spec.thread_count == 1:
             return self.numerics.shard(worker)
         turns = None if self.real_threads else generator(self.seed, "interleaving", worker)
-        return Team(self.numerics.shard(worker), self.sizes, self.spec, worker, turns)
+        return ThreadTeam(self.numerics.shard(worker), self.sizes, self.spec, worker, turns)
 
     @property
     def resident_bytes(self) -> Floats:

@@ -4,9 +4,9 @@ from scenes import cluster, lda, steps
 
 import simmodel
 from simmodel import InputError
-from simmodel.execution.memory_check import cores_a_rank, require_room_on, seating_notes
+from simmodel.execution.memory_check import cores_per_rank, placement_notes, require_host_memory
 from simmodel.job import resolve
-from simmodel.program.executor import warming_turns
+from simmodel.program.executor import warm_up_order
 from simmodel.spec.host import HostResources, usable_memory
 from simmodel.spec.loading import load_scenario
 
@@ -46,32 +46,32 @@ def test_a_run_too_large_for_this_machine_is_refused_before_it_writes(tmp_path):
 def test_each_host_must_hold_its_own_ranks():
     hungry = steps("local", {"compute": "1 s"}, strategy={"workers": 4})
     hungry["workload"]["memory"] = "4 GB"
-    require_room_on(job(hungry), seats("aabb"))
+    require_host_memory(job(hungry), seats("aabb"))
     with pytest.raises(InputError, match=r"12.6 GB of memory for the 3 of its ranks on b"):
-        require_room_on(job(hungry), seats("abbb"))
+        require_host_memory(job(hungry), seats("abbb"))
 
 
 def test_the_first_host_must_hold_the_whole_model_too():
     wide = lda("B", 8, shape={"documents": 100, "vocabulary": 1e6, "tokens": 1e6}, topics=1000)
     with pytest.raises(InputError, match="ranks on a,"):
-        require_room_on(job(wide), seats("abcdefgh"))
+        require_host_memory(job(wide), seats("abcdefgh"))
 
 
 def test_a_layout_other_than_the_scenarios_gets_a_note():
     placed = job(lda("B", 4, cluster(2, cores=4), {"workers_per_node": 2, "threads": 2}))
-    assert list(seating_notes(placed, seats("aabb"))) == []
-    assert "differently from" in next(seating_notes(placed, seats("abab")))
-    assert "on 4 hosts; the scenario has them on 2" in next(seating_notes(placed, seats("abcd")))
-    assert "2 threads had 1 core" in next(seating_notes(placed, seats("aabb", cores=[0])))
+    assert list(placement_notes(placed, seats("aabb"))) == []
+    assert "differently from" in next(placement_notes(placed, seats("abab")))
+    assert "on 4 hosts; the scenario has them on 2" in next(placement_notes(placed, seats("abcd")))
+    assert "2 threads had 1 core" in next(placement_notes(placed, seats("aabb", cores=[0])))
 
 
 def test_ranks_share_the_cores_of_their_host_unless_they_are_bound():
-    assert cores_a_rank(seats("aab", cores=range(8))) == 4
-    assert cores_a_rank([*seats("a", cores=[0, 1]), *seats("a", cores=range(2, 8))]) == 2
+    assert cores_per_rank(seats("aab", cores=range(8))) == 4
+    assert cores_per_rank([*seats("a", cores=[0, 1]), *seats("a", cores=range(2, 8))]) == 2
 
 
 def test_one_rank_compiles_for_each_processor_and_then_one_for_each_host():
-    assert warming_turns(seats("aabbCCDD")) == [{0}, {4}, {2, 6}, {1, 3, 5, 7}]
+    assert warm_up_order(seats("aabbCCDD")) == [{0}, {4}, {2, 6}, {1, 3, 5, 7}]
 
 
 @pytest.mark.parametrize(("memory", "outgrows"), [("1 GB", False), ("30 MB", True)])
