@@ -126,8 +126,9 @@ class TopicModelSpec(DataKeys, TrainingSpec):
         return {"alpha": self.document_prior}
 
     def notes(self, has_data: bool) -> list[str]:
-        idle = self.vocabulary is not None and not has_data
-        return ["workload.vocabulary has no effect without --numerics or a real run."] * idle
+        if self.vocabulary is None or has_data:
+            return []
+        return ["workload.vocabulary has no effect without --numerics or a real run."]
 
 
 class CvbSpec(TopicModelSpec):
@@ -259,8 +260,10 @@ class LinearSpec(_Descent):
         return self
 
     def notes(self, has_data: bool) -> list[str]:
-        idle = bool(self.shape and self.label_column)
-        return super().notes(has_data) + ["workload.label_column has no effect on a shape."] * idle
+        notes = super().notes(has_data)
+        if self.shape and self.label_column:
+            notes.append("workload.label_column has no effect on a shape.")
+        return notes
 
 
 class MfSpec(_Descent):

@@ -73,7 +73,7 @@ class DeviceKernels:
         device, before = self._device, self._device.uploaded_bytes
         if isinstance(tile, Compressed):
             arrays = tile.starts.astype(np.int32), tile.others.T, tile.values
-            starts, others, values = map(device.holding, arrays)
+            starts, others, values = map(device.copy_of, arrays)
             self._held[id(tile)] = SparseMatrix(starts, others, values, len(tile.values), True)
         elif isinstance(tile, Uncompressed):
             at = tile.records["at"]
