@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -179,8 +179,7 @@ def _train_serially(
 ) -> tuple[ExtrapolatedCurve, _Curve]:
     """Train one worker, once for all choices. `stamp` changes whenever a file does."""
     scenario = Scenario.model_validate(json.loads(scenario_json))
-    spec = scenario.workload
-    assert isinstance(spec, TopicModelSpec)
+    spec = cast(TopicModelSpec, scenario.workload)
     train = cache(partial(_losses, scenario, measure, length))
     return extrapolate_curve(spec, measure, scenario.seed, train), train(
         Path(str(spec.sample)), scenario.seed

@@ -83,7 +83,8 @@ class TableStrategy(Strategy, Generic[S]):
         self.workload_spec, self.spec = resolved.workload_spec, resolved.spec
         self.settings = cast(S, self.spec.settings(self.Settings))
         self.label, self.threads = f"model {self.spec.model}", self.spec.thread_count
-        self._kind, self._workload, self._resolved = kind, resolved.workload, resolved
+        self._kind, self._workload = kind, resolved.workload
+        self._choices, self._encoding = resolved.notes, resolved.encoding
 
     @classmethod
     def servers(cls, spec: StrategySpec) -> int:
@@ -141,7 +142,7 @@ class TableStrategy(Strategy, Generic[S]):
             site.ring,
             site.node_of,
             context.scenario.seed,
-            encoding=self._resolved.encoding,
+            encoding=self._encoding,
             custom_work=self._thread_costs.work if self.threads > 1 else None,
             evaluation=self._evaluation(numerics) if numerics else None,
             every_lock=has_data or context.scenario.simulation.solver == "plain",
@@ -281,11 +282,11 @@ class TableStrategy(Strategy, Generic[S]):
 
     def notes(self) -> list[str]:
         spec, has_data = self.workload_spec, self.mode.has_data
-        notes = [*self._resolved.notes, *self._own_notes(), *self.setup.sizes.notes]
+        notes = [*self._choices, *self._own_notes(), *self.setup.sizes.notes]
         notes += self.device_plan.notes() if self.device_plan else []
         notes += [*spec.notes(has_data), *self._thread_notes()]
         if "encoding" in self.keys and self.spec.encoding != self.setup.layout.encoding_name:
-            where = "above 65,536 topics" if self._resolved.encoding != "dense" else "under model A"
+            where = "above 65,536 topics" if self._encoding != "dense" else "under model A"
             notes.append(f"strategy.encoding has no effect {where}.")
         if self.setup.wire.predicts:
             notes.append("The sizes of sparse rows are those expected of a typical corpus.")
@@ -355,6 +356,7 @@ class TableStrategy(Strategy, Generic[S]):
     def release_data(self) -> None:
         if self.setup.numerics and not self.setup.evaluation:
             self.setup.numerics.release()
+        del self._workload  # the programs refer to this strategy
         clear_read_cache()
 
     def trained(self, returned: Sequence[Any]) -> TrainedModel | None:

@@ -168,7 +168,9 @@ def _details(result: Result) -> Iterator[Table]:
         yield from _critical_path_tables(result.critical_path)
     if result.terms:
         terms = ((t.part, t.kind, t.formula, show_seconds(t.seconds)) for t in result.terms)
-        yield make_table(("part", "term", "formula per iteration", "total time"), terms, left=3)
+        table = make_table(("part", "term", "formula per iteration", "total time"), terms, left=3)
+        table.caption = "The manual's page on the cost model explains the symbols."
+        yield table
     if result.named_phases:
         named = (
             (each.name, show_seconds(each.seconds), show_seconds(each.longest_seconds))
