@@ -37,6 +37,7 @@ _ITERATIONS, _WORKERS = 2, 3
 _EXPECTED_BYTES_TOLERANCE = 0.1
 """How far the bytes that are expected of a shape may be from those of generated data."""
 _ESTIMATED_BYTES_TOLERANCE = 0.05
+_SAME_QUALITY = 1e-5
 _WITH_THREADS = {"workers": 2, "threads": 2, "syncs_per_iteration": 2}
 _HIGHER_IS_BETTER = ("log_likelihood_per_token",)
 
@@ -131,7 +132,9 @@ def check(
     broken = [f"{case.name}: {fault}" for case in cases for fault in _check_predictions(case)]
     for workload in workloads:
         whole = _Case(workload, strategy or {})
-        faults = _check_shard_restores(whole) if strategy is None else _check_resumes(whole)
+        faults = [*_check_shard_restores(whole)]
+        if strategy is not None:
+            faults += [*_check_resumes(whole), *_check_changes_arrive(whole)]
         broken += [f"{whole.name}: {fault}" for fault in faults]
     for name in executors:  # each is started once, for all cases
         broken += _check_executor(cases, name)
@@ -244,3 +247,22 @@ def _check_resumes(case: _Case) -> Iterator[str]:
         resumed = run(scenario, out=folder, resume=True)
         if name := _first_difference(whole.model or {}, resumed.model or {}):
             yield f"after a checkpoint its '{name}' differs; is all its state in the replica?"
+
+
+def _check_changes_arrive(case: _Case) -> Iterator[str]:
+    """A run that stops at a target ends with a model of the quality that stopped it.
+
+    In mid-run the quality comes from each worker's own changes, so none of them may be lost.
+    """
+    if not (case.trains and case.is_repeatable):
+        return
+    first = simulate(case.written(evaluate_every=1), numerics=True).curve[0]
+    measures = case.job.strategy.workload_spec.measures
+    for name in [name for name in measures if first.get(name)][:1]:
+        scenario = case.written(evaluate_every=1, target={name: first[name]})
+        last = (simulate(scenario, numerics=True).quality or {}).get(name)
+        if last is None or not np.isclose(last, first[name] or 0, rtol=_SAME_QUALITY):
+            yield (
+                f"its model has a {name} of {last}, but all workers' changes add up to one with "
+                f"{first[name]}; does every replica get the whole of each change?"
+            )

@@ -237,7 +237,7 @@ class Kind:
     needs_all_rows: Callable[[Any], str | None] = lambda spec: None
     """Returns why an update needs all its rows at once, if it does."""
     needs_sums: Callable[[Any], str | None] = lambda spec: (
-        "its rows are sums over all workers' data, which an average would not preserve"
+        "this workload's rows are sums over all the data, which an average would not preserve"
     )
     """Returns why copies of its model cannot be averaged, unless they can."""
     resolve: Callable[[Any, StrategySpec, int], tuple[Any, list[str]]] | None = None

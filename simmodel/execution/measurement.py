@@ -85,8 +85,8 @@ def _notes(job: Job, executor: Executor) -> Iterator[str]:
             yield from own
         elif not shares_one_machine(cluster, job.site.fabric.nodes):
             yield "All workers ran on this machine; the cluster set only their number and prices."
-        if job.processes * job.threads > local_cores():
-            yield f"{job.processes * job.threads} threads shared {local_cores()} cores."
+        if (threads := job.processes * job.threads) > local_cores():
+            yield f"The workers' {threads} threads shared {local_cores()} cores."
     if cluster.stragglers or cluster.jitter:
         yield "The cluster's stragglers and jitter have no effect on a real run."
     if executor.shared_loop and job.processes > 1:

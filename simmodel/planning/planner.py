@@ -147,7 +147,7 @@ def _answer(
         yield f"The plan skips {format_count(skipped, 'choice')} with invalid values or no prices."
     if knee:
         workers = format_count(knee.workers, "worker")
-        yield f"Beyond {workers}, doubling the workers would cut the time by less than 30%."
+        yield f"Beyond {workers}, each doubling cuts the time by less than 30% on average."
     if sensitivity and (top := sensitivity[0]).saving >= _MIN_REPORTED_SAVING:
         yield f"The best upgrade is {top.change}, which would save {top.saving:.0%} of the time."
 

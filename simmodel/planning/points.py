@@ -215,6 +215,7 @@ class PointEvaluator:
                 )
         if needed := point.needed:
             away = f"{needed.shortfall:.{2 if needed.shortfall < 0.1 else 0}%}"
+            away = away if needed.shortfall < 10 else f"a factor of {1 + needed.shortfall:.2g}"
             missed = f"After {row.iterations:,} iterations its quality misses the target by {away}."
             reached = not needed.shortfall
             row = replace(row, target_reached=reached, reason=None if reached else missed)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
@@ -20,25 +19,33 @@ Step: TypeAlias = object
 """What the methods of `Replicas` return, for `Strategy.iteration` to yield."""
 
 
-@dataclass(frozen=True)
 class Replica:
     """One worker's copy of the shared model, as the functions of a strategy's steps get it.
 
-    Change its arrays in place. Checkpoints hold them all.
+    Keep all state in its arrays, because they are what a checkpoint saves.
 
     Example:
         >>> import numpy as np
         >>> replica = Replica(rank=0, rows=np.array([[1.0, 3.0]]), buffers={})
-        >>> replica.rows[:] /= 2
+        >>> replica.rows /= 2
         >>> replica.rows
         array([[0.5, 1.5]])
     """
 
-    rank: int
-    rows: NDArray[Any]
-    """The shared model, as rows × width. Its rows are in the same order on every worker."""
-    buffers: dict[str, NDArray[Any]]
-    """An array for each name in `Strategy.buffers`. Each starts as a copy of `rows`."""
+    __slots__ = ("_rows", "buffers", "rank")
+
+    def __init__(self, rank: int, rows: NDArray[Any], buffers: dict[str, NDArray[Any]]) -> None:
+        self.rank, self._rows, self.buffers = rank, rows, buffers
+        """An array for each name in `Strategy.buffers`. Each starts as a copy of `rows`."""
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """The shared model, as rows × width. Assigning to it copies the values in."""
+        return self._rows
+
+    @rows.setter
+    def rows(self, values: ArrayLike) -> None:
+        self._rows[...] = values
 
 
 class Replicas(ABC):
@@ -87,8 +94,8 @@ class Replicas(ABC):
         """
 
     @abstractmethod
-    def allreduce(self, array: Callable[[Replica], NDArray[Any]]) -> Step:
-        """Return the step that replaces the rows, or a buffer, with its sum over all workers."""
+    def allreduce(self, select: Callable[[Replica], NDArray[Any]]) -> Step:
+        """Return the step that sums what `select` returns, the rows or a buffer, over workers."""
 
     @abstractmethod
     def apply(self, function: Callable[[Replica], object]) -> Step:

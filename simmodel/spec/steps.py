@@ -7,7 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    model_serializer,
+    model_validator,
+)
 
 from .collectives import ALGORITHM_ALIASES, ALGORITHMS, COLLECTIVES, Collective
 from .errors import suggestion
@@ -58,12 +65,22 @@ def _workers(value: object) -> object:
     items = value if isinstance(value, list | tuple) else [value]
     for item in items or [value]:
         ends = [end.strip() for end in str(item).split("..")]
+        problem = f"found {item!r:.60}, expected a worker's number, a range such as 0..3, "
+        problem += "a condition such as worker % 2 == 0, or a list such as [0, 2]"
         if type(item) not in (int, str) or len(ends) > 2 or not all(ends):
-            expected = "a worker's number, a range such as 0..3, a formula, or a list of these"
-            raise ValueError(f"found {item!r:.60}, expected {expected}")
-        for end in ends:
-            parse_formula(end)
+            raise ValueError(problem)
+        try:
+            for end in ends:
+                parse_formula(end)
+        except ValueError:
+            raise ValueError(problem) from None
     return value
+
+
+def _stream_name(name: str) -> str:
+    if not name:
+        raise ValueError("found nothing, expected a name for the stream")
+    return name
 
 
 def _awaited(value: object) -> object:
@@ -201,7 +218,7 @@ class StepSpec(Section):
     """With N, take the step only in iterations N, 2N, 3N and so on."""
     only: Workers | None = None
     """The workers that take the step: a number, a range such as `0..3`, a formula or a list."""
-    stream: Annotated[Name, Field(min_length=1)] | None = None
+    stream: Annotated[Name, AfterValidator(_stream_name)] | None = None
     """Run the step on this stream, while the next steps and other streams go on."""
     lock: Locks | None = None
     """Hold a lock during the step."""

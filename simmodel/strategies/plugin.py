@@ -14,7 +14,7 @@ from ..cluster.site import Site
 from ..cost.closed_form import ClosedForm
 from ..cost.machine import Machine
 from ..cost.scripts import estimate_script
-from ..plugins.calls import call_plugin, plugin_error
+from ..plugins.calls import call_plugin, describe_array, plugin_error
 from ..plugins.strategy import Replica, Replicas
 from ..plugins.strategy import Strategy as Plugin
 from ..program import rows as row_kernels
@@ -55,7 +55,7 @@ class PluginStrategy(TableStrategy[SyncSettings]):
     def unsound(cls, spec: StrategySpec, kind: Kind, workload_spec: TrainingSpec) -> str | None:
         plugin: Any = spec.plugin
         if plugin.combines == "mean" and (reason := kind.needs_sums(workload_spec)):
-            return f"it averages copies of the model, and {reason}"
+            return f'it averages replicas (combines = "mean"), but {reason}'
         return None
 
     @property
@@ -142,9 +142,6 @@ class PluginStrategy(TableStrategy[SyncSettings]):
         size = super().simulation_size()
         return replace(size, steps=steps, numbers=size.numbers + numbers)
 
-    def dependency(self) -> None:
-        """Every worker holds the whole model."""
-
 
 class _Replicas(Replicas):
     """Turns a plugin's calls into the steps of a script."""
@@ -155,6 +152,7 @@ class _Replicas(Replicas):
         self._ring = Groups(setup.ring[None, :])  # a plugin's ranks are places in the ring
         self._shape = int(sizes.edges[-1]), sizes.width
         self.model_bytes = self._shape[0] * sizes.row_bytes
+        self._made: list[_Steps] = []
 
     def script(self) -> list[Step]:
         """Return one iteration, after checking that it trains on all the data once."""
@@ -171,12 +169,27 @@ class _Replicas(Replicas):
             if not isinstance(each, _Steps):
                 problem = f"yielded {each!r:.60}, expected what a method of `replicas` returns"
                 raise plugin_error(plugin, "iteration", problem)
+        yielded = set(listed)
+        for each in self._made:
+            if each not in yielded:
+                problem = f"calls replicas.{each.method}(…) without `yield` before it"
+                raise plugin_error(plugin, "iteration", problem)
         computed = sorted(each.piece for each in listed if each.piece is not None)
         if computed != list(self.pieces):
             problem = f"computes on the pieces {computed!s:.60}, expected each of "
             problem += f"0 to {self.pieces[-1]} once: `for piece in replicas.pieces: yield …`"
             raise plugin_error(plugin, "iteration", problem)
         return [step for each in listed for step in each.steps]
+
+    def _make(self, method: str, *steps: Step, piece: int | None = None) -> _Steps:
+        self._made.append(_Steps(method, steps, piece))
+        return self._made[-1]
+
+    def _require_functions(self, method: str, *functions: object) -> None:
+        for function in functions:
+            if not callable(function):
+                problem = f"passes {function!r:.60} to {method}, expected a function of a replica"
+                raise plugin_error(self._plugin, "iteration", problem)
 
     def compute(self, piece: int) -> _Steps:
         if not isinstance(piece, int | np.integer) or piece not in self.pieces:
@@ -192,7 +205,7 @@ class _Replicas(Replicas):
             for name in (row_kernels.GATHER, row_kernels.STORE):
                 kernel = setup.layout.row_kernel(name)
                 steps.append(Compute(Label("copying rows", "L c"), kernel, copied_bytes, _nothing))
-        return _Steps(tuple(steps), int(piece))
+        return self._make("compute", *steps, piece=int(piece))
 
     def send_receive(
         self,
@@ -200,6 +213,7 @@ class _Replicas(Replicas):
         merge: Callable[[Replica, Array], object],
         send: Callable[[Replica], Array] | None = None,
     ) -> _Steps:
+        self._require_functions("send_receive", merge, merge if send is None else send)
         ranks, targets = np.arange(self.workers), np.asarray(to)
         if targets.shape != ranks.shape or not np.isin(targets, ranks).all():
             problem = f"sends to {targets.tolist()!s:.60}, expected a rank from 0 to "
@@ -209,7 +223,7 @@ class _Replicas(Replicas):
             problem = f"sends to worker {senders.argmax()} from {senders.max()} workers at once; "
             raise plugin_error(self._plugin, "iteration", problem + "use a step for each of them")
         if not sends.any():
-            return _Steps(())
+            return self._make("send_receive")
         sources = np.full(self.workers, NOBODY)
         sources[targets[sends]] = ranks[sends]
 
@@ -218,47 +232,63 @@ class _Replicas(Replicas):
             return np.array(array, order="C").reshape(-1)
 
         def unpack(state: Any, array: Array) -> None:
-            call_plugin(self._plugin, merge, state.replica, array.reshape(self._shape))
+            self._change(merge, state.replica, array.reshape(self._shape))
 
         ends, size = (np.where(sends, targets, NOBODY), sources), np.array([self.model_bytes])
         step = SendRecv(Label("exchange", "n β"), *ends, size, pack, unpack, groups=self._ring)
-        return _Steps((replace(step, unpacking=BUFFER_ADD),))
+        return self._make("send_receive", replace(step, unpacking=BUFFER_ADD))
 
-    def allreduce(self, array: Callable[[Replica], Array]) -> _Steps:
+    def allreduce(self, select: Callable[[Replica], Array]) -> _Steps:
+        self._require_functions("allreduce", select)
+
         def buffer(state: Any) -> Array:
             replica: Replica = state.replica
-            found = self._array(array, replica)
-            if not any(found is own for own in (replica.rows, *replica.buffers.values())):
+            found = self._array(select, replica)
+            if not _is_part_of(replica, found):
                 problem = "sums a new array, which would be lost; return the rows or a buffer"
                 raise plugin_error(self._plugin, "iteration", problem)
             return found.reshape(-1)
 
         item_bytes = self._setup.sizes.dtype.itemsize
         call = Call("allreduce", self.model_bytes // item_bytes, item_bytes)
-        return _Steps((Collective(Label("allreduce"), call, buffer, groups=self._ring),))
+        step = Collective(Label("allreduce"), call, buffer, groups=self._ring)
+        return self._make("allreduce", step)
 
     def apply(self, function: Callable[[Replica], object]) -> _Steps:
+        self._require_functions("apply", function)
+
         def action(state: Any) -> None:
-            call_plugin(self._plugin, function, state.replica)
+            self._change(function, state.replica)
 
         size = np.array([self.model_bytes])
-        return _Steps((Compute(Label("local passes", "n c"), BUFFER_ADD, size, action),))
+        return self._make("apply", Compute(Label("local passes", "n c"), BUFFER_ADD, size, action))
+
+    def _change(self, function: Callable[..., object], replica: Replica, *more: Array) -> None:
+        """Call a plugin's function that changes a replica in place."""
+        returned = call_plugin(self._plugin, function, replica, *more)
+        if isinstance(returned, np.ndarray) and not _is_part_of(replica, returned):
+            problem = "has a function that returns a new array, which would be lost; "
+            raise plugin_error(self._plugin, "iteration", problem + "assign it to replica.rows")
 
     def _array(self, function: Callable[[Replica], Array], replica: Replica) -> Array:
         """Return what a plugin's function returns, which must be like the rows."""
         array, rows = call_plugin(self._plugin, function, replica), replica.rows
-        is_array = isinstance(array, np.ndarray)
-        if not is_array or array.shape != rows.shape or array.dtype != rows.dtype:
-            problem = f"has a function that returned {array!r:.60}, "
-            problem += f"expected {rows.dtype} of shape {rows.shape}"
+        if describe_array(array) != describe_array(rows):
+            problem = f"has a function that returned {describe_array(array)}, "
+            problem += f"expected {describe_array(rows)}"
             raise plugin_error(self._plugin, "iteration", problem)
         return array
 
 
-@dataclass(frozen=True)
+def _is_part_of(replica: Replica, array: Array) -> bool:
+    return any(array is own for own in (replica.rows, *replica.buffers.values()))
+
+
+@dataclass(frozen=True, eq=False)
 class _Steps:
     """What a method of `Replicas` returns."""
 
+    method: str
     steps: tuple[Step, ...]
     piece: int | None = None
 

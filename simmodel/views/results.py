@@ -32,7 +32,7 @@ def headline(result: Result) -> str:
     where = f"on {format_count(len(set(result.placement)), 'node')}"
     if executor := result.provenance.executor:
         where = f"as {'MPI ranks' if executor == 'mpi' else executor}"
-    if kind == "traffic":
+    if result.flows:
         return f"{result.name}: {format_count(len(result.flows), 'flow')}"
     threads = len(result.workers[0].threads)
     where = f"of {threads} threads {where}" if threads > 1 else where
@@ -93,7 +93,7 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
     read, written, uploaded, downloaded = (
         sum(getattr(worker, name) for worker in result.workers) for name in _TRANSFER_FIELDS
     )
-    if total := sum(worker.seconds for worker in result.workers):
+    if total := result.seconds * len(result.workers):
         awaited = ["the network"]
         if read + written:
             awaited.append("the disk")
@@ -108,6 +108,8 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
             label: sum(getattr(worker, f"{name}_seconds") for worker in result.workers) / total
             for label, name in parts.items()
         }
+        if (idle := 1 - sum(worker.seconds for worker in result.workers) / total) >= 0.005:
+            shares["idle after finishing early"] = idle
         yield "time split", "; ".join(f"{share:.0%} {label}" for label, share in shares.items())
     yield "traffic", show_bytes(result.bytes_sent)
     if read + written:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.corpus import Corpus
 from ..data.sparse_rows import group_by_key
-from ..plugins.calls import call_plugin, plugin_error
+from ..plugins.calls import call_plugin, describe_array, plugin_error
 from ..plugins.workload import Batch, Data, Expected, Model, Workload
 from ..program import rows as row_kernels
 from ..program.kernels import Kernel
@@ -38,27 +38,22 @@ _INDEX_BYTES, _VISIT_BYTES = 16, 24
 _SHARED_TYPES = ("float32", "float64", "int32", "int64")
 
 
-def _describe(array: Any) -> str:
-    if isinstance(array, np.ndarray):
-        return f"{array.dtype} of shape {array.shape}"
-    return type(array).__name__
-
-
 def _load_data(plugin: Workload, seed: int) -> Data:
     data: object = call_plugin(plugin, plugin.load, generator(seed, "data"))
     if not isinstance(data, Data):
-        raise plugin_error(plugin, "load", f"returned {_describe(data)}, expected Data")
+        raise plugin_error(plugin, "load", f"returned {describe_array(data)}, expected Data")
     row, owner, value = map(np.asarray, (data.row, data.owner, data.value))
     for name, ids in (("row", row), ("owner", owner)):
         if ids.ndim != 1 or ids.dtype.kind not in "iu" or not len(ids):
-            problem = f"{name} is {_describe(ids)}, expected one or more whole numbers in a vector"
+            problem = f"{name} is {describe_array(ids)}, "
+            problem += "expected one or more whole numbers in a vector"
             raise plugin_error(plugin, "load", problem)
         if ids.min() < 0 or ids.max() >= 2**31 - 1:
             problem = f"{name} runs from {ids.min()} to {ids.max()}, expected 0 to 2^31 − 2"
             raise plugin_error(plugin, "load", problem)
     if value.dtype.kind not in "biuf" or not value.shape[:1] == row.shape == owner.shape:
-        problem = (
-            f"row, owner and value are {_describe(row)}, {_describe(owner)} and {_describe(value)}"
+        problem = "row, owner and value are {}, {} and {}".format(
+            *map(describe_array, (row, owner, value))
         )
         raise plugin_error(plugin, "load", f"{problem}; expected numbers, as many in each")
     return Data(row.astype(np.int64, copy=False), owner.astype(np.int64, copy=False), value)
@@ -67,7 +62,7 @@ def _load_data(plugin: Workload, seed: int) -> Data:
 def _initial_model(plugin: Workload, data: Data, seed: int) -> Model:
     model: object = call_plugin(plugin, plugin.initial, data, generator(seed, "start"))
     if not isinstance(model, Model):
-        raise plugin_error(plugin, "initial", f"returned {_describe(model)}, expected Model")
+        raise plugin_error(plugin, "initial", f"returned {describe_array(model)}, expected Model")
     shared, own = np.asarray(model.shared), np.asarray(model.own)
     if own.shape == (0, 0):
         own = np.zeros((int(data.owner.max()) + 1, 0))
@@ -75,10 +70,12 @@ def _initial_model(plugin: Workload, data: Data, seed: int) -> Model:
         if table.ndim != 2 or len(table) <= ids.max() or table.dtype.kind not in "biuf":
             expected = f"a matrix of {ids.max() + 1} rows or more"
             raise plugin_error(
-                plugin, "initial", f"{name} is {_describe(table)}, expected {expected}"
+                plugin, "initial", f"{name} is {describe_array(table)}, expected {expected}"
             )
     if shared.dtype.name not in _SHARED_TYPES or not shared.size:
-        problem = f"shared is {_describe(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
+        problem = (
+            f"shared is {describe_array(shared)}, expected columns of {', '.join(_SHARED_TYPES)}"
+        )
         raise plugin_error(plugin, "initial", problem)
     return Model(shared, own)
 

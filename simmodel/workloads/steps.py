@@ -212,6 +212,9 @@ class Steps:
                 chosen |= (first <= scope.workers) & (scope.workers <= last)
             elif (found := scope.quantity(ends[0], DIMENSIONLESS)).is_condition:
                 chosen |= found.value != 0
+            elif "worker" in parse_formula(ends[0]).names:
+                problem = f"'{item}' is a number that differs between workers; "
+                raise scope.error(problem + "write a condition, such as worker % 2 == 1")
             else:
                 chosen |= np.isin(scope.workers, self._worker_numbers(ends[0], scope))
         return chosen

@@ -15,6 +15,7 @@ from simmodel.job import resolve
 from simmodel.plugins import Strategy, load_plugin
 from simmodel.spec.loading import load_scenario
 from simmodel.spec.yaml_files import to_yaml
+from simmodel.views.results import headline
 from simmodel.workloads.catalogue import KINDS
 
 MF, LDA = KINDS["mf"].examples[0], KINDS["lda"].examples[0]
@@ -38,7 +39,7 @@ class Ring(Strategy):
 
 
 def subtract_start(replica):
-    replica.rows[:] -= replica.buffers["start"]
+    replica.rows -= replica.buffers["start"]
 
 
 def add_start(replica):
@@ -85,9 +86,9 @@ def test_summing_the_changes_trains_the_model_that_model_c_does(workload):
 
 def test_both_pass_the_contract():
     linear = next(each for each in KINDS["linear"].examples if each["solver"] == "sgd")
-    for workloads, model in (((MF, linear), "ring"), ((MF, LDA), "sum-changes")):
+    for workloads, model in (((MF, linear), "ring"), (EXAMPLES, "sum-changes")):
         passed = contract.check(*workloads, strategy={"model": model}, executors=["threads"])
-        assert len(passed) == 4
+        assert len(passed) == 2 * len(workloads)
 
 
 def test_the_contract_finds_state_that_a_checkpoint_loses():
@@ -107,6 +108,18 @@ def test_the_contract_finds_state_that_a_checkpoint_loses():
     load_plugin(Forgetful)
     with pytest.raises(contract.ContractError, match="after a checkpoint"):
         contract.check(MF, strategy={"model": "forgetful"}, executors=[])
+
+
+@pytest.mark.parametrize("workload", [LDA, MF], ids=["lda", "mf"])
+@pytest.mark.parametrize("hops", [0, 1])
+def test_the_contract_finds_changes_that_are_not_added_up(workload, hops):
+    class Lossy(Ring):
+        model: str = "lossy"
+        combines = "sum"
+
+    load_plugin(Lossy)
+    with pytest.raises(contract.ContractError, match="all workers' changes add up to"):
+        contract.check(workload, strategy={"model": "lossy", "hops": hops}, executors=[])
 
 
 def test_the_quality_in_mid_run_is_that_of_the_mean_replica():
@@ -148,6 +161,7 @@ def test_its_keys_are_checked_saved_and_ignored_under_other_models(tmp_path):
     assert (
         result.scenario["strategy"].items() >= {"model": "ring", "way": "down", "hops": 1}.items()
     )
+    assert "under model ring" in headline(result)
     assert not [note for note in result.notes if "has no effect on mf" in note]
     assert simmodel.simulate(result.scenario).seconds == result.seconds
     jsonschema.validate(json.loads(json.dumps(job(hops=2))), simmodel.schema())
@@ -189,7 +203,11 @@ def test_a_scenario_that_it_cannot_take_is_refused(scenario, message):
         (lambda replicas: replicas.send_receive(1, average), "for each worker"),
         (lambda replicas: replicas.send_receive([0] * 4, average), "worker 0 from 3 workers"),
         (lambda replicas: replicas.allreduce(lambda own: own.rows + 1), "would be lost"),
-        (lambda replicas: replicas.allreduce(lambda own: own.rows[0]), "expected float32 of"),
+        (lambda replicas: replicas.allreduce(lambda own: own.rows[0]), r"\(5,\), expected float32"),
+        (lambda replicas: replicas.allreduce("rows"), "passes 'rows' to allreduce"),
+        (lambda replicas: replicas.apply(lambda own: own.rows / 2), "assign it to replica.rows"),
+        (lambda replicas: replicas.send_receive([1, 0, 3, 2], lambda _, got: got), "would be lost"),
+        (lambda replicas: replicas.apply(print) and replicas.apply(id), "apply.* without `yield`"),
         (lambda replicas: replicas.apply(lambda own: 1 / 0), r"ZeroDivisionError at .*\.py:\d+"),
         (lambda replicas: 1 / 0, r"Wrong.iteration: ZeroDivisionError at .*\.py:\d+"),
     ],

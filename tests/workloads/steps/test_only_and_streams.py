@@ -5,6 +5,7 @@ from scenes import cluster, run_together, steps
 
 import simmodel
 from simmodel import InputError
+from simmodel.views.results import summary
 
 PREDICTIONS = pytest.mark.parametrize("predict", [simmodel.simulate, simmodel.estimate])
 
@@ -33,6 +34,26 @@ def test_eight_stages_of_a_second_fill_and_drain(predict, pipeline, batches, sec
     result = predict(steps(cluster(8), pipeline(batches)))
     assert result.seconds == pytest.approx(seconds)
     assert [each.compute_seconds for each in result.workers] == pytest.approx([batches] * 8)
+
+
+def test_the_time_split_of_a_pipeline_counts_its_draining():
+    result = simmodel.simulate(steps(cluster(8), wavefront(8)))
+    split = dict(summary(result))["time split"]
+    assert split.startswith(f"{8 / 15:.0%} computing")
+    assert split.endswith(f"{3.5 / 15:.0%} idle after finishing early")
+
+
+@PREDICTIONS
+def test_a_stage_can_compute_while_it_sends_and_still_wait_for_its_input(predict):
+    """Each of four stages takes 1 s, and its output 0.5 s, which only the first batch shows."""
+    send = {"send": "5 MB", "destination": "worker + 1", "overlap": True}
+    listed = [
+        "wait",
+        send | {"only": "0 < round - 2 * worker <= 8"},
+        {"compute": "1 s", "only": "0 <= round - 2 * worker < 8"},
+    ]
+    result = predict(steps(cluster(4), {"repeat": "8 + 2 * workers", "steps": listed}))
+    assert result.seconds == pytest.approx(4 + 3 * 0.5 + 7)
 
 
 @PREDICTIONS
@@ -245,6 +266,10 @@ def test_a_real_pipeline_waits_for_its_inputs_and_real_streams_keep_their_messag
         ("{compute: 1 s, only: 1 s}", "only", "is a time, expected a plain number"),
         ("{compute: 1 s, only: workers / 3}", "only", "expected a whole number"),
         ("{compute: 1 s, only: stage}", "only", "'stage' has no value here"),
+        ("{compute: 1 s, only: worker % 2}", "only", "write a condition, such as worker % 2 == 1"),
+        ("{compute: 1 s, only: worker = 0}", "only", "a condition such as worker % 2 == 0"),
+        ("{compute: 1 s, only: '0,1'}", "only", r"a list such as \[0, 2\]"),
+        ("{barrier: true, stream: ''}", "stream", "expected a name for the stream"),
         ("{compute: 1 s, on: 0}", "on", "`only` selects the workers"),
         ("{lock: 1, steps: [{compute: 1 s, only: 0}]}", "lock", "under a lock take no 'only'"),
         ("{compute: 1 s, stream: a}", "stream", "applies to send, .*; found compute"),
