@@ -79,6 +79,10 @@ class Job:
         """Return the closed form of one iteration."""
         return self.strategy.estimate(self.machine)
 
+    def iteration_seconds(self) -> float:
+        """Return the `seconds` of `estimate`, which may be quicker to work out alone."""
+        return self.strategy.iteration_seconds(self.machine)
+
     def lower_bound(self) -> float:
         """Return seconds that a simulation of the whole job never goes below."""
         return self.strategy.lower_bound(self.machine)

@@ -179,7 +179,7 @@ def _find_limit(
 def estimated_limit(job: Job, metrics: RunMetrics, iteration_seconds: float) -> Limit | None:
     """Find the limit by closed forms. `iteration_seconds` is the estimate of the job as it is."""
     return _find_limit(
-        job, metrics, lambda other: other.estimate().seconds, iteration_seconds, "estimated"
+        job, metrics, lambda other: other.iteration_seconds(), iteration_seconds, "estimated"
     )
 
 
@@ -245,7 +245,7 @@ def simulated_limit(
     effort, pace = job.strategy.effort(), metrics.seconds / len(metrics.iteration_seconds)
     if effort * job.iterations <= _SHORT_EFFORT:
         return simulated(job.iterations, seconds_of(job, job.iterations))
-    formula = job.estimate().seconds
+    formula = job.iteration_seconds()
     estimated, error = estimated_limit(job, metrics, formula), abs(formula / pace - 1)
     if effort > _MAX_EFFORT or (
         estimated and error <= _TOLERANCE and estimated.saving >= _CLEAR_SAVING

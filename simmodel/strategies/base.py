@@ -200,6 +200,10 @@ class Strategy(ABC):
         """Return a function for the memory in which each process would keep its files cached."""
         return None
 
+    def iteration_seconds(self, machine: Machine) -> float:
+        """Estimate one iteration, and spend no time on loading and evaluation."""
+        return self.estimate(machine).seconds
+
     def lower_bound(self, machine: Machine) -> float:
         """Return seconds that a simulation never goes below: a worker's, if no peer is late."""
         workers = self.site.workers

@@ -164,6 +164,9 @@ class FactorizationStrategy(Strategy):
         needs = f"a worker needs {show_bytes(float(peak))}, over memory_limit"
         return f"It does not fit: {needs}. storage: disk works in blocks."
 
+    def iteration_seconds(self, machine: Machine) -> float:
+        return estimate_script(self._programs.split.iteration(), machine, self.iterations).seconds
+
     def estimate(self, machine: Machine) -> ClosedForm:
         split = self._programs.split
         form = estimate_script(split.iteration(), machine, self.iterations)
