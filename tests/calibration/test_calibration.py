@@ -71,7 +71,7 @@ def launched(monkeypatch):
         for core in (0, 1)
     ]
     monkeypatch.setattr(placement, "launch", lambda: Launch(0, 4))
-    monkeypatch.setattr(placement, "seats", lambda: taken)
+    monkeypatch.setattr(placement, "rank_hosts", lambda: taken)
 
 
 @pytest.mark.usefixtures("launched")

@@ -7,7 +7,7 @@ from simmodel.workloads.lda import device
 from simmodel.workloads.lda.device_sizes import DeviceLayout
 from simmodel.workloads.lda.workload import Lda
 
-device.LARGEST_GROUP = 32  # so that sets outgrow the group, and the interpreter is quick
+device.MAX_GROUP_SIZE = 32  # so that sets outgrow the group, and the interpreter is quick
 shape = CorpusShape(documents=70, vocabulary=60, tokens=200, skew=0.2)
 for design in (DeviceLayout(5, 16, 16), DeviceLayout(70, 32, 16)):
     numerics = Lda(LdaSpec(kind="lda", shape=shape, topics=design.topics), 0).numerics(
