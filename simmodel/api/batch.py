@@ -291,7 +291,7 @@ def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: i
             "The prediction is for the nodes that the scenario names, but Slurm may choose others. "
             "Use --sbatch --nodelist=… to request the same nodes."
         )
-    seconds = job.estimate().seconds * job.iterations
+    seconds = job.iteration_seconds() * job.iterations
     contents.add_placement(name, placement.tolist())
     fields = _portable(job.scenario, contents)
     fields["description"] = title

@@ -36,8 +36,9 @@ def require_local_memory(job: Job, in_one_process: bool) -> None:
 
 def require_host_memory(job: Job, slots: Sequence[HostResources]) -> None:
     """Refuse a run that does not fit the hosts on which a launcher placed its ranks."""
-    needs = job.strategy.memory().peak_bytes + job.strategy.loading_bytes() + _PROCESS_BYTES
-    needs[0] += 3 * job.strategy.memory().model_bytes
+    memory = job.strategy.memory()
+    needs = memory.peak_bytes + job.strategy.loading_bytes() + _PROCESS_BYTES
+    needs[0] += 3 * memory.model_bytes
     for host, ranks in _ranks_by_host(slots[: job.processes]).items():
         if (needed := needs[ranks].sum()) > (has := slots[ranks[0]].memory_bytes):
             raise InputError(

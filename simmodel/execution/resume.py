@@ -172,7 +172,7 @@ def _interval(job: Job) -> int | float | None:
     if (given := job.scenario.checkpoint) is None:
         return None
     if given.every == "best":
-        return best_interval(job, job.estimate().seconds * job.iterations, job.iterations)
+        return best_interval(job, job.iteration_seconds() * job.iterations, job.iterations)
     return given.every
 
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 from ..execution.memory_check import training_bytes
 from ..job import Job
 from ..program.executor import Progress
+from ..program.operations import OPERATION_EFFORT
 from ..spec.errors import InputError
 from ..spec.host import require_memory, resident_bytes
 from ..spec.units import show_seconds
 from ..strategies.base import SimulationSize
-from ..strategies.table_setup import OPERATION_EFFORT
 
 EFFORT_PER_SECOND = 3e6
 """The messages of a compiled schedule that one core simulates per second."""

@@ -20,6 +20,8 @@ Direction: TypeAlias = Literal["read", "write", "upload", "download"]
 PhaseName: TypeAlias = Literal["load", "train", "evaluate", "checkpoint", "collect"]
 """`collect` gathers the trained model, and is not timed."""
 
+OPERATION_EFFORT = 100
+"""Simulating one operation in Python takes as long as this many messages of a schedule."""
 ANY_SOURCE = -1
 SCHEDULE_TAG = 0
 """The messages of a schedule have this tag less its stream. Programs use the tags above it."""

@@ -20,8 +20,6 @@ from .server import ByteStore, Client, Servers, run_with_server
 
 _MAX_ROUNDS = 2_000_000
 _MAX_CONNECTIONS = 2**20
-_OPERATION_EFFORT = 100
-"""Simulating one operation in Python takes as long as this many messages of a schedule."""
 
 
 @dataclass(eq=False)
@@ -158,7 +156,7 @@ class ScriptSet:
             return whole.messages + workers * max(1, len(whole.steps) // 8)
         return sum(
             (each.schedule.messages if each.schedule else 0)
-            + _OPERATION_EFFORT * min(workers, each.workers.size) * self._operations(each.step)
+            + op.OPERATION_EFFORT * min(workers, each.workers.size) * self._operations(each.step)
             for each in script.segments()
         )
 

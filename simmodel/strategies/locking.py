@@ -22,7 +22,7 @@ from ..cost.primitives import message_times, workers_per_core
 from ..cost.queueing import RandomMessages, mean_queue_length, steady_seconds
 from ..cost.rounds import sampled_rounds
 from ..cost.sharing import on_loops
-from ..program.operations import Acquire, Compute, Payload, Program, Release
+from ..program.operations import OPERATION_EFFORT, Acquire, Compute, Payload, Program, Release
 from ..program.server import LOCK, UNLOCK, Client, Request, Servers
 from ..program.tables import GlobalTable
 from ..program.workload import PartitionSpec
@@ -33,7 +33,7 @@ from ..spec.strategy import LockingSettings
 from .base import Primitives, SimulationSize
 from .costs import Span, add_totals, likely_workers
 from .table import TableStrategy, estimate_by_spans
-from .table_setup import OPERATION_EFFORT, TableSetup
+from .table_setup import TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .threads import runs_in_parallel
 

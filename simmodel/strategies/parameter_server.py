@@ -21,7 +21,7 @@ from ..cost.queueing import Requests, Turn, staleness_stage, turns
 from ..program import rows
 from ..program.expansion import decoding, encoding
 from ..program.kernels import Codec
-from ..program.operations import Compute, Payload, Program
+from ..program.operations import OPERATION_EFFORT, Compute, Payload, Program
 from ..program.server import PULL, PUSH, Client, Request, Servers
 from ..program.tables import GlobalTable, RowRequests
 from ..program.workload import PartitionSpec
@@ -44,7 +44,7 @@ from .copies import (
 )
 from .costs import Span, WireBytes, coding_seconds, handling_seconds
 from .table import TableStrategy, estimate_by_spans
-from .table_setup import OPERATION_EFFORT, TableSetup
+from .table_setup import TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 

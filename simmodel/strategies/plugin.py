@@ -21,7 +21,7 @@ from ..program import rows as row_kernels
 from ..program.collectives import Call
 from ..program.compiler import CompiledScript
 from ..program.kernels import BUFFER_ADD
-from ..program.operations import Program
+from ..program.operations import OPERATION_EFFORT, Program
 from ..program.schedule import NOBODY, Groups
 from ..program.script import Collective, Compute, Label, SendRecv, Step
 from ..program.workload import Numerics, PartitionSpec, Quality, Shard
@@ -32,7 +32,7 @@ from ..spec.strategy import StrategySpec, SyncSettings
 from ..spec.workloads import TrainingSpec
 from .base import Memory, SimulationSize
 from .table import Resolved, TableStrategy
-from .table_setup import OPERATION_EFFORT, TableSetup
+from .table_setup import TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 

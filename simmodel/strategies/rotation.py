@@ -18,7 +18,7 @@ from ..cost.rounds import SHARING, Routes, can_follow, count_loads, repeated, sh
 from ..cost.sharing import Usage
 from ..program.expansion import expand
 from ..program.kernels import ELAPSED
-from ..program.operations import Compute, Play, Program
+from ..program.operations import OPERATION_EFFORT, Compute, Play, Program
 from ..program.schedule import Schedule
 from ..program.tables import GlobalTable
 from ..program.workload import PartitionSpec
@@ -39,7 +39,7 @@ from .costs import (
 )
 from .offloading import OPERATIONS_PER_CALL, DeviceWorker
 from .table import Resolved, TableStrategy, estimate_by_spans
-from .table_setup import OPERATION_EFFORT, TableSetup
+from .table_setup import TableSetup
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 

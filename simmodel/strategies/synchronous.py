@@ -16,7 +16,7 @@ from ..cost.primitives import brief_seconds
 from ..cost.rounds import RoundSeconds, Routes, add_round, sampled_rounds
 from ..program import rows
 from ..program.collectives import Moves, binomial_broadcast
-from ..program.operations import Program
+from ..program.operations import OPERATION_EFFORT, Program
 from ..program.schedule import NOBODY, Schedule
 from ..program.tables import RowRequests
 from ..program.workload import PartitionSpec
@@ -39,7 +39,6 @@ from .copies import (
 )
 from .costs import Span, WireBytes, add_totals, coding_seconds, handling_seconds
 from .table import Resolved, TableStrategy, estimate_by_spans
-from .table_setup import OPERATION_EFFORT
 from .table_state import TableState, Totals, WorkerOutput
 from .thread_costs import update_formula
 

@@ -23,8 +23,6 @@ from .threads import ThreadTeam
 
 _GROWTH = 1.15
 """The ratio of one epoch to the one before it."""
-OPERATION_EFFORT = 100
-"""What an operation in Python costs the simulator, in messages of a compiled schedule."""
 
 
 @dataclass(frozen=True, eq=False)
