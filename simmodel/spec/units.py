@@ -217,7 +217,8 @@ Index = Annotated[int, BeforeValidator(parse_count)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(parse_count)]
 Number = Annotated[float, BeforeValidator(_parse_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_parse_number)]
-Iterations = Annotated[int, Field(ge=1, le=10**7), BeforeValidator(parse_count)]
+MAX_ITERATIONS = 10**7
+Iterations = Annotated[int, Field(ge=1, le=MAX_ITERATIONS), BeforeValidator(parse_count)]
 """Bounded, because a result lists the time of every iteration."""
 
 
