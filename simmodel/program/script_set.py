@@ -15,7 +15,7 @@ from . import operations as op
 from .compiler import CompiledScript, Interpreter
 from .device import find_device
 from .operations import PhaseName, Program
-from .products import DeviceMultiplier, HostMultiplier, MatrixWork, Multiplier, operand_bytes
+from .products import DeviceMultiplier, HostMultiplier, Multiplier, ProductWork, operand_bytes
 from .requests import Requests
 from .scratch import Scratch
 from .script import Collective, Compute, Lock, Request, SendRecv, Step, Transfer, phase_names
@@ -110,10 +110,10 @@ class ScriptSet:
         return Scratch(max(self.buffer_bytes, memory_bytes), int(max(sizes, default=0)), multiplier)
 
     @cached_property
-    def matrix_works(self) -> list[MatrixWork]:
-        """The work of the steps for which a real run executes matrix products."""
+    def matrix_works(self) -> list[ProductWork]:
+        """The distinct work of the steps for which a real run executes matrix products."""
         actions = (step.action for step in self.steps if isinstance(step, Compute))
-        return [action for action in actions if isinstance(action, MatrixWork)]
+        return list(dict.fromkeys(each for each in actions if isinstance(each, ProductWork)))
 
     @cached_property
     def steps(self) -> list[Step]:

@@ -51,8 +51,8 @@ def test_products_do_the_stated_work_within_their_largest_side():
         side = int(10 ** draw.uniform(2, 4.5))
         rows = int(draw.integers(side // 4, side))
         flops, items = 2.0 * rows * side**2, side**2 + 2.0 * rows * side
-        repeats, m, k = products_for(flops, items, 4096)
-        assert m <= k <= 4096
+        repeats, m, k, columns = products_for(flops, items, 4096)
+        assert m <= k == columns <= 4096
         assert repeats * 2 * m * k**2 == pytest.approx(flops, rel=0.01)
         if side <= 4096:
             assert repeats * (k**2 + 2 * m * k) == pytest.approx(items, rel=0.04)
@@ -60,7 +60,7 @@ def test_products_do_the_stated_work_within_their_largest_side():
 
 @pytest.mark.parametrize("flops", [0, 1e6, 3e11])
 def test_work_that_memory_limits_goes_through_all_its_numbers(flops):
-    repeats, m, k = products_for(flops, 1e10, 4096)
+    repeats, m, k, _ = products_for(flops, 1e10, 4096)
     assert repeats * (k**2 + 2 * m * k) == pytest.approx(1e10, rel=0.01)
     assert repeats * 2 * m * k**2 == pytest.approx(max(flops, 2e10), rel=0.05)
     assert products_for(0, 0, 4096).repeats == 0
@@ -73,7 +73,7 @@ def recorded(monkeypatch, multiplier):
     def record(self, each, dtype):
         multiply(self, each, dtype)
         threads = max(pool["num_threads"] for pool in threadpool_info())
-        calls.append((each.repeats * 2 * each.rows * each.side**2, threads))
+        calls.append((each.flops, threads))
 
     monkeypatch.setattr(multiplier, "multiply", record)
     return calls

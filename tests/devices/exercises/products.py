@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from simmodel.program.device import find_device
-from simmodel.program.products import DeviceMultiplier, MatrixWork
+from simmodel.program.operators import Operator, Operators, Products
+from simmodel.program.products import DeviceMultiplier, OperatorWork
 
-work = MatrixWork(np.array([0]), np.array([2.0 * 3 * 19**2]), np.array([4.0 * 19 * 25]), False, 0)
+work = OperatorWork(np.array([0]), Operators((Operator("product", 0, Products(1, 3, 7, 19)),), 32))
 for processor in ("cpu", "gpu"):
     device = find_device("opencl")
     device.info = replace(device.info, processor=processor)
