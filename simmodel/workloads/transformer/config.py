@@ -6,58 +6,64 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from simmodel.spec.errors import InputError
-from simmodel.spec.files import read_json, read_text
-from simmodel.spec.section import KeyProblem
-from simmodel.spec.transformer import TransformerShape
+from ...spec.errors import InputError
+from ...spec.files import read_json, read_text
+from ...spec.section import KeyProblem
+from ...spec.transformer import TransformerShape
 
 _MAX_BYTES = 10**7
-_KEYS = {
+_SHARED_KEYS = {
     "layers": "num_hidden_layers",
     "hidden": "hidden_size",
     "heads": "num_attention_heads",
     "vocabulary": "vocab_size",
-    "feed_forward": "intermediate_size",
+    "positions": "max_position_embeddings",
 }
-_GROUPED = {"kv_heads": "num_key_value_heads", "head_size": "head_dim"}
-_GPT = {"layers": "n_layer", "hidden": "n_embd", "heads": "n_head", "feed_forward": "n_inner"}
-_SYNONYMS = {**_KEYS, "positions": "max_position_embeddings"}
+"""The keys that `transformers` accepts for every architecture, besides that one's own."""
+_LLAMA_KEYS = {
+    "feed_forward": "intermediate_size",
+    "kv_heads": "num_key_value_heads",
+    "head_size": "head_dim",
+}
+_GPT_KEYS = {"layers": "n_layer", "hidden": "n_embd", "heads": "n_head", "feed_forward": "n_inner"}
+_GPT2_KEYS = {**_GPT_KEYS, "positions": "n_positions"}
 
 
 @dataclass(frozen=True)
 class _Architecture:
-    """How one `model_type` differs from Llama. The defaults are those of `transformers`."""
+    """How one `model_type` states its shape. The defaults are those of `transformers`."""
 
-    keys: Mapping[str, str] = field(default_factory=_GROUPED.copy)
-    """The file's key for each size, besides or instead of those in `_KEYS`."""
-    defaults: Mapping[str, int] = field(default_factory=dict)
-    """The values of the file's keys where they are absent."""
-    gated: bool = True
-    tied: bool = False
-    biases: bool = False
+    keys: Mapping[str, str]
+    """Its own key for each size. It ignores the keys of optional sizes that are not listed."""
+    defaults: Mapping[str, int]
+    """The values of its keys where they are absent."""
+    gated: bool
+    tied: bool
 
 
 def _llama(feed_forward: int, *, tied: bool = False, **defaults: int) -> _Architecture:
-    return _Architecture(defaults={"intermediate_size": feed_forward, **defaults}, tied=tied)
+    defaults["intermediate_size"] = feed_forward
+    return _Architecture(_LLAMA_KEYS, defaults, gated=True, tied=tied)
 
 
 def _gpt(keys: Mapping[str, str], *, tied: bool = True, **defaults: int) -> _Architecture:
-    return _Architecture(keys, defaults, gated=False, tied=tied, biases=True)
+    return _Architecture(keys, defaults, gated=False, tied=tied)
 
 
 ARCHITECTURES = {
     "bloom": _gpt({"layers": "n_layer", "hidden": "n_embed", "heads": "n_head"}),
     "gemma": _llama(24576, tied=True, num_key_value_heads=16, head_dim=256),
-    "gpt2": _gpt({**_GPT, "positions": "n_positions"}, n_positions=1024),
-    "gpt_bigcode": _gpt({**_GPT, "positions": "n_positions"}, n_positions=1024),
-    "gpt_neox": _gpt({}, tied=False, intermediate_size=24576),
-    "gptj": _gpt(_GPT, tied=False),
+    "gemma2": _llama(9216, tied=True, num_key_value_heads=4, head_dim=256, sliding_window=4096),
+    "gpt2": _gpt(_GPT2_KEYS, n_positions=1024),
+    "gpt_bigcode": _gpt(_GPT2_KEYS, n_positions=1024),
+    "gpt_neox": _gpt({"feed_forward": "intermediate_size"}, tied=False, intermediate_size=24576),
+    "gptj": _gpt(_GPT_KEYS, tied=False),
     "granite": _llama(11008),
     "llama": _llama(11008),
     "mistral": _llama(14336, num_key_value_heads=8, sliding_window=4096),
@@ -69,11 +75,11 @@ ARCHITECTURES = {
         ffn_dim=3072,
         max_position_embeddings=2048,
     ),
-    "phi": _gpt(_GROUPED, tied=False, intermediate_size=8192),
+    "phi": _gpt(_LLAMA_KEYS, tied=False, intermediate_size=8192),
     "phi3": _llama(8192),
     "qwen2": _llama(22016, num_key_value_heads=32, sliding_window=4096),
     "qwen3": _llama(22016, num_key_value_heads=32, head_dim=128, sliding_window=4096),
-    "starcoder2": _gpt(_GROUPED, intermediate_size=12288, num_key_value_heads=2),
+    "starcoder2": _gpt(_LLAMA_KEYS, intermediate_size=12288, num_key_value_heads=2),
 }
 """The dense, decoder-only architectures that are modelled, by `model_type`."""
 
@@ -116,7 +122,10 @@ def read_config(path: Path, sequence: int) -> TransformerShape:
         first = error.errors()[0]
         cause = first.get("ctx", {}).get("error")
         size = cause.key if isinstance(cause, KeyProblem) else str(first["loc"][0])
-        raise config.error(f"{config.key_for(size)}: {cause or first['msg'].lower()}") from None
+        key = config.key_for(size)
+        problem = cause or f"found {first['input']}, and the {first['msg'].lower()}"
+        source = "" if key in config.values else " (absent, so the architecture's default applies)"
+        raise config.error(f"{key}{source}: {problem}") from None
 
 
 def _show(value: object) -> str:
@@ -128,20 +137,19 @@ def _show(value: object) -> str:
 
 
 def _find_file(path: Path) -> Path:
-    if os.path.isdir(path):
-        if not os.path.exists(path / "config.json"):
-            raise InputError("this folder has no config.json", where=str(path))
-        return path / "config.json"
     if not os.path.exists(path):
         problem = "there is no such file or folder"
         if path.suffix.lower() != ".json":
             problem += "; simmodel downloads nothing, so for a model on the Hugging Face Hub, run "
             problem += "`hf download OWNER/MODEL config.json --local-dir FOLDER` and name FOLDER"
         raise InputError(problem, where=str(path))
-    if os.path.getsize(path) > _MAX_BYTES:
+    file = path / "config.json" if path.is_dir() else path
+    if not os.path.exists(file):
+        raise InputError("this folder has no config.json", where=str(path))
+    if file.stat().st_size > _MAX_BYTES:
         problem = "this is too large for a config.json; name that file, and not the weights"
-        raise InputError(problem, where=str(path))
-    return path
+        raise InputError(problem, where=str(file))
+    return file
 
 
 def _read_object(file: Path) -> dict[str, Any]:
@@ -187,7 +195,7 @@ class _Config:
         if stated:
             raise self.error(f'model_type: found {_show(stated)}, expected a name such as "llama"')
         if model_class and isinstance(model_class, str):
-            stem = re.sub(r"(For[A-Z]\w*|(LMHead)?Model)$", "", model_class).lower()
+            stem = re.sub(r"(For[A-Z]\w*|(LMHead)?Model)$", "", model_class[:100]).lower()
             return next((name for name in ARCHITECTURES if name.replace("_", "") == stem), stem)
         problem = "this has no model_type, so it is not a model's config.json from Hugging Face"
         for kind, keys in _OTHER_FILES.items():
@@ -210,10 +218,14 @@ class _Config:
         )
 
     def key_for(self, size: str) -> str:
-        """Return the key that holds a size. `transformers` also takes Llama's names for GPT's."""
-        own = {**_KEYS, **self.architecture.keys}.get(size, size)
-        synonym = _SYNONYMS.get(size, own)
-        return synonym if own not in self.values and synonym in self.values else own
+        """Return the key that holds a size in this file, or else the one that should."""
+        shared = _SHARED_KEYS.get(size, size)
+        own = self.architecture.keys.get(size, shared)
+        if size not in _SHARED_KEYS or self.values.get(shared) is None:
+            return own
+        if self.values.get(own) not in (None, self.values[shared]):
+            raise self.error(f"{own} and {shared} name the same size, and they differ; remove one")
+        return shared
 
     def count(self, key: str, *, least: int = 1) -> int | None:
         """Return a whole number, or the architecture's default if the key is absent."""
@@ -221,15 +233,15 @@ class _Config:
         if value is None:
             return None
         if type(value) not in (int, float) or not least <= value < 2**63 or value % 1:
-            raise self.error(f"{key}: found {_show(value)}, expected a whole number from {least}")
+            problem = f"found {_show(value)}, expected a whole number of at least {least}"
+            raise self.error(f"{key}: {problem}")
         return int(value)
 
-    def size(self, size: str) -> int | None:
-        is_used = size in _KEYS or size in self.architecture.keys
-        return self.count(self.key_for(size)) if is_used else None
+    def optional(self, size: str) -> int | None:
+        return self.count(self.key_for(size)) if size in self.architecture.keys else None
 
     def required(self, size: str) -> int:
-        if (value := self.size(size)) is None:
+        if (value := self.count(self.key_for(size))) is None:
             raise self.error(f"{self.key_for(size)} is missing, and {self.name} needs it")
         return value
 
@@ -248,20 +260,28 @@ def _refuse_unmodelled(config: _Config) -> None:
         if re.fullmatch(model_types, config.model_type[:100]) or any(map(config.values.get, keys)):
             raise config.refusal(f"is {kind}")
     if config.model_type not in ARCHITECTURES:
-        raise config.refusal("is not a known architecture")
+        raise config.refusal("is an architecture that is not modelled")
+
+
+def _sliding_window(config: _Config) -> int | None:
+    """Return the window that is in use. Other architectures ignore a stray `sliding_window`."""
+    match config.model_type:
+        case "gemma2" | "mistral" | "phi3" | "starcoder2":
+            return config.count("sliding_window")
+        case "mpt":
+            return config.count("attn_config.sliding_window_size", least=-1)
+        case "qwen2" | "qwen3" if config.flag("use_sliding_window", default=False):
+            if isinstance(kinds := config.values.get("layer_types"), list):
+                is_used = "sliding_attention" in kinds
+            else:
+                full_layers = config.count("max_window_layers", least=0)
+                is_used = (28 if full_layers is None else full_layers) < config.required("layers")
+            return config.count("sliding_window") if is_used else None
+    return None
 
 
 def _refuse_sliding_window(config: _Config, sequence: int) -> None:
-    if config.model_type in ("qwen2", "qwen3"):
-        # Qwen's files state a window that applies only on request, and only to the upper layers.
-        first = config.count("max_window_layers", least=0)
-        is_used = (28 if first is None else first) < config.required("layers")
-        if isinstance(kinds := config.values.get("layer_types"), list):
-            is_used = "sliding_attention" in kinds
-        if not (is_used and config.flag("use_sliding_window", default=False)):
-            return
-    key = "attn_config.sliding_window_size" if config.model_type == "mpt" else "sliding_window"
-    window = config.count(key, least=-1) or 0
+    window = _sliding_window(config) or 0
     if 0 < window < sequence:
         raise config.refusal(
             f"attends to a sliding window of {window} tokens, which is shorter than the sequence "
@@ -273,20 +293,20 @@ def _shape_of(config: _Config) -> dict[str, int]:
     architecture = config.architecture
     shape = {size: config.required(size) for size in ("layers", "hidden", "heads", "vocabulary")}
     hidden, heads = shape["hidden"], shape["heads"]
-    if (head_size := config.size("head_size")) is None and hidden % heads:
+    if (head_size := config.optional("head_size")) is None and hidden % heads:
         problem = f"found {heads}, which does not divide the {config.key_for('hidden')} of {hidden}"
         raise config.error(f"{config.key_for('heads')}: {problem}")
     # A null number of heads, or a null head size, follows from the other sizes.
     shape |= {
-        "kv_heads": config.size("kv_heads") or heads,
+        "kv_heads": config.optional("kv_heads") or heads,
         "head_size": head_size or hidden // heads,
     }
     for size, otherwise in (("feed_forward", 4 * hidden), ("positions", 0)):
-        default = architecture.defaults.get(architecture.keys.get(size) or _SYNONYMS[size])
-        shape[size] = config.size(size) or default or otherwise
+        default = architecture.defaults.get(architecture.keys.get(size, size))
+        shape[size] = config.optional(size) or default or otherwise
     shape["gated"] = architecture.gated
     shape["tied"] = config.flag("tie_word_embeddings", default=architecture.tied)
-    shape["biases"] = architecture.biases
+    shape["biases"] = not architecture.gated
     return shape | _particulars(config, shape)
 
 
