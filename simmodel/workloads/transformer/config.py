@@ -234,7 +234,8 @@ class _Config:
             return None
         if type(value) not in (int, float) or not least <= value < 2**63 or value % 1:
             problem = f"found {_show(value)}, expected a whole number of at least {least}"
-            raise self.error(f"{key}: {problem}")
+            hint = ", without quotes" if isinstance(value, str) else ""
+            raise self.error(f"{key}: {problem}{hint}")
         return int(value)
 
     def optional(self, size: str) -> int | None:

@@ -229,7 +229,7 @@ def test_a_window_that_is_not_in_use_is_ignored(read, config):
         (small(["llama"]), "model_type: found a list"),
         (small(hidden_size=None), "hidden_size is missing"),
         ({"model_type": "gpt2"}, "n_layer is missing"),
-        (small(hidden_size="512"), 'hidden_size: found "512", expected a whole number'),
+        (small(hidden_size="512"), '"512", expected a whole number of at least 1, without quotes'),
         (small(num_hidden_layers=True), "num_hidden_layers: found true"),
         (small(num_hidden_layers=2.5), "num_hidden_layers: found 2.5"),
         (small(num_hidden_layers=10**6), "num_hidden_layers: found 1000000, and the input should"),
