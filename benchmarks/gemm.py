@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-from simmodel.cost.accelerators import bundled_profile, product_seconds
+from simmodel.cost.accelerators import bundled_profile
+from simmodel.cost.products import product_seconds
 from simmodel.spec.accelerators import Matmul
 
 FILES = {"a100-80gb": "gemm_a100.csv", "h100": "gemm_h100.csv"}

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .data.worker_shares import Piece, WorkerShares
     from .program.device import Device
     from .program.factors import Arithmetic, DeviceSteps, Problem
+    from .program.layers import Blocks, Slicing
     from .program.offload import DeviceSizes, Offloading
     from .program.script_set import ScriptSet
     from .program.trained import Stored
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from .program.worker import Worker
 
 UserProgram: TypeAlias = Callable[["Worker"], Program[Any]]
-FamilyName: TypeAlias = Literal["table", "factors", "script", "programs"]
+FamilyName: TypeAlias = Literal["table", "factors", "layers", "script", "programs"]
 
 WORKING_SETS = (2**17, 2**20, 2**22, 2**25)
 
@@ -180,6 +181,29 @@ class FactorWorkload(Protocol):
         """Let go of the data. Its sizes stay known."""
 
     def named(self, factors: Sequence[Stored]) -> dict[str, Any]: ...
+
+
+class LayeredWorkload(Protocol):
+    """A neural network of equal layers, as a parallel layout sees it."""
+
+    layers: int
+    heads: int
+    kv_heads: int
+    """A layer can be cut into as many slices as divide this."""
+
+    @property
+    def parameters(self) -> int: ...
+
+    @property
+    def flops_per_token(self) -> int:
+        """The operations that training needs, without any that it repeats."""
+
+    def blocks(self, slicing: Slicing) -> Blocks: ...
+
+    def resolved_keys(self) -> dict[str, Any]:
+        """Return the keys that describe the network without any file."""
+
+    def notes(self) -> Iterable[str]: ...
 
 
 class ScriptWorkload(Protocol):

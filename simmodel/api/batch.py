@@ -27,7 +27,7 @@ from ..spec.plugins import named_plugins
 from ..spec.scenario import Scenario
 from ..spec.studies import case_name, combinations
 from ..spec.units import show_bytes
-from ..spec.workloads import FILE_KEYS
+from ..spec.workloads import file_keys
 from ..spec.yaml_files import to_yaml
 from .allocation import gpus_per_node
 from .slurm_script import (
@@ -263,7 +263,7 @@ def _portable(scenario: Scenario, contents: _Contents) -> dict[str, Any]:
     """Return the scenario's fields with relative paths, so that the folder can be moved."""
     fields = scenario.model_dump(mode="json", exclude_unset=True, exclude={"cluster", "options"})
     workload = fields["workload"]
-    for key in FILE_KEYS:
+    for key in file_keys(scenario.workload.kind):
         if isinstance(workload.get(key), str) and (copy := contents.add_copy(Path(workload[key]))):
             workload[key] = f"../{copy}"
     return {"version": scenario.version, "cluster": f"../{CLUSTER_FILE}"} | fields

@@ -23,6 +23,7 @@ from ..spec.strategy import StrategySpec
 from ..spec.yaml_files import read_document
 from .kernels import Rates, rates_from, reference_calibration
 from .occupancy import resident_threads
+from .products import operator_seconds, product_seconds
 
 _DEFAULT_PROFILES = {"cpu": "host", "gpu": "a100", "fpga": "de5-net"}
 """These supply what a device's calibration lacks, on a node that names no profile."""
@@ -95,22 +96,6 @@ def build_roofline(footprint: Footprint, profile: Profile, pipelined: bool = Tru
     return Roofs(intake, memory, intake + depth, 0.0, launch)
 
 
-def product_seconds(profile: Profile, bits: int, flops: Any, size_bytes: Any) -> Any:
-    """Return the time of matrix products without their launch, by the formula of `Matmul`.
-
-    A profile without that curve has the plain roofline. `benchmarks/gemm.py` fits the curve.
-    """
-    peak = (bits == 16 and profile.tensor_flops) or profile.flops
-    compute, memory = flops / peak, size_bytes / profile.memory_bandwidth
-    if (curve := profile.matmul) is None:
-        return np.maximum(compute, memory) / profile.efficiency
-    compute, memory = compute / curve.flops_efficiency, memory / curve.memory_efficiency
-    longer = np.maximum(compute, memory)
-    ratio = np.minimum(compute, memory) / np.where(longer > 0, longer, 1)
-    seconds = longer * (1 + ratio**curve.overlap) ** (1 / curve.overlap)
-    return seconds + np.sqrt(curve.ramp * seconds)
-
-
 def _keys_that_price(footprint: Footprint, profile: Profile) -> set[str]:
     """Return the keys of a profile that a kernel's time depends on."""
     if footprint.seconds_per_unit:
@@ -120,6 +105,10 @@ def _keys_that_price(footprint: Footprint, profile: Profile) -> set[str]:
         keys = keys - {"flops"} | {"tensor_flops"}
     if footprint.matrix_bits and profile.matmul:
         keys = keys - {"efficiency", "launch"} | {"matmul"}
+    if footprint.operators:
+        keys |= {"sustained", "elementwise_efficiency", "dispatch"}
+        if any(each.kind == "attention" for each in footprint.operators.listed):
+            keys.add("attention_efficiency")
     if footprint.scattered_bytes:
         keys |= {"scattered_efficiency", "burst"}
     if footprint.grid and profile.processor != "cpu":
@@ -140,7 +129,7 @@ def _overridden(profile: Profile, figures: dict[str, Any]) -> Profile:
     if "flops" in figures:
         implied["tensor_flops"] = None
     if "efficiency" in figures:
-        implied["matmul"] = None
+        implied |= {"matmul": None, "sustained": 1.0}
     elif "launch" in figures and profile.matmul:
         implied["matmul"] = profile.matmul.model_copy(update={"launch": figures["launch"]})
     return profile.model_copy(update=implied | figures)
@@ -195,6 +184,8 @@ class DeviceModel:
         assert footprint
         if footprint.seconds_per_unit:
             return Rates(per_unit=footprint.seconds_per_unit / profile.speed)
+        if footprint.operators:
+            return Rates(per_unit=operator_seconds(profile, footprint.operators))
         if bits := footprint.matrix_bits:
             work = footprint.flops_per_unit, footprint.bytes_per_unit
             launch = (profile.matmul or profile).launch

@@ -68,15 +68,17 @@ class ClosedForm:
     def total_terms(self, iterations: int) -> list[Term]:
         return merged(replace(term, seconds=term.seconds * iterations) for term in self.terms)
 
-    def add(self, part: ClosedForm, times: float, phase: str | None = None) -> None:
-        """Add a part's terms and counters, `times` over, but not its stages."""
+    def add(
+        self, part: ClosedForm, times: float, phase: str | None = None, weight: float = 1.0
+    ) -> None:
+        """Add a part's counters and its weighted terms, `times` over, but not its stages."""
         for name in (*_COUNTERS, "link_loads"):
             getattr(self, name)[:] += times * getattr(part, name)
         for way, sizes in part.moved.items():
             self.moved[way] += times * sizes
         prefix = f"{phase}: " if phase else ""
         self.terms += [
-            replace(term, part=prefix + term.part, seconds=times * term.seconds)
+            replace(term, part=prefix + term.part, seconds=weight * times * term.seconds)
             for term in part.terms
         ]
 

@@ -117,7 +117,7 @@ class Library:
                 call, plans = step.call, self.fitted(step.call)
             if call and step.is_native:
                 for plan in self.by_nccl(call):
-                    yield from self._rounds_of(plan, 1.0)
+                    yield from self._rounds_of(plan, call.share)
                 continue
             yield replace(step, pace=Pace()) if plans else step
             if not (call and call.share):

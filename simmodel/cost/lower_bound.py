@@ -124,7 +124,7 @@ def min_kernel_seconds(
     )
 
 
-def _schedule_seconds(machine: Machine, worker: int, schedule: Schedule) -> float:
+def min_schedule_seconds(machine: Machine, worker: int, schedule: Schedule) -> float:
     """Return a worker's least time in a schedule. Of a flow plan, only the delay counts."""
     seconds, sent, received = 0.0, [], []
     handled = defaultdict[Kernel | None, list[float]](list)
@@ -186,7 +186,7 @@ def min_phase_seconds(
             case op.Enter():
                 phase = operation.phase
             case op.Play():
-                seconds[phase] += _schedule_seconds(machine, worker, operation.schedule)
+                seconds[phase] += min_schedule_seconds(machine, worker, operation.schedule)
             case op.Compute(kernel, amount, rows, brief=brief):
                 amount /= operation.stretch
                 seconds[phase] += min_kernel_seconds(machine, worker, kernel, amount, rows, brief)

@@ -148,6 +148,17 @@ def barrier_stage(members: Ints, seconds: float = 0.0) -> Stage:
     return stage
 
 
+def message_stage(senders: Ints, receivers: Ints, seconds: float) -> Stage:
+    """Return a stage in which each message waits for both its ends, and then takes `seconds`."""
+
+    def stage(clocks: Clocks) -> None:
+        arrived = np.maximum(clocks.free[senders], clocks.free[receivers]) + seconds
+        clocks.free[senders] = arrived
+        clocks.free[receivers] = np.maximum(clocks.free[receivers], arrived)
+
+    return stage
+
+
 def extrapolated_stage(members: Ints, stages: Sequence[Stage], more: float) -> Stage:
     """Return a stage that takes `stages`, and then `more` times their mean duration."""
 

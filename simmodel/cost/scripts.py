@@ -41,6 +41,7 @@ from .paths import (
     delay_stage,
     extrapolated,
     longest_path,
+    message_stage,
     transfer_stage,
 )
 from .planned import add_plans
@@ -54,9 +55,17 @@ _MAX_STAGES = 2000
 
 
 def estimate_script(
-    script: Script, machine: Machine, iterations: int = 1, servers: Servers | None = None
+    script: Script,
+    machine: Machine,
+    iterations: int = 1,
+    servers: Servers | None = None,
+    mean_terms: bool = False,
 ) -> ClosedForm:
-    """Return the closed form of one iteration, as the mean of so many in a row."""
+    """Return the closed form of one iteration, as the mean of so many in a row.
+
+    A step's term is its slowest worker's time. With `mean_terms`, it is weighted by the share of
+    the workers that take the step, which suits a script whose groups work side by side.
+    """
     listed = list(_sampled(script, machine.workers, 1.0))
     servers = servers or Servers((), machine.workers)
     costs = _StepCosts(machine, servers, listed, iterations)
@@ -65,7 +74,8 @@ def estimate_script(
         part, share = costs.of(step, times), (iterations // step.every) / iterations
         if step.overlap:
             part.compute_seconds[:] = 0
-        form.add(part, count * share, step.phase)
+        takers = len(step.workers_among(servers.workers)) / servers.workers
+        form.add(part, count * share, step.phase, takers if mean_terms else 1.0)
         followed = part.follows and share == 1
         stages[step] = part.stages if followed else [costs.coarse(step, share * part.seconds)]
     if sum(len(stages[step]) for step, _ in listed) > _MAX_STAGES:
@@ -255,7 +265,9 @@ class _StepCosts:
     def coarse(self, step: Step, seconds: float) -> Stage:
         """Return a stage in which all of a step's workers take the same time."""
         must_meet = step.workers is not None or self._machine.workers > MAX_FOLLOWED_WORKERS
-        if must_meet and isinstance(step, SendRecv | Collective):
+        if must_meet and isinstance(step, SendRecv):
+            return message_stage(*self._ends(step)[1:], seconds)
+        if must_meet and isinstance(step, Collective):
             return barrier_stage(self._members(step), seconds)
         workers = slice(self._workers) if step.workers is None else step.workers
 
@@ -270,7 +282,15 @@ class _StepCosts:
         seconds = float(longest_path(self._machine, stages, 1).max())
         return [barrier_stage(self._members(step), seconds)]
 
+    def _ends(self, step: SendRecv) -> tuple[Ints, Ints, Ints]:
+        """Return the ranks that send, and each message's sender and receiver."""
+        members, ranks = (step.groups or self._everyone).members, np.flatnonzero(step.to != NOBODY)
+        return ranks, members[:, ranks].ravel(), members[:, step.to[ranks]].ravel()
+
     def _members(self, step: Step) -> Ints:
+        """Return the groups of workers that wait for each other in a step."""
+        if isinstance(step, Collective) and step.groups:
+            return step.groups.members
         everyone = self._everyone.members[:, : self._workers]
         return everyone if step.workers is None else step.workers[None, :]
 
@@ -293,7 +313,7 @@ class _StepCosts:
         form.terms.append(Term(step.label.part, "compute", step.label.formula, seconds.max()))
 
     def _collective(self, form: ClosedForm, step: Collective, times: float) -> None:
-        groups = step.groups or self._everyone
+        groups, times = step.groups or self._everyone, times * step.times
         if step.by_nccl and groups.size > 1:
             plans = self._machine.library.by_nccl(step.call.for_library(groups))
             add_plans(form, step.label.part, plans, times)
@@ -301,10 +321,8 @@ class _StepCosts:
             add_collective(form, step.label.part, step.call, groups, times)
 
     def _send_recv(self, form: ClosedForm, step: SendRecv, times: float) -> None:
-        machine, members = self._machine, (step.groups or self._everyone).members
-        ranks = np.flatnonzero(step.to != NOBODY)
-        senders, receivers = members[:, ranks].ravel(), members[:, step.to[ranks]].ravel()
-        sizes = np.tile(step.size_bytes[ranks % len(step.size_bytes)], len(members)).astype(float)
+        machine, (ranks, senders, receivers) = self._machine, self._ends(step)
+        sizes = np.resize(step.size_bytes[ranks % len(step.size_bytes)], len(senders)).astype(float)
         form.bytes_sent[senders] += times * sizes
         form.bytes_received[receivers] += times * sizes
         if step.call and (plans := machine.library.fitted(step.call)):

@@ -22,7 +22,7 @@ from ..spec.records import adapter
 from ..spec.scenario import Scenario
 from ..spec.study_results import Row
 from ..spec.time_spread import TimeSpread
-from ..spec.workloads import FILE_KEYS
+from ..spec.workloads import file_keys
 
 JOURNAL_FILE, JOURNAL_VERSION = "finished.jsonl", 1
 
@@ -75,7 +75,7 @@ def _product_digest() -> str:
 def fingerprint(scenario: Scenario, *more: object, ignoring: tuple[str, ...] = ()) -> str:
     """Return a key that changes with the scenario, its files, and simmodel itself."""
     stamps = []
-    for key in FILE_KEYS:
+    for key in file_keys(scenario.workload.kind):
         if (name := getattr(scenario.workload, key, None)) and os.path.exists(name):
             status = Path(name).stat()
             stamps.append((status.st_size, status.st_mtime_ns))

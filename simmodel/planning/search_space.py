@@ -17,6 +17,7 @@ from ..cluster.placement import shares_one_machine
 from ..cluster.site import site_of
 from ..cost.accelerators import resolve_profile
 from ..job import search_space_of, servers_of
+from ..spec.accelerators import Profile
 from ..spec.cluster import MAX_NODES
 from ..spec.scenario import Scenario
 from ..strategies.layouts import Layout, Ranks
@@ -136,6 +137,13 @@ class Grid:
             size = size or -(-(written.workers or count) // written.workers_per_node)
         return list(range(min(size, count) if written.placement == "block" else count))
 
+    def _profiles(self, used: list[int]) -> list[Profile]:
+        return [
+            resolve_profile(written, ("cluster", "nodes", group, "accelerator"))
+            for group in np.unique(self._nodes.group_of[used]).tolist()
+            if (written := self._nodes.groups[group].accelerator)
+        ]
+
     def _accelerators(self, used: list[int]) -> tuple[str | None, int]:
         """Return the `strategy.device` of the accelerators of all these nodes, and their count."""
         cluster, device = self._scenario.cluster, self._written.device
@@ -145,10 +153,7 @@ class Grid:
             is_measured = cluster.calibration and device in cluster.calibration.devices
             is_processor = device == "opencl" and self._is_one_machine
             return (device, 1) if is_measured or is_processor else (None, 0)
-        processors = {
-            resolve_profile(each, ("cluster", "nodes", group, "accelerator")).processor
-            for group, each in found.items()
-        }
+        processors = {each.processor for each in self._profiles(used)}
         takes_cuda = processors == {"gpu"} and device != "opencl"
         return "cuda" if takes_cuda else "opencl", min(each.count for each in found.values())
 
@@ -160,9 +165,18 @@ class Grid:
             [written.device] if DEVICE in self._fixed else self._space.devices(accelerator)
         ):
             slots = cores if device == "cpu" else max(1, accelerators)
-            for workers, per_node in self._placements(size, device, slots, used):
+            placements = self._placements(size, device, slots, used)
+            densest = max((per_node for _, per_node in placements), default=1)
+            for workers, per_node in placements:
+                memory_bytes = self._memory_bytes(device, per_node, used)
+                is_spread = device != "cpu" and per_node < min(workers, densest)
                 for threads in self._threads(device, max(1, cores // per_node), per_node, size):
-                    yield Ranks(workers, per_node, threads, device)
+                    yield Ranks(workers, per_node, threads, device, memory_bytes, is_spread)
+
+    def _memory_bytes(self, device: str, per_node: int, used: list[int]) -> float:
+        profiles = self._profiles(used) if device != "cpu" else []
+        own = [each.memory for each in profiles if each.processor != "cpu"]
+        return min(own, default=float(self._nodes.memory_bytes[used].min()) / per_node)
 
     def _threads(self, device: str, share: int, per_node: int, size: int) -> list[int]:
         """Return a worker's share of the cores, and fewer threads if the scenario has it so."""

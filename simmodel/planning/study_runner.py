@@ -29,7 +29,7 @@ from ..spec.results import (
 from ..spec.scenario import Scenario
 from ..spec.studies import Study
 from ..spec.study_results import Plan, Row, Sweep, load_rows, setting_text
-from ..spec.workloads import FILE_KEYS
+from ..spec.workloads import file_keys
 from .journal import JOURNAL_FILE, Entry, Journal, is_journal
 from .points import Point, PointEvaluator, load_kernels, out_of_memory_row
 from .pool import TaskPool, pool_size
@@ -194,7 +194,9 @@ def _killed(point: Point) -> Entry:
 
 
 def _data_files(scenario: Scenario | None) -> list[str]:
-    named = (getattr(scenario.workload, key, None) for key in FILE_KEYS) if scenario else ()
+    if scenario is None:
+        return []
+    named = (getattr(scenario.workload, key, None) for key in file_keys(scenario.workload.kind))
     return [str(name) for name in named if name and os.path.exists(name)]
 
 

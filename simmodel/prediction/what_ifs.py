@@ -172,7 +172,7 @@ def _faster_devices(
 
 def _faster_accelerators(job: Job) -> Cluster:
     rates = "flops", "tensor_flops", "speed", "memory_bandwidth", "clock"
-    return _faster_devices(job, rates, ("memory_latency", "launch"), copies=False)
+    return _faster_devices(job, rates, ("memory_latency", "launch", "dispatch"), copies=False)
 
 
 def _faster_device_links(job: Job) -> Cluster:

@@ -252,8 +252,10 @@ class CompiledScript:
     def _collective(self, step: Collective) -> list[Round]:
         call, groups = step.call, step.groups or self.everyone
         if (self.native and call.algorithm == "native") or step.by_nccl:
-            return [Round(groups, call=call.for_library(groups))] if groups.size > 1 else []
-        return [
+            share, count = (step.times, 1) if step.by_nccl else (1, step.times)
+            whole = replace(call.for_library(groups), share=share)
+            return [Round(groups, call=whole)] * count if groups.size > 1 else []
+        return step.times * [
             replace(each, exchange=_on_buffer(each.exchange, step.buffer))
             if self.real and each.exchange
             else each

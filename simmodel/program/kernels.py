@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from ..spec.arrays import Array
+from .operators import Operators
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,8 @@ class Footprint:
     grid: Grid | None = None
     matrix_bits: int = 0
     """If not 0, a unit is one whole matrix product, on numbers of this many bits."""
+    operators: Operators | None = None
+    """If they are set, a unit is all of these, and not one product."""
     seconds_per_unit: float = 0.0
     """If not 0, a unit takes this long on a device of speed 1, whatever its other figures."""
 

@@ -118,6 +118,8 @@ class Collective(Step):
     """None means one group of all workers."""
     by_nccl: bool = False
     """Whether a prediction leaves it to the model of NCCL, in place of our own exchanges."""
+    times: int = 1
+    """It is made so many times in a row. The model of NCCL takes them all as one long call."""
     stream: str = NETWORK
 
 

@@ -135,6 +135,7 @@ def build_result(
         total_seconds=total_seconds,
         bytes_sent=sent,
         fits=shortfall is None,
+        **_throughput(job, metrics),
         cost=None if price is None else price * total_seconds / 3600,
         currency=job.scenario.cluster.currency,
         cost_breakdown=_cost_breakdown(bill, metrics, added),
@@ -159,6 +160,14 @@ def build_result(
         provenance=origin,
         **fields,
     )
+
+
+def _throughput(job: Job, metrics: RunMetrics) -> dict[str, Any]:
+    if (work := job.strategy.token_work()) is None:
+        return {}
+    rate = work.tokens * len(metrics.iteration_seconds) / metrics.seconds
+    mfu = work.peak_flops and rate * work.flops_per_token / work.peak_flops
+    return {"tokens_per_second": rate, "mfu": mfu}
 
 
 def _phase(phase: PhaseMetrics, workers: int) -> results.Phase:

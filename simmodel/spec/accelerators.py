@@ -78,6 +78,10 @@ class Profile(Section):
     flops: Flops
     tensor_flops: Flops | None = None
     matmul: Matmul | None = None
+    sustained: Efficiency = 1.0
+    attention_efficiency: Efficiency = 0.35
+    elementwise_efficiency: Efficiency = 0.8
+    dispatch: Seconds = 50e-6
     speed: Positive = 1.0
     link_bandwidth: ByteRate
     link_latency: Seconds = 10e-6
@@ -123,7 +127,15 @@ class Accelerator(Section):
     tensor_flops: Flops | None = None
     """The peak rate of dense matrix products in 16 bits, on tensor cores; by default `flops`."""
     matmul: Matmul | None = None
-    """The efficiency of `steps` by their size. Setting `efficiency` alone makes it constant."""
+    """The efficiency of matrix products by size. Setting `efficiency` alone makes it constant."""
+    sustained: Efficiency | None = None
+    """The fraction of that efficiency which a transformer's products keep up in training."""
+    attention_efficiency: Efficiency | None = None
+    """The fraction of the peak FLOP/s that flash attention achieves."""
+    elementwise_efficiency: Efficiency | None = None
+    """The fraction of the memory bandwidth that a transformer's other operators achieve."""
+    dispatch: Seconds | None = None
+    """The time that the host's framework needs to launch one operator of a transformer."""
     speed: Positive | None = None
     """A `compute` step that states a time takes that time divided by this; by default 1."""
     link_bandwidth: ByteRate | None = None

@@ -17,13 +17,20 @@ from .network import Network
 from .scenario import Scenario
 from .section import Section
 from .strategy import StrategySpec
-from .workloads import FILE_KEYS, WORKLOAD_SECTIONS
+from .workloads import FILE_KEYS, WORKLOAD_SECTIONS, file_keys
 from .yaml_files import Document, Origins, parse_value, read_document, validate_document
 
 T = TypeVar("T")
 Source = str | Path | Mapping[str, Any] | Cluster
 Overrides = Mapping[str, Any]
-_PATH_KEYS = {"cluster", *(f"workload.{key}" for key in FILE_KEYS)}
+_PATH_KEYS = {f"workload.{key}" for key in FILE_KEYS}
+_PATH_OR_NAME_KEYS = {"cluster", "workload.config"}
+_ALTERNATIVES = (
+    ("strategy", None, {"workers", "nodes"}),
+    ("workload", "transformer", {"iterations", "tokens"}),
+    ("workload", "transformer", {"config", "shape"}),
+)
+"""A section, its `kind`, and keys that say the same thing in different ways."""
 _IMPORTABLE_SUFFIXES = (".conf", ".xml", ".graphml", ".hostfile")
 
 
@@ -163,22 +170,28 @@ def _override(
         if "cluster" in changes and "cluster" not in chosen:  # the option changes that cluster
             cluster = Document.given(changes.pop("cluster"), place or "--set cluster")
             _set(document, "cluster", cluster, Path())
-        _drop_replaced_size(document, chosen)
+        _drop_alternatives(document, chosen)
         for key, value in chosen.items():
             written_at = str(document.origins.of(("options", str(option), key)))
             _set(document, key, Document.given(value, written_at), folder)
-    _drop_replaced_size(document, changes)
+    _drop_alternatives(document, changes)
     for key in sorted(changes, key=lambda key: key.count(".")):
         _set(document, key, Document.given(changes[key], place or f"--set {key}"), Path())
 
 
-def _drop_replaced_size(document: Document, changes: Overrides) -> None:
-    """Let an override of `strategy.workers` replace the file's `nodes`, and the reverse."""
+def _drop_alternatives(document: Document, changes: Overrides) -> None:
+    """Let an override such as `strategy.workers` replace the file's `nodes`, and the reverse."""
     keys = {str(key).lower() for key, value in changes.items() if value is not None}
-    strategy = document.value.get("strategy")
-    if isinstance(strategy, dict) and keys & {"strategy.workers", "strategy.nodes"}:
-        strategy.pop("workers", None)
-        strategy.pop("nodes", None)
+    for name, kind, alternatives in _ALTERNATIVES:
+        section = document.value.get(name)
+        is_set = keys & {f"{name}.{key}" for key in alternatives}
+        if isinstance(section, dict) and is_set and (not kind or _kind_of(section) == kind):
+            for key in alternatives:
+                section.pop(key, None)
+
+
+def _kind_of(workload: Mapping[str, Any]) -> str:
+    return str(workload.get("kind")).lower()
 
 
 def _option(document: Document, name: str, place: str | None) -> dict[str, Any]:
@@ -226,17 +239,18 @@ def _lowercase_kind(document: Document) -> None:
 
 def _make_paths_absolute(document: Document, folder: Path) -> None:
     workload = document.value.get("workload")
-    for key in FILE_KEYS:
-        if isinstance(workload, dict) and isinstance(workload.get(key), str):
-            workload[key] = absolute_path(f"workload.{key}", workload[key], folder)
+    if isinstance(workload, dict):
+        for key in file_keys(_kind_of(workload)):
+            if isinstance(workload.get(key), str):
+                workload[key] = os.path.abspath(folder / os.path.expanduser(workload[key]))
 
 
 def absolute_path(key: str, value: T, folder: Path) -> T | str:
-    """Make the value of a path key absolute. A cluster that is not a file may be a bundled name."""
-    if key not in _PATH_KEYS or not isinstance(value, str):
+    """Make the value of a path key absolute. Some keys are names unless there is such a file."""
+    if key not in _PATH_KEYS | _PATH_OR_NAME_KEYS or not isinstance(value, str):
         return value
     path = folder / os.path.expanduser(value)
-    return os.path.abspath(path) if key != "cluster" or os.path.exists(path) else value
+    return os.path.abspath(path) if key in _PATH_KEYS or os.path.exists(path) else value
 
 
 def with_absolute_paths(scenario: Any, folder: Path) -> Any:

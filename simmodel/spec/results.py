@@ -188,7 +188,7 @@ class Phases:
 
 @dataclass(frozen=True)
 class NamedPhase:
-    """The mean and the longest time that workers spend in a named phase of a `steps` workload."""
+    """The mean and the longest time that workers spend in a named phase of their iterations."""
 
     name: str
     seconds: float
@@ -350,6 +350,10 @@ class Result(Plottable):
     total_seconds: float
     bytes_sent: int
     fits: bool
+    tokens_per_second: float | None = None
+    """A transformer's throughput in training, over all workers."""
+    mfu: float | None = None
+    """Its model FLOPs utilization: the fraction of the workers' peak that it puts to use."""
     cost: float | None
     currency: str | None = None
     """That of `cost`, if the cluster states one."""

@@ -231,6 +231,25 @@ class SchemeSettings(_Encoding):
     """Where a factorization keeps its factors."""
 
 
+class ParallelSettings(Section):
+    """The layout of a transformer. What `tensor` and `pipeline` leave over is data parallel."""
+
+    tensor: Annotated[Count, Field(le=MAX_NODES)] = 1
+    """How many workers share each layer of a transformer, with a slice of its heads each."""
+    sequence_parallel: bool | None = None
+    """Whether they also share its norms and their memory; by default unless `recompute: full`."""
+    pipeline: Annotated[Count, Field(le=MAX_NODES)] = 1
+    """The number of a transformer's pipeline stages, which follow the schedule 1F1B."""
+    interleave: Annotated[Count, Field(le=MAX_NODES)] = 1
+    """How many separate chunks of layers each stage has. More chunks shrink the bubble."""
+    stage_layers: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None
+    """The number of layers at each stage, if they are not equal."""
+    zero: Annotated[Index, Field(le=3)] = 0
+    """Replicas shard the optimizer's state at 1, gradients too at 2, and weights at 3 (FSDP)."""
+    bucket: Bytes = 25 * 2**20
+    """A transformer's gradients are sent as soon as whole layers add up to this size."""
+
+
 class _Choice(Section):
     preset: Annotated[str, BeforeValidator(_preset)] | None = None
     """The settings of a published system. Keys that you write override them."""
@@ -239,6 +258,7 @@ class _Choice(Section):
 
 
 class StrategySpec(
+    ParallelSettings,
     TopicModelSettings,
     SchemeSettings,
     ParameterServerSettings,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from .section import KeyProblem, Name, Section
 from .units import MAX_ITERATIONS, Count, Index, Iterations
@@ -12,6 +14,12 @@ from .units import MAX_ITERATIONS, Count, Index, Iterations
 Width = Annotated[Count, Field(le=2**22)]
 Precision = Literal["bf16", "fp16", "fp32"]
 Recompute = Literal["none", "selective", "full"]
+ITEM_BYTES: dict[Precision, int] = {"bf16": 2, "fp16": 2, "fp32": 4}
+
+
+def _config_file(path: str) -> str:
+    file = Path(path) / "config.json"
+    return str(file) if os.path.exists(file) else path
 
 
 class TransformerShape(Section):
@@ -55,7 +63,7 @@ class TransformerSpec(Section):
     """The training of a transformer with Adam. It has sizes only, and learns nothing."""
 
     kind: Literal["transformer"]
-    config: Name | None = None
+    config: Annotated[Name, AfterValidator(_config_file)] | None = None
     """A model's config.json from Hugging Face, or the folder that holds it."""
     shape: TransformerShape | None = None
     """The model's sizes, instead of `config`."""
@@ -87,6 +95,10 @@ class TransformerSpec(Section):
             problem = f"these take {self.steps:,} iterations, and the limit is {MAX_ITERATIONS:,}"
             raise KeyProblem("tokens", f"{problem}; use fewer tokens or a larger batch")
         return self
+
+    @property
+    def gradient_bytes(self) -> int:
+        return ITEM_BYTES[self.gradient_precision or self.precision]
 
     @property
     def tokens_per_iteration(self) -> int:

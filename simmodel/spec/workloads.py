@@ -20,6 +20,7 @@ from .data import (
 )
 from .section import KeyProblem, Name, Section
 from .steps import StepsSpec
+from .transformer import TransformerSpec
 from .units import Bytes, Count, Index, Iterations, Number, Positive, Seconds, Share
 
 
@@ -419,6 +420,7 @@ WorkloadSpec = Annotated[
     | LinearSpec
     | MfSpec
     | FactorizationSpec
+    | TransformerSpec
     | StepsSpec
     | TrafficSpec
     | ProgramSpec,
@@ -426,3 +428,8 @@ WorkloadSpec = Annotated[
 ]
 WORKLOAD_SECTIONS: tuple[type[Section], ...] = get_args(get_args(WorkloadSpec)[0])
 FILE_KEYS = ("data", "start", "sample", "vocabulary")
+
+
+def file_keys(kind: object) -> tuple[str, ...]:
+    """Return the keys that name files in a kind of workload. A plugin's `config` is its own."""
+    return ("config",) if kind == "transformer" else FILE_KEYS

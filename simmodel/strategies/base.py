@@ -136,6 +136,17 @@ class Details:
     """Of each worker."""
 
 
+@dataclass(frozen=True)
+class TokenWork:
+    """What the throughput of a language model follows from."""
+
+    tokens: int
+    """Those of one iteration."""
+    flops_per_token: float
+    peak_flops: float | None
+    """Of all workers together."""
+
+
 class Strategy(ABC):
     """One workload, shared out among the workers of one scenario.
 
@@ -351,6 +362,9 @@ class Strategy(ABC):
     def details(self, returned: Sequence[Any] | None, iterations: int) -> Details:
         """Return further figures, from what the programs returned, or else by closed form."""
         return Details()
+
+    def token_work(self) -> TokenWork | None:
+        return None
 
     def trained(self, returned: Sequence[Any]) -> TrainedModel | None:
         """Return the model, from what this process's programs returned. This is collective."""

@@ -9,6 +9,7 @@ FAMILIES = Catalogue[Family](
     __package__,
     table="models:FAMILY",
     factors="factorizing.strategy:FAMILY",
+    layers="parallel.strategy:FAMILY",
     script="scripted:FAMILY",
     programs="unshared:FAMILY",
 )

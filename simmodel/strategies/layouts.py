@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,10 @@ class Ranks:
     per_node: int
     threads: int
     device: str
+    memory_bytes: float = math.inf
+    """The least that a worker has: on its device, or as its share of a node."""
+    is_spread: bool = False
+    """Whether the plan has chosen several nodes for them, and leaves accelerators of each idle."""
 
 
 @dataclass(frozen=True)

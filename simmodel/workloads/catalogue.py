@@ -18,6 +18,7 @@ KINDS = Catalogue[Kind](
     mf="mf.workload:KIND",
     nmf="factors.workload:NMF",
     ntf="factors.workload:NTF",
+    transformer="transformer.workload:KIND",
     steps="steps:KIND",
     traffic="programs:TRAFFIC",
     program="programs:PROGRAM",

@@ -1,0 +1,222 @@
+"""How the workers share a network: as replicas, stages of a pipeline, and slices of each layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...program.layers import Block, Blocks, Slicing
+from ...protocols import LayeredWorkload
+from ...spec.errors import InputError, Key, dotted
+from ...spec.strategy import ParallelSettings
+from ...spec.transformer import Recompute, TransformerSpec
+from ...spec.units import format_count
+
+MAX_PASSES = 2**14
+"""The most forward passes that one worker makes in an iteration."""
+DEGREE_KEYS: dict[str, Key] = {
+    "workers": ("strategy", "workers"),
+    "tensor": ("strategy", "tensor"),
+    "pipeline": ("strategy", "pipeline"),
+    "interleave": ("strategy", "interleave"),
+    "micro_batch": ("workload", "micro_batch"),
+}
+
+
+class Degrees(NamedTuple):
+    """The numbers that must divide the heads, the layers, the batch and the workers."""
+
+    workers: int
+    tensor: int
+    pipeline: int
+    interleave: int
+    micro_batch: int
+
+    @property
+    def data(self) -> int:
+        return self.workers // (self.tensor * self.pipeline)
+
+
+@dataclass(frozen=True)
+class ParallelLayout:
+    """A layout that divides its job. Chunk c of the network is at stage c mod `pipeline`."""
+
+    data: int
+    pipeline: int
+    chunk_layers: tuple[int, ...]
+    micro_batches: int
+    """Those of each replica, in one iteration."""
+    slicing: Slicing
+    zero: int
+
+    @property
+    def tensor(self) -> int:
+        return self.slicing.tensor
+
+    @property
+    def interleave(self) -> int:
+        return len(self.chunk_layers) // self.pipeline
+
+    def chunks_of(self, stage: int) -> range:
+        return range(stage, len(self.chunk_layers), self.pipeline)
+
+    def contents(self, chunk: int, blocks: Blocks) -> list[Block]:
+        """Return a chunk's blocks, in the order of the forward pass."""
+        first = [blocks.embedding] if chunk == 0 else []
+        last = [blocks.head] if chunk == len(self.chunk_layers) - 1 else []
+        return first + [blocks.layer] * self.chunk_layers[chunk] + last
+
+    def own_parameters(self, block: Block, blocks: Blocks) -> int:
+        """Without a pipeline, the head uses the embedding's weights and needs no copy of them."""
+        is_shared = block is blocks.head and self.pipeline == 1
+        return block.parameters - blocks.tied_parameters * is_shared
+
+    def stage_parameters(self, stage: int, blocks: Blocks) -> int:
+        """Return the parameters of each of a stage's workers, before ZeRO shards them."""
+        held = (block for chunk in self.chunks_of(stage) for block in self.contents(chunk, blocks))
+        return sum(self.own_parameters(block, blocks) for block in held)
+
+
+def divisors(number: int) -> list[int]:
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
+
+
+class Divisibility:
+    """Decides which degrees suit one job. With `stage_layers`, the stages may be unequal."""
+
+    def __init__(
+        self, model: LayeredWorkload, batch: int, stage_layers: tuple[int, ...] | None
+    ) -> None:
+        self._model, self._batch, self._stage_layers = model, batch, stage_layers
+
+    def on(self, workers: int) -> Iterator[Degrees]:
+        """Yield all the degrees that work on so many workers."""
+        for tensor in divisors(math.gcd(workers, self._model.kv_heads)):
+            for pipeline in self._pipelines():
+                data, rest = divmod(workers, tensor * pipeline)
+                if rest or self._batch % data:
+                    continue
+                for micro_batch in divisors(self._batch // data):
+                    for interleave in divisors(max(1, self._model.layers // pipeline)):
+                        degrees = Degrees(workers, tensor, pipeline, interleave, micro_batch)
+                        if self._problem(degrees) is None:
+                            yield degrees
+
+    def _pipelines(self) -> list[int]:
+        return [len(self._stage_layers)] if self._stage_layers else divisors(self._model.layers)
+
+    def _problem(self, degrees: Degrees) -> tuple[str, str] | None:
+        """Return the first key that is wrong, and why."""
+        model, (workers, tensor, pipeline, interleave, micro_batch) = self._model, degrees
+        if model.kv_heads % tensor:
+            heads = format_count(model.heads, "head")
+            if not model.heads % tensor:
+                heads = format_count(model.kv_heads, "key and value head")
+            return "tensor", f"{tensor} does not divide the {heads}"
+        if self._stage_layers and pipeline != len(self._stage_layers):
+            return "pipeline", f"found {pipeline}, but stage_layers lists {len(self._stage_layers)}"
+        if interleave > 1 and (self._stage_layers or pipeline == 1):
+            return "interleave", "interleaving needs a pipeline of two or more equal stages"
+        if not self._stage_layers and model.layers % pipeline:
+            return "pipeline", f"{pipeline} does not divide the {model.layers} layers"
+        if interleave > 1 and model.layers % (chunks := pipeline * interleave):
+            problem = f"pipeline × interleave is {chunks}"
+            return "interleave", f"{problem}, which does not divide the {model.layers} layers"
+        if workers % (tensor * pipeline):
+            problem = f"tensor × pipeline is {tensor * pipeline}"
+            return "workers", f"{problem}, which does not divide {format_count(workers, 'worker')}"
+        passes, rest = divmod(self._batch, at_once := degrees.data * micro_batch)
+        if rest:
+            problem = f"{format_count(degrees.data, 'data-parallel replica')} × micro_batch "
+            problem += f"{micro_batch} is {at_once:,}, which does not divide the batch of "
+            return "micro_batch", f"{problem}{self._batch:,}"
+        if interleave > 1 and passes % pipeline:
+            problem = f"interleaving needs a multiple of {pipeline} micro-batches per replica"
+            return "interleave", f"{problem}, and there are {passes:,}"
+        if passes * interleave > MAX_PASSES:
+            problem = f"each worker would make {passes * interleave:,} passes per iteration"
+            return "micro_batch", f"{problem}, and the limit is {MAX_PASSES:,}"
+        return None
+
+    def _nearest(self, degrees: Degrees) -> Degrees | None:
+        """Keep as many of the workers as can be used, and change the rest by the least factors."""
+
+        def distance(other: Degrees) -> tuple[float, int]:
+            ratios = [new / old for new, old in zip(other, degrees, strict=True)]
+            factors = round(sum(abs(math.log(ratio)) for ratio in ratios), 9)
+            return factors, sum(ratio != 1 for ratio in ratios)
+
+        sizes = {
+            tensor * pipeline * data
+            for tensor in divisors(self._model.kv_heads)
+            for pipeline in self._pipelines()
+            for data in divisors(self._batch)
+        }
+        fewer = [size for size in sizes if size <= degrees.workers] or [min(sizes)]
+        return min(self.on(max(fewer)), key=distance, default=None)
+
+    def require(self, degrees: Degrees) -> None:
+        """Refuse degrees that do not divide the job, and name the nearest that do."""
+        if self._stage_layers and sum(self._stage_layers) != self._model.layers:
+            problem = f"these add up to {sum(self._stage_layers)}, and the model has "
+            problem += format_count(self._model.layers, "layer")
+            raise InputError(problem, key=("strategy", "stage_layers"))
+        if (found := self._problem(degrees)) is None:
+            return
+        name, problem = found
+        if nearest := self._nearest(degrees):
+            changes = [
+                f"{dotted(key)}: {new}"
+                for key, old, new in zip(DEGREE_KEYS.values(), degrees, nearest, strict=True)
+                if new != old
+            ]
+            problem += f"; the nearest layout that works has {' and '.join(changes)}"
+        raise InputError(problem, key=DEGREE_KEYS[name])
+
+
+def build_layout(
+    degrees: Degrees, recompute: Recompute, settings: ParallelSettings, layers: int, batch: int
+) -> ParallelLayout:
+    """Return the layout of degrees that divide the job."""
+    chunks, sequence_parallel = degrees.pipeline * degrees.interleave, settings.sequence_parallel
+    if sequence_parallel is None:
+        sequence_parallel = recompute != "full"
+    sequence_parallel &= degrees.tensor > 1
+    return ParallelLayout(
+        degrees.data,
+        degrees.pipeline,
+        settings.stage_layers or (layers // chunks,) * chunks,
+        batch // (degrees.data * degrees.micro_batch),
+        Slicing(degrees.micro_batch, degrees.tensor, sequence_parallel, recompute),
+        settings.zero,
+    )
+
+
+def written_layout(
+    model: LayeredWorkload, spec: TransformerSpec, settings: ParallelSettings, workers: int
+) -> ParallelLayout:
+    """Return the layout that a scenario states, or refuse it."""
+    keys = settings.tensor, settings.pipeline, settings.interleave, spec.micro_batch
+    Divisibility(model, spec.batch, settings.stage_layers).require(Degrees(workers, *keys))
+    return build_layout(Degrees(workers, *keys), spec.recompute, settings, model.layers, spec.batch)
+
+
+def layout_words(layout: ParallelLayout, uses_servers: bool) -> str:
+    """Return words such as "data 16 × tensor 8 × pipeline 4, ZeRO 1, micro-batch 2"."""
+    degrees = {"data": layout.data, "tensor": layout.tensor, "pipeline": layout.pipeline}
+    words = (
+        " × ".join(f"{name} {count}" for name, count in degrees.items() if count > 1) or "data 1"
+    )
+    if layout.interleave > 1:
+        words += f", interleave {layout.interleave}"
+    if uses_servers:
+        words += ", model D"
+    elif layout.zero and layout.data > 1:
+        words += f", ZeRO {layout.zero}"
+    words += f", micro-batch {layout.slicing.micro_batch}"
+    if (recompute := layout.slicing.recompute) != "none":
+        words += f", {recompute} recomputation"
+    return words

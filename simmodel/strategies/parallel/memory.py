@@ -1,0 +1,77 @@
+"""What a worker of each stage holds at its peak: the model's state and the activations.
+
+ZeRO (Rajbhandari et al., 2020) divides the optimizer's state among the replicas at stage 1, the
+gradients too at stage 2, and the weights too at stage 3.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ...program.layers import Blocks
+from ...spec.transformer import ITEM_BYTES, TransformerSpec
+from .layout import ParallelLayout
+from .pipeline import passes_in_flight
+
+_MOMENT_BYTES, _MASTER_BYTES = 8, 4
+_BLOCKS_AT_ONCE = 2
+"""Under ZeRO, one block is in use while the next is gathered or the last is reduced."""
+RUNTIME_BYTES = 2e9
+"""Assumed: what a GPU needs for its context, NCCL's buffers and the libraries' workspace."""
+
+
+class StageMemory(NamedTuple):
+    """The bytes of one worker."""
+
+    weights: float
+    gradients: float
+    optimizer: float
+    activations: float
+
+
+def optimizer_bytes(spec: TransformerSpec) -> int:
+    """Return Adam's state per parameter: two moments, and in mixed precision a master copy."""
+    return _MOMENT_BYTES + _MASTER_BYTES * (spec.precision != "fp32")
+
+
+def update_bytes(spec: TransformerSpec) -> int:
+    """Return the memory traffic per parameter. A gradient is clipped, used and zeroed."""
+    return (
+        2 * _MOMENT_BYTES + 2 * _MASTER_BYTES + ITEM_BYTES[spec.precision] + 3 * spec.gradient_bytes
+    )
+
+
+def optimizer_sharers(layout: ParallelLayout, uses_servers: bool, servers: int) -> float:
+    """Return among how many replicas the optimizer's state is divided. Servers take all of it."""
+    if servers:
+        return math.inf
+    return layout.data if layout.zero or uses_servers else 1
+
+
+def _activation_bytes(layout: ParallelLayout, blocks: Blocks, stage: int) -> float:
+    chunks = [layout.contents(chunk, blocks) for chunk in layout.chunks_of(stage)]
+    held = {block for contents in chunks for block in contents}
+    passes = passes_in_flight(stage, layout.pipeline, layout.interleave, layout.micro_batches)
+    kept = passes * layout.chunk_layers[stage] * blocks.layer.kept_bytes
+    if blocks.embedding in held:
+        kept += passes / layout.interleave * blocks.embedding.kept_bytes
+    if blocks.head in held:  # its backward pass follows at once
+        kept += blocks.head.kept_bytes
+    return kept + max((block.working_bytes for block in held), default=0.0)
+
+
+def stage_memory(
+    layout: ParallelLayout, blocks: Blocks, spec: TransformerSpec, stage: int, optimizers: float
+) -> StageMemory:
+    """Return a worker's memory, if it holds one part in `optimizers` of the optimizer's state."""
+    parameters = layout.stage_parameters(stage, blocks)
+    held = (b for chunk in layout.chunks_of(stage) for b in layout.contents(chunk, blocks))
+    largest = sorted(layout.own_parameters(block, blocks) for block in held)[-_BLOCKS_AT_ONCE:]
+    sharded = min(parameters, parameters / layout.data + sum(largest))
+    return StageMemory(
+        ITEM_BYTES[spec.precision] * (sharded if layout.zero >= 3 else parameters),
+        spec.gradient_bytes * (sharded if layout.zero >= 2 else parameters),
+        optimizer_bytes(spec) * parameters / optimizers,
+        _activation_bytes(layout, blocks, stage),
+    )
