@@ -130,8 +130,11 @@ def _overridden(profile: Profile, figures: dict[str, Any]) -> Profile:
         implied["tensor_flops"] = None
     if "efficiency" in figures:
         implied |= {"matmul": None, "sustained": 1.0}
+        implied |= {"attention_efficiency": None, "elementwise_efficiency": None}
     elif "launch" in figures and profile.matmul:
         implied["matmul"] = profile.matmul.model_copy(update={"launch": figures["launch"]})
+    if "launch" in figures:
+        implied["dispatch"] = None
     return profile.model_copy(update=implied | figures)
 
 

@@ -34,11 +34,10 @@ def operator_seconds(profile: Profile, operators: Operators) -> float:
     """Return the time of operators in a row. The host dispatches them while the device works."""
     listed, bits = operators.listed, operators.bits
     flops, size_bytes = np.array([(each.flops, each.size_bytes) for each in listed], float).T
-    others = np.maximum(
-        flops / (profile.attention_efficiency * peak_flops(profile, bits)),
-        size_bytes / (profile.elementwise_efficiency * profile.memory_bandwidth),
-    )
+    rate = (profile.attention_efficiency or profile.efficiency) * peak_flops(profile, bits)
+    bandwidth = (profile.elementwise_efficiency or profile.efficiency) * profile.memory_bandwidth
+    others = np.maximum(flops / rate, size_bytes / bandwidth)
     products = product_seconds(profile, bits, flops, size_bytes) / profile.sustained
     seconds = np.where([each.kind == "product" for each in listed], products, others)
     on_device = float(seconds.sum()) + len(listed) * (profile.matmul or profile).launch
-    return max(on_device, len(listed) * profile.dispatch)
+    return max(on_device, len(listed) * (profile.dispatch or 0.0))

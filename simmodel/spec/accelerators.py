@@ -79,9 +79,9 @@ class Profile(Section):
     tensor_flops: Flops | None = None
     matmul: Matmul | None = None
     sustained: Efficiency = 1.0
-    attention_efficiency: Efficiency = 0.35
-    elementwise_efficiency: Efficiency = 0.8
-    dispatch: Seconds = 50e-6
+    attention_efficiency: Efficiency | None = None
+    elementwise_efficiency: Efficiency | None = None
+    dispatch: Seconds | None = None
     speed: Positive = 1.0
     link_bandwidth: ByteRate
     link_latency: Seconds = 10e-6
@@ -131,11 +131,11 @@ class Accelerator(Section):
     sustained: Efficiency | None = None
     """The fraction of that efficiency which a transformer's products keep up in training."""
     attention_efficiency: Efficiency | None = None
-    """The fraction of the peak FLOP/s that flash attention achieves."""
+    """The fraction of the peak FLOP/s in flash attention. `efficiency` alone also sets it."""
     elementwise_efficiency: Efficiency | None = None
-    """The fraction of the memory bandwidth that a transformer's other operators achieve."""
+    """The fraction of the memory bandwidth in a transformer's other operators; likewise."""
     dispatch: Seconds | None = None
-    """The time that the host's framework needs to launch one operator of a transformer."""
+    """The host's time to launch one operator of a transformer. `launch` alone also sets it."""
     speed: Positive | None = None
     """A `compute` step that states a time takes that time divided by this; by default 1."""
     link_bandwidth: ByteRate | None = None

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from .section import KeyProblem, Name, Section
-from .units import MAX_ITERATIONS, Count, Index, Iterations
+from .units import MAX_ITERATIONS, Count, Index, Iterations, Share
 
 Width = Annotated[Count, Field(le=2**22)]
 Precision = Literal["bf16", "fp16", "fp32"]
@@ -76,11 +76,17 @@ class TransformerSpec(Section):
     precision: Precision = "bf16"
     """That of weights and activations. The optimizer's state is always in fp32."""
     gradient_precision: Precision | None = None
-    """That in which gradients accumulate and travel; by default `precision`."""
+    """That in which gradients accumulate; by default fp32, or fp16 with `precision: fp16`."""
+    reduce_precision: Precision | None = None
+    """That in which gradients travel between workers; by default `precision`."""
     attention: Literal["flash", "unfused"] = "flash"
     """`unfused` writes each head's scores to memory, and `flash` does not."""
+    loss: Literal["fused", "unfused"] = "unfused"
+    """`unfused` holds copies of the logits in fp32, and `fused` works on them in place."""
     recompute: Recompute = "none"
     """What the backward pass computes again: the attention (`selective`), or whole layers."""
+    fragmentation: Annotated[Share, Field(le=10)] = 0.2
+    """What the allocator reserves beyond the activations, as a fraction of them."""
     iterations: Iterations | None = None
     """The number of optimizer steps; by default 1."""
     tokens: Count | None = None
@@ -98,7 +104,13 @@ class TransformerSpec(Section):
 
     @property
     def gradient_bytes(self) -> int:
-        return ITEM_BYTES[self.gradient_precision or self.precision]
+        """bf16 has too few digits to add up many gradients, so frameworks keep the sum in fp32."""
+        usual: Precision = "fp32" if self.precision == "bf16" else self.precision
+        return ITEM_BYTES[self.gradient_precision or usual]
+
+    @property
+    def reduce_bytes(self) -> int:
+        return ITEM_BYTES[self.reduce_precision or self.precision]
 
     @property
     def tokens_per_iteration(self) -> int:

@@ -28,6 +28,7 @@ class StageMemory(NamedTuple):
     gradients: float
     optimizer: float
     activations: float
+    fragmentation: float
 
 
 def optimizer_bytes(spec: TransformerSpec) -> int:
@@ -68,10 +69,12 @@ def stage_memory(
     parameters = layout.stage_parameters(stage, blocks)
     held = (b for chunk in layout.chunks_of(stage) for b in layout.contents(chunk, blocks))
     largest = sorted(layout.own_parameters(block, blocks) for block in held)[-_BLOCKS_AT_ONCE:]
-    sharded = min(parameters, parameters / layout.data + sum(largest))
-    return StageMemory(
-        ITEM_BYTES[spec.precision] * (sharded if layout.zero >= 3 else parameters),
-        spec.gradient_bytes * (sharded if layout.zero >= 2 else parameters),
-        optimizer_bytes(spec) * parameters / optimizers,
-        _activation_bytes(layout, blocks, stage),
-    )
+    shard, item_bytes = parameters / layout.data, ITEM_BYTES[spec.precision]
+    weights, gradients = float(item_bytes * parameters), float(spec.gradient_bytes * parameters)
+    if layout.zero >= 2:
+        gradients = min(gradients, spec.gradient_bytes * shard + spec.reduce_bytes * sum(largest))
+    if layout.zero >= 3 and layout.data > 1:  # in mixed precision, its shard is the master copy
+        weights = min(weights, item_bytes * (sum(largest) + shard * (spec.precision == "fp32")))
+    activations = _activation_bytes(layout, blocks, stage)
+    optimizer = optimizer_bytes(spec) * parameters / optimizers
+    return StageMemory(weights, gradients, optimizer, activations, spec.fragmentation * activations)

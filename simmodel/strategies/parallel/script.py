@@ -73,7 +73,7 @@ class ScriptBuilder:
         self._training, self._folded = training, folded
         self._layout, self._blocks, self._grid = training.layout, training.blocks, training.grid
         self._weight_bytes = ITEM_BYTES[training.spec.precision]
-        self._gradient_bytes = training.spec.gradient_bytes
+        self._reduce_bytes = training.spec.reduce_bytes
         self._workers, self._groups = cache(self._find_workers), cache(self._find_groups)
         self._pass, self._slots = cache(self._build_pass), cache(self._find_slots)
         self._tick = cache(self._build_tick)
@@ -171,7 +171,7 @@ class ScriptBuilder:
             return (_Slot(0, 0, tuple(contents if phase == FORWARD else contents[::-1])),)
         buckets, sizes = list[tuple[Block, ...]](), list[int]()
         for block in contents if phase == FORWARD else contents[::-1]:
-            if not sizes or sizes[-1] * self._gradient_bytes >= max(1, self._training.bucket_bytes):
+            if not sizes or sizes[-1] * self._reduce_bytes >= max(1, self._training.bucket_bytes):
                 buckets.append(())
                 sizes.append(0)
             buckets[-1] += (block,)
@@ -196,7 +196,7 @@ class ScriptBuilder:
         beside: dict[str, Any] = {"stream": _DATA_STREAM, "overlap": True, "phase": DATA}
         if size_bytes := slot.gathered * self._weight_bytes:
             yield self._collective("allgather", size_bytes, stages, 1, times=times, **beside)
-        if (size_bytes := slot.reduced * self._gradient_bytes) and self._training.uses_servers:
+        if (size_bytes := slot.reduced * self._reduce_bytes) and self._training.uses_servers:
             yield Request("push", np.array([times * size_bytes]), workers=workers, **beside)
         elif size_bytes:
             name: collectives.Collective = "reduce_scatter" if self._layout.zero else "allreduce"
@@ -228,7 +228,7 @@ class ScriptBuilder:
         if has_replicas:
             yield Wait(workers=self._workers(everyone), stream=_DATA_STREAM, phase=DATA)
         if layout.pipeline > 1 and self._blocks.tied_parameters:
-            size_bytes = self._blocks.tied_parameters * self._gradient_bytes
+            size_bytes = self._blocks.tied_parameters * self._reduce_bytes
             yield self._collective("allreduce", size_bytes, ends, 0, phase=BUBBLE)
         if self._grid.size > 1:
             yield self._all_meet(BUBBLE if ends[1] else DATA if has_replicas else TENSOR)

@@ -295,14 +295,16 @@ class ParallelStrategy(ScriptSetStrategy):
     def notes(self) -> list[str]:
         layout, spec = self._layout, self.workload_spec
         stage = int(np.argmax([sum(each) for each in self._stage_memory]))
-        weights, gradients, optimizer, activations = map(show_bytes, self._stage_memory[stage])
+        weights, gradients, optimizer, activations, slack = map(
+            show_bytes, self._stage_memory[stage]
+        )
         who = f"A worker of stage {stage}, the fullest," if layout.pipeline > 1 else "A worker"
         held = (
             f"{who} holds {weights} of weights, {gradients} of gradients, {optimizer} of optimizer "
-            f"state and {activations} of activations"
+            f"state and {activations} of activations. Fragmentation is assumed to add {slack}"
         )
         if runtime := self._runtime_bytes:
-            held += f", and an assumed {show_bytes(runtime)} for CUDA and NCCL"
+            held += f", and CUDA and NCCL {show_bytes(runtime)}"
         passes = format_count(layout.micro_batches, "micro-batch").replace("batchs", "batches")
         notes = [
             f"The model has {self._model.parameters:,} parameters. Each replica takes {passes} "

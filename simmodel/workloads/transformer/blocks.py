@@ -201,10 +201,14 @@ def _head(model: Architecture, spec: TransformerSpec, slicing: Slicing) -> Block
     b.linear(model.hidden, b.sliced(model.vocabulary), biased=False)
     logits = b.tokens * b.sliced(model.vocabulary)
     wide = _FP32_BYTES * logits
+    b.kept_bytes += b.item * logits
+    if spec.loss == "fused":
+        b.elementwise(b.item * logits, 2 * b.item * logits)
+        return b.block("head")
     if b.item < _FP32_BYTES:
         b.elementwise(*[b.item * logits + wide] * 2)
     b.elementwise(2 * wide, wide, 3 * wide)
-    b.kept_bytes += b.item * logits + wide
+    b.kept_bytes += wide
     b.working_bytes = 2 * wide
     return b.block("head")
 
