@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 from numpy.typing import ArrayLike, NDArray
 
 from ..spec.plugins import StrategyPluginSpec
-from ..spec.strategy import StrategySpec
+from ..spec.strategy import ParallelSettings, StrategySpec
 
 Step: TypeAlias = object
 """What the methods of `Replicas` return, for `Strategy.iteration` to yield."""
@@ -142,7 +142,9 @@ class Strategy(StrategyPluginSpec):
         buffers: object = cls.buffers
         if not (isinstance(buffers, tuple | list) and all(isinstance(n, str) for n in buffers)):
             return f'buffers is {buffers!r:.60}, expected a tuple of names: ("previous",)'
+        # A plugin never shares a transformer, so it may give a transformer's keys its own meaning.
+        reserved = StrategySpec.model_fields.keys() - ParallelSettings.model_fields.keys()
         for key in cls.model_fields.keys() - {"model"}:
-            if key.lower() in StrategySpec.model_fields:
+            if key.lower() in reserved:
                 return f"{key} is a built-in key of `strategy`; give it another name"
         return None

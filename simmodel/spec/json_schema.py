@@ -30,7 +30,7 @@ from .outputs import check_new
 from .scenario import Scenario
 from .section import FORMAT_VERSION, Name, Section, Version
 from .steps import ComputeTime, Locks, StepSpec, Time, Whole
-from .strategy import PRESETS, StrategySpec
+from .strategy import PRESETS, ParallelSettings, StrategySpec
 from .studies import StudyFile
 
 Schema: TypeAlias = dict[str, Any]
@@ -344,7 +344,10 @@ def _section_schema(section: type[Section]) -> Schema:
     if section is StrategySpec:  # a plugin's keys go unchecked, like those of its workload
         built_in = {"properties": {"model": {"pattern": _BUILT_IN_MODEL}}}
         closed = {key: mapping.pop(key) for key in ("patternProperties", "additionalProperties")}
-        known = {"properties": {key.name: True for key in keys}}
+        known: Schema = {"properties": {key.name: True for key in keys}}
+        for name in ParallelSettings.model_fields:  # a plugin may have a key of the same name
+            known["properties"][name] = properties[name]
+            properties[name] = {"description": properties[name]["description"]}
         return mapping | {"if": built_in, "then": known | closed}
     if section in _SHORTHANDS:
         return _either(Form("", mapping), _SHORTHANDS[section]).schema

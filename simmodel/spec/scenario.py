@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from .cluster import Checkpoints, Cluster
 from .fit_summary import FitSummary
 from .plugins import read_workload, write_workload
 from .section import FORMAT_VERSION, Name, Section, Version, validated_by
 from .strategy import PRESETS, StrategySpec
+from .transformer import TransformerSpec
 from .units import Count, Index, Seconds
 from .workloads import WorkloadSpec
 
@@ -47,6 +48,13 @@ class Scenario(Section):
     """Named sets of overrides, for `--set option=NAME` and `--vary option=…`."""
     fit: FitSummary | None = None
     """Written by `simmodel fit`. Predictions take their interval from it."""
+
+    @field_validator("strategy")
+    @classmethod
+    def _check_parallel_keys(cls, strategy: StrategySpec, info: ValidationInfo) -> StrategySpec:
+        if isinstance(info.data.get("workload"), TransformerSpec):
+            strategy.check_parallel_keys()
+        return strategy
 
     @model_validator(mode="before")
     @classmethod

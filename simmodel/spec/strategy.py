@@ -7,13 +7,15 @@ strategy reads only its own section, and a key that it does not read gets a note
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import (
     BeforeValidator,
     Field,
     SerializationInfo,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_serializer,
@@ -279,7 +281,12 @@ class StrategySpec(
         if not isinstance(value, Mapping):
             return read_built_in(value)
         foreign = {k: v for k, v in value.items() if str(k).lower() not in cls.model_fields}
-        spec = read_built_in({key: value[key] for key in value if key not in foreign})
+        foreign |= _parallel_keys_of(_chosen_plugin(value), value)
+        try:
+            spec = read_built_in({key: value[key] for key in value if key not in foreign})
+        except ValidationError:  # the value may be meant for a plugin that is not chosen here
+            foreign |= _parallel_keys_of(STRATEGIES.all(), value)
+            spec = read_built_in({key: value[key] for key in value if key not in foreign})
         name, keys = spec.between_processes, dict[str, Any]()
         if name not in (*_LETTERS, "auto") and (chosen := STRATEGIES.find(name)):
             spec._plugin = plugin = chosen.model_validate(_take_keys(chosen, foreign))
@@ -300,7 +307,16 @@ class StrategySpec(
         if info.exclude_defaults and self._plugin:
             own = type(self._plugin).model_fields
             keys = {k: v for k, v in keys.items() if k not in own or self._plugin.changed(k)}
-        return write_built_in(self) | keys
+        taken = {key.lower() for key, _ in self._plugin_keys}
+        return {k: v for k, v in write_built_in(self).items() if k not in taken} | keys
+
+    def check_parallel_keys(self) -> None:
+        """Refuse a value of a transformer's key that only another plugin would accept."""
+        if self._plugin is None:
+            keys = {
+                k: v for k, v in self._plugin_keys if k.lower() in ParallelSettings.model_fields
+            }
+            ParallelSettings.model_validate(keys)
 
     @property
     def plugin(self) -> StrategyPluginSpec | None:
@@ -330,6 +346,27 @@ class StrategySpec(
         """The letter of the model by which the threads of one process share them."""
         last = self.model.rpartition("+")[2]
         return last if last in _LETTERS else "D" if last == "auto" else "C"
+
+
+def _chosen_plugin(keys: Mapping[Any, Any]) -> list[type[StrategyPluginSpec]]:
+    """Return the plugin that `model` names, if any. A wrong `model` is reported later."""
+    model = next((value for key, value in keys.items() if str(key).lower() == "model"), "B")
+    with suppress(ValueError):
+        name = _model(model).partition("+")[0]
+        if name not in (*_LETTERS, "auto") and (plugin := STRATEGIES.find(name)):
+            return [plugin]
+    return []
+
+
+def _parallel_keys_of(
+    plugins: Iterable[type[StrategyPluginSpec]], keys: Mapping[Any, Any]
+) -> dict[Any, Any]:
+    """Return those of a transformer's keys that these plugins declare as their own."""
+    shared = {k: v for k, v in keys.items() if str(k).lower() in ParallelSettings.model_fields}
+    if not shared:
+        return {}
+    own = {name.lower() for plugin in plugins for name in plugin.model_fields}
+    return {key: value for key, value in shared.items() if str(key).lower() in own}
 
 
 def _take_keys(plugin: type[StrategyPluginSpec], keys: dict[Any, Any]) -> dict[str, Any]:

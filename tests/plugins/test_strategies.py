@@ -238,3 +238,41 @@ def test_a_mistake_in_its_class_is_named(members, message):
     fields = dict.fromkeys(members.keys() & {"model", "staleness"}, str)
     with pytest.raises(InputError, match=message):
         load_plugin(type("Odd", (Ring,), members | {"__annotations__": fields}))
+
+
+class Bucketed(Ring):
+    """Its keys have the names of a transformer's, with other types and defaults."""
+
+    model: str = "bucketed"
+    pipeline: Literal["on", "off"] = "off"
+    bucket: int = 7
+    Zero: float = 0.5
+
+
+def test_its_own_keys_win_over_those_of_a_transformer():
+    load_plugin(Bucketed)
+    scenario = job(model="bucketed", pipeline="on", zero=7.5)
+    result = simmodel.simulate(scenario)
+    assert not [note for note in result.notes if note.startswith("strategy.")]
+    for written in (scenario, result.scenario):
+        plugin = load_scenario(written).scenario.strategy.plugin
+        assert (plugin.pipeline, plugin.bucket, plugin.Zero) == ("on", 7, 7.5)
+        jsonschema.validate(written, simmodel.schema())
+    with pytest.raises(InputError, match=r"strategy\.pipeline.*'on' or 'off'"):
+        load_scenario(job(model="bucketed", pipeline=2))
+
+
+def test_such_keys_stay_in_a_file_whose_model_is_varied():
+    load_plugin(Bucketed)
+    sweep = simmodel.sweep(job(pipeline="on"), {"strategy.model": ["C", "bucketed"]}, jobs=1)
+    assert [row.status for row in sweep.rows] == ["ok", "ok"]
+    assert any(note.startswith("strategy.pipeline has no effect") for note in sweep.notes)
+
+
+def test_such_keys_never_hide_a_mistake_in_a_transformers_layout():
+    load_plugin(Bucketed)
+    assert load_scenario("llama-70b", {"strategy.pipeline": 8}).scenario.strategy.pipeline == 8
+    with pytest.raises(InputError, match=r"strategy\.pipeline.*found 'on'"):
+        load_scenario("llama-70b", {"strategy.pipeline": "on"})
+    wrong = job(model="C", pipeline="on")
+    assert not jsonschema.Draft7Validator(simmodel.schema()).is_valid(wrong)
