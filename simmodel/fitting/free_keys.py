@@ -8,10 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..calibration.run_table import MeasuredRun
+from ..cost.accelerators import resolve_profile
 from ..spec.amounts import Amount, value_at, value_in
-from ..spec.errors import InputError, dotted
+from ..spec.errors import InputError, Key, dotted
 from ..spec.fit_summary import MAX_FREE_KEYS
 from ..spec.loading import ScenarioDraft
+from ..spec.scenario import Scenario
 
 _FLAG = "--free"
 _SECTIONS = ("cluster", "workload", "strategy")
@@ -76,11 +78,13 @@ def _starting(name: str, draft: ScenarioDraft) -> FreeKey:
         hint = f"did you mean '{meant}'?" if meant else "a key starts with " + ", ".join(_SECTIONS)
         raise InputError(f"cannot fit '{name}'; {hint}", where=_FLAG)
     try:
-        path, value = value_in(draft.load().scenario, name)
+        path, value = value_in(scenario := draft.load().scenario, name)
     except InputError as error:
         raise InputError(error.problem, where=_FLAG) from None
     with suppress(InputError):
         value = value_at(draft.document.value, name)[1]
+    if value is None:
+        value = _from_profile(scenario, path)
     if (start := Amount.of(value)) is None:
         found = "has no value" if value is None else f"is {value!r:.60}"
         hint = "give it a number to start from"
@@ -91,6 +95,18 @@ def _starting(name: str, draft: ScenarioDraft) -> FreeKey:
         problem = f"{name} is zero, and a fit scales its starting value; set it to a rough guess"
         raise InputError(problem, where=_FLAG)
     return FreeKey(name, start)
+
+
+def _from_profile(scenario: Scenario, path: Key) -> object:
+    """Return the profile's value for an accelerator's key, unless stating it replaces others."""
+    match path:
+        case ("cluster", "nodes", int(group), "accelerator", str(key)):
+            if written := scenario.cluster.nodes[group].accelerator:
+                profile = resolve_profile(written, path[:-1])
+                stated = written.model_copy(update={key: getattr(profile, key, None)})
+                if resolve_profile(stated, path[:-1]) == profile:
+                    return profile.model_dump(mode="json").get(key)
+    return None
 
 
 def _with_range(key: FreeKey, draft: ScenarioDraft) -> FreeKey:

@@ -209,7 +209,9 @@ class Problem:
         def residuals(trial: Floats) -> Floats:
             return self._residuals(trial, model(trial), noise)
 
-        point = start.clip(*bounds)
+        # SciPy's first step is in proportion to its start, so it never leaves a bound at 0.
+        margin = np.minimum(_MIN_RADIUS, (bounds[1] - bounds[0]) / 2)
+        point = start.clip(bounds[0] + margin, bounds[1] - margin)
         for _ in range(_RESCALINGS):
             noise, previous = Noise.of(model(point) - self.log_measured, len(point)), point
             point = least_squares(

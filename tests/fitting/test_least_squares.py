@@ -56,3 +56,9 @@ def test_separate_groups_of_keys_are_told_apart_from_each_other():
     columns = np.array([a, b, 2 * a, c, d, (c + d) / 2, 1e-4 * e]).T
     precision = Noise(0.02, 0.02, 13).precision(columns, prior_deviations(columns))
     assert indistinguishable_groups(columns, precision) == [[0, 2], [3, 4, 5]]
+
+
+def test_a_value_that_starts_at_the_end_of_its_range_leaves_it():
+    counts = np.arange(1.0, 9)[:, None]
+    problem = problem_of(lambda values: counts @ (1 / values), 2 * counts[:, 0], 1, highest=0.0)
+    assert np.exp(problem.solve(np.zeros(1))[0]) == pytest.approx([0.5], rel=2e-3)
