@@ -17,14 +17,12 @@ from .network import Network
 from .scenario import Scenario
 from .section import Section
 from .strategy import StrategySpec
-from .workloads import FILE_KEYS, WORKLOAD_SECTIONS, file_keys
+from .workloads import WORKLOAD_SECTIONS, file_keys
 from .yaml_files import Document, Origins, parse_value, read_document, validate_document
 
 T = TypeVar("T")
 Source = str | Path | Mapping[str, Any] | Cluster
 Overrides = Mapping[str, Any]
-_PATH_KEYS = {f"workload.{key}" for key in FILE_KEYS}
-_PATH_OR_NAME_KEYS = {"cluster", "workload.config"}
 _ALTERNATIVES = (
     ("strategy", None, {"workers", "nodes"}),
     ("workload", "transformer", {"iterations", "tokens"}),
@@ -74,6 +72,12 @@ class ScenarioDraft:
     """Where the relative paths in its options start."""
     document: Document
 
+    @property
+    def kind(self) -> str | None:
+        """The workload's `kind`, which decides which of its keys are paths."""
+        workload = self.document.value.get("workload")
+        return _kind_of(workload) if isinstance(workload, Mapping) else None
+
     def changed(self, overrides: Overrides, place: str | None = None) -> ScenarioDraft:
         """Return it with other values for dotted keys. Errors in them name `place`, or `--set`."""
         value, places = copy.deepcopy(self.document.value), dict(self.document.origins.places)
@@ -95,7 +99,7 @@ class ScenarioDraft:
         """Return its keys, which mean the same in any folder."""
         fields: dict[str, Any] = copy.deepcopy(self.document.value)
         for option in fields.get("options", {}).values():
-            option |= with_absolute_paths(option, self.folder)
+            option |= with_absolute_paths(option, self.folder, self.kind)
         return fields
 
 
@@ -186,8 +190,8 @@ def _drop_alternatives(document: Document, changes: Overrides) -> None:
         section = document.value.get(name)
         is_set = keys & {f"{name}.{key}" for key in alternatives}
         if isinstance(section, dict) and is_set and (not kind or _kind_of(section) == kind):
-            for key in alternatives:
-                section.pop(key, None)
+            for key in [key for key in section if str(key).lower() in alternatives]:
+                del section[key]
 
 
 def _kind_of(workload: Mapping[str, Any]) -> str:
@@ -245,21 +249,24 @@ def _make_paths_absolute(document: Document, folder: Path) -> None:
                 workload[key] = os.path.abspath(folder / os.path.expanduser(workload[key]))
 
 
-def absolute_path(key: str, value: T, folder: Path) -> T | str:
-    """Make the value of a path key absolute. Some keys are names unless there is such a file."""
-    if key not in _PATH_KEYS | _PATH_OR_NAME_KEYS or not isinstance(value, str):
+def absolute_path(key: str, value: T, folder: Path, kind: str | None = None) -> T | str:
+    """Make the value of a path key absolute. A cluster is a name unless there is such a file."""
+    is_path = key in (f"workload.{name}" for name in file_keys(kind))
+    if not ((is_path or key == "cluster") and isinstance(value, str)):
         return value
     path = folder / os.path.expanduser(value)
-    return os.path.abspath(path) if key in _PATH_KEYS or os.path.exists(path) else value
+    return os.path.abspath(path) if is_path or os.path.exists(path) else value
 
 
-def with_absolute_paths(scenario: Any, folder: Path) -> Any:
+def with_absolute_paths(scenario: Any, folder: Path, kind: str | None = None) -> Any:
     """Return a scenario's name or keys, or an option's, with their paths made absolute."""
     if not isinstance(scenario, Mapping):
         return absolute_path("cluster", scenario, folder)
-    anchored = {key: absolute_path(key, value, folder) for key, value in scenario.items()}
     if isinstance(workload := scenario.get("workload"), Mapping):
+        kind = _kind_of(workload)
+    anchored = {key: absolute_path(key, value, folder, kind) for key, value in scenario.items()}
+    if isinstance(workload, Mapping):
         anchored["workload"] = {
-            k: absolute_path(f"workload.{k}", v, folder) for k, v in workload.items()
+            k: absolute_path(f"workload.{k}", v, folder, kind) for k, v in workload.items()
         }
     return anchored

@@ -29,6 +29,7 @@ from .loading import (
     absolute_path,
     key_and_text,
     load_scenario,
+    read_scenario,
     with_absolute_paths,
 )
 from .section import FORMAT_VERSION, Section, Version
@@ -195,9 +196,15 @@ class Study:
     def points(self) -> list[dict[str, Any]]:
         return combinations(self.vary)
 
+    @cached_property
+    def _kind(self) -> str | None:
+        with suppress(InputError):
+            return read_scenario(self.scenario, cluster=self.cluster).kind
+        return None
+
     def _path(self, key: str, value: T) -> T | str:
         folder = self.file.parent if self.file and key in self.places else Path()
-        return absolute_path(key, value, folder)
+        return absolute_path(key, value, folder, self._kind if key == "workload.config" else None)
 
     def load(self, settings: Overrides) -> LoadedScenario:
         """Return the scenario of the point with these settings."""

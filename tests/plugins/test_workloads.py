@@ -18,7 +18,8 @@ from simmodel.plugins import Data, Expected, Model, Workload, load_plugin
 from simmodel.program.executor import find_executor, silent
 from simmodel.program.scratch import burn
 from simmodel.spec import plugins
-from simmodel.spec.loading import load_scenario
+from simmodel.spec.loading import load_scenario, read_scenario
+from simmodel.spec.studies import load_study
 
 ROW, OWNER = np.arange(120) ** 2 % 11, np.arange(120) * 7 % 30
 MODULE = """
@@ -289,3 +290,23 @@ def test_the_contract_fails_a_workload_that_breaks_it(plugin, messages):
     with pytest.raises(contract.ContractError) as error:
         contract.check(scenario(plugin)["workload"], executors=["threads"] * (plugin is Unseeded))
     assert [message for message in messages if message not in str(error.value)] == []
+
+
+def test_its_own_key_named_config_is_never_read_as_a_path(tmp_path, monkeypatch):
+    class Configured(Tallies):
+        kind: str = "configured"
+        config: str = "none"
+        shape: str = "round"
+
+    load_plugin(Configured)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "small").touch()
+    scenario = {"workload": {"kind": "configured", "config": "small", "shape": "square"}}
+    scenario["options"] = {"other": {"workload.config": "small"}}
+    draft = read_scenario(scenario, {"workload.config": "small"})
+    workload = draft.load().scenario.workload
+    assert (workload.config, workload.shape) == ("small", "square")
+    assert draft.standalone()["options"] == {"other": {"workload.config": "small"}}
+    study = load_study({"scenario": scenario, "vary": {"workload.config": ["small"]}})
+    assert study.load(study.points()[0]).scenario.workload.config == "small"
+    assert str(tmp_path) not in study.to_yaml()
