@@ -9,12 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..spec.study_results import NO_PRICES, Constraint, Row, UpgradeEffect, is_unevaluated
+from ..spec.results import Result
+from ..spec.study_results import (
+    NO_PRICES,
+    Constraint,
+    Row,
+    UpgradeEffect,
+    is_unevaluated,
+    settings_beyond_layout,
+)
+from ..spec.token_words import parallelism_words, throughput_sentence
 from ..spec.units import as_sentence, format_count, show_chance, show_cost, show_seconds
 from .points import Choice
 from .risk import SHARE_OF_RUNS, DeadlineRisk, cannot_tell_apart, deadline_risk
 from .search import Search
-from .search_space import DEVICE, NODES, PER_NODE, THREADS, WORKERS
+from .search_space import DEVICE
 
 _MIN_REPORTED_SAVING = 0.02
 
@@ -98,8 +107,7 @@ def _figure(search: Search, choice: Choice) -> str:
 def _describe(choice: Choice, known: Mapping[str, Any] | None = None) -> str:
     """Describe a choice by its cluster, layout and other settings, except those already `known`."""
     row = choice.row
-    shown = (WORKERS, NODES, PER_NODE, THREADS, DEVICE, "strategy.model", "strategy.scheme")
-    others = {key: v for key, v in row.settings.items() if key not in shown and v is not None}
+    others = {key: v for key, v in settings_beyond_layout(row).items() if v is not None}
     others = {key: v for key, v in others.items() if v != (known or {}).get(key)}
     names = []
     if isinstance(others.get("cluster"), str):
@@ -151,8 +159,18 @@ def _close_choices(search: Search, best: Choice, rows: Mapping[Choice, Row]) -> 
         yield f"{opening} {title}: {_describe(other, shared)}, which {_figure(search, other)}."
 
 
-def _recommendation(search: Search, best: Choice, rows: Mapping[Choice, Row]) -> Iterator[str]:
+def _training(result: Result | None) -> Iterator[str]:
+    """Yield the throughput and the whole layout of a choice that counts tokens."""
+    if result and result.tokens_per_second is not None:
+        yield throughput_sentence(result)
+        yield f"It has {parallelism_words(result)}."
+
+
+def _recommendation(
+    search: Search, best: Choice, rows: Mapping[Choice, Row], result: Result | None
+) -> Iterator[str]:
     yield f"Use {_describe(best)}. {_outcome(best.row)}"
+    yield from _training(result)
     limits = " and ".join(_limits(search).values())
     if search.count > 1:
         words = "cheapest" if search.goal.minimize == "cost" else "fastest"
@@ -208,14 +226,15 @@ def answer(
     rows: Mapping[Choice, Row],
     chosen: Choice | None,
     sensitivity: Sequence[UpgradeEffect],
+    result: Result | None,
 ) -> str:
     """Return the plan's recommendation in words. `chosen` is the best or the closest choice."""
     if chosen is None:
         return f"No choice is valid. The first one fails with: {search.choices[0].row.reason}"
     if chosen.done and search.feasible(chosen):
-        sentences = [*_recommendation(search, chosen, rows)]
+        sentences = [*_recommendation(search, chosen, rows, result)]
     else:
-        sentences = [_nothing_feasible(chosen, rows[chosen])]
+        sentences = [_nothing_feasible(chosen, rows[chosen]), *_training(result)]
     sentences += [*filter(None, [idle_accelerators(search, chosen)]), *_skipped(rows)]
     if sensitivity and (top := sensitivity[0]).saving >= _MIN_REPORTED_SAVING:
         saving = f"which would save {top.saving:.0%} of the total time"

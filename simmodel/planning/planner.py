@@ -273,7 +273,7 @@ def _build_plan(
         resumed=resumed,
         notes=notes,
         provenance=what_ifs.result.provenance if what_ifs.result else provenance(None),
-        answer=answer(search, rows, chosen, what_ifs.sensitivity),
+        answer=answer(search, rows, chosen, what_ifs.sensitivity, what_ifs.result),
         minimize=search.goal.minimize or "seconds",
         deadline_seconds=search.goal.deadline,
         confidence=search.goal.confidence,

@@ -168,6 +168,7 @@ def out_of_memory_row(point: Point) -> Row:
 
 def unsimulated_row(job: Job, settings: dict[str, Any]) -> Row:
     """Return a row with everything that is known before the job is simulated."""
+    work = job.strategy.token_work()
     return Row(
         settings=settings,
         status="pruned",
@@ -176,6 +177,7 @@ def unsimulated_row(job: Job, settings: dict[str, Any]) -> Row:
         strategy=job.strategy.label,
         layout=layout_words(job),
         iterations=job.iterations,
+        tokens=work.tokens * job.iterations if work else None,
         price_per_hour=build_bill(job).price_per_hour(),
         currency=job.scenario.cluster.currency,
         peak_memory_bytes=round(float(job.strategy.memory().peak_bytes.max())),
@@ -267,6 +269,8 @@ def with_result(row: Row, result: Result) -> Row:
         load_seconds=result.phases.load.seconds,
         evaluate_seconds=result.phases.evaluate.seconds,
         bottleneck=result.bottleneck,
+        tokens_per_second=result.tokens_per_second,
+        mfu=result.mfu,
     )
 
 

@@ -25,6 +25,12 @@ def doublings(most: int, also: int) -> list[int]:
     return sorted({2**power for power in range(most.bit_length())} | {also, most})
 
 
+def halvings_and_doublings(workers: int, most: int) -> list[int]:
+    """Return the counts that a layout may divide, even if it is not a power of two."""
+    odd_part = workers // (workers & -workers)
+    return [odd_part << power for power in range((most // odd_part).bit_length())]
+
+
 class Scaler:
     """Scales a scenario that has `workers` workers. Its methods return None for invalid results."""
 

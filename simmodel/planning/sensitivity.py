@@ -36,7 +36,7 @@ from .points import (
     unsimulated_row,
     with_result,
 )
-from .scaling import Scaler, doublings, max_workers
+from .scaling import Scaler, doublings, halvings_and_doublings, max_workers
 from .study_runner import StudyRunner
 
 _MAX_ESTIMATE_ERROR = 0.15
@@ -198,6 +198,18 @@ def _notes(
         )
 
 
+def _kept_layout_note(unworkable: Sequence[int]) -> str:
+    note = (
+        "Scaling changes only the number of data-parallel replicas, and weak scaling grows the "
+        "batch with it. Another layout may be faster at another size."
+    )
+    if unworkable:
+        counts = " or ".join(f"{count:,}" for count in unworkable)
+        note += f" With {counts} as the number of workers, this layout does not divide the job or "
+        note += "does not fit in memory."
+    return note
+
+
 def predict_what_ifs(
     runner: StudyRunner, loaded: LoadedScenario, row: Row, timeout_seconds: float
 ) -> WhatIfs:
@@ -218,6 +230,8 @@ def predict_what_ifs(
     if "workers" in job.strategy.keys and row.workers:
         most = min(max_workers(loaded.scenario), max(_SCALED_WORKERS, 4 * row.workers))
         counts = doublings(most, row.workers)
+        if row.tokens is not None:
+            counts = halvings_and_doublings(row.workers, most)
         scaler = Scaler(loaded.scenario, row.workers)
         for kind, resized in (("strong", scaler.strong), ("weak", scaler.weak)):
             for count in counts:
@@ -246,6 +260,8 @@ def predict_what_ifs(
         for count in {o.row.workers or 1 for o in tried} - {point.workers for point in shown}
     }
     notes = list(_notes(sensitivity, scaling, sorted(left_out) if seconds else []))
+    if row.tokens is not None and counts:
+        notes.append(_kept_layout_note([n for n in counts if ("strong", n) not in outcomes]))
     if weak and getattr(loaded.scenario.workload, "data", None):
         notes.append("Weak scaling uses a synthetic shape that was fitted to the data.")
     return WhatIfs(

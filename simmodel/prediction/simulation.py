@@ -85,7 +85,7 @@ def extrapolation_note(job: Job, simulated: int) -> str | None:
     if simulated == job.iterations:
         return None
     return (
-        f"Extrapolated from {simulated} steady iterations to {job.iterations}. "
+        f"Extrapolated from {simulated:,} steady iterations to {job.iterations:,}. "
         "Set simulation.extrapolate: false to simulate them all."
     )
 

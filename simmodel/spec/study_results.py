@@ -34,6 +34,15 @@ if TYPE_CHECKING:
 
 NO_PRICES = "Its nodes have no prices."
 
+_LAYOUT_KEYS = {
+    f"strategy.{key}"
+    for key in ("workers", "nodes", "workers_per_node", "threads", "device", "model", "scheme")
+}
+_PARALLEL_KEYS = {
+    *("strategy.tensor", "strategy.pipeline", "strategy.interleave", "strategy.zero"),
+    *("workload.micro_batch", "workload.recompute"),
+}
+
 Status = Literal["ok", "invalid", "too_large", "pruned"]
 Objective = Literal["seconds", "cost"]
 UpgradeName = Literal[
@@ -126,6 +135,12 @@ class Row:
     """The earliest deadline that 90% of its runs meet, or that it meets with the `confidence`."""
     close_to_best: bool | None = None
     """For a plan's other feasible choices, whether they cannot be told apart from the best."""
+    tokens: int | None = None
+    """The number of tokens that a transformer trains on."""
+    tokens_per_second: float | None = None
+    """Its throughput in training, over all workers."""
+    mfu: float | None = None
+    """Its model FLOPs utilization, as a fraction."""
     spread: Annotated[TimeSpread | None, Field(exclude=True)] = field(
         default=None, repr=False, compare=False
     )
@@ -158,6 +173,12 @@ class Row:
     def label(self) -> str:
         """The row's settings as text, such as `strategy.workers=4`."""
         return ", ".join(f"{key}={setting_text(value)}" for key, value in self.settings.items())
+
+
+def settings_beyond_layout(row: Row) -> dict[str, Any]:
+    """Return the settings that a row's `layout` does not state, such as its cluster."""
+    stated = _LAYOUT_KEYS if row.tokens is None else _LAYOUT_KEYS | _PARALLEL_KEYS
+    return {key: v for key, v in row.settings.items() if not (row.layout and key in stated)}
 
 
 def is_unevaluated(row: Row) -> bool:

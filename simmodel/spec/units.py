@@ -222,6 +222,18 @@ Iterations = Annotated[int, Field(ge=1, le=MAX_ITERATIONS), BeforeValidator(pars
 """Bounded, because a result lists the time of every iteration."""
 
 
+def show_number(value: float) -> str:
+    """Format a number for a table, to three digits, such as `1,320,000`."""
+    return f"{float(f'{value:.3g}'):,.15g}"
+
+
+def show_count(value: float) -> str:
+    """Format a number for a sentence, to three digits, such as `14,700` or `2 trillion`."""
+    if (rounded := float(f"{value:.3g}")) < 1e6:
+        return show_number(rounded)
+    return _format_rounded(rounded, {"trillion": 1e12, "billion": 1e9, "million": 1e6})
+
+
 def format_count(count: int | None, thing: str) -> str:
     """Return a count with its noun, such as `1 node` or `1,024 nodes`."""
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
@@ -240,6 +252,6 @@ def show_chance(chance: float) -> str:
 
 
 def show_cost(cost: float, currency: str | None) -> str:
-    """Format a cost for people."""
-    amount = f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}"
+    """Format a cost for people. A large one has no cents."""
+    amount = f"{cost:,.{2 if cost < 1e5 else 0}f}" if cost >= 1 else f"{cost:.3g}"
     return f"{amount} {currency}" if currency else amount

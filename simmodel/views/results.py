@@ -13,6 +13,7 @@ from rich.table import Table
 
 from ..spec.cluster import Cluster
 from ..spec.results import CAUSE_LABELS, CriticalPath, Interval, Phase, Result
+from ..spec.token_words import parallelism_words, throughput_words, tokens_words
 from ..spec.units import format_count, show_bytes, show_cost, show_seconds
 from .console import facts_table, literal, make_table, print_blocks
 
@@ -119,15 +120,63 @@ def _interval_text(interval: Interval, seconds: float) -> str:
     return text
 
 
+def phase_share(result: Result, seconds: float) -> str:
+    """Return a named phase's share of the training time. A small one keeps a decimal."""
+    share = seconds / result.seconds if result.seconds else 0.0
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"
+
+
+def phase_split(result: Result) -> str:
+    """Return the shares of the named phases, such as "30% forward, 4.1% pipeline bubble"."""
+    return ", ".join(f"{phase_share(result, p.seconds)} {p.name}" for p in result.named_phases)
+
+
+def _waits_for_locks(result: Result) -> bool:
+    return any(worker.lock_wait_seconds for worker in result.workers)
+
+
+def _time_split(result: Result, uses_disk: bool, copies: bool) -> str:
+    awaited = ["the network"]
+    if uses_disk:
+        awaited.append("the disk")
+    if copies:
+        awaited.append("device copies")
+    parts = {"computing": "compute", f"waiting for {', '.join(awaited)} or other workers": "wait"}
+    if _waits_for_locks(result):
+        parts["waiting for locks"] = "lock_wait"
+    total = result.seconds * len(result.workers)
+    shares = {
+        label: sum(getattr(worker, f"{name}_seconds") for worker in result.workers) / total
+        for label, name in parts.items()
+    }
+    if (idle := 1 - sum(worker.seconds for worker in result.workers) / total) >= 0.005:
+        shares["idle after finishing early"] = idle
+    return "; ".join(f"{share:.0%} {label}" for label, share in shares.items())
+
+
+def token_facts(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield labelled lines on the throughput and the layout of a job that counts tokens."""
+    if result.tokens_per_second is None:
+        return
+    yield "throughput", throughput_words(result)
+    if result.mfu is not None:
+        yield "MFU", f"{result.mfu:.1%} of the peak FLOP/s go into the model"
+    yield "layout", parallelism_words(result)
+
+
 def summary(result: Result) -> Iterator[tuple[str, str]]:
     """Yield the main figures of a result as pairs of a label and its text."""
-    time = f"{show_seconds(result.seconds)} {result.source}"
+    work = "" if result.tokens_per_second is None else f" for {tokens_words(result)}"
+    time = f"{show_seconds(result.seconds)} {result.source}{work}"
     iterations = len(result.iteration_seconds)
     if iterations > 1:
         time += f" ({iterations:,} iterations of {show_seconds(result.seconds / iterations)})"
     yield "time", time
     if result.interval:
         yield "95% interval", _interval_text(result.interval, result.seconds)
+    yield from token_facts(result)
     has_other_phases = result.total_seconds > result.seconds * 1.01
     for label, phase in other_phases(result).items():
         if has_other_phases and phase.seconds:
@@ -138,24 +187,8 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
     read, written, uploaded, downloaded = (
         sum(getattr(worker, name) for worker in result.workers) for name in _TRANSFER_FIELDS
     )
-    if total := result.seconds * len(result.workers):
-        awaited = ["the network"]
-        if read + written:
-            awaited.append("the disk")
-        if uploaded:
-            awaited.append("device copies")
-        parts = {
-            "computing": "compute",
-            f"waiting for {', '.join(awaited)} or other workers": "wait",
-            "waiting for locks": "lock_wait",
-        }
-        shares = {
-            label: sum(getattr(worker, f"{name}_seconds") for worker in result.workers) / total
-            for label, name in parts.items()
-        }
-        if (idle := 1 - sum(worker.seconds for worker in result.workers) / total) >= 0.005:
-            shares["idle after finishing early"] = idle
-        yield "time split", "; ".join(f"{share:.0%} {label}" for label, share in shares.items())
+    if result.seconds:
+        yield "time split", _time_split(result, bool(read + written), bool(uploaded))
     yield "traffic", show_bytes(result.bytes_sent)
     if read + written:
         yield "disk", f"{show_bytes(read)} read, {show_bytes(written)} written"
@@ -165,7 +198,7 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
         fit = "" if result.fits else ", which does not fit"
         yield "memory", f"{show_bytes(peak)} per worker at peak{fit}"
     if result.cost is not None:
-        yield "cost", show_cost(result.cost, result.currency)
+        yield "cost", f"{show_cost(result.cost, result.currency)}{work}"
     for name, value in (result.quality or {}).items():
         if value is not None:
             yield name.replace("_", " "), f"{value:,.6g}"
@@ -184,16 +217,19 @@ def _workers_table(result: Result) -> Table:
     if len(shown) > _MAX_WORKER_ROWS:
         shown.sort(key=lambda number: -result.workers[number].compute_seconds)
         shown = shown[: _MAX_WORKER_ROWS // 2] + shown[-_MAX_WORKER_ROWS // 2 :]
+    times = {"compute": "compute_seconds", "wait": "wait_seconds"}
+    if _waits_for_locks(result):
+        times["lock wait"] = "lock_wait_seconds"
     rows = [
         (
             number,
             result.placement[number],
-            *map(show_seconds, (w.compute_seconds, w.wait_seconds, w.lock_wait_seconds)),
+            *(show_seconds(getattr(w, name)) for name in times.values()),
             *map(show_bytes, (w.bytes_sent, w.bytes_received, w.peak_memory_bytes)),
         )
         for number, w in ((number, result.workers[number]) for number in shown)
     ]
-    headings = ("worker", "node", "compute", "wait", "lock wait", "sent", "received", "memory")
+    headings = ("worker", "node", *times, "sent", "received", "memory")
     table = make_table(headings, rows, left=2)
     if len(shown) < len(result.workers):
         table.caption = f"The most and least busy of {len(result.workers):,}. Use --json for all."
@@ -211,6 +247,16 @@ def _critical_path_tables(path: CriticalPath) -> Iterator[Table]:
 
 
 def _details(result: Result) -> Iterator[Table]:
+    if result.named_phases:
+        named = (
+            (
+                each.name,
+                phase_share(result, each.seconds),
+                *map(show_seconds, (each.seconds, each.longest_seconds)),
+            )
+            for each in result.named_phases
+        )
+        yield make_table(("phase", "share", "mean per worker", "slowest worker"), named)
     if result.critical_path:
         yield from _critical_path_tables(result.critical_path)
     if result.terms:
@@ -218,12 +264,6 @@ def _details(result: Result) -> Iterator[Table]:
         table = make_table(("part", "term", "formula per iteration", "total time"), terms, left=3)
         table.caption = "The manual's page on the cost model explains the symbols."
         yield table
-    if result.named_phases:
-        named = (
-            (each.name, show_seconds(each.seconds), show_seconds(each.longest_seconds))
-            for each in result.named_phases
-        )
-        yield make_table(("phase", "mean per worker", "slowest worker"), named)
     if topics := result.top_words:
         words = ((number, " ".join(each)) for number, each in enumerate(topics[:_MAX_TOPICS]))
         table = make_table(("topic", "top words"), words, left=2)

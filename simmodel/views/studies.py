@@ -21,9 +21,18 @@ from ..spec.study_results import (
     Sweep,
     is_unevaluated,
     setting_text,
+    settings_beyond_layout,
     short_keys,
 )
-from ..spec.units import as_sentence, format_count, show_bytes, show_chance, show_cost, show_seconds
+from ..spec.units import (
+    as_sentence,
+    format_count,
+    show_bytes,
+    show_chance,
+    show_cost,
+    show_number,
+    show_seconds,
+)
 from .console import Columns, Unbroken, facts_table, literal, make_table, print_blocks
 from .results import failure_facts
 
@@ -47,6 +56,8 @@ _LIMITS = {
 }
 _SPARE_COLUMNS = ("memory", "training", "computing")
 """These are left out, in this order, while a table is wider than the terminal."""
+_SPARE_BESIDE_TOKENS = ("computing", "training", "95% interval", "memory", "tokens/s")
+"""The MFU tells more than the share of computing, and a GPU's memory decides a layout."""
 
 
 def _setting_cell(value: object) -> str:
@@ -80,6 +91,8 @@ def _outcome_cells(row: Row) -> dict[str, str]:
         "time": time,
         "95% interval": _interval_cell(row.time_interval),
         "cost": cost,
+        "tokens/s": show_number(row.tokens_per_second) if row.tokens_per_second else "",
+        "MFU": "" if row.mfu is None else f"{row.mfu:.1%}",
     }
 
 
@@ -108,7 +121,8 @@ def _sweep_table(keys: Sequence[str], rows: Sequence[Row]) -> Columns:
         metrics.pop("nodes", None)
     if all((row.seconds or 0) >= _MOSTLY_TRAINING * (row.total_seconds or 0) for row in rows):
         metrics.pop("training", None)
-    return Columns([*settings, *metrics.items()], len(keys), spare=_SPARE_COLUMNS)
+    spare = _SPARE_BESIDE_TOKENS if "tokens/s" in metrics else _SPARE_COLUMNS
+    return Columns([*settings, *metrics.items()], len(keys), spare=spare)
 
 
 def _refusals(rows: Sequence[Row]) -> list[tuple[str, str]]:
@@ -153,14 +167,17 @@ def _choices_table(
 ) -> Columns:
     heading = "chance to\nbe on time" if plan.confidence else "runs\non time"
     cells = [_outcome_cells(row) | {heading: _chance_cell(row)} for row in rows]
-    return Columns([(title, names), *_filled(cells)], 1, remarks)
+    columns = dict(_filled(cells))
+    spare = _SPARE_BESIDE_TOKENS if "tokens/s" in columns else ()
+    return Columns([(title, names), *columns.items()], 1, remarks, spare)
 
 
 def _described(plan: Plan, row: Row) -> str:
     """Describe a choice by its layout. Released plans have none."""
     if not row.layout:
         return short_label(row)
-    apart = [key for key in plan.varied if not key.startswith("strategy.")]
+    stated = row.settings.keys() - settings_beyond_layout(row)
+    apart = [key for key in plan.varied if not (key.startswith("strategy.") or key in stated)]
     others = short_label(Row(settings={k: row.settings.get(k) for k in apart}, status=row.status))
     return f"{row.layout}; {others}" if others else row.layout
 

@@ -11,20 +11,17 @@ from ...spec.study_results import (
     Row,
     currencies,
     setting_text,
+    settings_beyond_layout,
     short_keys,
 )
-from ...spec.units import format_count, show_cost, show_seconds
+from ...spec.units import format_count, show_cost, show_count, show_number, show_seconds
 from . import charts
-from .charts import bytes_cell, cost_cell, count_cell, seconds_cell
+from .charts import bytes_cell, cost_cell, count_cell, seconds_cell, share_cell
 from .html import Number, Panel, Table
 from .results import learning_curve_panels
 
 _MAX_BARS, _MAX_ROWS, _MAX_TEXT_LENGTH = 16, 1000, 200
 _STATUS_ORDER = ("ok", "pruned", "too_large", "invalid")
-_LAYOUT_KEYS = {
-    f"strategy.{key}"
-    for key in ("workers", "nodes", "workers_per_node", "threads", "device", "model", "scheme")
-}
 
 
 def row_seconds(row: Row) -> float:
@@ -51,8 +48,7 @@ def row_label(row: Row, without: str | None = None) -> str:
 
 def beyond_layout(row: Row) -> str:
     """Return the settings that a row's layout does not state, such as its cluster."""
-    others = {k: v for k, v in row.settings.items() if not (row.layout and k in _LAYOUT_KEYS)}
-    return settings_label(others).removeprefix("cluster=")
+    return settings_label(settings_beyond_layout(row)).removeprefix("cluster=")
 
 
 def ranked_rows(plan: Plan) -> list[Row]:
@@ -137,6 +133,16 @@ def _interval_cell(row: Row) -> Number | str:
     return row.time_interval and Number(row.time_interval, row.low_total_seconds or 0.0)
 
 
+def _throughput_columns(rows: Sequence[Row]) -> list[tuple[str, Sequence[Number | str]]]:
+    """Return the tokens, their rate and the MFU. All are empty if no row counts tokens."""
+    rates = [row.tokens_per_second for row in rows]
+    return [
+        ("tokens", [Number(show_count(r.tokens), r.tokens) if r.tokens else "" for r in rows]),
+        ("tokens per second", [Number(show_number(rate), rate) if rate else "" for rate in rates]),
+        ("MFU", [share_cell(row.mfu, ".1%") for row in rows]),
+    ]
+
+
 def rows_table(rows: Sequence[Row], keys: Sequence[str]) -> Table:
     def setting(value: object) -> Number | str:
         if isinstance(value, int | float) and not isinstance(value, bool):
@@ -163,6 +169,7 @@ def rows_table(rows: Sequence[Row], keys: Sequence[str]) -> Table:
         ("time", [seconds_cell(row.total_seconds) for row in shown]),
         ("95% interval of the time", [_interval_cell(row) for row in shown]),
         ("cost", [cost_cell(row.cost, row.currency) for row in shown]),
+        *_throughput_columns(shown),
         ("traffic", [bytes_cell(row.bytes_sent) for row in shown]),
         ("memory", [bytes_cell(row.peak_memory_bytes or None) for row in shown]),
         ("remark", [remark(row) for row in shown]),

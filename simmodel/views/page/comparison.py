@@ -38,6 +38,8 @@ def _result_row(label: str, result: Result) -> Row:
         wait_seconds=fmean(worker.wait_seconds for worker in workers),
         lock_wait_seconds=fmean(worker.lock_wait_seconds for worker in workers),
         bytes_sent=result.bytes_sent,
+        tokens_per_second=result.tokens_per_second,
+        mfu=result.mfu,
         peak_memory_bytes=max(worker.peak_memory_bytes for worker in workers),
     )
 

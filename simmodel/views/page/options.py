@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...spec.study_results import Plan, PlanOption, Row
-from ...spec.units import format_count, show_chance, show_cost, show_seconds
+from ...spec.units import format_count, show_chance, show_cost, show_number, show_seconds
 from . import charts
 from .charts import cost_cell, seconds_cell, share_cell
 from .choices import beyond_layout, ranked_rows, row_label
@@ -64,6 +64,12 @@ def _cost(row: Row) -> Cell:
     return Number(show_cost(row.cost, row.currency), row.cost, row.cost_interval)
 
 
+def _throughput(row: Row) -> Cell:
+    if (rate := row.tokens_per_second) is None:
+        return ""
+    return Number(show_number(rate), rate, "" if row.mfu is None else f"MFU {row.mfu:.1%}")
+
+
 def _chance(row: Row) -> Cell:
     chance = row.deadline_probability
     return "" if chance is None else Number(show_chance(chance), chance)
@@ -79,6 +85,7 @@ def _outcome_columns(plan: Plan, rows: Sequence[Row]) -> list[tuple[str, Sequenc
         ("time", [*map(_time, rows)]),
         (_chance_heading(plan), [*map(_chance, rows)]),
         ("cost", [*map(_cost, rows)]),
+        ("tokens per second", [*map(_throughput, rows)]),
     ]
 
 

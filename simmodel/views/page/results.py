@@ -17,9 +17,10 @@ from ...spec.results import (
     Result,
     Timeline,
 )
-from ...spec.units import format_count, show_bytes, show_cost, show_seconds
+from ...spec.token_words import parallelism_words, per_worker_words, tokens_words
+from ...spec.units import format_count, show_bytes, show_cost, show_count, show_seconds
 from ...spec.yaml_files import to_yaml
-from ..results import dominant_phases, headline, summary
+from ..results import dominant_phases, headline, phase_share, phase_split, summary
 from . import charts, network
 from .charts import TimeUnit, axis, count_cell, hover_text, seconds_cell, share_cell
 from .html import Chart, Listing, Panel, Plotly, Section, Table, Tile
@@ -50,7 +51,10 @@ _LETTER_COLOURS = (
 )
 _DOTTED = {"color": charts.INK, "width": 1, "dash": "dot"}
 _MAX_CURVE_POINTS, _MAX_LISTED, _MAX_TOPICS = 500, 60, 100
-_SHOWN_ELSEWHERE = ("time", "traffic", "memory", "cost", "bottleneck", "why")
+_SHOWN_ELSEWHERE = {
+    *("time", "traffic", "memory", "cost", "bottleneck", "why"),
+    *("throughput", "MFU", "layout"),
+}
 _TIME_PHRASES = {
     "simulated": "Training takes",
     "estimated": "Training takes about",
@@ -96,6 +100,8 @@ def _answer(result: Result) -> Iterator[str]:
     takes = f"{_TIME_PHRASES[result.source]} {show_seconds(result.seconds)}"
     if result.flows:
         takes = takes.replace("Training", "The traffic")
+    if result.tokens_per_second is not None:
+        takes += f" for {tokens_words(result)}"
     if result.total_seconds > 1.01 * result.seconds:
         takes += (
             f", and the whole job {show_seconds(result.total_seconds)}{dominant_phases(result)}"
@@ -105,6 +111,9 @@ def _answer(result: Result) -> Iterator[str]:
     yield (
         f"{takes}." if result.fits else f"This does not fit in memory. If it did: {takes.lower()}."
     )
+    if result.tokens_per_second is not None:
+        yield f"It uses {parallelism_words(result)}."
+        yield f"Its time is {phase_split(result)}."
     yield result.bottleneck
     if result.critical_path:
         yield result.critical_path.summary
@@ -122,8 +131,14 @@ def _tiles(result: Result) -> Iterator[Tile]:
             show_cost(result.cost, result.currency),
             format_count(len(set(result.placement)), "node"),
         )
+    if result.tokens_per_second is not None:
+        yield Tile(
+            "tokens per second", show_count(result.tokens_per_second), per_worker_words(result)
+        )
+    if result.mfu is not None:
+        yield Tile("MFU", f"{result.mfu:.1%}", "of the peak FLOP/s")
     computing = sum(worker.compute_seconds for worker in result.workers)
-    if computing and result.seconds:
+    if computing and result.seconds and result.mfu is None:
         share = computing / len(result.workers) / result.seconds
         yield Tile("computing", f"{share:.0%}", "of the time, on average")
     yield Tile("traffic", show_bytes(result.bytes_sent), "between workers")
@@ -135,6 +150,7 @@ def _tiles(result: Result) -> Iterator[Tile]:
 
 
 def _panels(result: Result) -> Iterator[Panel]:
+    yield from _phases_panel(result)
     if result.critical_path:
         yield _path_panel(result.critical_path)
     yield from _terms_panel(result)
@@ -152,7 +168,7 @@ def _panels(result: Result) -> Iterator[Panel]:
     yield from _iterations_panel(result)
     yield from quality_panels({result.name: result})
     yield from _flows_panel(result)
-    yield from _detail_panels(result)
+    yield from _topics_panel(result)
     scenario = Listing(to_yaml(_abridged(result.scenario)))
     yield Panel("scenario", "The scenario, with defaults filled in", "", [scenario], folded=True)
 
@@ -357,17 +373,23 @@ def _facts_panel(result: Result) -> Iterator[Panel]:
         yield Panel("facts", "More figures", "", [Table(("figure", "value"), rest)], folded=True)
 
 
-def _detail_panels(result: Result) -> Iterator[Panel]:
+def _phases_panel(result: Result) -> Iterator[Panel]:
     if phases := result.named_phases:
+        texts = [
+            (phase_share(result, p.seconds), *map(show_seconds, (p.seconds, p.longest_seconds)))
+            for p in phases
+        ]
         chart = charts.ranked_bars(
             [phase.name for phase in phases],
             [phase.seconds for phase in phases],
-            [f"{show_seconds(p.seconds)} · {show_seconds(p.longest_seconds)}" for p in phases],
+            [*map(" · ".join, texts)],
             [charts.BLUE] * len(phases),
         )
-        yield Panel(
-            "phases", "Phases", "The mean per worker, and then the slowest.", [chart], narrow=True
-        )
+        caption = "Each phase's share of the time, its mean per worker, and the slowest worker's."
+        yield Panel("phases", "Phases", caption, [chart])
+
+
+def _topics_panel(result: Result) -> Iterator[Panel]:
     if topics := result.top_words[:_MAX_TOPICS]:
         rows = [(count_cell(topic), ", ".join(words)) for topic, words in enumerate(topics)]
         yield Panel("topics", "Topics", "", [Table(("topic", "top words"), rows)], folded=True)
