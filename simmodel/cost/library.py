@@ -25,7 +25,7 @@ class Library:
     def __init__(self, hardware: Hardware) -> None:
         calibration = hardware.cluster.calibration
         self._hardware, self._logs = hardware, calibration.logs if calibration else None
-        self._has_fits = bool(self._logs and self._logs.collectives)
+        self.has_fits = bool(self._logs and self._logs.collectives)
         fits = self._logs.collectives if self._logs else ()
         self.fits = Fits(fits, on_devices=hardware.devices is not None)
         self._layouts: dict[tuple[int, bytes], list[Layout]] = {}
@@ -43,7 +43,7 @@ class Library:
     @property
     def may_replace_exchanges(self) -> bool:
         """Whether a fit or NCCL's model may price a collective in place of its own messages."""
-        return bool(self._has_fits or self._hardware.devices)
+        return bool(self.has_fits or self._hardware.devices)
 
     def notes(self) -> Iterator[str]:
         yield from self.fits.notes
@@ -61,7 +61,7 @@ class Library:
 
     def fitted(self, call: LibraryCall | None) -> list[FlowPlan]:
         """Return a call's plans from the fits, or none unless each of its groups has a fit."""
-        if not (call and self._has_fits and call.algorithm in ("auto", "native")):
+        if not (call and self.has_fits and call.algorithm in ("auto", "native")):
             return []
         if (key := _key(call)) not in self._fitted:
             self._fitted[key] = self._fit(call) if call.groups.size > 1 else []

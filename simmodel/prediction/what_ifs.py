@@ -28,6 +28,7 @@ _MAX_TOTAL_SAVING = 0.7
 """A half, and a margin: a faster resource can also change the order in a queue for the better."""
 _SHORT_EFFORT, _MAX_EFFORT = EFFORT_PER_SECOND / 10, 3 * EFFORT_PER_SECOND
 """The effort of one what-if that nobody notices, and the most that it may have."""
+_LONG_EFFORT = EFFORT_PER_SECOND / 3
 _TOLERANCE, _EXACT = 0.02, 1e-9
 _CLEAR_SAVING = 0.35
 """No other resource is then likely to save more than 15%."""
@@ -291,8 +292,9 @@ def simulated_limit(
     """Find the limit of a job whose `metrics` are of `played` iterations, perhaps `with_data`.
 
     A short job is simulated again. A longer one uses the closed form, if that agrees with the
-    simulation exactly, or nearly and its answer is clear. Otherwise a quarter of the iterations are
-    simulated, unless the closed form is closer to the full run than they are.
+    simulation exactly, or nearly and either its answer is clear or one iteration is slow to
+    simulate. Otherwise a quarter of the iterations are simulated, unless the closed form is closer
+    to the full run than they are.
     """
     from ..engine.driver import Simulation
 
@@ -315,8 +317,8 @@ def simulated_limit(
         return simulated(job.iterations, seconds_of(job, job.iterations))
     formula = job.iteration_seconds()
     estimated, error = estimated_limit(job, metrics, formula), abs(formula / pace - 1)
-    is_clear = estimated and error <= _TOLERANCE and estimated.saving >= _CLEAR_SAVING
-    if effort > _MAX_EFFORT or is_clear or error <= _EXACT:
+    is_clear = (estimated and estimated.saving >= _CLEAR_SAVING) or effort > _LONG_EFFORT
+    if effort > _MAX_EFFORT or (is_clear and error <= _TOLERANCE) or error <= _EXACT:
         return estimated
     few = max(1, int(_SHORT_EFFORT / effort), min(played // 4, int(EFFORT_PER_SECOND / effort)))
     seconds = seconds_of(job, few)

@@ -20,7 +20,7 @@ import numpy as np
 
 from ..compiled.hashing import uniform
 from ..spec.arrays import Array, Ints
-from ..spec.errors import InputError
+from ..spec.errors import InputError, Key
 from . import operations as op
 from .collectives import FlatBuffer, collective_steps
 from .kernels import Kernel
@@ -81,6 +81,8 @@ class CompiledScript:
     native: bool = False
     """Whether collectives with `algorithm: native` are left to the MPI library."""
     max_rounds: float = math.inf
+    key: Key = ()
+    """The key that an error about too many rounds points to."""
     requests: Mapping[Step, Requests] = field(default_factory=dict)
     """What each step that pulls, pushes, locks or releases asks of the servers."""
 
@@ -191,7 +193,7 @@ class CompiledScript:
             rounds += part
             if len(rounds) > self.max_rounds:
                 problem = f"these make over {self.max_rounds:,} rounds of messages per iteration"
-                raise InputError(problem, key=("workload", "steps"))
+                raise InputError(problem, key=self.key)
         return tuple(rounds)
 
     def _group(self, workers: Ints | None) -> Groups:

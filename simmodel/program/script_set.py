@@ -10,6 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..spec.arrays import Floats, Ints
+from ..spec.errors import Key
 from ..spec.strategy import StrategySpec
 from . import operations as op
 from .compiler import CompiledScript, Interpreter
@@ -36,6 +37,8 @@ class ScriptSet:
     real: bool
     strategy: StrategySpec
     """It names the device, or the threads, on which a real run executes matrix products."""
+    key: Key
+    """The key that makes the scripts as long as they are."""
     _compiled: dict[tuple[PhaseName, bool], CompiledScript] = field(default_factory=dict)
 
     def compiled(self, phase: PhaseName, native: bool = False) -> CompiledScript:
@@ -47,6 +50,7 @@ class ScriptSet:
                 seed=self.seed,
                 native=native,
                 max_rounds=_MAX_ROUNDS,
+                key=self.key,
                 requests=self._requests,
             )
         return self._compiled[phase, native]

@@ -114,6 +114,9 @@ class ScriptSetStrategy(Strategy):
             else (*PLACEMENT_KEYS, "device")
         )
 
+    def effort(self) -> float:
+        return self.scripts.effort()
+
     def python_effort(self) -> float:
         return self.scripts.effort(in_python=True)
 

@@ -73,9 +73,6 @@ class ScriptStrategy(ScriptSetStrategy):
     def primitives(self) -> Primitives:
         return Primitives(named_kernels=self.machine.kernels.names)
 
-    def effort(self) -> float:
-        return self.scripts.effort()
-
     @property
     def is_periodic(self) -> bool:
         return self.scripts.is_periodic

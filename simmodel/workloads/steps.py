@@ -150,6 +150,7 @@ class Steps:
             derived_seed(seed, "step jitter"),
             mode.has_data,
             strategy,
+            ("workload", "steps"),
         )
         self.memory_bytes = np.full(machine.workers, float(self.scripts.buffer_bytes))
         """Each process's peak: a worker's as stated, and otherwise the largest buffer."""

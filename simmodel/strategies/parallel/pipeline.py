@@ -16,7 +16,9 @@ class Tick(NamedTuple):
     backward: tuple[int, ...]
     """The chunks that make each kind of pass."""
     finished: tuple[int, ...]
-    """Those of `backward` for which it is the iteration's last."""
+    """Those of `backward` that reduce their gradients during this pass, which is their last."""
+    released: tuple[int, ...] = ()
+    """The chunks that have made their last pass, and begin to reduce their gradients after it."""
 
 
 def _plain(stages: int, micro_batches: int) -> Iterator[Tick]:
@@ -35,18 +37,21 @@ def _interleaved(stages: int, interleave: int, micro_batches: int) -> Iterator[T
     """A stage takes as many micro-batches as there are stages through a chunk, and then the next.
 
     The last stage begins its backward passes when the first micro-batch has left the last chunk.
+    As in Megatron-LM, all stages reduce a chunk at the same time, except for their first chunks.
     """
     passes, chunks = micro_batches * interleave, stages * interleave
     for tick in range(passes + chunks + stages - 2):
-        forward, backward, finished = [], [], []
+        forward, backward, finished, released = [], [], [], range(0)
         for stage in range(stages):
             if 0 <= (turn := tick - stage) < passes:
                 forward.append(turn // stages % interleave * stages + stage)
             if 0 <= (turn := tick - (chunks - 1) - (stages - 1 - stage)) < passes:
                 backward.append((interleave - 1 - turn // stages % interleave) * stages + stage)
-                if turn >= passes - chunks and turn % stages == stages - 1:
-                    finished.append(backward[-1])
-        yield Tick(tuple(forward), tuple(backward), tuple(finished))
+                if turn == passes - 1:
+                    finished.append(stage)
+                elif stage == 0 and turn >= passes - chunks and turn % stages == stages - 1:
+                    released = range(backward[-1], backward[-1] + stages)
+        yield Tick(tuple(forward), tuple(backward), tuple(finished), tuple(released))
 
 
 def ticks(stages: int, interleave: int, micro_batches: int) -> Iterator[Tick]:

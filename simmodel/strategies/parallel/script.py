@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,10 @@ _DATA_STREAM = "replicas"
 _NORM_BYTES = 4
 
 Stages = tuple[int, ...]
+_Pairs = tuple[tuple[int, int], ...]
+"""The stages that send, each with the stage that receives."""
+Library = Literal["nccl", "nccl logs", "mpi logs", "rings"]
+"""What prices a collective. Between processors it is a ring, as in Gloo, unless logs say more."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,14 @@ class Training:
     bucket_bytes: int
     compute: Callable[[str, Operators, int, Ints, str], Compute]
     """Returns the step for a name, operators, how often they run, the workers and a phase."""
-    by_nccl: bool
+    library: Library
     uses_servers: bool
     server_seconds: float | None
     """The time in which a dedicated server updates its parameters, if there are such servers."""
+
+    @property
+    def by_nccl(self) -> bool:
+        return self.library in ("nccl", "nccl logs")
 
 
 class _Slot(NamedTuple):
@@ -64,6 +72,19 @@ class _Slot(NamedTuple):
     gathered: int
     reduced: int
     blocks: tuple[Block, ...]
+
+
+class _Pass(NamedTuple):
+    phase: str
+    slots: tuple[_Slot, ...]
+    stages: Stages
+
+
+class _Turn(NamedTuple):
+    """The work of a tick, whichever chunks it is for."""
+
+    passes: tuple[_Pass, ...]
+    exchanges: tuple[_Pairs, ...]
 
 
 class ScriptBuilder:
@@ -76,20 +97,34 @@ class ScriptBuilder:
         self._reduce_bytes = training.spec.reduce_bytes
         self._workers, self._groups = cache(self._find_workers), cache(self._find_groups)
         self._pass, self._slots = cache(self._build_pass), cache(self._find_slots)
-        self._tick = cache(self._build_tick)
+        self._exchange = cache(self._build_exchange)
 
-    def iteration(self) -> list[Step]:
-        layout = self._layout
+    def iteration(self, folds_ticks: bool = False) -> list[Step]:
+        """Return the script. With `folds_ticks`, the ticks that repeat are taken as one too."""
+        layout, steps = self._layout, list[Step]()
         listed = ticks(layout.pipeline, layout.interleave, layout.micro_batches)
-        return [*itertools.chain.from_iterable(map(self._tick, listed)), *self._update()]
+        turns = map(cache(self._turn_of), listed)
+        periods = zip(*[turns] * (2 if layout.interleave == 1 else 1), strict=True)
+        for period, equal in itertools.groupby(periods):
+            count = len(list(equal))
+            if count == 1 or not folds_ticks:
+                steps += list(self._steps_of(period, 1, 1)) * count
+            elif layout.interleave > 1 or layout.pipeline == 1:
+                steps += self._steps_of(period, count, count)
+            else:  # longer passes would lengthen the bubble, so all stages do the rest at once
+                steps += [*self._steps_of(period, count - 1, 0), *self._steps_of(period, 1, count)]
+        return [*steps, *self._update()]
 
     def one_micro_batch(self) -> list[Step]:
         """Return each stage's own work on a micro-batch, with no pipeline and no replicas."""
         steps, layout = list[Step](), self._layout
         for first in range(0, len(layout.chunk_layers), layout.pipeline):
-            chunks = range(first, first + layout.pipeline)
             for phase in (FORWARD, BACKWARD):
-                steps += self._passes(phase, ((chunk, False, False) for chunk in chunks))
+                chunks = range(first, first + layout.pipeline)
+                for each in self._alike(
+                    phase, {c: self._slots(phase, c, False, False) for c in chunks}
+                ):
+                    steps += self._pass(each, 1)
         return steps
 
     def _find_workers(self, stages: Stages) -> Ints:
@@ -112,28 +147,60 @@ class ScriptBuilder:
         groups = self._groups(stages, axis)
         count = -(-size_bytes // groups.size) if name == "allgather" else size_bytes
         fields |= {"workers": self._workers(stages), "by_nccl": self._training.by_nccl}
-        return Collective(Label(name), Call(name, count), groups=groups, **fields)
+        call = Call(name, count, algorithm="ring" if self._training.library == "rings" else "auto")
+        return Collective(Label(name), call, groups=groups, **fields)
 
-    def _build_tick(self, tick: Tick) -> list[Step]:
+    def _turn_of(self, tick: Tick) -> _Turn:
         layout = self._layout
         has_replicas = layout.data > 1 or self._training.uses_servers
         gathers, always_reduces = has_replicas and layout.zero == 3, layout.zero >= 2
-        backward = (
-            (chunk, gathers, has_replicas and (always_reduces or chunk in tick.finished))
+        forward = {chunk: self._slots(FORWARD, chunk, gathers, False) for chunk in tick.forward}
+        backward = {
+            chunk: self._slots(
+                BACKWARD,
+                chunk,
+                gathers,
+                has_replicas and (always_reduces or chunk in tick.finished),
+            )
             for chunk in tick.backward
-        )
-        steps = self._passes(FORWARD, ((chunk, gathers, False) for chunk in tick.forward))
-        steps += self._passes(BACKWARD, backward)
-        onward = [(c, c + 1) for c in tick.forward if c + 1 < len(layout.chunk_layers)]
-        back = [(chunk, chunk - 1) for chunk in tick.backward if chunk]
+        }
+        released = {
+            chunk: tuple(
+                _Slot(0, each.reduced, ()) for each in self._slots(BACKWARD, chunk, False, True)
+            )
+            for chunk in tick.released
+            if has_replicas and not always_reduces
+        }
+        stages, last = layout.pipeline, len(layout.chunk_layers) - 1
+        onward = tuple((c % stages, (c + 1) % stages) for c in tick.forward if c < last)
+        back = tuple((c % stages, (c - 1) % stages) for c in tick.backward if c)
         # Without interleaving, a stage makes one pass per tick, and both ways fit one exchange.
-        for pairs in [onward + back] if layout.interleave == 1 else [onward, back]:
-            steps += self._exchange(np.array(pairs) % layout.pipeline) if pairs else []
-        return steps
+        exchanges = [onward + back] if layout.interleave == 1 else [onward, back]
+        passes = (
+            *self._alike(FORWARD, forward),
+            *self._alike(BACKWARD, backward),
+            *self._alike(BACKWARD, released),
+        )
+        return _Turn(passes, tuple(filter(None, exchanges)))
 
-    def _exchange(self, pairs: Ints) -> list[Step]:
+    def _alike(self, phase: str, chunks: dict[int, tuple[_Slot, ...]]) -> list[_Pass]:
+        """Return the passes of some chunks. The stages that do the same share one."""
+        stages = defaultdict[tuple[_Slot, ...], Stages](tuple)
+        for chunk, slots in chunks.items():
+            stages[slots] += (chunk % self._layout.pipeline,)
+        return [_Pass(phase, slots, each) for slots, each in stages.items()]
+
+    def _steps_of(self, turns: Iterable[_Turn], passes: int, messages: int) -> Iterator[Step]:
+        """Yield the steps of turns whose passes and messages each stand for so many."""
+        for turn in turns:
+            for each in turn.passes:
+                yield from self._pass(each, passes)
+            for pairs in turn.exchanges if messages else ():
+                yield from self._exchange(pairs, messages)
+
+    def _build_exchange(self, pairs: _Pairs, times: int) -> list[Step]:
         """Each slice sends its part of an activation, and the receivers gather what they need."""
-        layout, (senders, receivers) = self._layout, pairs.T
+        layout, (senders, receivers) = self._layout, np.transpose(pairs)
         to, source = np.full((2, layout.pipeline), NOBODY)
         to[senders], source[receivers] = receivers, senders
         whole_bytes = self._blocks.activation_bytes
@@ -142,7 +209,7 @@ class ScriptBuilder:
                 Label("activations", "n β"),
                 to,
                 source,
-                np.array([-(-whole_bytes // layout.tensor)]),
+                np.array([times * -(-whole_bytes // layout.tensor)]),
                 groups=self._groups(tuple(range(layout.pipeline)), 0),
                 workers=self._workers(tuple(np.unique(pairs).tolist())),
                 phase=BUBBLE,
@@ -150,17 +217,10 @@ class ScriptBuilder:
         ]
         if layout.tensor > 1 and not layout.slicing.sequence_parallel:
             stages = tuple(sorted(receivers.tolist()))
-            steps.append(self._collective("allgather", whole_bytes, stages, 2, phase=BUBBLE))
+            steps.append(
+                self._collective("allgather", whole_bytes, stages, 2, times=times, phase=BUBBLE)
+            )
         return steps
-
-    def _passes(self, phase: str, chunks: Iterable[tuple[int, bool, bool]]) -> list[Step]:
-        """Return the passes of chunks, each with whether it gathers and whether it reduces."""
-        alike = defaultdict[tuple[_Slot, ...], list[int]](list)
-        for chunk, gathers, reduces in chunks:
-            alike[self._slots(phase, chunk, gathers, reduces)].append(chunk % self._layout.pipeline)
-        return [
-            step for slots, each in alike.items() for step in self._pass(phase, slots, tuple(each))
-        ]
 
     def _find_slots(
         self, phase: str, chunk: int, gathers: bool, reduces: bool
@@ -183,12 +243,12 @@ class ScriptBuilder:
             )
         )
 
-    def _build_pass(self, phase: str, slots: tuple[_Slot, ...], stages: Stages) -> list[Step]:
+    def _build_pass(self, work: _Pass, repeats: int) -> list[Step]:
         steps: list[Step] = []
-        for slot, equal in itertools.groupby(slots):
-            count = len(list(equal))
+        for slot, equal in itertools.groupby(work.slots):
+            count = repeats * len(list(equal))
             times, copies = (count, 1) if self._folded else (1, count)
-            steps += list(self._slot_steps(phase, slot, stages, times)) * copies
+            steps += list(self._slot_steps(work.phase, slot, work.stages, times)) * copies
         return steps
 
     def _slot_steps(self, phase: str, slot: _Slot, stages: Stages, times: int) -> Iterator[Step]:
@@ -202,7 +262,8 @@ class ScriptBuilder:
             name: collectives.Collective = "reduce_scatter" if self._layout.zero else "allreduce"
             yield self._collective(name, size_bytes, stages, 1, times=times, **beside)
         if self._folded:
-            yield from self._work(phase, Counter(slot.blocks * times), stages)
+            counts = {block: times * count for block, count in Counter(slot.blocks).items()}
+            yield from self._work(phase, counts, stages)
         else:
             of_block = {each: list(self._work(phase, {each: 1}, stages)) for each in {*slot.blocks}}
             yield from (step for block in slot.blocks for step in of_block[block])
@@ -215,9 +276,11 @@ class ScriptBuilder:
         for block, count in counts.items():
             own = block.forward if phase == FORWARD else block.backward
             yield self._training.compute(block.name, own.operators, count, workers, phase)
-            calls.update(own.collectives * count)
+            calls.update({name: count * each for name, each in Counter(own.collectives).items()})
+        if self._folded and self._training.library == "nccl":  # whose rings take the same time
+            calls["allgather"] += calls.pop("reduce_scatter", 0)
         size_bytes = self._blocks.activation_bytes
-        for name, times in calls.items():
+        for name, times in (+calls).items():
             yield self._collective(name, size_bytes, stages, 2, times=times, phase=TENSOR)
 
     def _update(self) -> Iterator[Step]:

@@ -14,7 +14,6 @@ from ...cost.closed_form import ClosedForm
 from ...cost.machine import Machine
 from ...cost.script_bound import min_script_seconds
 from ...cost.scripts import estimate_script
-from ...program.operations import OPERATION_EFFORT
 from ...program.script import Step, phase_names
 from ...program.script_set import ScriptSet
 from ...program.server import Servers
@@ -37,11 +36,29 @@ from .memory import (
     stage_memory,
     update_bytes,
 )
-from .script import BACKWARD, BUBBLE, DATA, OPTIMIZER, PHASES, TENSOR, ScriptBuilder, Training
+from .script import (
+    BACKWARD,
+    BUBBLE,
+    DATA,
+    OPTIMIZER,
+    PHASES,
+    TENSOR,
+    Library,
+    ScriptBuilder,
+    Training,
+)
 from .search import ParallelSpace, servers_of, uses_servers
 
+MAX_UNFOLDED_PASSES = 20_000
+"""With more forward passes per iteration, over all workers, a prediction folds the ticks too."""
+_SHARDED_EFFORT = 10
+"""A pass that gathers or reduces counts as so many, since its streams are simulated in Python."""
 _PASSES = "passes"
 """The one phase in which a folded script times all its passes, so that they compile together."""
+_TRAINS_NOTHING = (
+    "This run trains nothing. It multiplies random matrices of the real shapes, and sends messages "
+    "of the real sizes."
+)
 
 
 def _check_model(strategy: StrategySpec) -> None:
@@ -96,6 +113,10 @@ class ParallelStrategy(ScriptSetStrategy):
             share = (machine.fabric.nodes.memory_bandwidth[nodes] / np.bincount(nodes)[nodes]).min()
             updated_bytes = update_bytes(self.workload_spec) * self._model.parameters / servers
             server_seconds = updated_bytes / float(share)
+        has_logs = machine.library.has_fits and not self.mode.runs_here
+        library: Library = "mpi logs" if has_logs else "rings"
+        if self.sends_from_devices and machine.direct:
+            library = "nccl logs" if has_logs else "nccl"
         return Training(
             self.workload_spec,
             self._layout,
@@ -103,7 +124,7 @@ class ParallelStrategy(ScriptSetStrategy):
             self._grid,
             self.spec.bucket,
             self._operators.step,
-            machine.direct and not self.mode.runs_here,
+            library,
             self._has_store,
             server_seconds,
         )
@@ -114,7 +135,12 @@ class ParallelStrategy(ScriptSetStrategy):
 
     @cached_property
     def _folded_steps(self) -> list[Step]:
-        return self._folded.iteration()
+        """Jitter is drawn once for each step, so it would not average out over folded ticks."""
+        layout = self._layout
+        passes = self.site.workers * layout.micro_batches * layout.interleave
+        passes *= _SHARDED_EFFORT if layout.zero >= 2 and layout.data > 1 else 1
+        is_regular = not self.context.scenario.cluster.jitter
+        return self._folded.iteration(folds_ticks=is_regular and passes > MAX_UNFOLDED_PASSES)
 
     @cached_property
     def _servers(self) -> Servers:
@@ -139,6 +165,7 @@ class ParallelStrategy(ScriptSetStrategy):
             derived_seed(self.context.scenario.seed, "step jitter"),
             self.mode.has_data,
             self.spec,
+            ("workload", "batch"),
         )
 
     @cached_property
@@ -239,33 +266,6 @@ class ParallelStrategy(ScriptSetStrategy):
         computing = [step for step in steps if step.phase != TENSOR]
         return self.iterations * float(min_script_seconds(machine, computing, workers).max())
 
-    def rough_effort(self) -> float:
-        """Count a worker's rounds of messages, and the steps that it takes in Python."""
-        layout, library = self._layout, self._training.by_nccl
-        layers = self._model.layers / len(layout.chunk_layers)
-
-        def rounds(ranks: int, calls: float, steps: int = 1) -> float:
-            if not library:
-                return calls * 2 * (ranks - 1)
-            return (
-                (steps if self._is_folded else calls) * (2 * ranks.bit_length() + 2) * (ranks > 1)
-            )
-
-        passes = 2 * layout.micro_batches * layout.interleave
-        effort = passes * (2 + rounds(layout.tensor, 2 * layers, steps=2))
-        if self.has_servers:
-            beside = (
-                layout.interleave
-                * (1, 1, layout.micro_batches, 3 * layout.micro_batches)[layout.zero]
-            )
-            spawned = beside * (3 if self._is_folded else layers + 2)
-            effort += beside * rounds(layout.data, layers + 2, steps=3)
-            effort += OPERATION_EFFORT * spawned + 10 * len(self._servers.ranks)
-        return self.site.workers * (effort + OPERATION_EFFORT * (layout.pipeline / 4 + 2))
-
-    def effort(self) -> float:
-        return self.rough_effort()
-
     def token_work(self) -> TokenWork:
         spec = self.workload_spec
         peak = self._operators.peak_flops(self.site.ring, 8 * ITEM_BYTES[spec.precision])
@@ -314,15 +314,9 @@ class ParallelStrategy(ScriptSetStrategy):
             *self._operators.notes(),
         ]
         if self.mode.runs_here:
-            notes.insert(
-                0,
-                (
-                    "This run trains nothing. It multiplies random matrices of the real shapes, and "
-                    "sends messages of the real sizes."
-                ),
-            )
+            notes.insert(0, _TRAINS_NOTHING)
         if not self._on_device and spec.precision != "fp32":
-            notes.append("A processor computes in fp32, whatever `precision` says.")
+            notes.append("A processor computes in fp32, whatever the precision.")
         return [*notes, *super().notes()]
 
 
