@@ -16,6 +16,8 @@ from ...spec.units import format_count
 
 MAX_PASSES = 2**14
 """The most forward passes that one worker makes in an iteration."""
+MAX_STAGES = 256
+"""A pipeline's script grows with the square of its stages."""
 DEGREE_KEYS: dict[str, Key] = {
     "workers": ("strategy", "workers"),
     "tensor": ("strategy", "tensor"),
@@ -106,7 +108,9 @@ class Divisibility:
                             yield degrees
 
     def _pipelines(self) -> list[int]:
-        return [len(self._stage_layers)] if self._stage_layers else divisors(self._model.layers)
+        if self._stage_layers:
+            return [len(self._stage_layers)]
+        return [each for each in divisors(self._model.layers) if each <= MAX_STAGES]
 
     def _problem(self, degrees: Degrees) -> tuple[str, str] | None:
         """Return the first key that is wrong, and why."""
@@ -116,6 +120,8 @@ class Divisibility:
             if not model.heads % tensor:
                 heads = format_count(model.kv_heads, "key and value head")
             return "tensor", f"{tensor} does not divide the {heads}"
+        if pipeline > MAX_STAGES:
+            return "pipeline", f"found {pipeline:,} stages, and the limit is {MAX_STAGES:,}"
         if self._stage_layers and pipeline != len(self._stage_layers):
             return "pipeline", f"found {pipeline}, but stage_layers lists {len(self._stage_layers)}"
         if interleave > 1 and (self._stage_layers or pipeline == 1):

@@ -248,9 +248,10 @@ class ParallelStrategy(ScriptSetStrategy):
         )
 
     def lower_bound(self, machine: Machine) -> float:
-        """An iteration begins at the first stage, so that stage's time repeats."""
+        """An iteration begins at the first stage, where the earliest worker's time repeats."""
         ends = min_script_seconds(machine, self._folded_steps, self._followed(machine))
-        return self.iterations * float(ends[0])
+        first_stage = ends.reshape(self._layout.pipeline, -1)[0]
+        return float((self.iterations - 1) * first_stage.min() + ends.max())
 
     def variants_bound(self, machine: Machine) -> float:
         """No micro-batch is more efficient than the whole of a replica's share."""
