@@ -26,7 +26,7 @@ from ..spec.outputs import lock_folder
 from ..spec.plugins import named_plugins
 from ..spec.scenario import Scenario
 from ..spec.studies import case_name, combinations
-from ..spec.units import show_bytes
+from ..spec.units import show_bytes, show_seconds
 from ..spec.workloads import file_keys
 from ..spec.yaml_files import to_yaml
 from .allocation import gpus_per_node
@@ -47,6 +47,7 @@ TRIAL = "launcher-trial"
 """The step that tries a launcher. Each step, as each case, has a file in `placements`."""
 _MAX_CASES, _MAX_COPY_BYTES, _MAX_CALIBRATION_RANKS = 1000, 10**9, 64
 _SPARE_MINUTES, _MINUTES_PER_CASE, _TIME_MARGIN = 15, 2, 3
+_LONG_SECONDS = 3600
 _TRIAL_SCENARIO = {"workload": {"kind": "steps", "steps": [{"allreduce": "8 B"}]}}
 _NO_GPU_NOTE = (
     "The cluster describes no GPU, so the script asks Slurm for no accelerator. Set "
@@ -248,6 +249,11 @@ def _add_case(contents: _Contents, number: int, title: str, job: Job, repeats: i
             "Use --sbatch --nodelist=… to request the same nodes."
         )
     seconds = job.iteration_seconds() * job.iterations
+    if job.strategy.token_work() and seconds > _LONG_SECONDS:
+        contents.notes.append(
+            f"{title} would run for {show_seconds(seconds)}, and train nothing. Its iterations are "
+            "all alike, so --set workload.iterations=20 tests the prediction as well."
+        )
     contents.add_placement(name, placement.tolist())
     fields = _portable(job.scenario, contents)
     fields["description"] = title

@@ -141,6 +141,10 @@ def _with_hint(error: InputError, workload: object) -> str:
     if error.key == ("workload", "kind") and isinstance(workload, dict) and "kind" not in workload:
         typed = [key for key in workload if sorted(str(key)) == sorted("kind") or key == "type"]
         return error.problem + "".join(f"; '{key}' should be 'kind'" for key in typed[:1])
+    is_transformer = isinstance(workload, dict) and _kind_of(workload) == "transformer"
+    has_config = isinstance(workload, dict) and "config" in workload
+    if is_transformer and has_config and error.key[:2] == ("workload", "shape"):
+        return f"{error.problem}; `shape` replaces `config`, and takes none of its sizes from there"
     if error.key[-1:] == ("accelerator",) and "expected keys" in error.problem:
         return f"{error.problem}, such as {_ACCELERATOR}"
     if error.key[-1:] in (("gpu",), ("gpus",)) and error.key[:2] == ("cluster", "nodes"):

@@ -256,7 +256,10 @@ class _Choice(Section):
     preset: Annotated[str, BeforeValidator(_preset)] | None = None
     """The settings of a published system. Keys that you write override them."""
     model: Annotated[str, BeforeValidator(_model)] = "B"
-    """A locks, B rotates, C syncs and merges, and D asks servers. In B+D, D is among threads."""
+    """A locks, B rotates, C syncs and merges, and D asks servers. In B+D, D is among threads.
+
+    A transformer takes C, which is its default, or D.
+    """
 
 
 class StrategySpec(

@@ -56,7 +56,7 @@ _LIMITS = {
 }
 _SPARE_COLUMNS = ("memory", "training", "computing")
 """These are left out, in this order, while a table is wider than the terminal."""
-_SPARE_BESIDE_TOKENS = ("computing", "training", "95% interval", "memory", "tokens/s")
+_SPARE_BESIDE_TOKENS = ("computing", "training", "95% interval", "memory", "tokens/s", "MFU")
 """The MFU tells more than the share of computing, and a GPU's memory decides a layout."""
 
 

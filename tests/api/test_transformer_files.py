@@ -55,6 +55,8 @@ def test_config_and_shape_replace_each_other(job):
     assert (shaped.config, shaped.shape.layers) == (None, 2)
     configured = workload_of("llama-7b", config=str(job.parent))
     assert (configured.config, configured.shape) == (str(job.parent / "config.json"), None)
+    with pytest.raises(InputError, match="`shape` replaces `config`"):
+        workload_of(job, **{"shape.layers": 2})
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,17 @@ def test_a_batch_carries_the_config(job, tmp_path):
     shutil.rmtree(job.parent)
     moved = (tmp_path / "batch").rename(tmp_path / "moved")
     assert simmodel.estimate(moved / "scenarios" / f"{case.name}.yaml").seconds == expected
+
+
+def test_a_batch_warns_of_hours_that_train_nothing(job, tmp_path):
+    def notes(iterations):
+        overrides = {"workload.iterations": iterations}
+        return " ".join(
+            simmodel.batch(job, out=tmp_path / "b", overrides=overrides, force=True).notes
+        )
+
+    assert "--set workload.iterations=20" in notes(10**6)
+    assert "train nothing" not in notes(20)
 
 
 def test_a_fit_starts_from_the_profile_and_saves_a_scenario_that_loads(job, tmp_path):

@@ -17,7 +17,8 @@ def test_a_factor_of_one_changes_no_scenario():
         *map(random_scenarios.scenario, range(60)),
     ]:
         scenario = load_scenario(source).scenario
-        for key in ("cluster.network.link_latency", "workload.iterations", "strategy.servers"):
+        length = "tokens" if getattr(scenario.workload, "tokens", None) else "iterations"
+        for key in ("cluster.network.link_latency", f"workload.{length}", "strategy.servers"):
             if hasattr(scenario.workload, "iterations"):
                 assert with_scaled(scenario, key, 1.0).model_dump() == scenario.model_dump()
 

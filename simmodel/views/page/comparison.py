@@ -23,6 +23,8 @@ from .sweeps import curve_panels
 
 def _result_row(label: str, result: Result) -> Row:
     workers, strategy = result.workers, result.scenario["strategy"]
+    name = str(strategy.get("model" if result.dependency else "scheme", ""))
+    rate = result.tokens_per_second
     return Row(
         settings={"": label},
         status="ok",
@@ -33,12 +35,13 @@ def _result_row(label: str, result: Result) -> Row:
         currency=result.currency,
         nodes=len(set(result.placement)),
         workers=len(workers),
-        strategy=str(strategy.get("model" if result.dependency else "scheme", "")),
+        strategy=name if rate is None else "",
         compute_seconds=fmean(worker.compute_seconds for worker in workers),
         wait_seconds=fmean(worker.wait_seconds for worker in workers),
         lock_wait_seconds=fmean(worker.lock_wait_seconds for worker in workers),
         bytes_sent=result.bytes_sent,
-        tokens_per_second=result.tokens_per_second,
+        tokens=None if rate is None else round(rate * result.seconds),
+        tokens_per_second=rate,
         mfu=result.mfu,
         peak_memory_bytes=max(worker.peak_memory_bytes for worker in workers),
     )
