@@ -109,6 +109,10 @@ class ScriptBuilder:
             count = len(list(equal))
             if count == 1 or not folds_ticks:
                 steps += list(self._steps_of(period, 1, 1)) * count
+            elif layout.pipeline == 1 and layout.zero == 2:  # it reduces beside the next forward
+                steps += self._steps_of(period[:1], 1, 0)
+                steps += self._steps_of(period[::-1], count - 1, 0)
+                steps += self._steps_of(period[1:], 1, 0)
             elif layout.interleave > 1 or layout.pipeline == 1:
                 steps += self._steps_of(period, count, count)
             else:  # longer passes would lengthen the bubble, so all stages do the rest at once
@@ -257,7 +261,8 @@ class ScriptBuilder:
         if size_bytes := slot.gathered * self._weight_bytes:
             yield self._collective("allgather", size_bytes, stages, 1, times=times, **beside)
         if (size_bytes := slot.reduced * self._reduce_bytes) and self._training.uses_servers:
-            yield Request("push", np.array([times * size_bytes]), workers=workers, **beside)
+            # One long push would stay at each server in turn, and meet other traffic than these.
+            yield from [Request("push", np.array([size_bytes]), workers=workers, **beside)] * times
         elif size_bytes:
             name: collectives.Collective = "reduce_scatter" if self._layout.zero else "allreduce"
             yield self._collective(name, size_bytes, stages, 1, times=times, **beside)
