@@ -46,6 +46,13 @@ _STRATEGY = {
     "lock": [{"hold": "token"}],
     "placement": ["scatter", ["node1", "node0", "node1", "node0"]],
     "ring_order": ["topology"],
+    "tensor": [2],
+    "sequence_parallel": [False],
+    "pipeline": [2],
+    "interleave": [2],
+    "stage_layers": [[1, 3]],
+    "zero": [1, 3],
+    "bucket": ["1 kB"],
 }
 _NETWORK = {
     "nodes_per_switch": [2],

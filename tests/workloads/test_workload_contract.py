@@ -41,6 +41,12 @@ def on_files(counts, tmp_path_factory):
         {"kind": "ntf", "data": tensor, "rank": 3},
         {"kind": "steps", "steps": [{"pull": "5 kB"}, {"allreduce": "70 kB", "overlap": True}]},
         {
+            "kind": "transformer",
+            "shape": {"layers": 2, "hidden": 64, "heads": 2, "vocabulary": 64},
+            "sequence": 8,
+            "batch": 12,
+        },
+        {
             "kind": "traffic",
             "flows": [
                 {"source": "node0", "destination": "node2", "size": "70 kB"},
