@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -14,7 +15,9 @@ from ...cost.closed_form import ClosedForm
 from ...cost.machine import Machine
 from ...cost.script_bound import min_script_seconds
 from ...cost.scripts import estimate_script
-from ...program.script import Step, phase_names
+from ...program.operations import OPERATION_EFFORT
+from ...program.requests import REQUEST_EFFORT
+from ...program.script import Collective, Request, Step, phase_names
 from ...program.script_set import ScriptSet
 from ...program.server import Servers
 from ...protocols import Context, Kind, LayeredWorkload
@@ -53,6 +56,7 @@ MAX_UNFOLDED_PASSES = 20_000
 """With more forward passes per iteration, over all workers, a prediction folds the ticks too."""
 _SHARDED_EFFORT = 10
 """A pass that gathers or reduces counts as so many, since its streams are simulated in Python."""
+_OPERATIONS_PER_OVERLAP = 3
 _PASSES = "passes"
 """The one phase in which a folded script times all its passes, so that they compile together."""
 _TRAINS_NOTHING = (
@@ -233,7 +237,7 @@ class ParallelStrategy(ScriptSetStrategy):
             form = estimate_script(steps, self.machine, 1, self._servers)
             own = self._by_name(phase_names(steps), form.phase_seconds)
             own *= self._layout.micro_batches * iterations
-            own *= np.minimum(1, passes / np.maximum(own.sum(axis=0), np.finfo(float).tiny))
+            own *= passes / np.maximum(own.sum(axis=0), passes).clip(min=np.finfo(float).tiny)
             waiting = next(name for name in (BUBBLE, TENSOR, BACKWARD) if name in self.phase_names)
             own[self.phase_names.index(waiting)] += np.maximum(0, passes - own.sum(axis=0))
             split += own
@@ -254,18 +258,38 @@ class ParallelStrategy(ScriptSetStrategy):
         return float((self.iterations - 1) * first_stage.min() + ends.max())
 
     def variants_bound(self, machine: Machine) -> float:
-        """No micro-batch is more efficient than the whole of a replica's share."""
-        layout, workers = self._layout, self._followed(machine)
-        slices_sequence = layout.tensor > 1 and self.spec.sequence_parallel is not False
-        whole = layout.slicing._replace(
-            micro_batch=self.workload_spec.batch // layout.data, sequence_parallel=slices_sequence
-        )
+        """No micro-batch is more efficient than the whole of a replica's share.
+
+        That also holds for NCCL within a node, but need not for any other collective.
+        """
+        layout, nodes = self._layout, self.site.node_of[self._grid]
+        whole = layout.slicing._replace(micro_batch=self.workload_spec.batch // layout.data)
         training = replace(
             self._training, layout=replace(layout, slicing=whole), blocks=self._model.blocks(whole)
         )
         steps = ScriptBuilder(training, folded=True).one_micro_batch()
-        computing = [step for step in steps if step.phase != TENSOR]
-        return self.iterations * float(min_script_seconds(machine, computing, workers).max())
+        if training.library != "nccl" or np.ptp(nodes, axis=2).any():
+            steps = [step for step in steps if step.phase != TENSOR]
+        ends = min_script_seconds(machine, steps, self._followed(machine))
+        return self.iterations * float(ends.max())
+
+    def rough_effort(self) -> float:
+        """Count the rounds of the folded script, without compiling it."""
+
+        def each_worker(step: Step) -> float:
+            rounds = 2
+            if isinstance(step, Collective) and step.groups:
+                ranks = step.groups.size
+                rounds = 2 * (ranks.bit_length() + 1 if step.by_nccl else step.times * ranks)
+            elif isinstance(step, Request):
+                rounds = REQUEST_EFFORT * len(self._servers.ranks)
+            return rounds + _OPERATIONS_PER_OVERLAP * OPERATION_EFFORT * step.overlap
+
+        workers, counts = self.site.workers, Counter(self._folded_steps)
+        return OPERATION_EFFORT * workers + sum(
+            count * len(step.workers_among(workers)) * each_worker(step)
+            for step, count in counts.items()
+        )
 
     def token_work(self) -> TokenWork:
         spec = self.workload_spec
