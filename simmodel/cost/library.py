@@ -49,7 +49,8 @@ class Library:
         yield from self.fits.notes
         if self._choices:
             chosen = "; ".join(
-                f"{name} as {' or '.join(ways)}" for name, ways in self._choices.items()
+                f"{name} as {' or '.join(sorted(ways))}"
+                for name, ways in sorted(self._choices.items())
             )
             yield f"Collectives follow NCCL's own constants, and were not measured: {chosen}."
 

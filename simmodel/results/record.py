@@ -226,8 +226,8 @@ def _links(job: Job, metrics: RunMetrics) -> list[results.LinkResult]:
     carried = metrics.link_bytes[used]
     utilization = carried / fabric.bandwidth[used] / metrics.seconds
     order = np.argsort(-utilization.round(12), kind="stable")
-    sizes, shares = np.rint(carried[order]).astype(int), utilization[order].clip(max=1)
-    rows = zip(fabric.ends(used[order]), sizes.tolist(), shares.tolist(), strict=True)
+    sizes, shares = map(round, carried[order].tolist()), utilization[order].clip(max=1)
+    rows = zip(fabric.ends(used[order]), sizes, shares.tolist(), strict=True)
     return [results.LinkResult(*ends, size, share) for ends, size, share in rows]
 
 

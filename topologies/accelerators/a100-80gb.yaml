@@ -3,7 +3,8 @@
 description: NVIDIA A100 SXM4 with 80 GB
 sourced:
   [memory, memory_bandwidth, flops, tensor_flops, compute_units,
-   link_bandwidth, peer_bandwidth, compute_capability, matmul]
+   link_bandwidth, peer_bandwidth, compute_capability, matmul,
+   sustained, elementwise_efficiency, dispatch, attention_efficiency]
 processor: gpu
 memory: 80 GiB
 memory_bandwidth: 2039 GB/s
@@ -16,6 +17,10 @@ compute_capability: 8.0
 matmul:                         # fitted by benchmarks/gemm.py to the measurements of
                                 # https://github.com/ai-dynamo/aiconfigurator
   {launch: 3.91 us, flops_efficiency: 87.9%, memory_efficiency: 83.5%, ramp: 1.1 us, overlap: 1.94}
+sustained: 100%                 # fitted by benchmarks/evidence/constants.py to vTrain's runs
+elementwise_efficiency: 62.2%   # likewise
+dispatch: 56.2 us               # likewise
+attention_efficiency: 29.7%     # likewise, to MPT's runs
 burst: 32 B                     # assumed
 memory_latency: 350 ns          # assumed
 efficiency: 80%                 # assumed

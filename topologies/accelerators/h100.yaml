@@ -4,7 +4,8 @@
 description: NVIDIA H100 SXM5 with 80 GB
 sourced:
   [memory, memory_bandwidth, flops, tensor_flops, compute_units,
-   link_bandwidth, peer_bandwidth, compute_capability, matmul]
+   link_bandwidth, peer_bandwidth, compute_capability, matmul,
+   sustained, attention_efficiency]
 processor: gpu
 memory: 80 GiB
 memory_bandwidth: 3350 GB/s
@@ -17,6 +18,10 @@ compute_capability: 9.0
 matmul:                         # fitted by benchmarks/gemm.py to the measurements of
                                 # https://github.com/ai-dynamo/aiconfigurator
   {launch: 2.61 us, flops_efficiency: 86.7%, memory_efficiency: 90.9%, ramp: 0.178 us, overlap: 3.53}
+sustained: 68.5%                # fitted by benchmarks/evidence/constants.py to MPT's runs
+attention_efficiency: 18.1%     # likewise
+elementwise_efficiency: 62.2%   # assumed: as on the a100-80gb
+dispatch: 56.2 us               # assumed: as on the a100-80gb
 burst: 32 B                     # assumed
 memory_latency: 300 ns          # assumed
 efficiency: 80%                 # assumed

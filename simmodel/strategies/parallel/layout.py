@@ -211,11 +211,10 @@ def written_layout(
 
 
 def layout_words(layout: ParallelLayout, uses_servers: bool) -> str:
-    """Return words such as "data 16 × tensor 8 × pipeline 4, ZeRO 1, micro-batch 2"."""
-    degrees = {"data": layout.data, "tensor": layout.tensor, "pipeline": layout.pipeline}
-    words = (
-        " × ".join(f"{name} {count}" for name, count in degrees.items() if count > 1) or "data 1"
-    )
+    """Return words such as "data parallel 16 × tensor 8 × pipeline 4, ZeRO 1, micro-batch 2"."""
+    degrees = {"tensor": layout.tensor, "pipeline": layout.pipeline}
+    words = f"data parallel {layout.data}"
+    words += "".join(f" × {name} {count}" for name, count in degrees.items() if count > 1)
     if layout.interleave > 1:
         words += f", interleave {layout.interleave}"
     if uses_servers:

@@ -26,7 +26,7 @@ from ...spec.errors import InputError
 from ...spec.seeds import derived_seed
 from ...spec.strategy import ParallelSettings, StrategySpec
 from ...spec.transformer import ITEM_BYTES, TransformerSpec
-from ...spec.units import format_count, show_bytes
+from ...spec.units import show_bytes
 from ..base import Details, Family, Memory, TokenWork
 from ..script_set import ScriptSetStrategy
 from .compute import OperatorSteps
@@ -58,7 +58,7 @@ _SHARDED_EFFORT = 10
 """A pass that gathers or reduces counts as so many, since its streams are simulated in Python."""
 _OPERATIONS_PER_OVERLAP = 3
 _PASSES = "passes"
-"""The one phase in which a folded script times all its passes, so that they compile together."""
+"""The one phase in which a prediction times all its passes, so that they compile together."""
 _TRAINS_NOTHING = (
     "This run trains nothing. It multiplies random matrices of the real shapes, and sends messages "
     "of the real sizes."
@@ -88,16 +88,16 @@ class ParallelStrategy(ScriptSetStrategy):
         self._model: LayeredWorkload = kind.build(
             self.workload_spec, scenario.seed, context.loading
         )
-        settings, self._has_store = self.spec.settings(ParallelSettings), uses_servers(scenario)
+        settings, self._uses_servers = self.spec.settings(ParallelSettings), uses_servers(scenario)
         self._layout = layout = written_layout(
             self._model, self.workload_spec, settings, self.site.workers
         )
         self._blocks = self._model.blocks(layout.slicing)
         self._grid = self.site.ring.reshape(layout.pipeline, layout.data, layout.tensor)
-        self._is_folded = not (self.mode.runs_here or scenario.simulation.solver == "plain")
-        self.has_servers = layout.data > 1 or self._has_store
-        self.label = layout_words(layout, self._has_store)
-        resolved = {"model": "D" if self._has_store else "C"}
+        self._is_reference = self.mode.runs_here or scenario.simulation.solver == "plain"
+        self.has_servers = layout.data > 1 or self._uses_servers
+        self.label = layout_words(layout, self._uses_servers)
+        resolved = {"model": "D" if self._uses_servers else "C"}
         self.spec = self.spec.model_copy(update=resolved)
         self._operators = OperatorSteps(self.pricing_machine, self.mode, self.spec)
         is_there = {TENSOR: layout.tensor > 1, BUBBLE: layout.pipeline > 1, DATA: self.has_servers}
@@ -129,27 +129,24 @@ class ParallelStrategy(ScriptSetStrategy):
             self.spec.bucket,
             self._operators.step,
             library,
-            self._has_store,
+            self._uses_servers,
             server_seconds,
         )
 
     @cached_property
-    def _folded(self) -> ScriptBuilder:
-        return ScriptBuilder(self._training, folded=True)
-
-    @cached_property
-    def _folded_steps(self) -> list[Step]:
-        """Jitter is drawn once for each step, so it would not average out over folded ticks."""
+    def _predicted_steps(self) -> list[Step]:
+        """Jitter is drawn once for each step, so it would not average out in a folded script."""
+        if self.context.scenario.cluster.jitter:
+            return ScriptBuilder(self._training, folded=False).iteration()
         layout = self._layout
         passes = self.site.workers * layout.micro_batches * layout.interleave
         passes *= _SHARDED_EFFORT if layout.zero >= 2 and layout.data > 1 else 1
-        is_regular = not self.context.scenario.cluster.jitter
-        return self._folded.iteration(folds_ticks=is_regular and passes > MAX_UNFOLDED_PASSES)
+        return ScriptBuilder(self._training, folded=True).iteration(passes > MAX_UNFOLDED_PASSES)
 
     @cached_property
     def _servers(self) -> Servers:
         ranks = list(range(self.site.workers, self.site.processes)) or self.site.ring.tolist()
-        return Servers(ranks if self._has_store else [], self.site.workers)
+        return Servers(ranks if self._uses_servers else [], self.site.workers)
 
     @cached_property
     def scripts(self) -> ScriptSet:
@@ -158,8 +155,8 @@ class ParallelStrategy(ScriptSetStrategy):
             is_own = step.phase == OPTIMIZER or (step.phase == DATA and not step.overlap)
             return step if is_own else replace(step, phase=_PASSES)
 
-        if self._is_folded:
-            steps = list(map(timed, self._folded_steps))
+        if not self._is_reference:
+            steps = list(map(timed, self._predicted_steps))
         else:
             steps = ScriptBuilder(self._training, folded=False).iteration()
         return ScriptSet(
@@ -175,7 +172,7 @@ class ParallelStrategy(ScriptSetStrategy):
     @cached_property
     def _stage_memory(self) -> list[StageMemory]:
         layout = self._layout
-        optimizers = optimizer_sharers(layout, self._has_store, self.site.servers)
+        optimizers = optimizer_sharers(layout, self._uses_servers, self.site.servers)
         return [
             stage_memory(layout, self._blocks, self.workload_spec, stage, optimizers)
             for stage in range(layout.pipeline)
@@ -218,13 +215,13 @@ class ParallelStrategy(ScriptSetStrategy):
 
     def estimate(self, machine: Machine) -> ClosedForm:
         form = estimate_script(
-            self._folded_steps, machine, self.iterations, self._servers, mean_terms=True
+            self._predicted_steps, machine, self.iterations, self._servers, mean_terms=True
         )
-        form.phase_seconds = self._by_name(phase_names(self._folded_steps), form.phase_seconds)
+        form.phase_seconds = self._by_name(phase_names(self._predicted_steps), form.phase_seconds)
         return form
 
     def details(self, returned: Sequence[Any] | None, iterations: int) -> Details:
-        """A folded script's passes are split by the closed form of each stage's own work.
+        """A prediction's passes are split by the closed form of each stage's own work.
 
         What remains is waiting: in the pipeline, or else for the other slices.
         """
@@ -232,8 +229,9 @@ class ParallelStrategy(ScriptSetStrategy):
             return Details()
         names, rows = self.scripts.phase_names, np.array(returned[: self.site.workers]).T
         split = self._by_name(names, rows)
-        if self._is_folded:
-            steps, passes = self._folded.one_micro_batch(), rows[names.index(_PASSES)]
+        if not self._is_reference:
+            steps = ScriptBuilder(self._training, folded=True).one_micro_batch()
+            passes = rows[names.index(_PASSES)]
             form = estimate_script(steps, self.machine, 1, self._servers)
             own = self._by_name(phase_names(steps), form.phase_seconds)
             own *= self._layout.micro_batches * iterations
@@ -253,7 +251,7 @@ class ParallelStrategy(ScriptSetStrategy):
 
     def lower_bound(self, machine: Machine) -> float:
         """An iteration begins at the first stage, where the earliest worker's time repeats."""
-        ends = min_script_seconds(machine, self._folded_steps, self._followed(machine))
+        ends = min_script_seconds(machine, self._predicted_steps, self._followed(machine))
         first_stage = ends.reshape(self._layout.pipeline, -1)[0]
         return float((self.iterations - 1) * first_stage.min() + ends.max())
 
@@ -274,7 +272,7 @@ class ParallelStrategy(ScriptSetStrategy):
         return self.iterations * float(ends.max())
 
     def rough_effort(self) -> float:
-        """Count the rounds of the folded script, without compiling it."""
+        """Count the script's rounds, without compiling it."""
 
         def each_worker(step: Step) -> float:
             rounds = 2
@@ -285,7 +283,7 @@ class ParallelStrategy(ScriptSetStrategy):
                 rounds = REQUEST_EFFORT * len(self._servers.ranks)
             return rounds + _OPERATIONS_PER_OVERLAP * OPERATION_EFFORT * step.overlap
 
-        workers, counts = self.site.workers, Counter(self._folded_steps)
+        workers, counts = self.site.workers, Counter(self._predicted_steps)
         return OPERATION_EFFORT * workers + sum(
             count * len(step.workers_among(workers)) * each_worker(step)
             for step, count in counts.items()
@@ -309,7 +307,7 @@ class ParallelStrategy(ScriptSetStrategy):
         keys = (*self.worker_keys, "model", *ParallelSettings.model_fields)
         idle = {"sequence_parallel"} if self._layout.tensor == 1 else set()
         idle |= set() if self.has_servers else {"zero", "bucket"}
-        return (*(key for key in keys if key not in idle), *["servers"] * self._has_store)
+        return (*(key for key in keys if key not in idle), *["servers"] * self._uses_servers)
 
     def describe(self) -> str:
         return "on a transformer in this layout"
@@ -330,10 +328,8 @@ class ParallelStrategy(ScriptSetStrategy):
         )
         if runtime := self._runtime_bytes:
             held += f", and CUDA and NCCL {show_bytes(runtime)}"
-        passes = format_count(layout.micro_batches, "micro-batch").replace("batchs", "batches")
         notes = [
-            f"The model has {self._model.parameters:,} parameters. Each replica takes {passes} "
-            "per iteration.",
+            f"The model has {self._model.parameters:,} parameters.",
             f"{held}.",
             *self._model.notes(),
             *self._operators.notes(),

@@ -15,6 +15,9 @@ from ...spec.transformer import TransformerShape, TransformerSpec
 from .blocks import Architecture, build_blocks
 from .config import read_config
 
+_MAX_PARAMETERS, _MAX_ACTIVATIONS = 1e13, 1e17
+"""Within these, a worker's bytes in one iteration fit the simulator's 64-bit counters."""
+
 
 def _architecture(shape: TransformerShape, sequence: int) -> Architecture:
     defaults: dict[str, Any] = {
@@ -43,6 +46,14 @@ class Transformer:
         self._model = model = _architecture(shape, spec.sequence)
         self.layers, self.heads, self.kv_heads = model.layers, model.heads, model.kv_heads
         self._blocks: dict[Slicing, Blocks] = {}
+        if self.parameters > _MAX_PARAMETERS:
+            problem = f"the model has {self.parameters:.2g} parameters"
+            key = "workload", "shape" if spec.shape else "config"
+            raise InputError(f"{problem}, and the limit is {_MAX_PARAMETERS:g}", key=key)
+        if (count := spec.tokens_per_iteration * model.layers * model.hidden) > _MAX_ACTIVATIONS:
+            problem = f"batch × sequence × layers × hidden is {count:.2g}"
+            key = "workload", "batch"
+            raise InputError(f"{problem}, and the limit is {_MAX_ACTIVATIONS:g}", key=key)
 
     def blocks(self, slicing: Slicing) -> Blocks:
         if slicing not in self._blocks:
