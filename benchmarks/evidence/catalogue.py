@@ -11,10 +11,12 @@ from . import (
     planc,
     pollux,
     servers,
+    transformers,
     uncalibrated,
 )
 
 _SOURCES = (
+    transformers,
     pollux,
     servers,
     mxnet,

@@ -12,6 +12,7 @@ from random_scenarios import (
     on_real_hardware,
     scenario,
 )
+from transformer_scenes import random_transformer
 
 from simmodel.spec.network import NetworkKind
 from simmodel.spec.strategy import StrategySpec
@@ -34,8 +35,9 @@ def assert_within_bounds(scenarios):
 
 def test_the_seeds_draw_every_strategy_key_workload_and_network():
     drawn = [draw(seed) for seed in SEEDS for draw in (scenario, on_real_hardware)]
-    assert {key for each in drawn for key in each["strategy"]} == set(StrategySpec.model_fields)
     assert {each["cluster"]["network"]["kind"] for each in drawn} == set(get_args(NetworkKind))
+    drawn += map(random_transformer, SEEDS)  # tests/strategies/parallel compares these
+    assert {key for each in drawn for key in each["strategy"]} == set(StrategySpec.model_fields)
     kinds = set(KINDS) - {"program"}
     assert {each["workload"]["kind"] for each in drawn} == kinds
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...program.layers import Block, Blocks, Slicing
 from ...protocols import LayeredWorkload
 from ...spec.errors import InputError, Key, dotted
-from ...spec.strategy import ParallelSettings
+from ...spec.strategy import StrategySpec
 from ...spec.transformer import Recompute, TransformerSpec
 from ...spec.units import format_count
 
@@ -52,6 +52,23 @@ class ParallelLayout:
     """Those of each replica, in one iteration."""
     slicing: Slicing
     zero: int
+    bucket_parameters: float
+    """A bucket is full once it has so many."""
+    uses_servers: bool
+    servers: int
+    """The processes that only serve. If it uses servers and there are none, each worker serves."""
+
+    @property
+    def synchronizes(self) -> bool:
+        """Whether gradients travel: between replicas, or to servers."""
+        return self.data > 1 or self.uses_servers
+
+    @property
+    def optimizer_sharers(self) -> float:
+        """Among how many replicas the optimizer's state is divided. Servers take all of it."""
+        if self.servers:
+            return math.inf
+        return self.data if self.zero or self.uses_servers else 1
 
     @property
     def tensor(self) -> int:
@@ -183,41 +200,67 @@ class Divisibility:
         raise InputError(problem, key=DEGREE_KEYS[name])
 
 
+def servers_of(strategy: StrategySpec) -> int:
+    """Return how many processes only serve."""
+    return strategy.servers if strategy.between_processes == "D" else 0
+
+
 def build_layout(
-    degrees: Degrees, recompute: Recompute, settings: ParallelSettings, layers: int, batch: int
+    degrees: Degrees,
+    recompute: Recompute,
+    strategy: StrategySpec,
+    spec: TransformerSpec,
+    layers: int,
 ) -> ParallelLayout:
     """Return the layout of degrees that divide the job."""
-    chunks, sequence_parallel = degrees.pipeline * degrees.interleave, settings.sequence_parallel
+    chunks, sequence_parallel = degrees.pipeline * degrees.interleave, strategy.sequence_parallel
     if sequence_parallel is None:
         sequence_parallel = recompute != "full"
     sequence_parallel &= degrees.tensor > 1
     return ParallelLayout(
         degrees.data,
         degrees.pipeline,
-        settings.stage_layers or (layers // chunks,) * chunks,
-        batch // (degrees.data * degrees.micro_batch),
+        strategy.stage_layers or (layers // chunks,) * chunks,
+        spec.batch // (degrees.data * degrees.micro_batch),
         Slicing(degrees.micro_batch, degrees.tensor, sequence_parallel, recompute),
-        settings.zero,
+        strategy.zero,
+        max(1, strategy.bucket / spec.reduce_bytes),
+        strategy.between_processes == "D",
+        servers_of(strategy),
+    )
+
+
+def written_degrees(strategy: StrategySpec, spec: TransformerSpec, workers: int) -> Degrees:
+    return Degrees(
+        workers, strategy.tensor, strategy.pipeline, strategy.interleave, spec.micro_batch
     )
 
 
 def written_layout(
-    model: LayeredWorkload, spec: TransformerSpec, settings: ParallelSettings, workers: int
+    model: LayeredWorkload, spec: TransformerSpec, strategy: StrategySpec, workers: int
 ) -> ParallelLayout:
     """Return the layout that a scenario states, or refuse it."""
-    keys = settings.tensor, settings.pipeline, settings.interleave, spec.micro_batch
-    Divisibility(model, spec.batch, settings.stage_layers).require(Degrees(workers, *keys))
-    return build_layout(Degrees(workers, *keys), spec.recompute, settings, model.layers, spec.batch)
+    name = strategy.between_processes
+    if name not in ("C", "D", "auto") and "model" in strategy.model_fields_set:
+        problem = f"found {strategy.model}, but a transformer's gradients are reduced among its "
+        problem += "replicas, which is model C, or go to parameter servers, which is model D"
+        raise InputError(problem, key=("strategy", "model"))
+    if name == "D" and strategy.zero:
+        problem = "under model D the servers already share out the optimizer's state; use zero: 0"
+        raise InputError(f"{problem}, or model C", key=("strategy", "zero"))
+    degrees = written_degrees(strategy, spec, workers)
+    Divisibility(model, spec.batch, strategy.stage_layers).require(degrees)
+    return build_layout(degrees, spec.recompute, strategy, spec, model.layers)
 
 
-def layout_words(layout: ParallelLayout, uses_servers: bool) -> str:
+def layout_words(layout: ParallelLayout) -> str:
     """Return words such as "data parallel 16 × tensor 8 × pipeline 4, ZeRO 1, micro-batch 2"."""
     degrees = {"tensor": layout.tensor, "pipeline": layout.pipeline}
     words = f"data parallel {layout.data}"
     words += "".join(f" × {name} {count}" for name, count in degrees.items() if count > 1)
     if layout.interleave > 1:
         words += f", interleave {layout.interleave}"
-    if uses_servers:
+    if layout.uses_servers:
         words += ", model D"
     elif layout.zero and layout.data > 1:
         words += f", ZeRO {layout.zero}"

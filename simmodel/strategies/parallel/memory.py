@@ -6,7 +6,6 @@ gradients too at stage 2, and the weights too at stage 3.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from ...program.layers import Blocks
@@ -15,8 +14,8 @@ from .layout import ParallelLayout
 from .pipeline import passes_in_flight
 
 _MOMENT_BYTES, _MASTER_BYTES = 8, 4
-_BLOCKS_AT_ONCE = 2
-"""Under ZeRO, one block is in use while the next is gathered or the last is reduced."""
+_BUCKETS_AT_ONCE = 2
+"""Under ZeRO, one bucket is in use while the next is gathered or the last is reduced."""
 RUNTIME_BYTES = 2e9
 """Assumed: what a GPU needs for its context, NCCL's buffers and the libraries' workspace."""
 
@@ -43,13 +42,6 @@ def update_bytes(spec: TransformerSpec) -> int:
     )
 
 
-def optimizer_sharers(layout: ParallelLayout, uses_servers: bool, servers: int) -> float:
-    """Return among how many replicas the optimizer's state is divided. Servers take all of it."""
-    if servers:
-        return math.inf
-    return layout.data if layout.zero or uses_servers else 1
-
-
 def _activation_bytes(layout: ParallelLayout, blocks: Blocks, stage: int) -> float:
     chunks = [layout.contents(chunk, blocks) for chunk in layout.chunks_of(stage)]
     held = {block for contents in chunks for block in contents}
@@ -63,18 +55,19 @@ def _activation_bytes(layout: ParallelLayout, blocks: Blocks, stage: int) -> flo
 
 
 def stage_memory(
-    layout: ParallelLayout, blocks: Blocks, spec: TransformerSpec, stage: int, optimizers: float
+    layout: ParallelLayout, blocks: Blocks, spec: TransformerSpec, stage: int
 ) -> StageMemory:
-    """Return a worker's memory, if it holds one part in `optimizers` of the optimizer's state."""
+    """Return the memory of each worker of a stage."""
     parameters = layout.stage_parameters(stage, blocks)
     held = (b for chunk in layout.chunks_of(stage) for b in layout.contents(chunk, blocks))
-    largest = sorted(layout.own_parameters(block, blocks) for block in held)[-_BLOCKS_AT_ONCE:]
+    largest = sorted(layout.own_parameters(block, blocks) for block in held)[-_BUCKETS_AT_ONCE:]
+    at_once = max(sum(largest), _BUCKETS_AT_ONCE * layout.bucket_parameters)
     shard, item_bytes = parameters / layout.data, ITEM_BYTES[spec.precision]
     weights, gradients = float(item_bytes * parameters), float(spec.gradient_bytes * parameters)
     if layout.zero >= 2:
-        gradients = min(gradients, spec.gradient_bytes * shard + spec.reduce_bytes * sum(largest))
+        gradients = min(gradients, spec.gradient_bytes * shard + spec.reduce_bytes * at_once)
     if layout.zero >= 3 and layout.data > 1:  # in mixed precision, its shard is the master copy
-        weights = min(weights, item_bytes * (sum(largest) + shard * (spec.precision == "fp32")))
+        weights = min(weights, item_bytes * (at_once + shard * (spec.precision == "fp32")))
     activations = _activation_bytes(layout, blocks, stage)
-    optimizer = optimizer_bytes(spec) * parameters / optimizers
+    optimizer = optimizer_bytes(spec) * parameters / layout.optimizer_sharers
     return StageMemory(weights, gradients, optimizer, activations, spec.fragmentation * activations)

@@ -11,22 +11,13 @@ from ...data.ranks import WHOLE
 from ...protocols import Kind, LayeredWorkload
 from ...spec.errors import dotted
 from ...spec.scenario import Scenario
-from ...spec.strategy import ParallelSettings
 from ...spec.transformer import Recompute, TransformerSpec
 from ..layouts import Layout, Ranks, SearchSpace
-from .layout import DEGREE_KEYS, Degrees, Divisibility, build_layout
-from .memory import RUNTIME_BYTES, optimizer_sharers, stage_memory
+from .layout import DEGREE_KEYS, Degrees, Divisibility, build_layout, servers_of, written_degrees
+from .memory import RUNTIME_BYTES, stage_memory
 
 _ZERO, _RECOMPUTE = "strategy.zero", "workload.recompute"
 _MAX_INTERLEAVE = 8
-
-
-def uses_servers(scenario: Scenario) -> bool:
-    return scenario.strategy.between_processes == "D"
-
-
-def servers_of(scenario: Scenario) -> int:
-    return scenario.strategy.servers if uses_servers(scenario) else 0
 
 
 def _name(degrees: Degrees) -> str:
@@ -42,11 +33,9 @@ class ParallelSpace(SearchSpace):
         spec: Any = scenario.workload
         self._spec: TransformerSpec = spec
         self._model: LayeredWorkload = kind.build(spec, scenario.seed, WHOLE)
-        self._settings = written = scenario.strategy.settings(ParallelSettings)
-        self._divisibility = Divisibility(self._model, spec.batch, written.stage_layers)
-        self._written = Degrees(
-            1, written.tensor, written.pipeline, written.interleave, spec.micro_batch
-        )
+        self._strategy = strategy = scenario.strategy
+        self._divisibility = Divisibility(self._model, spec.batch, strategy.stage_layers)
+        self._written = written_degrees(strategy, spec, 1)
 
     def devices(self, accelerator: str | None) -> list[str]:
         return [accelerator or "cpu"]
@@ -75,7 +64,7 @@ class ParallelSpace(SearchSpace):
             yield closest[1]
 
     def _room_bytes(self, ranks: Ranks) -> float:
-        strategy = self.scenario.strategy
+        strategy = self._strategy
         room = min(ranks.memory_bytes, strategy.memory_limit or math.inf)
         if ranks.device == "cpu":
             return room
@@ -92,8 +81,8 @@ class ParallelSpace(SearchSpace):
     def _zero_stages(self, degrees: Degrees) -> range:
         """Stages 2 and 3 communicate in every pass, of which a pipeline needs many."""
         if _ZERO in self.fixed:
-            return range(self._settings.zero, self._settings.zero + 1)
-        if degrees.data == 1 or uses_servers(self.scenario):
+            return range(self._strategy.zero, self._strategy.zero + 1)
+        if degrees.data == 1 or self._strategy.between_processes == "D":
             return range(1)
         return range(4 if degrees.pipeline == 1 else 2)
 
@@ -107,12 +96,11 @@ class ParallelSpace(SearchSpace):
         ]
 
     def _peak_bytes(self, degrees: Degrees, zero: int, recompute: Recompute) -> float:
-        settings, model = self._settings.model_copy(update={"zero": zero}), self._model
-        layout = build_layout(degrees, recompute, settings, model.layers, self._spec.batch)
-        stages = range(layout.pipeline) if settings.stage_layers else {0, layout.pipeline - 1}
-        sharers = optimizer_sharers(layout, uses_servers(self.scenario), servers_of(self.scenario))
+        strategy, model = self._strategy.model_copy(update={"zero": zero}), self._model
+        layout = build_layout(degrees, recompute, strategy, self._spec, model.layers)
+        stages = range(layout.pipeline) if strategy.stage_layers else {0, layout.pipeline - 1}
         blocks = model.blocks(layout.slicing)
-        return max(sum(stage_memory(layout, blocks, self._spec, s, sharers)) for s in stages)
+        return max(sum(stage_memory(layout, blocks, self._spec, stage)) for stage in stages)
 
     def _layout(self, choices: list[tuple[Recompute, Degrees, int]]) -> Layout:
         """The variant that recomputes least comes first, since its bound must hold for all."""
@@ -126,4 +114,4 @@ class ParallelSpace(SearchSpace):
             | {_ZERO: zero, _RECOMPUTE: recompute}
             for recompute, degrees, zero in choices
         )
-        return Layout(_name(choices[0][1]), variants, servers_of(self.scenario))
+        return Layout(_name(choices[0][1]), variants, servers_of(self._strategy))

@@ -86,7 +86,7 @@ def test_folded_ticks_send_the_same_bytes_and_keep_their_bound(seed):
 @pytest.mark.parametrize(
     "layout",
     [
-        {"zero": 2},
+        {"zero": 1},
         {"zero": 3, "tensor": 2},
         {"pipeline": 4, "tensor": 2},
         {"pipeline": 4, "stage_layers": [1, 0, 4, 3], "zero": 1},

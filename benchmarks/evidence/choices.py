@@ -1,0 +1,89 @@
+"""Judges the choices that users make from a transformer's prediction: what fits, and what is best.
+
+python -m benchmarks.evidence.choices DATA
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+
+import simmodel
+from simmodel.job import resolve
+from simmodel.planning.points import shortfall_of
+from simmodel.spec.loading import read_scenario
+
+from . import transformer_runs as tables
+
+LAYOUT = ("strategy.tensor", "strategy.pipeline", "workload.micro_batch")
+
+
+def nanotron_memory(data: Path) -> list[dict]:
+    """nanotron reports what the allocator of its first worker has reserved, in GiB."""
+    draft, cases = read_scenario(tables.SCENARIO, {"option": "nanotron"}), []
+    for row in tables.rows_of(data, "nanotron_h100.csv"):
+        job = resolve(draft.changed(run := tables.nanotron_keys(row)).load().scenario)
+        peak_bytes, ran = job.strategy.memory().peak_bytes, row["status"] == "Success"
+        case = {"one node": tables.on_one_node(run), "ran": ran, "fits": not shortfall_of(job)}
+        if ran:
+            measured = float(row["Mem Res (GB)"]) * 2**30
+            case |= {"first": peak_bytes[0] / measured - 1, "most": peak_bytes.max() / measured - 1}
+        cases.append(case)
+    return cases
+
+
+def memory_in_words(cases: list[dict]) -> str:
+    correct = statistics.fmean(case["fits"] == case["ran"] for case in cases)
+    refused = sum(case["ran"] and not case["fits"] for case in cases)
+    missed = sum(case["fits"] and not case["ran"] for case in cases)
+    first, most = (
+        statistics.median(abs(case[key]) for case in cases if case["ran"])
+        for key in ("first", "most")
+    )
+    return (
+        f"{len(cases):,} runs: fits is correct for {correct:.1%}; {refused} ran but are refused, and "
+        f"{missed} ran out of memory but are accepted. The median error of the peak is {first:.1%} "
+        f"for the first worker, and {most:.1%} for the fullest."
+    )
+
+
+def refused_mpt_runs(data: Path, loss: str) -> str:
+    refused = []
+    for profile in tables.MPT_PROFILES.values():
+        keys = {"option": "mpt", tables.PROFILE: profile, "workload.loss": loss}
+        draft = read_scenario(tables.SCENARIO, keys)
+        for run in tables.mpt(data, profile):
+            job = resolve(draft.changed(tables.keys_of(run)).load().scenario)
+            refused.append(bool(shortfall_of(job)))
+    return f"MPT with loss: {loss}: {sum(refused)} of the {len(refused)} runs are said not to fit."
+
+
+def vtrain_pick(runs: list[dict]) -> str:
+    """Plan the job of these runs with what vTrain's software had: no ZeRO and no interleaving."""
+    job = {key: value for key, value in tables.keys_of(runs[0]).items() if key not in LAYOUT}
+    fixed = {"option": "vtrain", "strategy.zero": 0, "strategy.interleave": 1}
+    best = simmodel.plan(tables.SCENARIO, overrides=job | fixed).best
+    measured = {tuple(run[key] for key in LAYOUT): run["seconds"] for run in runs}
+    picked = tuple(best.settings[key] for key in LAYOUT)
+    words = f"vTrain on {job['strategy.workers']} GPUs: the plan picks {best.strategy}"
+    if picked not in measured:
+        return f"{words}, which was not measured."
+    longer = measured[picked] / min(measured.values()) - 1
+    return f"{words}, which took {longer:.1%} longer than the best of {len(measured)} layouts."
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path, help="the folder of public data")
+    data = parser.parse_args().data
+    runs = tables.vtrain(data, "multi_node")
+    for workers in sorted({run["strategy.workers"] for run in runs}):
+        print(vtrain_pick([run for run in runs if run["strategy.workers"] == workers]), flush=True)
+    cases = nanotron_memory(data)
+    print("nanotron, all", memory_in_words(cases))
+    print("nanotron on several nodes,", memory_in_words([c for c in cases if not c["one node"]]))
+    for loss in ("unfused", "fused"):
+        print(refused_mpt_runs(data, loss))
+
+
+if __name__ == "__main__":
+    main()
