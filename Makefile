@@ -83,6 +83,7 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/nmf_paper.py $(KOS) docs/images/convergence.svg
 	$(BIN)/python benchmarks/simgrid.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/large_transformer.py
 	$(BIN)/python benchmarks/servers.py
 	$(BIN)/python benchmarks/strategies.py $(DATA)/corpora
 	$(BIN)/python benchmarks/devices.py --corpora $(DATA)/corpora
@@ -106,6 +107,7 @@ gpu-check: $(DEVICE_ENV)/.installed
 
 evidence: .venv/.plots
 	$(BIN)/python -m benchmarks.evidence $(DATA)
+	$(BIN)/python -m benchmarks.evidence.choices $(DATA)
 	$(BIN)/python -m benchmarks.evidence.publish
 
 accuracy: .venv/.plots

@@ -4,13 +4,16 @@ python -m benchmarks.evidence.choices DATA
 """
 
 import argparse
+import math
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
 import simmodel
+from simmodel.api.predict import simulate_loaded
 from simmodel.job import resolve
 from simmodel.planning.points import shortfall_of
-from simmodel.spec.loading import read_scenario
+from simmodel.spec.loading import load_scenario, read_scenario
 
 from . import transformer_runs as tables
 
@@ -40,9 +43,9 @@ def memory_in_words(cases: list[dict]) -> str:
         for key in ("first", "most")
     )
     return (
-        f"{len(cases):,} runs: fits is correct for {correct:.1%}; {refused} ran but are refused, and "
-        f"{missed} ran out of memory but are accepted. The median error of the peak is {first:.1%} "
-        f"for the first worker, and {most:.1%} for the fullest."
+        f"{len(cases):,} runs: fits is correct for {correct:.1%}; {refused} ran but are refused, "
+        f"and {missed} ran out of memory but are accepted. The median error of the peak is "
+        f"{first:.1%} for the first worker, and {most:.1%} for the fullest."
     )
 
 
@@ -57,18 +60,29 @@ def refused_mpt_runs(data: Path, loss: str) -> str:
     return f"MPT with loss: {loss}: {sum(refused)} of the {len(refused)} runs are said not to fit."
 
 
-def vtrain_pick(runs: list[dict]) -> str:
-    """Plan the job of these runs with what vTrain's software had: no ZeRO and no interleaving."""
+def vtrain_picks(runs: list[dict]) -> Iterator[str]:
+    """Pick among the measured layouts of a job, and then among all that vTrain's software had."""
     job = {key: value for key, value in tables.keys_of(runs[0]).items() if key not in LAYOUT}
-    fixed = {"option": "vtrain", "strategy.zero": 0, "strategy.interleave": 1}
-    best = simmodel.plan(tables.SCENARIO, overrides=job | fixed).best
+    job |= {"option": "vtrain", "strategy.zero": 0, "strategy.interleave": 1}
     measured = {tuple(run[key] for key in LAYOUT): run["seconds"] for run in runs}
-    picked = tuple(best.settings[key] for key in LAYOUT)
-    words = f"vTrain on {job['strategy.workers']} GPUs: the plan picks {best.strategy}"
-    if picked not in measured:
-        return f"{words}, which was not measured."
-    longer = measured[picked] / min(measured.values()) - 1
-    return f"{words}, which took {longer:.1%} longer than the best of {len(measured)} layouts."
+
+    def judged(layout: tuple[int, ...], seconds: float) -> str:
+        keys = ", ".join(f"{key}: {value}" for key, value in zip(LAYOUT, layout, strict=True))
+        if layout not in measured:
+            return f"{keys}, predicted at {seconds:.3g} s and never measured"
+        longer = measured[layout] / min(measured.values()) - 1
+        return f"{keys}, predicted at {seconds:.3g} s and measured {longer:.1%} above the best"
+
+    predicted = {}
+    for layout in measured:
+        keys = job | dict(zip(LAYOUT, layout, strict=True))
+        result = simulate_loaded(load_scenario(tables.SCENARIO, keys), what_ifs=False)
+        predicted[layout] = result.seconds if result.fits else math.inf
+    best = min(predicted, key=predicted.get)
+    yield f"vTrain on {job['strategy.workers']} GPUs"
+    yield f"  of the {len(measured)} measured layouts: {judged(best, predicted[best])}"
+    row = simmodel.plan(tables.SCENARIO, overrides=job).best
+    yield f"  of all layouts: {judged(tuple(row.settings[key] for key in LAYOUT), row.seconds)}"
 
 
 def main():
@@ -77,7 +91,7 @@ def main():
     data = parser.parse_args().data
     runs = tables.vtrain(data, "multi_node")
     for workers in sorted({run["strategy.workers"] for run in runs}):
-        print(vtrain_pick([run for run in runs if run["strategy.workers"] == workers]), flush=True)
+        print(*vtrain_picks([run for run in runs if run["strategy.workers"] == workers]), sep="\n")
     cases = nanotron_memory(data)
     print("nanotron, all", memory_in_words(cases))
     print("nanotron on several nodes,", memory_in_words([c for c in cases if not c["one node"]]))

@@ -56,7 +56,7 @@ def fit(
         loss="soft_l1",
         f_scale=ROBUST_FROM,
         diff_step=1e-3,
-        ftol=1e-4,
+        ftol=1e-3,
         x_scale="jac",
     )
     values = ", ".join(f"{key}: {constants(found.x)[key]:.3g}" for key in free)

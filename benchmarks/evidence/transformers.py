@@ -44,20 +44,25 @@ def errors(runs: Sequence[Run]) -> list[float]:
 
 
 def mean_and_worst(runs: Sequence[Run]) -> str:
-    return f"The mean error is {statistics.fmean(errors(runs)):.1%}, and the worst {max(errors(runs)):.1%}."
+    sizes = errors(runs)
+    return f"The mean error is {statistics.fmean(sizes):.1%}, and the worst {max(sizes):.1%}."
 
 
-def by_nodes(runs: Sequence[Run]) -> str:
-    """Return the median error of the time and of the throughput, for each number of nodes."""
+def by_layout(runs: Sequence[Run]) -> str:
+    """Return the median errors of the time and of the throughput, for each kind of run."""
+
+    def kind(run: Run) -> str:
+        if run["workload.micro_batch"] < run["strategy.tensor"]:
+            return "fewer sequences in a pass than slices"
+        return "others, on up to 128 GPUs" if run["strategy.workers"] <= 128 else "others, on more"
+
+    groups = {"all": runs, "on one node": [run for run in runs if tables.on_one_node(run)]}
+    groups |= {name: [r for r in runs if kind(r) == name] for name in sorted(set(map(kind, runs)))}
     lines = []
-    for workers in [None, *sorted({run["strategy.workers"] for run in runs})]:
-        own = [run for run in runs if workers in (None, run["strategy.workers"])]
-        rates = [run["seconds"] / run["predicted_seconds"] - 1 for run in own]
-        lines.append(
-            f"  {workers or 'any number of'} GPUs, {len(own)} runs: median error of the time "
-            f"{statistics.median(errors(own)):.1%}, of the throughput "
-            f"{statistics.median(map(abs, rates)):.1%}, with its sign {statistics.median(rates):+.1%}"
-        )
+    for name, own in groups.items():
+        rates = [abs(run["seconds"] / run["predicted_seconds"] - 1) for run in own]
+        time, rate = statistics.median(errors(own)), statistics.median(rates)
+        lines.append(f"  {name}: {len(own)} runs, time {time:.1%}, throughput {rate:.1%}")
     return "\n".join(lines)
 
 
@@ -84,6 +89,9 @@ SETS = [
         "the same",
         "64 and 512 GPUs",
         partial(whole_table, "many-nodes", "vtrain", partial(tables.vtrain, name="multi_node")),
+        caveat="The blind errors were 5.8% at the median and 10.2% on average, with gradients that "
+        "overlap the backward pass. The fitted runs show that this software does not overlap them, "
+        "but the scenario was corrected only after that comparison.",
     ),
     _set(
         "selene",
@@ -99,8 +107,8 @@ SETS = [
         "the same",
         "8 to 512 GPUs",
         partial(whole_table, "nanotron", "nanotron", tables.nanotron),
-        caveat="The 67 runs on one node helped to choose which of the H100's constants are fitted "
+        caveat="The 66 runs on one node helped to choose which of the H100's constants are fitted "
         "to MPT's runs. The others were predicted blind.",
-        remark=by_nodes,
+        remark=by_layout,
     ),
 ]

@@ -15,6 +15,7 @@ options:
     workload.precision: fp16
     workload.attention: unfused
     workload.recompute: full
+    strategy.bucket: 1 TB             # Megatron-DeepSpeed reduces after the backward pass
   selene:
     workload.precision: fp16
     workload.attention: unfused

@@ -99,11 +99,20 @@ def test_an_error_names_its_key_and_its_cause(keys, message):
         simmodel.simulate(transformer(**keys))
 
 
-def test_the_largest_sizes_of_the_schema_give_a_result_that_does_not_fit():
-    sizes = {"layers": 4096, "hidden": 2**22, "vocabulary": 2**22, "sequence": 2**24}
-    result = simmodel.simulate(transformer(batch=2**24, micro_batch=2**24, **sizes))
+def test_the_largest_sizes_give_a_result_that_does_not_fit():
+    sizes = {"layers": 4096, "hidden": 2**13, "vocabulary": 2**22, "sequence": 2**17}
+    result = simmodel.simulate(transformer(2, batch=2**14, micro_batch=2**13, zero=1, **sizes))
     assert not result.fits
-    assert result.mfu == pytest.approx(1)
+    assert result.mfu == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "limit"),
+    [({"layers": 4096, "hidden": 2**22}, 1e13), ({"sequence": 2**24, "batch": 2**24}, 1e17)],
+)
+def test_sizes_whose_bytes_cannot_be_counted_are_refused(sizes, limit):
+    with pytest.raises(InputError, match=re.escape(f"the limit is {limit:g}")):
+        simmodel.simulate(transformer(**sizes))
 
 
 def test_the_advice_works_for_a_scenario_that_counts_nodes():
