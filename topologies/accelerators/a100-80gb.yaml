@@ -18,9 +18,9 @@ matmul:                         # fitted by benchmarks/gemm.py to the measuremen
                                 # https://github.com/ai-dynamo/aiconfigurator
   {launch: 3.91 us, flops_efficiency: 87.9%, memory_efficiency: 83.5%, ramp: 1.1 us, overlap: 1.94}
 sustained: 100%                 # fitted by benchmarks/evidence/constants.py to vTrain's runs
-elementwise_efficiency: 62.2%   # likewise
-dispatch: 56.2 us               # likewise
-attention_efficiency: 29.7%     # likewise, to MPT's runs
+elementwise_efficiency: 64.5%   # likewise
+dispatch: 55.8 us               # likewise
+attention_efficiency: 29.6%     # likewise, to MPT's runs
 burst: 32 B                     # assumed
 memory_latency: 350 ns          # assumed
 efficiency: 80%                 # assumed

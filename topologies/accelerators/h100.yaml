@@ -18,10 +18,10 @@ compute_capability: 9.0
 matmul:                         # fitted by benchmarks/gemm.py to the measurements of
                                 # https://github.com/ai-dynamo/aiconfigurator
   {launch: 2.61 us, flops_efficiency: 86.7%, memory_efficiency: 90.9%, ramp: 0.178 us, overlap: 3.53}
-sustained: 68.5%                # fitted by benchmarks/evidence/constants.py to MPT's runs
+sustained: 67.9%                # fitted by benchmarks/evidence/constants.py to MPT's runs
 attention_efficiency: 18.1%     # likewise
-elementwise_efficiency: 62.2%   # assumed: as on the a100-80gb
-dispatch: 56.2 us               # assumed: as on the a100-80gb
+elementwise_efficiency: 64.5%   # assumed: as on the a100-80gb
+dispatch: 55.8 us               # assumed: as on the a100-80gb
 burst: 32 B                     # assumed
 memory_latency: 300 ns          # assumed
 efficiency: 80%                 # assumed

@@ -16,10 +16,10 @@ peer_bandwidth: 450 GB/s        # NVLink, each way
 compute_capability: 9.0
 matmul:                         # assumed: as on the h100
   {launch: 2.61 us, flops_efficiency: 86.7%, memory_efficiency: 90.9%, ramp: 0.178 us, overlap: 3.53}
-sustained: 68.5%                # assumed: as on the h100
+sustained: 67.9%                # assumed: as on the h100
 attention_efficiency: 18.1%     # assumed: as on the h100
-elementwise_efficiency: 62.2%   # assumed: as on the h100
-dispatch: 56.2 us               # assumed: as on the h100
+elementwise_efficiency: 64.5%   # assumed: as on the h100
+dispatch: 55.8 us               # assumed: as on the h100
 burst: 32 B                     # assumed
 memory_latency: 300 ns          # assumed
 efficiency: 80%                 # assumed

@@ -15,10 +15,10 @@ peer_bandwidth: 150 GB/s        # NVLink, each way
 compute_capability: 7.0
 matmul:                         # assumed: as on the a100-80gb
   {launch: 3.91 us, flops_efficiency: 87.9%, memory_efficiency: 83.5%, ramp: 1.1 us, overlap: 1.94}
-sustained: 85.6%                # assumed: as on the a100
-attention_efficiency: 31.8%     # assumed: as on the a100
-elementwise_efficiency: 62.2%   # assumed: as on the a100
-dispatch: 56.2 us               # assumed: as on the a100
+sustained: 84.9%                # assumed: as on the a100
+attention_efficiency: 31.7%     # assumed: as on the a100
+elementwise_efficiency: 64.5%   # assumed: as on the a100
+dispatch: 55.8 us               # assumed: as on the a100
 burst: 32 B                     # assumed
 memory_latency: 350 ns          # assumed
 efficiency: 80%                 # assumed
