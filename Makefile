@@ -84,6 +84,7 @@ bench: .venv/.bench .venv/.opencl
 	$(BIN)/python benchmarks/simgrid.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/large_transformer.py
+	$(BIN)/python benchmarks/transformer_shortcuts.py
 	$(BIN)/python benchmarks/servers.py
 	$(BIN)/python benchmarks/strategies.py $(DATA)/corpora
 	$(BIN)/python benchmarks/devices.py --corpora $(DATA)/corpora

@@ -30,7 +30,11 @@ LAYOUTS = (
     {"pipeline": 16, "interleave": 6, "zero": 1},
     {"zero": 3},
 )
-PLANS = {"on 4,096 GPUs": "--set strategy.workers=4096", "on up to 4,096 GPUs": ""}
+PLANS = {
+    "on 4,096 GPUs": "--set strategy.workers=4096",
+    "on up to 4,096 GPUs": "",
+    "on 4,096 GPUs, for 3e11 tokens": "--set strategy.workers=4096 --set workload.tokens=3e11",
+}
 MAX_SIMULATE_SECONDS, MAX_BYTES, MAX_PLAN_SECONDS = 10, 1e9, 60
 
 
@@ -56,13 +60,14 @@ def main(path: Path) -> bool:
         result, seconds, peak = measured("simulate", str(path), *CLUSTER.split(), *flags)
         passed &= seconds < MAX_SIMULATE_SECONDS and peak < MAX_BYTES
         words = f"{result['seconds']:.2f} s, MFU {result['mfu']:.0%}"
-        print(f"| simulate {layout} | {seconds:.1f} s | {peak / 1e9:.2f} GB | {words} |", flush=True)
+        print(
+            f"| simulate {layout} | {seconds:.1f} s | {peak / 1e9:.2f} GB | {words} |", flush=True
+        )
     for name, flags in PLANS.items():
         plan, seconds, peak = measured("plan", str(path), *CLUSTER.split(), *flags.split())
         passed &= seconds < MAX_PLAN_SECONDS
         words = f"{plan['best']['seconds']:.2f} s with {plan['best']['strategy']}"
         print(f"| plan {name} | {seconds:.1f} s | {peak / 1e9:.2f} GB | {words} |")
-        print(f"  {plan['answer']}", flush=True)
     return passed
 
 

@@ -15,7 +15,7 @@ from ..api.predict import simulate_loaded
 from ..api.scenarios import simulate
 from ..job import Job, resolve
 from ..prediction.limits import EFFORT_PER_SECOND
-from ..prediction.simulation import replications_of
+from ..prediction.simulation import replications_of, shortest_trial
 from ..results.failures import predicted_overhead
 from ..results.metrics import from_closed_form
 from ..results.notes import memory_shortfall, node_bytes
@@ -31,8 +31,8 @@ from .risk import DeadlineRisk, deadline_risk, growth_with_failures, time_spread
 from .targets import can_train_to_target, convergence_key, iterations_needed, with_iterations
 
 _ROUNDING = 1e-6
-_TRIAL_ITERATIONS, _TRIAL_ERROR, _ERROR_WITH_SERVERS = 4, 0.02, 0.05
-"""The fewest iterations that an extrapolated simulation runs, and how far it may underestimate."""
+_TRIAL_ERROR, _ERROR_WITH_SERVERS, _ERROR_IN_STEP = 0.02, 0.05, 0.002
+"""How far an extrapolated simulation may underestimate."""
 _SETUP_SECONDS = 0.02
 _TIME_LIMIT = ("simulation", "time_limit")
 _NO_NUMERICS_NOTE = "Without --numerics"
@@ -48,7 +48,7 @@ def load_kernels() -> None:
 def _extrapolates(job: Job) -> bool:
     is_long = job.strategy.rough_effort() * job.iterations > EFFORT_PER_SECOND
     may = job.scenario.simulation.extrapolate and job.is_periodic
-    return may and is_long and job.iterations >= 2 * _TRIAL_ITERATIONS
+    return may and is_long and job.iterations >= 2 * shortest_trial(job)
 
 
 def least_seconds(job: Job, of_variants: bool = False) -> float:
@@ -62,6 +62,7 @@ def least_seconds(job: Job, of_variants: bool = False) -> float:
     )
     unplayed = [sum(p.seconds for p in each.unplayed_phases(job.iterations)) for each in jobs]
     error = _ERROR_WITH_SERVERS if job.strategy.has_servers else _TRIAL_ERROR
+    error = _ERROR_IN_STEP if job.strategy.meets_every_iteration else error
     seconds = played * (1 - error * _extrapolates(job)) + np.mean(unplayed)
     return float(seconds + scenario.cluster.startup) * (1 - _ROUNDING)
 
@@ -80,7 +81,7 @@ def simulation_seconds(job: Job) -> float:
     """Estimate how long a simulation takes, from message counts, so that plans are repeatable."""
     strategy, played, effort = job.strategy, job.iterations, job.strategy.rough_effort()
     if _extrapolates(job):
-        played = max(_TRIAL_ITERATIONS, int(EFFORT_PER_SECOND / 4 / effort))
+        played = max(shortest_trial(job), int(EFFORT_PER_SECOND / 4 / effort))
         if strategy.greatest_lead:  # workers at their own pace mostly need two longer trials
             played = min(job.iterations, 16 * played)
     if job.scenario.simulation.solver == "plain":

@@ -33,8 +33,8 @@ to win, and then for any others that the bounds leave open."""
 _MAX_ESTIMATES, _WORTHWHILE_GAIN = 12, 0.01
 """How many of an option's slow choices are estimated, of those that might gain so much."""
 
-_EXPANDING_SECONDS = 0.15
-"""The most effort that is counted for bounding the variants of one choice."""
+_EXPANDING_SECONDS, _FEW_VARIANTS, _VARIANT_SECONDS = 0.15, 4, 0.1
+"""The most effort that is counted for bounding a choice's first few variants, and each further."""
 _OPTIONS_SHARE = 2 / 3
 _FINDING = "finding the best"
 
@@ -46,6 +46,11 @@ _NO_SCORE: Score = (math.inf,) * 4
 
 def count_of(choices: Iterable[Choice]) -> int:
     return sum(len(choice.point.variants) or 1 for choice in choices)
+
+
+def _expanding_seconds(choice: Choice) -> float:
+    further, effort = max(0, len(choice.point.variants) - _FEW_VARIANTS), choice.effort_seconds
+    return min(effort, _EXPANDING_SECONDS) + further * min(effort, _VARIANT_SECONDS)
 
 
 def _batches(points: Sequence[Point]) -> Iterator[list[Point]]:
@@ -211,7 +216,7 @@ class Search:
             groups = [choice for choice in picked if choice.point.variants]
             for choice in filter(affordable, groups or picked):
                 wave.append(choice)
-                spent += min(choice.effort_seconds, _EXPANDING_SECONDS if groups else math.inf)
+                spent += _expanding_seconds(choice) if groups else choice.effort_seconds
             if groups:
                 self.expand(wave)
             else:

@@ -59,6 +59,11 @@ def simulated_tally(job: Job, iterations: int, progress: Progress) -> Metrics:
     return simulation.run(_programs(job, iterations), iterations, progress)
 
 
+def shortest_trial(job: Job) -> int:
+    """Return the fewest iterations from which a longer run is extrapolated."""
+    return 2 if job.strategy.meets_every_iteration else _FIRST_TRIAL
+
+
 def simulated_metrics(
     job: Job, progress: Progress, simulator: Simulator = simulated_tally
 ) -> tuple[RunMetrics, int]:
@@ -72,7 +77,7 @@ def simulated_metrics(
         and job.is_periodic
         and job.strategy.effort() * job.iterations > _WORTH_EXTRAPOLATING
     ):
-        trial = max(_FIRST_TRIAL, int(_WORTH_EXTRAPOLATING / 4 / job.strategy.effort()))
+        trial = max(shortest_trial(job), int(_WORTH_EXTRAPOLATING / 4 / job.strategy.effort()))
         while 2 * trial <= job.iterations:
             whole = _extrapolated(job, simulate(trial), lambda n: simulate(n, simulated_tally))
             if whole:
@@ -101,6 +106,8 @@ def _extrapolated(
     """
     simulated = len(trial.iteration_seconds)
     inner = trial.iteration_seconds[max(1, simulated // 8) : simulated - max(1, simulated // 8)]
+    if job.strategy.meets_every_iteration and len(inner) < 2:
+        inner = trial.iteration_seconds[[-1, -1]]
     early, late = (half.mean() for half in np.array_split(inner, 2))
     pace, tolerance = float(inner.mean()), _STEADY_TOLERANCE
     if _drifts(job, trial):

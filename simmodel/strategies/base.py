@@ -172,6 +172,8 @@ class Strategy(ABC):
     """Whether the order of updates follows the clock, so that the trained model varies."""
     reads_stale_rows = False
     """Whether workers compute on copies that lack the others' latest changes."""
+    meets_every_iteration = False
+    """Whether all workers wait for each other in each iteration, so the second is like the rest."""
     effort_per_neighbour = 0.03
     """The share by which each further worker on a node slows a simulation, since their flows all
     meet in its memory. A plan counts this when it decides what it has time for."""

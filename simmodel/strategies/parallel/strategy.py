@@ -45,6 +45,7 @@ class ParallelStrategy(ScriptSetStrategy):
     """Data, tensor and pipeline parallelism together. Any of them may be on a single worker."""
 
     workload_spec: TransformerSpec
+    meets_every_iteration = True
 
     def __init__(self, context: Context, kind: Kind) -> None:
         scenario = context.scenario
@@ -191,10 +192,6 @@ class ParallelStrategy(ScriptSetStrategy):
         spec = self.workload_spec
         peak = self._operators.peak_flops(self.site.ring, 8 * ITEM_BYTES[spec.precision])
         return TokenWork(spec.tokens_per_iteration, self._model.flops_per_token, peak)
-
-    @property
-    def is_periodic(self) -> bool:
-        return True
 
     @property
     def greatest_lead(self) -> float:

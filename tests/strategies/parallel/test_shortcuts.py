@@ -127,3 +127,16 @@ def test_the_bound_holds_where_one_replica_computes_longer_and_another_updates_l
 def test_the_bound_includes_the_bubble_and_the_messages(layout):
     scenario = transformer(8, ideal_gpus(8, bandwidth="10 MB/s"), pipeline=2, **layout)
     assert job_of(scenario).lower_bound() > 0.95 * played(scenario).seconds
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_two_iterations_stand_for_many(seed, monkeypatch):
+    scenario = random_transformer(seed)
+    scenario["workload"]["iterations"] = 12
+    whole = played(scenario, {"simulation.extrapolate": False})
+    monkeypatch.setattr("simmodel.prediction.simulation._WORTH_EXTRAPOLATING", 0)
+    short = played(scenario)
+    assert any(note.startswith("Extrapolated from 2 ") for note in short.notes)
+    assert short.seconds == pytest.approx(whole.seconds, rel=0.002)
+    assert difference(short, whole) < 0.05  # the first iteration waits in other phases
+    assert job_of(scenario).lower_bound() * 0.998 <= short.seconds
