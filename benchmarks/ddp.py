@@ -2,7 +2,7 @@
 
 The script, gpt/train.py, trains a small GPT on the processor, with gloo over the test bed. PyTorch
 is no dependency of simmodel, so --python may name another environment's interpreter. It takes about
-4 minutes, and exits with status 1 if a prediction is off by over 10%.
+7 minutes, and exits with status 1 if a prediction is off by over 10%.
 """
 
 import argparse
@@ -30,6 +30,7 @@ FITTED_HOSTS, JUDGED_HOSTS = (1, 2), (4,)
 STEPS, CORES = 4, 2
 """As the scenario states them."""
 FREE = ["cluster.nodes.0.speed", "cluster.network.bandwidth"]
+FREE += ["cluster.calibration.between_nodes.ranges.0.processor_rate"]
 COLUMNS = ["strategy.workers", "workload.batch", "workload.micro_batch", "strategy.bucket"]
 MAX_ERROR = 0.1
 
@@ -111,7 +112,7 @@ def fit_and_judge(runs, out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="an interpreter with PyTorch")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("build/accuracy/ddp"))
     given = parser.parse_args()
     if given.repeats < 1:
