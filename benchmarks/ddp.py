@@ -30,7 +30,6 @@ FITTED_HOSTS, JUDGED_HOSTS = (1, 2), (4,)
 STEPS, CORES = 4, 2
 """As the scenario states them."""
 FREE = ["cluster.nodes.0.speed", "cluster.network.bandwidth"]
-FREE += ["cluster.calibration.between_nodes.ranges.0.processor_rate"]
 COLUMNS = ["strategy.workers", "workload.batch", "workload.micro_batch", "strategy.bucket"]
 MAX_ERROR = 0.1
 

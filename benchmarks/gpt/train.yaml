@@ -3,9 +3,7 @@ cluster:
   nodes: [{name: host, count: 4, speed: 1}]
   network: {kind: star, bandwidth: 200 Mbit/s}
   calibration:
-    between_nodes:
-      stream: true                  # over TCP, a message starts before its receive is posted
-      ranges: [{processor_rate: 250 MB/s}]    # gloo and TCP take cores from the backward pass
+    between_nodes: {stream: true}   # over TCP, a message starts before its receive is posted
     testbed: {cores: 2, ranks: 2}   # the test bed's hosts share two cores
 workload:
   kind: transformer
