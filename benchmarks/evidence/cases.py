@@ -15,6 +15,8 @@ from simmodel.spec.results import Uncertainty
 
 CASES_FILE = Path(__file__).resolve().parents[2] / "docs" / "explanation" / "accuracy-cases.csv"
 LOCAL_PREFIX = "local-"
+STALLED_SET = "nanotron"
+"""The intervals do not cover its stalls, so their coverage is given both without it and with it."""
 
 
 @dataclass(frozen=True)

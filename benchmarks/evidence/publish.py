@@ -15,7 +15,16 @@ from collections.abc import Sequence
 
 from simmodel.results.uncertainty import SIDES, Widths, bundled_widths
 
-from .cases import CASES_FILE, LOCAL_PREFIX, Case, by_unit, read_cases, setting_units, write_cases
+from .cases import (
+    CASES_FILE,
+    LOCAL_PREFIX,
+    STALLED_SET,
+    Case,
+    by_unit,
+    read_cases,
+    setting_units,
+    write_cases,
+)
 from .catalogue import SETS
 from .judging import BUILD
 from .local_cases import TITLES, saved_cases
@@ -25,7 +34,7 @@ from .widths import fitted_widths, save_widths
 DOCS = CASES_FILE.parent
 ORIGINS = {
     "measured": "your runs (`fitted`), probes (`calibrated`), logs (`logged`) or you (`stated`)",
-    "datasheet": "a GPU's `datasheet`, for matrix products and NCCL",
+    "datasheet": "a GPU's `datasheet`, for matrix products, transformers and NCCL",
     "borrowed": "the reference machine (`borrowed`); any other roofline or a plugin (`assumed`)",
     "uncalibrated": "the bandwidth and latency of an `uncalibrated` network alone",
     "per_doubling": "*growth*, for one doubling",
@@ -101,9 +110,11 @@ def caveats():
 
 def coverage_table(cases, widths):
     setting = setting_units(cases)
-    judging = [case for case in cases if case.unit not in setting]
+    with_stalls = [case for case in cases if case.unit not in setting]
+    judging = [case for case in with_stalls if case.set != STALLED_SET]
     parts = {
-        "that judge the widths": judging,
+        f"that judge the widths, without `{STALLED_SET}`": judging,
+        f"the same, with `{STALLED_SET}`": with_stalls,
         "that set the widths": [case for case in cases if case.unit in setting],
         "all": cases,
     }

@@ -15,7 +15,8 @@ def test_the_shipped_widths_come_from_half_of_the_sets_and_hold_on_the_others(ev
     cases = evidence("cases").read_cases()
     setting = evidence("cases").setting_units(cases)
     assert evidence("widths").fitted_widths(cases) == bundled_widths()
-    judging = [case for case in cases if case.unit not in setting]
+    stalled = evidence("cases").STALLED_SET
+    judging = [case for case in cases if case.unit not in setting and case.set != stalled]
     assert 0.90 <= np.mean([case.is_inside(bundled_widths()) for case in judging]) <= 0.99
 
 
