@@ -224,6 +224,7 @@ class _Fitting:
         others = new_settings(self.runs, leverages(self.elasticities, self.covariance), workers)
         (log_seconds,) = self.predictions.estimates(others, [point])
         others = list(compress(others, np.isfinite(log_seconds)))
+        others = list(compress(others, self.predictions.each(Predictor.fits, others, point)))
         if min(size.nodes for size in self.sizes) > 1:
             facts = self.predictions.each(Predictor.facts, others, point)
             others = list(compress(others, (each.size.nodes > 1 for each in facts)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..calibration.run_table import MeasuredRun
 from ..job import Job, resolve
-from ..planning.points import load_kernels, simulation_seconds
+from ..planning.points import load_kernels, shortfall_of, simulation_seconds
 from ..planning.pool import TaskPool
 from ..prediction.simulation import replications_of, simulated_metrics
 from ..program.executor import Progress, silent
@@ -70,6 +70,10 @@ class Predictor:
         with self._job(task) as job:
             seconds = [simulated_metrics(each, silent)[0].seconds for each in replications_of(job)]
         return math.log(np.mean(seconds))
+
+    def fits(self, task: _Task) -> bool:
+        with self._job(task) as job:
+            return shortfall_of(job) is None
 
     def facts(self, task: _Task) -> RunFacts:
         """Unlike `estimate`, this raises the reason why a run cannot be predicted."""

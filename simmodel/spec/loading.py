@@ -29,6 +29,14 @@ _ALTERNATIVES = (
     ("workload", "transformer", {"config", "shape"}),
 )
 """A section, its `kind`, and keys that say the same thing in different ways."""
+_ABBREVIATIONS = {
+    "tp": "did you mean 'tensor'?",
+    "pp": "did you mean 'pipeline'?",
+    "fsdp": "write zero: 3",
+    **dict.fromkeys(
+        ("dp", "data"), "what `tensor` and `pipeline` leave of `workers` is data parallel"
+    ),
+}
 _IMPORTABLE_SUFFIXES = (".conf", ".xml", ".graphml", ".hostfile")
 
 
@@ -149,6 +157,9 @@ def _with_hint(error: InputError, workload: object) -> str:
         return f"{error.problem}, such as {_ACCELERATOR}"
     if error.key[-1:] in (("gpu",), ("gpus",)) and error.key[:2] == ("cluster", "nodes"):
         return f"unknown key; write accelerator: {_ACCELERATOR}"
+    advice = _ABBREVIATIONS.get(dotted(error.key).lower().removeprefix("strategy."))
+    if is_transformer and advice and error.problem.startswith("unknown key"):
+        return f"unknown key; {advice}"
     if error.problem.startswith("unknown key; choose"):
         homes: dict[str, Sequence[type[Section]]]
         homes = {"cluster": [Cluster], "strategy": [StrategySpec], "workload": WORKLOAD_SECTIONS}

@@ -97,6 +97,12 @@ def _grid(value: object) -> object:
     return sides
 
 
+def _zero(value: object) -> object:
+    if isinstance(value, bool) or str(value).isalpha():
+        raise ValueError(f"found {value!r}, expected 0, 1, 2, or 3 for FSDP")
+    return value
+
+
 def _bits(value: object) -> object:
     if str(value) not in ("auto", "16", "32"):
         raise ValueError(f"found {value!r}, expected auto, 16 or 32")
@@ -246,7 +252,7 @@ class ParallelSettings(Section):
     """How many separate chunks of layers each stage has. More chunks shrink the bubble."""
     stage_layers: Annotated[tuple[Index, ...], Field(min_length=1)] | None = None
     """The number of layers at each stage, if they are not equal."""
-    zero: Annotated[Index, Field(le=3)] = 0
+    zero: Annotated[Index, Field(le=3), BeforeValidator(_zero)] = 0
     """Replicas shard the optimizer's state at 1, gradients too at 2, and weights at 3 (FSDP)."""
     bucket: Bytes = 25 * 2**20
     """A transformer's gradients are sent as soon as whole layers add up to this size."""

@@ -129,7 +129,7 @@ def parse_count(value: object) -> int:
     """Parse a whole number, which may be written as 50.5e6 or 1_000."""
     number, unit = split_quantity(value, "16 or 1e6")
     if unit or number != number.to_integral_value():
-        raise ValueError(f"found {value!r}, expected a whole number")
+        raise ValueError(f"found {value!r}, expected a whole number, such as 4096 or 1e12")
     refuse_thousands_point(value)
     if number >= 2**63:
         raise ValueError(f"{value} is too large")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...cluster.site import Site
 from ...program.layers import Block, Blocks, Slicing
 from ...protocols import LayeredWorkload
 from ...spec.errors import InputError, Key, dotted
@@ -152,6 +153,9 @@ class Divisibility:
             problem = f"tensor × pipeline is {tensor * pipeline}"
             return "workers", f"{problem}, which does not divide {format_count(workers, 'worker')}"
         passes, rest = divmod(self._batch, at_once := degrees.data * micro_batch)
+        if self._batch % degrees.data:
+            problem = f"these make {degrees.data:,} data-parallel replicas, which do not divide "
+            return "workers", f"{problem}the batch of {self._batch:,}"
         if rest:
             problem = f"{format_count(degrees.data, 'data-parallel replica')} × micro_batch "
             problem += f"{micro_batch} is {at_once:,}, which does not divide the batch of "
@@ -161,27 +165,34 @@ class Divisibility:
             return "interleave", f"{problem}, and there are {passes:,}"
         if passes * interleave > MAX_PASSES:
             problem = f"each worker would make {passes * interleave:,} passes per iteration"
-            return "micro_batch", f"{problem}, and the limit is {MAX_PASSES:,}"
+            problem += f", and the limit is {MAX_PASSES:,} (the batch counts sequences, not tokens)"
+            return "micro_batch", problem
         return None
 
-    def _nearest(self, degrees: Degrees) -> Degrees | None:
-        """Keep as many of the workers as can be used, and change the rest by the least factors."""
+    def _nearest(self, degrees: Degrees, most_workers: int) -> Degrees | None:
+        """Change the keys by the least factors, and the workers only if no layout has that many."""
 
         def distance(other: Degrees) -> tuple[float, int]:
             ratios = [new / old for new, old in zip(other, degrees, strict=True)]
             factors = round(sum(abs(math.log(ratio)) for ratio in ratios), 9)
             return factors, sum(ratio != 1 for ratio in ratios)
 
+        if nearest := min(self.on(degrees.workers), key=distance, default=None):
+            return nearest
         sizes = {
             tensor * pipeline * data
             for tensor in divisors(self._model.kv_heads)
             for pipeline in self._pipelines()
             for data in divisors(self._batch)
         }
-        fewer = [size for size in sizes if size <= degrees.workers] or [min(sizes)]
-        return min(self.on(max(fewer)), key=distance, default=None)
+        for size in sorted(sizes, key=lambda size: abs(math.log(size / degrees.workers))):
+            if nearest and abs(math.log(size / degrees.workers)) > distance(nearest)[0]:
+                break
+            if size <= most_workers:
+                nearest = min(filter(None, [nearest, *self.on(size)]), key=distance, default=None)
+        return nearest
 
-    def require(self, degrees: Degrees) -> None:
+    def require(self, degrees: Degrees, most_workers: int) -> None:
         """Refuse degrees that do not divide the job, and name the nearest that do."""
         if self._stage_layers and sum(self._stage_layers) != self._model.layers:
             problem = f"these add up to {sum(self._stage_layers)}, and the model has "
@@ -190,7 +201,7 @@ class Divisibility:
         if (found := self._problem(degrees)) is None:
             return
         name, problem = found
-        if nearest := self._nearest(degrees):
+        if nearest := self._nearest(degrees, most_workers):
             changes = [
                 f"{dotted(key)}: {new}"
                 for key, old, new in zip(DEGREE_KEYS.values(), degrees, nearest, strict=True)
@@ -237,7 +248,7 @@ def written_degrees(strategy: StrategySpec, spec: TransformerSpec, workers: int)
 
 
 def written_layout(
-    model: LayeredWorkload, spec: TransformerSpec, strategy: StrategySpec, workers: int
+    model: LayeredWorkload, spec: TransformerSpec, strategy: StrategySpec, site: Site
 ) -> ParallelLayout:
     """Return the layout that a scenario states, or refuse it."""
     name = strategy.between_processes
@@ -248,8 +259,12 @@ def written_layout(
     if name == "D" and strategy.zero:
         problem = "under model D the servers already share out the optimizer's state; use zero: 0"
         raise InputError(f"{problem}, or model C", key=("strategy", "zero"))
-    degrees = written_degrees(strategy, spec, workers)
-    Divisibility(model, spec.batch, strategy.stage_layers).require(degrees)
+    degrees = written_degrees(strategy, spec, site.workers)
+    room = (site.fabric.nodes.count - site.servers) * strategy.workers_per_node
+    is_listed = isinstance(strategy.placement, tuple)
+    Divisibility(model, spec.batch, strategy.stage_layers).require(
+        degrees, max(site.workers, 0 if is_listed else room)
+    )
     return build_layout(degrees, spec.recompute, strategy, spec, model.layers)
 
 

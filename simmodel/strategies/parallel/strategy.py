@@ -18,6 +18,8 @@ from ...program.script_set import ScriptSet
 from ...program.server import Servers
 from ...protocols import Context, Kind, LayeredWorkload
 from ...spec.arrays import Floats
+from ...spec.errors import InputError
+from ...spec.scenario import Scenario
 from ...spec.seeds import derived_seed
 from ...spec.strategy import ParallelSettings
 from ...spec.transformer import ITEM_BYTES, TransformerSpec
@@ -41,6 +43,15 @@ _TRAINS_NOTHING = (
 )
 
 
+def _require_a_device(scenario: Scenario) -> None:
+    """A forgotten `device` would predict on one core per worker, beside idle GPUs."""
+    has_accelerators = any(group.accelerator for group in scenario.cluster.nodes)
+    if has_accelerators and "device" not in scenario.strategy.model_fields_set:
+        problem = "the nodes have accelerators, so say where the model trains; set device: cuda, "
+        problem += "with a worker for each GPU of a node in workers_per_node, or device: cpu"
+        raise InputError(problem, key=("strategy", "device"))
+
+
 class ParallelStrategy(ScriptSetStrategy):
     """Data, tensor and pipeline parallelism together. Any of them may be on a single worker."""
 
@@ -49,11 +60,12 @@ class ParallelStrategy(ScriptSetStrategy):
 
     def __init__(self, context: Context, kind: Kind) -> None:
         scenario = context.scenario
+        _require_a_device(scenario)
         site = site_of(scenario, servers_of(scenario.strategy))
         super().__init__(context, site, counts_work=True)
         spec = self.workload_spec
         self._model: LayeredWorkload = kind.build(spec, scenario.seed, context.loading)
-        self._layout = layout = written_layout(self._model, spec, scenario.strategy, site.workers)
+        self._layout = layout = written_layout(self._model, spec, scenario.strategy, site)
         self._blocks = self._model.blocks(layout.slicing)
         self._grid = site.ring.reshape(layout.pipeline, layout.data, layout.tensor)
         self._is_reference = self.mode.runs_here or scenario.simulation.solver == "plain"
@@ -155,6 +167,15 @@ class ParallelStrategy(ScriptSetStrategy):
         own = 0 if self.site.servers else saved / layout.data
         stages = [own * layout.stage_parameters(s, self._blocks) for s in range(layout.pipeline)]
         return replace(super().memory(), checkpoint_bytes=self._per_process(stages, saved))
+
+    def shortfall(self, peak_bytes: Floats) -> str | None:
+        if (reason := super().shortfall(peak_bytes)) is None:
+            return None
+        fullest = max(self._stage_memory, key=sum)
+        ways = "more of `zero`, `tensor` or `pipeline`"
+        if 2 * (fullest.activations + fullest.fragmentation) > sum(fullest):
+            ways = "a smaller `micro_batch`, `recompute: full` or more of `tensor`"
+        return f"{reason} Try {ways}, or let `plan` find a layout that fits."
 
     def _by_phase(self, steps: Sequence[Step], form: ClosedForm) -> Floats:
         found = dict(zip(phase_names(steps), form.phase_seconds, strict=True))

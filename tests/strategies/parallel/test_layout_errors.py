@@ -43,7 +43,7 @@ def advice(error):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_the_nearest_layout_works_and_brute_force_finds_none_nearer(seed):
-    """The nearest keeps as many workers as possible, and changes the rest by the least factors."""
+    """The nearest keeps the workers if it can, and changes the keys by the least factors."""
     draw = random.Random(seed)
     job = {"heads": 12, "hidden": 384, "kv_heads": draw.choice([2, 6, 12])}
     job |= {"layers": draw.choice([6, 7, 8]), "batch": draw.choice([5, 8, 12])}
@@ -64,7 +64,7 @@ def test_the_nearest_layout_works_and_brute_force_finds_none_nearer(seed):
         others = itertools.product([workers], *(range(1, size + 1) for size in sizes))
         return [each for each in others if divides(job, *each)]
 
-    working = next(filter(None, map(working_on, range(written[0], 0, -1))))
+    working = working_on(written[0]) or [d for count in range(1, 25) for d in working_on(count)]
     assert tuple(nearest) in working
     assert distance(nearest, written) <= min(distance(each, written) for each in working) + 1e-9
 
@@ -82,6 +82,10 @@ def test_the_nearest_layout_works_and_brute_force_finds_none_nearer(seed):
         ({"workers": 4, "micro_batch": 4}, "is 16, which does not divide the batch of 8"),
         ({"workers": 2, "pipeline": 2, "stage_layers": [4, 3]}, "add up to 7, and the model has 8"),
         ({"workers": 2, "stage_layers": [4, 4]}, "found 1, but stage_layers lists 2"),
+        ({"workers": 7}, "strategy.workers: these make 7 data-parallel replicas, which do not"),
+        ({"workers": 7, "on": ideal_gpus(8)}, "layout that works has strategy.workers: 8"),
+        ({"workers": 7, "on": ideal_gpus(7)}, "layout that works has strategy.workers: 4"),
+        ({"zero": "fsdp"}, "expected 0, 1, 2, or 3 for FSDP"),
         ({"workers": 2, "model": "B"}, "strategy.model: found B, but"),
         ({"workers": 2, "model": "D", "zero": 1}, "strategy.zero: under model D"),
         ({"batch": 2**24}, "16,777,216 passes per iteration, and the limit is"),
@@ -129,3 +133,40 @@ def test_the_command_line_shows_the_place_and_no_traceback(tmp_path):
     assert done.returncode == 2
     assert re.search(r"job.yaml:\d+", done.stderr)
     assert "works has strategy.tensor: 4" in " ".join(done.stderr.split())
+
+
+def test_a_forgotten_device_is_refused_where_the_nodes_have_gpus_but_a_plan_chooses_it():
+    scenario = transformer(2)
+    del scenario["strategy"]["device"]
+    with pytest.raises(InputError, match="set device: cuda"):
+        simmodel.estimate(scenario)
+    assert simmodel.plan(scenario, jobs=1).best.settings["strategy.device"] == "cuda"
+    assert simmodel.estimate(scenario, overrides={"strategy.device": "cpu"}).seconds > 0
+
+
+@pytest.mark.parametrize(("key", "hint"), [("tp", "'tensor'"), ("FSDP", "zero: 3")])
+def test_an_abbreviation_gets_the_keys_name(key, hint):
+    with pytest.raises(InputError, match=hint):
+        simmodel.estimate(transformer(), overrides={f"strategy.{key}": 2})
+
+
+@pytest.mark.parametrize(
+    ("keys", "remedy"),
+    [({"sequence": 8}, "more of `zero`"), ({"sequence": 2**16}, "a smaller `micro_batch`")],
+)
+def test_a_job_that_does_not_fit_is_told_how_to_shrink_its_largest_part(keys, remedy):
+    result = simmodel.estimate(transformer(**keys), overrides={"strategy.device_memory": "1 MB"})
+    assert remedy in result.notes[0]
+
+
+def test_a_fit_never_recommends_a_run_that_does_not_fit(tmp_path):
+    scenario = transformer()
+    longest = simmodel.estimate(scenario, overrides={"workload.sequence": 1024})
+    scenario["strategy"]["device_memory"] = longest.workers[0].peak_memory_bytes + 1
+    rows = "".join(f"{length},{longest.seconds * length / 1000}\n" for length in (256, 512, 1024))
+    (tmp_path / "runs.csv").write_text(f"workload.sequence,seconds\n{rows}")
+    scenario["cluster"]["nodes"][0]["accelerator"]["sustained"] = 0.9
+    fit = simmodel.fit(
+        scenario, tmp_path / "runs.csv", ["cluster.nodes.0.accelerator.sustained"], jobs=1
+    )
+    assert simmodel.estimate(scenario, overrides=fit.next_run.settings).fits
