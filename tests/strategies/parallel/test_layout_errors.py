@@ -160,13 +160,17 @@ def test_a_job_that_does_not_fit_is_told_how_to_shrink_its_largest_part(keys, re
 
 
 def test_a_fit_never_recommends_a_run_that_does_not_fit(tmp_path):
-    scenario = transformer()
+    """A longer sequence would say most about the attention."""
+    scenario = transformer(attention="flash")
     longest = simmodel.estimate(scenario, overrides={"workload.sequence": 1024})
-    scenario["strategy"]["device_memory"] = longest.workers[0].peak_memory_bytes + 1
+    scenario["strategy"]["device_memory"] = f"{longest.workers[0].peak_memory_bytes + 1} B"
     rows = "".join(f"{length},{longest.seconds * length / 1000}\n" for length in (256, 512, 1024))
     (tmp_path / "runs.csv").write_text(f"workload.sequence,seconds\n{rows}")
-    scenario["cluster"]["nodes"][0]["accelerator"]["sustained"] = 0.9
+    scenario["cluster"]["nodes"][0]["accelerator"]["attention_efficiency"] = 0.9
     fit = simmodel.fit(
-        scenario, tmp_path / "runs.csv", ["cluster.nodes.0.accelerator.sustained"], jobs=1
+        scenario,
+        tmp_path / "runs.csv",
+        ["cluster.nodes.0.accelerator.attention_efficiency"],
+        jobs=1,
     )
     assert simmodel.estimate(scenario, overrides=fit.next_run.settings).fits
