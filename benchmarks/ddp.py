@@ -6,12 +6,13 @@ is no dependency of simmodel, so --python may name another environment's interpr
 """
 
 import argparse
-import csv
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from fitted_runs import show_cases, show_values, show_verdict, write_table
 
 import simmodel
 
@@ -30,7 +31,12 @@ FITTED_HOSTS, JUDGED_HOSTS = (1, 2), (4,)
 STEPS, CORES = 4, 2
 """As the scenario states them."""
 FREE = ["cluster.nodes.0.speed", "cluster.network.bandwidth"]
-COLUMNS = ["strategy.workers", "workload.batch", "workload.micro_batch", "strategy.bucket"]
+COLUMNS = {
+    "strategy.workers": "hosts",
+    "workload.batch": "batch",
+    "workload.micro_batch": "micro-batch",
+    "strategy.bucket": "bucket",
+}
 MAX_ERROR = 0.1
 
 
@@ -68,43 +74,18 @@ def time_all(python, repeats):
     return [run for hosts in turns for run in time_script(python, hosts)]
 
 
-def write_table(path, runs, hosts):
-    with path.open("w", newline="") as stream:
-        rows = [[*COLUMNS, "seconds"], *(run for run in runs if run[0] in hosts)]
-        csv.writer(stream).writerows(rows)
-    return path
-
-
-def show(title, validation):
-    print(f"\n{title}\n")
-    print("| hosts | batch | micro-batch | bucket | predicted, s | measured, s | error | noise |")
-    print("|--:" * 8 + "|")
-    for case in validation.cases:
-        cells = [
-            *(case.settings[key] for key in COLUMNS),
-            f"{case.predicted_seconds:.2f}",
-            f"{case.measured_seconds:.2f}",
-            f"{case.error:+.1%}",
-            "" if case.noise is None else f"{case.noise:.1%}",
-        ]
-        print(f"| {' | '.join(map(str, cells))} |")
-
-
 def fit_and_judge(runs, out):
     out.mkdir(parents=True, exist_ok=True)
     start, fitted = shutil.copy(SCENARIO, out), out / "fitted.yaml"
-    small = write_table(out / "fitted.csv", runs, FITTED_HOSTS)
-    large = write_table(out / "judged.csv", runs, JUDGED_HOSTS)
-    for each in simmodel.fit(start, runs=small, free=FREE, out=fitted, force=True).values:
-        high = "any" if each.high is None else f"{each.high:.3g}"
-        print(f"{each.key} = {each.value:.3g} {each.unit} ({each.low:.3g} to {high})")
-    show("The runs that were fitted:", simmodel.validate(fitted, measured=small))
+    small = write_table(out / "fitted.csv", COLUMNS, runs, FITTED_HOSTS)
+    large = write_table(out / "judged.csv", COLUMNS, runs, JUDGED_HOSTS)
+    show_values(simmodel.fit(start, runs=small, free=FREE, out=fitted, force=True))
+    print("\nThe runs that were fitted:\n")
+    show_cases(simmodel.validate(fitted, measured=small), COLUMNS)
     validation = simmodel.validate(fitted, measured=large, max_error=MAX_ERROR)
-    show("The runs that were predicted:", validation)
-    verdict = "meets" if validation.passed else "misses"
-    print(
-        f"\nThe worst error, {validation.worst_error:.1%}, {verdict} the bound of {MAX_ERROR:.0%}."
-    )
+    print("\nThe runs that were predicted:\n")
+    show_cases(validation, COLUMNS)
+    show_verdict(validation, MAX_ERROR)
     return validation.passed
 
 

@@ -5,11 +5,12 @@ same steps. It takes about 80 s, and exits with status 1 if a prediction is off 
 """
 
 import argparse
-import csv
 import os
 import shutil
 import sys
 from pathlib import Path
+
+from fitted_runs import show_cases, show_values, show_verdict, write_table
 
 import simmodel
 
@@ -20,7 +21,11 @@ FITTED_HOSTS, JUDGED_HOSTS = (2, 3), (8,)
 STEPS, CORES = 16, 2
 """As the scenario states them."""
 FREE = ["workload.let.per_example", "workload.let.per_unit", "cluster.network.bandwidth"]
-COLUMNS = ["strategy.workers", "workload.let.hidden", "workload.let.batch", "seconds"]
+COLUMNS = {
+    "strategy.workers": "hosts",
+    "workload.let.hidden": "hidden",
+    "workload.let.batch": "batch",
+}
 MAX_ERROR = 0.1
 
 
@@ -43,33 +48,11 @@ def time_all(repeats):
     ]
 
 
-def write_table(path, runs, hosts):
-    with path.open("w", newline="") as stream:
-        csv.writer(stream).writerows([COLUMNS, *(run for run in runs if run[0] in hosts)])
-    return path
-
-
 def show(fit, validation):
-    for each in fit.values:
-        high = "any" if each.high is None else f"{each.high:.3g}"
-        print(f"{each.key} = {each.value:.3g} {each.unit} ({each.low:.3g} to {high})")
+    show_values(fit)
     print(f"The fitted runs are off by {fit.median_error:.1%} at the median.\n")
-    print("| hosts | hidden | batch | predicted, s | 95% interval | measured, s | error | noise |")
-    print("|--:" * 8 + "|")
-    for case in validation.cases:
-        cells = [
-            *(case.settings[key] for key in COLUMNS[:-1]),
-            f"{case.predicted_seconds:.2f}",
-            f"{case.low_seconds:.2f} to {case.high_seconds:.2f}",
-            f"{case.measured_seconds:.2f}",
-            f"{case.error:+.1%}",
-            "" if case.noise is None else f"{case.noise:.1%}",
-        ]
-        print(f"| {' | '.join(map(str, cells))} |")
-    verdict = "meets" if validation.passed else "misses"
-    print(
-        f"\nThe worst error, {validation.worst_error:.1%}, {verdict} the bound of {MAX_ERROR:.0%}."
-    )
+    show_cases(validation, COLUMNS)
+    show_verdict(validation, MAX_ERROR)
 
 
 def main():
@@ -81,8 +64,8 @@ def main():
     runs = time_all(given.repeats)
     given.out.mkdir(parents=True, exist_ok=True)
     start, fitted = shutil.copy(SCENARIO, given.out), given.out / "fitted.yaml"
-    small = write_table(given.out / "fitted.csv", runs, FITTED_HOSTS)
-    large = write_table(given.out / "judged.csv", runs, JUDGED_HOSTS)
+    small = write_table(given.out / "fitted.csv", COLUMNS, runs, FITTED_HOSTS)
+    large = write_table(given.out / "judged.csv", COLUMNS, runs, JUDGED_HOSTS)
     fit = simmodel.fit(start, runs=small, free=FREE, out=fitted, force=True)
     validation = simmodel.validate(fitted, measured=large, max_error=MAX_ERROR)
     show(fit, validation)
