@@ -250,6 +250,11 @@ class Machine:
         same_node = self.node_of[worker] == self.node_of[other]
         return self.within_node if same_node else self.between_nodes
 
+    def is_rendezvous(self, sources: Ints, destinations: Ints) -> Array:
+        """Return between which workers a large message moves only once its receive is posted."""
+        together = self.node_of[sources] == self.node_of[destinations]
+        return ~np.where(together, self.within_node.stream, self.between_nodes.stream)
+
     def latency_seconds(self, worker: int, other: int) -> float:
         """Return the latency of a small message."""
         return self.channel(worker, other).of(0)[1] + self.stripes(worker, other, False)[0][1]

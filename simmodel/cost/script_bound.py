@@ -131,24 +131,15 @@ class _Walk:
         return advance
 
     def _send_recv(self, step: SendRecv) -> _Advance:
-        machine, members, ranks = (
-            self._machine,
-            self._groups(step),
-            np.flatnonzero(step.to != NOBODY),
-        )
-        ends = np.array([members[:, ranks].ravel(), members[:, step.to[ranks]].ravel()])
-        sizes = np.tile(step.size_bytes[ranks % len(step.size_bytes)], len(members))
-        both = (self._clock_of[ends] != NOBODY).all(axis=0)
+        sources, destinations, sizes = step.messages(self._groups(step))
+        both = (self._clock_of[sources] != NOBODY) & (self._clock_of[destinations] != NOBODY)
         if step.call or not both.any():
             return lambda clocks: None
-        ends = ends[:, both]
-        least, (senders, receivers) = (
-            message_bounds(machine, ends[0], ends[1], sizes[both]),
-            self._clock_of[ends],
-        )
-        is_local = machine.node_of[ends[0]] == machine.node_of[ends[1]]
-        is_stream = np.where(is_local, machine.within_node.stream, machine.between_nodes.stream)
-        is_held, flight = ~(least.eager | is_stream), least.latency + least.carrying
+        sources, destinations = sources[both], destinations[both]
+        least = message_bounds(self._machine, sources, destinations, sizes[both])
+        is_held = ~least.eager & self._machine.is_rendezvous(sources, destinations)
+        senders, receivers = self._clock_of[sources], self._clock_of[destinations]
+        flight = least.latency + least.carrying
 
         def advance(clocks: Floats) -> None:
             ready = clocks[senders] + least.sending

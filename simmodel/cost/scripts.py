@@ -74,8 +74,8 @@ def estimate_script(
         part, share = costs.of(step, times), (iterations // step.every) / iterations
         if step.overlap:
             part.compute_seconds[:] = 0
-        takers = len(step.workers_among(servers.workers)) / servers.workers
-        form.add(part, count * share, step.phase, takers if mean_terms else 1.0)
+        weight = len(step.workers_among(servers.workers)) / servers.workers if mean_terms else 1.0
+        form.add(part, count * share, step.phase, weight)
         followed = part.follows and share == 1
         stages[step] = part.stages if followed else [costs.coarse(step, share * part.seconds)]
     if sum(len(stages[step]) for step, _ in listed) > _MAX_STAGES:
@@ -266,7 +266,8 @@ class _StepCosts:
         """Return a stage in which all of a step's workers take the same time."""
         must_meet = step.workers is not None or self._machine.workers > MAX_FOLLOWED_WORKERS
         if must_meet and isinstance(step, SendRecv):
-            return message_stage(*self._ends(step)[1:], seconds)
+            senders, receivers, _ = step.messages((step.groups or self._everyone).members)
+            return message_stage(senders, receivers, seconds)
         if must_meet and isinstance(step, Collective):
             return barrier_stage(self._members(step), seconds)
         workers = slice(self._workers) if step.workers is None else step.workers
@@ -281,11 +282,6 @@ class _StepCosts:
             return stages
         seconds = float(longest_path(self._machine, stages, 1).max())
         return [barrier_stage(self._members(step), seconds)]
-
-    def _ends(self, step: SendRecv) -> tuple[Ints, Ints, Ints]:
-        """Return the ranks that send, and each message's sender and receiver."""
-        members, ranks = (step.groups or self._everyone).members, np.flatnonzero(step.to != NOBODY)
-        return ranks, members[:, ranks].ravel(), members[:, step.to[ranks]].ravel()
 
     def _members(self, step: Step) -> Ints:
         """Return the groups of workers that wait for each other in a step."""
@@ -321,8 +317,9 @@ class _StepCosts:
             add_collective(form, step.label.part, step.call, groups, times)
 
     def _send_recv(self, form: ClosedForm, step: SendRecv, times: float) -> None:
-        machine, (ranks, senders, receivers) = self._machine, self._ends(step)
-        sizes = np.resize(step.size_bytes[ranks % len(step.size_bytes)], len(senders)).astype(float)
+        machine, members = self._machine, (step.groups or self._everyone).members
+        senders, receivers, sizes = step.messages(members)
+        sizes = sizes.astype(float)
         form.bytes_sent[senders] += times * sizes
         form.bytes_received[receivers] += times * sizes
         if step.call and (plans := machine.library.fitted(step.call)):

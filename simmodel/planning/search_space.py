@@ -20,7 +20,7 @@ from ..job import search_space_of, servers_of
 from ..spec.accelerators import Profile
 from ..spec.cluster import MAX_NODES
 from ..spec.scenario import Scenario
-from ..strategies.layouts import Layout, Ranks
+from ..strategies.layouts import Layout, Ranks, divisors
 from ..workloads.catalogue import kind_of
 from .scaling import with_workers
 
@@ -61,10 +61,10 @@ def _sizes(most: int, layouts: int, trains: bool) -> set[int]:
 
 def _even_shares(count: int) -> list[int]:
     """Return the divisors. If there are many, keep the powers of two and the largest two."""
-    divisors = [each for each in range(1, count + 1) if count % each == 0]
-    if len(divisors) <= _MAX_DIVISORS:
-        return divisors
-    return [each for each in divisors if each.bit_count() == 1 or each >= divisors[-2]]
+    shares = divisors(count)
+    if len(shares) <= _MAX_DIVISORS:
+        return shares
+    return [each for each in shares if each.bit_count() == 1 or each >= shares[-2]]
 
 
 class Grid:

@@ -8,12 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..cost.machine import Machine
 from ..engine.driver import Simulation
 from ..job import Job, resolve
 from ..program.executor import Progress
@@ -21,7 +19,7 @@ from ..program.metrics import Metrics
 from ..program.operations import Program
 from ..results.metrics import RunMetrics, from_tally
 from ..results.traces import TracedRun
-from ..spec.arrays import Array, Floats, Ints
+from ..spec.arrays import Floats
 from ..spec.seeds import derived_seed
 from ..tracing.recorder import Recorder, build_log
 from .limits import EFFORT_PER_SECOND, check_duration, effort_of, max_spans
@@ -183,11 +181,6 @@ def _with_leads_bounded(job: Job, whole: RunMetrics, steady_seconds: float) -> R
     return replace(whole, worker_seconds=ends)
 
 
-def _holds(machine: Machine, sources: Ints, destinations: Ints) -> Array:
-    together = machine.node_of[sources] == machine.node_of[destinations]
-    return ~np.where(together, machine.within_node.stream, machine.between_nodes.stream)
-
-
 class TracingSimulator:
     """Simulates with tracing, and keeps the last run if there are several trials."""
 
@@ -202,6 +195,6 @@ class TracingSimulator:
         traced = [recorder.program(worker, program) for worker, program in enumerate(programs)]
         tally = simulation.run(traced, iterations, progress)
         played = simulation.log(first_track=len(recorder.tracks))
-        log = build_log([recorder], played, partial(_holds, job.machine))
+        log = build_log([recorder], played, job.machine.is_rendezvous)
         self.last_run = TracedRun(job, tally, [recorder], log, played.served if played else None)
         return tally

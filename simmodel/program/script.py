@@ -24,7 +24,7 @@ from ..spec.arrays import Array, Floats, Ints
 from .collectives import Call
 from .kernels import BUFFER_COPY, Kernel
 from .operations import Direction, Route
-from .schedule import Groups, LibraryCall
+from .schedule import NOBODY, Groups, LibraryCall
 
 Action: TypeAlias = Callable[[Any], Any]
 
@@ -104,6 +104,12 @@ class SendRecv(Step):
     groups: Groups | None = None
     """The groups that each make this exchange. None means one group of all workers."""
     stream: str = NETWORK
+
+    def messages(self, members: Ints) -> tuple[Ints, Ints, Array]:
+        """Return each message's sender, receiver and bytes, in the groups with these members."""
+        ranks = np.flatnonzero(self.to != NOBODY)
+        sizes = np.tile(self.size_bytes[ranks % len(self.size_bytes)], len(members))
+        return members[:, ranks].ravel(), members[:, self.to[ranks]].ravel(), sizes
 
 
 @dataclass(frozen=True, eq=False)

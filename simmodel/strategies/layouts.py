@@ -11,6 +11,11 @@ from ..protocols import Kind
 from ..spec.scenario import Scenario
 
 
+def divisors(number: int) -> list[int]:
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    return sorted({*small, *(number // each for each in small)})
+
+
 @dataclass(frozen=True)
 class Ranks:
     """The workers that a plan offers to a strategy."""

@@ -14,6 +14,7 @@ from ...spec.errors import InputError, Key, dotted
 from ...spec.strategy import StrategySpec
 from ...spec.transformer import Recompute, TransformerSpec
 from ...spec.units import format_count
+from ..layouts import divisors
 
 MAX_PASSES = 2**14
 """The most forward passes that one worker makes in an iteration."""
@@ -79,9 +80,6 @@ class ParallelLayout:
     def interleave(self) -> int:
         return len(self.chunk_layers) // self.pipeline
 
-    def chunks_of(self, stage: int) -> range:
-        return range(stage, len(self.chunk_layers), self.pipeline)
-
     def contents(self, chunk: int, blocks: Blocks) -> list[Block]:
         """Return a chunk's blocks, in the order of the forward pass."""
         first = [blocks.embedding] if chunk == 0 else []
@@ -93,15 +91,13 @@ class ParallelLayout:
         is_shared = block is blocks.head and self.pipeline == 1
         return block.parameters - blocks.tied_parameters * is_shared
 
+    def stage_blocks(self, stage: int, blocks: Blocks) -> list[Block]:
+        chunks = range(stage, len(self.chunk_layers), self.pipeline)
+        return [block for chunk in chunks for block in self.contents(chunk, blocks)]
+
     def stage_parameters(self, stage: int, blocks: Blocks) -> int:
         """Return the parameters of each of a stage's workers, before ZeRO shards them."""
-        held = (block for chunk in self.chunks_of(stage) for block in self.contents(chunk, blocks))
-        return sum(self.own_parameters(block, blocks) for block in held)
-
-
-def divisors(number: int) -> list[int]:
-    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
-    return sorted({*small, *(number // each for each in small)})
+        return sum(self.own_parameters(block, blocks) for block in self.stage_blocks(stage, blocks))
 
 
 class Divisibility:

@@ -43,8 +43,7 @@ def update_bytes(spec: TransformerSpec) -> int:
 
 
 def _activation_bytes(layout: ParallelLayout, blocks: Blocks, stage: int) -> float:
-    chunks = [layout.contents(chunk, blocks) for chunk in layout.chunks_of(stage)]
-    held = {block for contents in chunks for block in contents}
+    held = set(layout.stage_blocks(stage, blocks))
     passes = passes_in_flight(stage, layout.pipeline, layout.interleave, layout.micro_batches)
     kept = passes * layout.chunk_layers[stage] * blocks.layer.kept_bytes
     if blocks.embedding in held:
@@ -58,10 +57,9 @@ def stage_memory(
     layout: ParallelLayout, blocks: Blocks, spec: TransformerSpec, stage: int
 ) -> StageMemory:
     """Return the memory of each worker of a stage."""
-    parameters = layout.stage_parameters(stage, blocks)
-    held = (b for chunk in layout.chunks_of(stage) for b in layout.contents(chunk, blocks))
-    largest = sorted(layout.own_parameters(block, blocks) for block in held)[-_BUCKETS_AT_ONCE:]
-    at_once = max(sum(largest), _BUCKETS_AT_ONCE * layout.bucket_parameters)
+    sizes = sorted(layout.own_parameters(b, blocks) for b in layout.stage_blocks(stage, blocks))
+    parameters, largest = sum(sizes), sum(sizes[-_BUCKETS_AT_ONCE:])
+    at_once = max(largest, _BUCKETS_AT_ONCE * layout.bucket_parameters)
     shard, item_bytes = parameters / layout.data, ITEM_BYTES[spec.precision]
     weights, gradients = float(item_bytes * parameters), float(spec.gradient_bytes * parameters)
     if layout.zero >= 2:

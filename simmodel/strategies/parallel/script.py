@@ -32,6 +32,8 @@ from .turns import Pairs, Slot, StagePass, Stages, Turn, Turns
 
 _DATA_STREAM = "replicas"
 _NORM_BYTES = 4
+_STAGES, _REPLICAS, _SLICES = range(3)
+"""The axes of the grid of workers."""
 
 Library = Literal["nccl", "nccl logs", "mpi logs", "rings"]
 """What prices a collective. Between processors it is a ring, as in Gloo, unless logs say more."""
@@ -131,7 +133,7 @@ class ScriptBuilder:
                 to,
                 source,
                 np.array([times * -(-whole_bytes // layout.tensor)]),
-                groups=self._groups(tuple(range(layout.pipeline)), 0),
+                groups=self._groups(tuple(range(layout.pipeline)), _STAGES),
                 workers=self._workers(tuple(np.unique(pairs).tolist())),
                 phase=BUBBLE,
             )
@@ -139,7 +141,9 @@ class ScriptBuilder:
         if layout.tensor > 1 and not layout.slicing.sequence_parallel:
             stages = tuple(sorted(receivers.tolist()))
             steps.append(
-                self._collective("allgather", whole_bytes, stages, 2, times=times, phase=BUBBLE)
+                self._collective(
+                    "allgather", whole_bytes, stages, _SLICES, times=times, phase=BUBBLE
+                )
             )
         return steps
 
@@ -155,13 +159,15 @@ class ScriptBuilder:
         workers = self._workers(stages)
         beside: dict[str, Any] = {"stream": _DATA_STREAM, "overlap": True, "phase": DATA}
         if size_bytes := slot.gathered * self._weight_bytes:
-            yield self._collective("allgather", size_bytes, stages, 1, times=times, **beside)
+            yield self._collective(
+                "allgather", size_bytes, stages, _REPLICAS, times=times, **beside
+            )
         if (size_bytes := slot.reduced * self._reduce_bytes) and self._layout.uses_servers:
             # One long push would stay at each server in turn, and meet other traffic than these.
             yield from [Request("push", np.array([size_bytes]), workers=workers, **beside)] * times
         elif size_bytes:
             name: collectives.Collective = "reduce_scatter" if self._layout.zero else "allreduce"
-            yield self._collective(name, size_bytes, stages, 1, times=times, **beside)
+            yield self._collective(name, size_bytes, stages, _REPLICAS, times=times, **beside)
         if self._folded:
             counts = {block: times * count for block, count in Counter(slot.blocks).items()}
             yield from self._work(phase, counts, stages)
@@ -182,7 +188,7 @@ class ScriptBuilder:
             calls["allgather"] += calls.pop("reduce_scatter", 0)
         size_bytes = self._blocks.activation_bytes
         for name, times in (+calls).items():
-            yield self._collective(name, size_bytes, stages, 2, times=times, phase=TENSOR)
+            yield self._collective(name, size_bytes, stages, _SLICES, times=times, phase=TENSOR)
 
     def _update(self) -> Iterator[Step]:
         """Yield what follows the passes. Clipping by the gradient's norm makes all workers meet."""
@@ -192,7 +198,7 @@ class ScriptBuilder:
             yield Wait(workers=self._workers(everyone), stream=_DATA_STREAM, phase=DATA)
         if layout.pipeline > 1 and self._blocks.tied_parameters:
             size_bytes = self._blocks.tied_parameters * self._reduce_bytes
-            yield self._collective("allreduce", size_bytes, ends, 0, phase=BUBBLE)
+            yield self._collective("allreduce", size_bytes, ends, _STAGES, phase=BUBBLE)
         if self._grid.size > 1:
             yield self._all_meet(BUBBLE if ends[1] else DATA if layout.synchronizes else TENSOR)
         alike = defaultdict[int, Stages](tuple)
@@ -213,7 +219,7 @@ class ScriptBuilder:
                 service = training.server_seconds / self._grid.size
                 yield Request("pull", np.array([size_bytes]), service, workers=workers, phase=DATA)
             elif layout.zero in (1, 2) and layout.synchronizes:
-                yield self._collective("allgather", size_bytes, stages, 1, phase=DATA)
+                yield self._collective("allgather", size_bytes, stages, _REPLICAS, phase=DATA)
 
     def _all_meet(self, phase: str) -> Collective:
         return Collective(

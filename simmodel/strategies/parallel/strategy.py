@@ -89,7 +89,7 @@ class ParallelStrategy(ScriptSetStrategy):
             server_seconds = updated_bytes / float(share)
         has_logs = machine.library.has_fits and not self.mode.runs_here
         library: Library = "mpi logs" if has_logs else "rings"
-        if self.sends_from_devices and machine.direct:
+        if machine.direct:
             library = "nccl logs" if has_logs else "nccl"
         return Training(
             self.workload_spec,
@@ -143,8 +143,7 @@ class ParallelStrategy(ScriptSetStrategy):
 
     @property
     def _runtime_bytes(self) -> float:
-        is_on_gpus = self.sends_from_devices and not self.machine.accelerators.on_host.any()
-        return RUNTIME_BYTES * is_on_gpus
+        return RUNTIME_BYTES * self.pricing_machine.direct
 
     def _per_process(self, of_stages: Sequence[float], bytes_per_parameter: int) -> Floats:
         """Return a figure for each worker by its stage, and for each server by its parameters."""
